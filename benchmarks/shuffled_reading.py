@@ -19,8 +19,8 @@ from torch.utils.data import DataLoader, Dataset
 
 import affectline
 from affectline.export.dataset import export_dataset
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from planted import plant

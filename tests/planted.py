@@ -6,10 +6,10 @@ import numpy as np
 import tomli_w
 import torch
 
+from affectline.freshness.snapshot import Snapshot
 from affectline.models.examples import Examples, Stream
 from affectline.models.spool import Spool
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
 from affectline.store.shelf import ShelfWriter
 from affectline.tasks.results import summarise, update_model, update_scores
 

@@ -3,9 +3,9 @@
 import tomli_w
 
 import affectline
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
-from affectline.writing import open_updater
+from affectline.updating.writing import open_updater
 
 PLUGIN = """
 import zlib

@@ -5,10 +5,10 @@ import csv
 import numpy as np
 import tomli_w
 
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
 from affectline.store.shelf import ShelfWriter
-from affectline.writing import open_updater
+from affectline.updating.writing import open_updater
 from generated_media import write_clip
 
 COUNT = 8

@@ -7,8 +7,8 @@ import pytest
 import tomli_w
 
 from affectline.errors import ProjectError
+from affectline.freshness.watching import Watcher
 from affectline.project_file import read_project_file
-from affectline.watching import Watcher
 from affectline_assets import automation, turns
 from affectline_assets.launch import run_project
 from affectline_cli.ui import serve

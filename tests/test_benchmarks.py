@@ -13,8 +13,8 @@ from affectline.datasets.dialogue.emorynlp import EmoryNlpDataset
 from affectline.datasets.dialogue.meld import MeldDataset
 from affectline.datasets.dialogue.published import published
 from affectline.datasets.kinds import recognise
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
 from affectline.tasks.classes import share_classes
 from affectline.tasks.rows import read_rows
 from affectline.tasks.settings import Task

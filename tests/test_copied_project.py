@@ -11,11 +11,11 @@ import pytest
 
 import affectline
 from affectline.errors import ProjectError
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
 from affectline.tasks.results import update_model, update_scores
+from affectline.updating.writing import open_updater
 from affectline.upkeep.collection import collect
-from affectline.writing import open_updater
 from generated_corpora import write, write_erato, write_hi_ef, write_iemocap
 from generated_suites import write_mmeverse
 from planted import fill

@@ -5,8 +5,8 @@ import pytest
 from typer.testing import CliRunner
 
 from affectline.errors import ProjectError
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
 from affectline.upkeep.collection import collect
 from affectline.upkeep.outlook import outlook
 from affectline.upkeep.timings import Timing

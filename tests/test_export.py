@@ -17,11 +17,11 @@ from affectline.errors import AffectlineError, ProjectError, StaleError
 from affectline.export import parquet
 from affectline.export.dataset import export_dataset
 from affectline.export.names import file_names
+from affectline.freshness.snapshot import Snapshot
 from affectline.media.audio import read_audio
 from affectline.media.video import read_frames
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
-from affectline.writing import open_updater
+from affectline.updating.writing import open_updater
 from affectline_cli.main import app
 from generated_media import FPS, damage, numbers, write_clip, write_numbered
 from stocked import COUNT, LABELS, MADE, MISSING, SILENT, stock, values, write_table

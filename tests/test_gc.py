@@ -11,12 +11,12 @@ import pytest
 from typer.testing import CliRunner
 
 from affectline.errors import ProjectError, StaleError
-from affectline.snapshot import Snapshot
+from affectline.freshness.snapshot import Snapshot
 from affectline.store import catalogue, compaction, leases, shelf
 from affectline.store.leases import StoreBusyError
+from affectline.updating.writing import open_updater
 from affectline.upkeep.collection import collect
 from affectline.upkeep.garbage import find_garbage
-from affectline.writing import open_updater
 from affectline_cli.main import app
 from generated_media import damage
 from small_lab import Lab, tree
@@ -200,7 +200,7 @@ def test_the_work_of_an_interrupted_run_is_kept_by_everyone(pair, monkeypatch):
     first, second = pair
     second.scale(2.0)
     with monkeypatch.context() as patch:
-        patch.delattr("affectline.extraction.Updater._record")
+        patch.delattr("affectline.updating.extraction.Updater._record")
         with pytest.raises(AttributeError):
             second.update()
     for lab in (first, second, first):
@@ -302,7 +302,7 @@ def test_unfinished_work_is_kept_on_a_machine_that_lacks_its_weights(tmp_path, m
     (checkpoint := lab.root / ".affectline" / "checkpoints" / ("a" * 32)).mkdir(parents=True)
     with monkeypatch.context() as patch:
         # As a shard does.
-        patch.setattr("affectline.extraction.Updater._record", lambda *_: "")
+        patch.setattr("affectline.updating.extraction.Updater._record", lambda *_: "")
         lab.update()
     weights.rename(tmp_path / "weights")
     collect(lab.file())

@@ -16,10 +16,10 @@ import tomli_w
 from typer.testing import CliRunner
 
 import affectline
+from affectline.freshness.snapshot import Snapshot
 from affectline.judging import tasks
 from affectline.progress import no_progress
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
 from affectline.store.parts import read_parts
 from affectline_cli.main import app
 from generated_suites import write_csv

@@ -16,11 +16,11 @@ from safetensors.torch import load_file
 
 import affectline
 from affectline.errors import ProjectError, StaleError
+from affectline.freshness.snapshot import Snapshot
 from affectline.models import checkpoint
 from affectline.models.language import backbone
 from affectline.models.language.tuning import Stage
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
 from affectline.tasks.plan import plan_task
 from planted import figures, fill, plant, train
 from projects import command, imported_modules

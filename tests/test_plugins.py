@@ -10,10 +10,10 @@ import pytest
 
 import affectline
 from affectline.errors import ProjectError, StaleError
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
 from affectline.store.arrays import to_numpy
-from affectline.writing import open_updater
+from affectline.updating.writing import open_updater
 from affectline_assets.launch import run_project
 from generated_media import write_clip
 from projects import computed, trained, write_eda

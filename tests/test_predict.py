@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 import affectline
 from affectline.errors import ProjectError, StaleError
+from affectline.freshness.status import project_status
 from affectline.prediction.applying import predict
-from affectline.status import project_status
 from affectline.tasks.keys import task_keys
 from affectline_cli.main import app
 from generated_episodes import ANN, BO, write_episode, write_srt

@@ -173,7 +173,7 @@ import sys, pathlib
 from affectline.project_file import read_project_file
 from affectline.report.page import update_report
 from affectline.report.previews import feature_preview
-from affectline.snapshot import Snapshot
+from affectline.freshness.snapshot import Snapshot
 snapshot = Snapshot(read_project_file(pathlib.Path(sys.argv[1])), writable=True)
 assert not update_report(snapshot).written and feature_preview(snapshot, "show", "eda")
 print(*{"matplotlib", "torch", "affectline.report.rendering"} & set(sys.modules))

@@ -2,13 +2,17 @@
 
 import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
+import affectline
+from affectline.freshness.receipts import Receipts
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
-from affectline.receipts import Receipts
-from affectline.snapshot import Snapshot
-from affectline.writing import open_updater
+from affectline.updating.writing import open_updater
 
 PLUGIN = """
 from affectline.plugins import Feature
@@ -105,3 +109,18 @@ def test_a_damaged_receipt_is_none(tmp_path):
     path = tmp_path / "a.json"
     path.write_text(path.read_text().replace("123456789", "123456788"))
     assert receipts.recall("a", 1) is None
+
+
+def test_a_change_to_any_part_of_the_library_voids_receipts(tmp_path):
+    copy = shutil.copytree(Path(affectline.__file__).parent, tmp_path / "affectline")
+    program = (
+        "import pathlib, sys; from affectline.freshness.receipts import Receipts;"
+        "print(Receipts(pathlib.Path('receipts'), True).remember('a', 1, lambda: sys.argv[1]), end='')"
+    )
+
+    def remembered(value):
+        return subprocess.check_output([sys.executable, "-c", program, value], cwd=tmp_path, text=True)
+
+    assert [remembered("first"), remembered("second")] == ["first", "first"]
+    (copy / "tables/numbers.py").touch()
+    assert remembered("third") == "third"

@@ -7,11 +7,11 @@ import time
 
 import pytest
 
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
+from affectline.updating.writing import open_updater
 from affectline.upkeep.collection import collect
 from affectline.upkeep.damage import verify_store
-from affectline.writing import open_updater
 from generated_media import truncate
 from upheaval import Run, features, parts, survey, write_corpus, write_project
 

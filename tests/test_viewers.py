@@ -14,11 +14,11 @@ from affectline.datasets.table import TableDataset
 from affectline.eda.sources import eda_source, locate
 from affectline.errors import AbsentModalityError, BadInputError, ProjectError
 from affectline.features.eda import EdaExtractor
-from affectline.last_run import LastRun
+from affectline.freshness.last_run import LastRun
+from affectline.freshness.survey import identify
 from affectline.project_file import read_project_file
 from affectline.samples import Sample
 from affectline.store.hashes import FileHashes, are_unchanged
-from affectline.survey import identify
 from affectline_assets.launch import run_project
 from generated_devices import wandering, write_avro, write_bids, write_e4
 from generated_episodes import Analyser, write_episode, write_srt

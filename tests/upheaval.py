@@ -13,8 +13,8 @@ from contextlib import suppress
 import psutil
 
 import affectline
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
 from generated_media import write_clip
 from projects import is_alive
 

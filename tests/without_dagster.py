@@ -1,9 +1,9 @@
 """Bringing a project up to date through the library alone, which is quicker than a Dagster run."""
 
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
 from affectline.tasks.results import update_model, update_scores
-from affectline.writing import open_updater
+from affectline.updating.writing import open_updater
 
 
 def snapshot_of(root):

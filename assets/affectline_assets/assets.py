@@ -7,7 +7,7 @@ from functools import cache
 import dagster as dg
 
 from affectline.errors import ProjectError
-from affectline.snapshot import Snapshot
+from affectline.freshness.snapshot import Snapshot
 from affectline.store.keys import digest
 from affectline_assets.checks import dataset_checks
 from affectline_assets.dataset_assets import features_asset, samples_asset

@@ -7,7 +7,7 @@ import dagster as dg
 
 from affectline.checks.dataset import check_asset, checks_of
 from affectline.checks.finding import Check, Finding
-from affectline.snapshot import Snapshot
+from affectline.freshness.snapshot import Snapshot
 from affectline_assets.placing import step_name
 from affectline_assets.workbench import Workbench
 

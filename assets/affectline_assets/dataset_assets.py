@@ -6,10 +6,10 @@ from typing import Any
 
 import dagster as dg
 
-from affectline.extraction import FeatureReport
+from affectline.freshness.snapshot import Snapshot
 from affectline.report.previews import feature_preview
-from affectline.snapshot import Snapshot
 from affectline.store.keys import digest
+from affectline.updating.extraction import FeatureReport
 from affectline_assets.metadata import column_schema, previews
 from affectline_assets.placing import GPU_POOL, placed, step_name
 from affectline_assets.workbench import Workbench

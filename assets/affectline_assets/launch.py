@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import dagster as dg
 
 from affectline.errors import ProjectError, nearest
+from affectline.freshness.snapshot import Snapshot
 from affectline.progress import Progress, no_progress
 from affectline.project_file import ProjectFile
-from affectline.snapshot import Snapshot
 from affectline_assets.assets import build_assets
 from affectline_assets.automation import JOB_NAME, schedules
 from affectline_assets.cancelling import interrupt_when_cancelled

@@ -6,9 +6,9 @@ from typing import Any
 import dagster as dg
 
 from affectline.checks.finding import EXAMPLES_SHOWN, Check, Finding, Verdict
+from affectline.freshness.snapshot import Snapshot
 from affectline.judging.prompts import PROMPT_VERSION
 from affectline.judging.tasks import is_judged, stored_overlaps, update_overlaps
-from affectline.snapshot import Snapshot
 from affectline.store.keys import digest
 from affectline_assets.checks import check_result, check_spec
 from affectline_assets.placing import placed, step_name

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from affectline.checks.finding import Finding
 from affectline.checks.splits import UNSEEN_TESTS, unseen_tests
+from affectline.freshness.snapshot import Snapshot
 from affectline.report.previews import confusion_previews
-from affectline.snapshot import Snapshot
 from affectline.store.keys import digest
 from affectline.tasks.plan import MODEL_VERSION, SCORES_VERSION
 from affectline.tasks.results import summarise, update_model, update_scores

@@ -14,12 +14,12 @@ import dagster as dg
 
 from affectline.checks.finding import Finding
 from affectline.errors import AffectlineError
-from affectline.extraction import FeatureReport, Updater
+from affectline.freshness.snapshot import Snapshot
 from affectline.progress import LOG_EVERY_S, Progress, no_progress
 from affectline.project_file import ProjectFile
-from affectline.snapshot import Snapshot
 from affectline.tasks.results import ModelReport
-from affectline.writing import open_updater
+from affectline.updating.extraction import FeatureReport, Updater
+from affectline.updating.writing import open_updater
 from affectline_assets.cancelling import exit_when_finished
 from affectline_assets.instance import dagster_home
 from affectline_assets.turns import take_turn

@@ -8,9 +8,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
 from affectline.runners.batches import Batcher
-from affectline.snapshot import Snapshot
 from speed.phases import save_phases, seconds
 
 

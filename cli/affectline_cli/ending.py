@@ -7,8 +7,8 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from affectline.errors import AffectlineError, ProjectError
-from affectline.extraction import FeatureReport
 from affectline.project_file import ProjectFile
+from affectline.updating.extraction import FeatureReport
 from affectline_cli.display import complain
 
 INTERRUPTED = 130

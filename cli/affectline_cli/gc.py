@@ -10,8 +10,8 @@ from typing import Any
 import typer
 from rich.filesize import decimal
 
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
-from affectline.snapshot import Snapshot
 from affectline.store.leases import require_idle
 from affectline.upkeep.collection import collect
 from affectline.upkeep.garbage import Garbage, find_garbage

@@ -4,12 +4,12 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from affectline.extraction import FeatureReport
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
 from affectline.runners.shards import Shard
-from affectline.sharding import update_shard
-from affectline.snapshot import Snapshot
-from affectline.writing import open_updater
+from affectline.updating.extraction import FeatureReport
+from affectline.updating.sharding import update_shard
+from affectline.updating.writing import open_updater
 from affectline_cli.display import say, show_report
 from affectline_cli.ending import describe_features, exit_status, interruptible
 from affectline_cli.progress import show_progress

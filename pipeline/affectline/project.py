@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from affectline.freshness.snapshot import Snapshot
 from affectline.judging.tasks import with_overlaps
 from affectline.project_file import read_project_file
 from affectline.samples import samples_table
-from affectline.snapshot import Snapshot
 from affectline.tasks.plan import plan_task
 from affectline.tasks.results import predictions_with_gold, stored
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from affectline.freshness.snapshot import Snapshot
+from affectline.freshness.survey import Survey
 from affectline.project_file import require_known
-from affectline.snapshot import Snapshot
 from affectline.store.copies import ColumnCopy, RowType, open_copies
-from affectline.survey import Survey
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from torch.utils.data import Dataset, default_collate
 
 from affectline.datasets.roles import SPLITS
 from affectline.errors import ProjectError
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import ProjectFile, require_known
 from affectline.samples import samples_table
 from affectline.selection import select
-from affectline.snapshot import Snapshot
 from affectline.store.copies import ColumnCopy, copies_folder
 from affectline.store.keys import digest
 

@@ -43,8 +43,8 @@ def command(
 ) -> None:
     """Write a dataset's features or clips for other tools."""
     from affectline.export.dataset import export_dataset
+    from affectline.freshness.snapshot import Snapshot
     from affectline.project_file import read_project_file
-    from affectline.snapshot import Snapshot
     from affectline_cli.progress import show_progress
 
     file = read_project_file(folder)

@@ -9,9 +9,9 @@ from affectline_cli.options import AsJson, Folder
 
 def command(folder: Folder = Path(), as_json: AsJson = False) -> None:
     """Show coverage, failures and current scores."""
+    from affectline.freshness.snapshot import Snapshot
+    from affectline.freshness.status import project_status
     from affectline.project_file import read_project_file
-    from affectline.snapshot import Snapshot
-    from affectline.status import project_status
 
     report = project_status(Snapshot(read_project_file(folder)))
     if as_json:

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from affectline.checks import features, splits
 from affectline.checks.finding import Check, Finding, Verdict
 from affectline.features.eda import EdaExtractor
-from affectline.recorded import Recorded
-from affectline.snapshot import Snapshot
+from affectline.freshness.recorded import Recorded
+from affectline.freshness.snapshot import Snapshot
 
 
 def checks_of(snapshot: Snapshot, name: str) -> list[Check]:

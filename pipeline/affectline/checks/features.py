@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from affectline.checks.finding import EXAMPLES_SHOWN, Check, Verdict
 from affectline.eda.quality import FLAGS
-from affectline.recorded import Recorded
+from affectline.freshness.recorded import Recorded
 
 # A wristband's first second is a gap, and so is any stray value. Less than this is every recording's lot.
 MAX_FAULT_SHARE = 0.1

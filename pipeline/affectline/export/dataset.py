@@ -20,11 +20,11 @@ from affectline.export import emotion_llama
 from affectline.export.folder import SUMMARY, replace_export
 from affectline.export.names import file_names
 from affectline.export.parquet import write_feature_table
+from affectline.freshness.snapshot import Snapshot
 from affectline.progress import Progress, no_progress
 from affectline.project_file import ProjectFile
 from affectline.samples import Sample, samples_table
 from affectline.selection import Selection, select
-from affectline.snapshot import Snapshot
 
 logger = logging.getLogger(__name__)
 

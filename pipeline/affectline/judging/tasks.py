@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from affectline.errors import StaleError
+from affectline.freshness.snapshot import Snapshot
 from affectline.judging.asking import Asker
 from affectline.judging.overlap import METRICS, Mark, Pair, Settle, mark_pairs, mean_of, signature, tally
 from affectline.judging.replies import Question, Replies, folder_of
@@ -17,7 +18,6 @@ from affectline.judging.settings import Judge
 from affectline.progress import Progress
 from affectline.project_file import ProjectFile
 from affectline.scoring.intervals import estimate
-from affectline.snapshot import Snapshot
 from affectline.store.hashes import stamp_of
 from affectline.store.parts import list_parts
 from affectline.tasks.keys import task_keys

@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from affectline.errors import ProjectError, StaleError
+from affectline.freshness.snapshot import Snapshot
+from affectline.freshness.survey import Survey
 from affectline.prediction.features import Visitor
 from affectline.prediction.files import FileReader, kind_of
 from affectline.progress import Progress, no_progress
 from affectline.project_file import require_known
 from affectline.samples import Sample
-from affectline.snapshot import Snapshot
 from affectline.store.parts import provenance_of, read_if_whole
-from affectline.survey import Survey
 from affectline.tasks.plan import Plan, plan_task
 from affectline.tasks.rows import Row, read_rows
+from affectline.updating.writing import open_updater
 from affectline.upkeep.changes import changed_recipe
-from affectline.writing import open_updater
 
 
 def predict(

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from affectline.errors import AffectlineError, StaleError
-from affectline.extraction import Updater
+from affectline.freshness.survey import Survey
 from affectline.samples import Sample
-from affectline.survey import Survey
+from affectline.updating.extraction import Updater
 
 _TITLE = "new files"
 

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from affectline.encoders.engine import choose_device
 from affectline.errors import ProjectError, StaleError
+from affectline.freshness.survey import Survey
 from affectline.models.examples import Examples, Stream
 from affectline.models.fusion import Fusion
 from affectline.models.heads import Head
@@ -26,7 +27,6 @@ from affectline.models.spool import Spool
 from affectline.models.trainer import infer
 from affectline.project_file import ProjectFile
 from affectline.store.seals import is_seal_broken
-from affectline.survey import Survey
 from affectline.tasks.fitting import head_of
 from affectline.tasks.inputs import open_examples
 from affectline.tasks.language import apply_language

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from affectline.errors import AffectlineError
+from affectline.freshness.snapshot import Snapshot
+from affectline.freshness.survey import State
 from affectline.report.previews import Preview, feature_preview
-from affectline.snapshot import Snapshot
-from affectline.survey import State
 
 FAILURES_SHOWN = 50
 

@@ -7,12 +7,12 @@ from pathlib import PurePath
 from typing import Any
 
 from affectline.features.weights import local_path
+from affectline.freshness.snapshot import Snapshot
 from affectline.report.coverage import Coverage
 from affectline.report.references import CORPORA, REFERENCES, reference_of
 from affectline.report.results import Result
 from affectline.report.wording import counted, judge_name, metric_title
 from affectline.scoring.intervals import RESAMPLES
-from affectline.snapshot import Snapshot
 
 # A field is the feature's model or detector, or else a key of REFERENCES.
 _FEATURES = {

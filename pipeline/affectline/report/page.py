@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from affectline.errors import AffectlineError, ProjectError
+from affectline.freshness.snapshot import Snapshot
 from affectline.judging.tasks import stored_overlaps
 from affectline.report.stamps import task_stamps
-from affectline.snapshot import Snapshot
 from affectline.store.keys import KEY_LENGTH
 from affectline.store.parts import publish
 

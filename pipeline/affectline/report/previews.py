@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from affectline.errors import AffectlineError
+from affectline.freshness.snapshot import Snapshot
+from affectline.freshness.survey import Survey
 from affectline.report.confusion import confusions
 from affectline.report.stamps import task_stamps
-from affectline.snapshot import Snapshot
-from affectline.survey import Survey
 from affectline.tasks.plan import plan_task
 from affectline.tasks.results import predictions_with_gold
 

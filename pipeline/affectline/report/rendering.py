@@ -2,12 +2,12 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from affectline.freshness.snapshot import Snapshot
 from affectline.report import wording
 from affectline.report.coverage import FAILURES_SHOWN, coverage_of
 from affectline.report.methods import Methods
 from affectline.report.results import results_of
 from affectline.report.timelines import LINES_PER_PAGE, timelines_of
-from affectline.snapshot import Snapshot
 from affectline.tasks.results import summarise_suites
 
 

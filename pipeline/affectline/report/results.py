@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from affectline.errors import AffectlineError, StaleError
+from affectline.freshness.snapshot import Snapshot
 from affectline.judging.tasks import stored_overlaps
 from affectline.report.confusion import Confusion, confusions
 from affectline.report.coverage import within
-from affectline.snapshot import Snapshot
 from affectline.tasks.plan import Plan, plan_task
 from affectline.tasks.results import predictions_with_gold, stored, summarise
 

@@ -1,6 +1,6 @@
 """Telling whether what a task has to show has changed."""
 
-from affectline.snapshot import Snapshot
+from affectline.freshness.snapshot import Snapshot
 from affectline.store.hashes import stamp_of
 from affectline.tasks.keys import task_keys
 

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from affectline.freshness.snapshot import Snapshot
 from affectline.report.confusion import compared_as
 from affectline.report.results import Result
 from affectline.samples import Sample
 from affectline.scoring.labels import words
 from affectline.settings import Head
-from affectline.snapshot import Snapshot
 
 # These bound the page's size. The datasets share the lines equally.
 LINES_PER_PAGE = 2000

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from affectline.errors import ProjectError
+from affectline.freshness.snapshot import Snapshot
 from affectline.scoring.wheels import wheel_files
-from affectline.snapshot import Snapshot
 from affectline.tasks.language_model import find_language_model
 from affectline.tasks.plan import plan_task
 

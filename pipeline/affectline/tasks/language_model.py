@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from affectline.errors import ProjectError
 from affectline.features.text import TextExtractor
 from affectline.features.weights import Weights, WeightsMissingError, find_weights
-from affectline.snapshot import Snapshot
+from affectline.freshness.snapshot import Snapshot
 from affectline.store.keys import digest
 from affectline.store.parts import provenance_of, read_if_whole
 

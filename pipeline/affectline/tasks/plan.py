@@ -9,13 +9,13 @@ from pathlib import Path
 
 from affectline.datasets.benchmark import Benchmark
 from affectline.errors import ProjectError, nearest
+from affectline.freshness.snapshot import Snapshot
+from affectline.freshness.survey import Survey
 from affectline.scoring.labels import words
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.wheels import wheel_files
 from affectline.settings import Head, Metric
-from affectline.snapshot import Snapshot
 from affectline.store.keys import digest
-from affectline.survey import Survey
 from affectline.tasks.classes import share_classes
 from affectline.tasks.language_model import LanguageModel, find_language_model
 from affectline.tasks.rows import Row, extra_columns, read_rows, unit_name

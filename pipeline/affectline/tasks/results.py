@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from affectline.errors import ProjectError, StaleError
+from affectline.freshness.snapshot import Snapshot
 from affectline.progress import Progress, no_progress
 from affectline.scoring.suites import suite_means
-from affectline.snapshot import Snapshot
 from affectline.store.parts import provenance_of, read_if_whole, read_parts, write_part
 from affectline.store.seals import seal_folder
 from affectline.tasks.keys import task_keys

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from affectline.features.contract import Extractor
-from affectline.survey import Entry
+from affectline.freshness.survey import Entry
 
 _RECIPE_WORDS = {
     "code": "the plug-in's code changed",

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import ProjectFile, read_project_file
-from affectline.snapshot import Snapshot
 from affectline.store.compaction import merge
 from affectline.store.copies import copies_folder, remove_idle_copies
 from affectline.store.leases import StoreBusyError, alone_in

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from affectline.errors import ProjectError
-from affectline.snapshot import Snapshot
+from affectline.freshness.snapshot import Snapshot
 from affectline.store import layout
 from affectline.store.compaction import Piece, plan_merges
 from affectline.store.copies import copies_folder, idle_copies

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from affectline.errors import AffectlineError
 from affectline.features.kinds import ANALYSES
-from affectline.snapshot import UNKNOWN_WEIGHTS, Snapshot
+from affectline.freshness.snapshot import UNKNOWN_WEIGHTS, Snapshot
 from affectline.store import layout
 from affectline.store.shelf import Shelf
 from affectline.tasks.keys import task_keys

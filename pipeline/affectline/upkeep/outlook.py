@@ -7,14 +7,14 @@ from typing import Any
 from affectline.errors import StaleError
 from affectline.features.contract import Extractor
 from affectline.features.weights import WeightsMissingError
+from affectline.freshness.last_run import LastRun
+from affectline.freshness.snapshot import Snapshot
+from affectline.freshness.survey import Entry, Survey
 from affectline.judging.tasks import is_judged, stored_overlaps
-from affectline.last_run import LastRun
-from affectline.only import select
-from affectline.snapshot import Snapshot
 from affectline.store.parts import provenance_of, read_if_whole
-from affectline.survey import Entry, Survey
 from affectline.tasks.keys import task_keys
 from affectline.tasks.plan import MODEL_VERSION
+from affectline.updating.only import select
 from affectline.upkeep.changes import changed_recipe, changed_settings, why_missing
 from affectline.upkeep.claims import pointed_at
 from affectline.upkeep.timings import Estimate, estimate

@@ -10,8 +10,8 @@ from typing import Any
 
 from affectline.errors import ShortageError
 from affectline.features.kinds import ANALYSES
+from affectline.freshness.snapshot import Snapshot
 from affectline.progress import Progress
-from affectline.snapshot import Snapshot
 from affectline.store.parts import publish
 
 # A timing of fewer samples than this does not replace one of more.

@@ -1,8 +1,8 @@
 """Where a dataset stands that has to look into whole files, such as episodes, before it has samples."""
 
 from affectline.errors import StaleError
-from affectline.snapshot import Snapshot
-from affectline.survey import Survey
+from affectline.freshness.snapshot import Snapshot
+from affectline.freshness.survey import Survey
 
 
 def survey_whole_files(snapshot: Snapshot, dataset: str) -> tuple[dict[str, Survey], bool]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from affectline.errors import StaleError
-from affectline.snapshot import Snapshot
+from affectline.freshness.snapshot import Snapshot
 from affectline.store.parts import provenance_of
 from affectline.store.shelf import Contents, Shelf
 

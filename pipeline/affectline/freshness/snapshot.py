@@ -14,19 +14,19 @@ from affectline.features.contract import Extractor
 from affectline.features.decoders import sound_source
 from affectline.features.kinds import ANALYSES, USUAL_FEATURES
 from affectline.features.weights import Weights, WeightsMissingError, local_path
-from affectline.last_run import LastRun
-from affectline.ledger import Ledger
-from affectline.left_behind import with_left_behind
+from affectline.freshness.last_run import LastRun
+from affectline.freshness.ledger import Ledger
+from affectline.freshness.left_behind import with_left_behind
+from affectline.freshness.receipts import Receipts
+from affectline.freshness.survey import Survey, identify
 from affectline.plugins.extractor import PluginExtractor
 from affectline.project_file import ProjectFile, require_known
-from affectline.receipts import Receipts
 from affectline.samples import Sample, samples_from_table
 from affectline.store.hashes import FileHashes
 from affectline.store.index import Indexes
 from affectline.store.keys import digest
 from affectline.store.parts import provenance_of
 from affectline.store.shelf import Shelf
-from affectline.survey import Survey, identify
 
 # No shelf has this in its recipe, so every sample counts as pending.
 UNKNOWN_WEIGHTS = "unknown"

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from affectline.errors import AbsentModalityError, AffectlineError, BadInputError, StaleError
 from affectline.features.contract import Extractor, Source
-from affectline.last_run import LastRun
+from affectline.freshness.last_run import LastRun
 from affectline.runners.contract import Input
 from affectline.samples import Sample
 from affectline.store.hashes import FileHashes

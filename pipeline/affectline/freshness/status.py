@@ -3,8 +3,8 @@
 from typing import Any
 
 from affectline.errors import StaleError
+from affectline.freshness.snapshot import Snapshot
 from affectline.judging.tasks import stored_overlaps
-from affectline.snapshot import Snapshot
 from affectline.store.leases import leases
 from affectline.tasks.keys import task_keys
 from affectline.tasks.results import stored, summarise, summarise_suites

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from affectline.freshness.survey import MISSING, Survey
 from affectline.samples import samples_table
 from affectline.store.hashes import stamp_of
 from affectline.store.index import version_of
 from affectline.store.keys import digest
 from affectline.store.shelf import Shelf
-from affectline.survey import MISSING, Survey
 from affectline.tables.rows import MAX_BYTES
 
 if TYPE_CHECKING:
-    from affectline.snapshot import Snapshot
+    from affectline.freshness.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from affectline.errors import ProjectError, nearest
-from affectline.snapshot import Snapshot
+from affectline.freshness.snapshot import Snapshot
 
 _TASK_ASSETS = ("model", "scores", "overlap")
 

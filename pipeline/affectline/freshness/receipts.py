@@ -17,7 +17,7 @@ from affectline.store.parts import publish
 _Value = TypeVar("_Value")
 
 # Another release may read the same table differently.
-_CODE = digest(sorted(map(stamp_of, Path(__file__).parent.rglob("[!.]*.py"))))
+_CODE = digest(sorted(map(stamp_of, Path(__file__).parents[1].rglob("[!.]*.py"))))
 
 
 @dataclass(frozen=True)

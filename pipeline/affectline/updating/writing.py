@@ -5,13 +5,13 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from affectline.errors import explaining_shortages
-from affectline.extraction import Updater
+from affectline.freshness.snapshot import Snapshot
 from affectline.progress import Progress, no_progress
 from affectline.project_file import ProjectFile
 from affectline.runners.choice import open_runner
 from affectline.runners.contract import Job, Runner
-from affectline.snapshot import Snapshot
 from affectline.store.leases import writing_to
+from affectline.updating.extraction import Updater
 from affectline.upkeep.claims import claims_of, pointed_at, shelf_path
 from affectline.upkeep.timings import timed
 

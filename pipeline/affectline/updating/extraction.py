@@ -8,15 +8,15 @@ from typing import Any
 
 from affectline.errors import AffectlineError, ProjectError
 from affectline.features.kinds import USUAL_FEATURES
-from affectline.last_run import LastRun
-from affectline.ledger import Standing
-from affectline.left_behind import with_left_behind
+from affectline.freshness.last_run import LastRun
+from affectline.freshness.ledger import Standing
+from affectline.freshness.left_behind import with_left_behind
+from affectline.freshness.snapshot import Snapshot, analysis_index
+from affectline.freshness.survey import State, Survey
 from affectline.progress import Progress, no_progress
 from affectline.runners.contract import Job, Runner
 from affectline.samples import Sample
-from affectline.snapshot import Snapshot, analysis_index
 from affectline.store.shelf import Shelf
-from affectline.survey import State, Survey
 
 
 @dataclass(frozen=True)

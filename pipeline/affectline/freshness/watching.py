@@ -7,9 +7,9 @@ from typing import Any
 
 from affectline.datasets.episodes.folder import visible_files
 from affectline.errors import AffectlineError
+from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import FILE_NAME, ProjectFile
 from affectline.samples import Sample, samples_from_table
-from affectline.snapshot import Snapshot
 from affectline.store.hashes import stamp_of
 from affectline.store.keys import digest
 

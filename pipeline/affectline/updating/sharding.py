@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any
 
 from affectline.errors import AffectlineError
-from affectline.extraction import FeatureReport, Updater
-from affectline.only import select
+from affectline.freshness.snapshot import Snapshot
+from affectline.freshness.survey import Survey
 from affectline.runners.contract import Job
 from affectline.runners.shards import Shard
 from affectline.samples import Sample
-from affectline.snapshot import Snapshot
-from affectline.survey import Survey
+from affectline.updating.extraction import FeatureReport, Updater
+from affectline.updating.only import select
 
 logger = logging.getLogger(__name__)
 

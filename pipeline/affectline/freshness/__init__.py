@@ -1,0 +1,1 @@
+"""Which stored results still match the project's files and settings."""
