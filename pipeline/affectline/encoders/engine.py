@@ -16,6 +16,7 @@ from affectline.encoders.int8 import has_int8_kernels
 from affectline.encoders.precision import (
     ReplaceProducts,
     has_bf16_kernels,
+    has_narrow_blas,
     prepare_products,
 )
 from affectline.errors import ProjectError
@@ -74,8 +75,11 @@ class Engine:
         self.device = choose_device(device)
         self.on_cpu, self.on_cuda = self.device.type == "cpu", self.device.type == "cuda"
         self.lanes = min(CORES if self.on_cpu else CUDA_LANES if self.on_cuda else 1, max_lanes)
+        self._threads = max(CORES // self.lanes, 1)
         self.pass_size = PASS_SIZES[unit][not self.on_cpu]
         self.fused = one_shape and _fuses(precision, self.device)
+        # Ours is the faster on one core, but torch's can use several.
+        self._own_attention = self._threads == 1 and not self.fused and has_narrow_blas(self.device)
         try:
             network.to(self.device, torch.float32).eval().requires_grad_(False)
             if precision == "int8" and self.on_cpu and has_int8_kernels() and isinstance(network, Dinov2):
@@ -113,12 +117,13 @@ class Engine:
     def running(self) -> Iterator[None]:
         """Wraps a forward pass, in the thread that makes it."""
         threads = torch.get_num_threads()
-        torch.set_num_threads(max(CORES // self.lanes, 1))
+        torch.set_num_threads(self._threads)
+        replaced = ReplaceProducts(self._products, own_attention=self._own_attention)
         try:
             with (
                 self._own_stream() if self.on_cuda else nullcontext(),
                 torch.inference_mode(),
-                ReplaceProducts(self._products) if self._products else nullcontext(),
+                replaced if self._products or self._own_attention else nullcontext(),
             ):
                 yield
         finally:

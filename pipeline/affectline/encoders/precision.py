@@ -1,7 +1,7 @@
-"""bf16 and int8 for any network, by replacing the products of its linear layers.
+"""Each precision's arithmetic for any network, by replacing the products in its layers.
 
-Rounding turns the smallest difference into a visible one, so both are arranged to give a row the same
-bits whichever rows share its batch.
+Rounding turns the smallest difference into a visible one, so bf16 and int8 are arranged to give a row the
+same bits whichever rows share its batch.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from affectline.encoders import attention
 from affectline.encoders.int8 import Int8Product
 from affectline.settings import Precision
 
@@ -22,6 +23,29 @@ def has_bf16_kernels(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def has_narrow_blas(device: torch.device) -> bool:
+    """torch multiplies fp32 with Intel's MKL, which on AMD's processors leaves AVX-512 unused."""
+    processor = torch.cpu.get_capabilities()
+    return (
+        device.type == "cpu"
+        and "AMD" in processor.get("cpu_name", "")
+        and bool(processor.get("avx512_f"))
+        and torch.backends.mkl.is_available()
+        and torch.backends.mkldnn.is_available()
+    )
+
+
+class WideProduct:
+    """fp32 through oneDNN, which chooses its kernels by what the processor can do."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self._weight = weight.contiguous()
+
+    def __call__(self, rows: Tensor, bias: Tensor | None) -> Tensor:
+        """[M, K] -> [M, N]"""
+        return torch.ops.mkldnn._linear_pointwise(rows, self._weight, bias, "none", [], "")
 
 
 class Bf16Product:
@@ -41,24 +65,33 @@ class Bf16Product:
         return result if bias is None else result.add_(bias)
 
 
+_PRODUCTS: dict[Precision, Callable[[Tensor], Product]] = {
+    "fp32": WideProduct,
+    "bf16": Bf16Product,
+    "int8": Int8Product,
+}
+
+
 def prepare_products(network: torch.nn.Module, precision: Precision) -> dict[int, Product]:
-    """The replacement for each linear layer, by the address of its weight. Empty for fp32."""
-    if precision == "fp32":
-        return {}
-    product = Int8Product if precision == "int8" else Bf16Product
+    """The replacement for each linear layer, by the address of its weight, unless torch's own is best."""
     weights = [module.weight for module in network.modules() if isinstance(module, torch.nn.Linear)]
     weights += [weight for name, weight in network.named_parameters() if name.endswith("proj_weight")]
-    return {id(weight): product(weight.detach()) for weight in weights}
+    if precision == "fp32" and not all(has_narrow_blas(weight.device) for weight in weights):
+        return {}
+    return {id(weight): _PRODUCTS[precision](weight.detach()) for weight in weights}
 
 
 class ReplaceProducts(TorchFunctionMode):
     """Intercepts F.linear itself: CLIP and EVA call it on bare weights, where swapping modules would miss."""
 
-    def __init__(self, products: Mapping[int, Product]) -> None:
+    def __init__(self, products: Mapping[int, Product], *, own_attention: bool = False) -> None:
         super().__init__()
         self._products = products
+        self._own_attention = own_attention
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if self._own_attention and func is F.scaled_dot_product_attention:
+            func = attention.attend
         return (self._linear if func is F.linear else func)(*args, **(kwargs or {}))
 
     def _linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
