@@ -21,6 +21,8 @@ for name in ("demo", "init", "run", "ui", "status", "export", "predict", "score"
 
 
 def main() -> None:
+    # Imports make millions of lasting objects. Searching them all for garbage would take a sixth of a rerun.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
     for package in ("affectline", "affectline_assets"):
         logging.getLogger(package).addHandler(WarningHandler())
     try:
