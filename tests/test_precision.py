@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from affectline.encoders.engine import choose_device
+from affectline.encoders.engine import choose_device, suitable_precision
 from affectline.encoders.int8 import Int8Product
 from affectline.errors import ProjectError
 from affectline.features.contract import Source
@@ -79,3 +79,20 @@ def test_device_order(cuda, mps, expected, monkeypatch):
     if not cuda:
         with pytest.raises(ProjectError, match="no cuda device"):
             choose_device("cuda")
+
+
+@pytest.mark.parametrize(
+    ("device", "machine", "expected"),
+    [
+        ("cpu", "x86_64", "int8"),
+        ("cpu", "arm64", "fp32"),
+        ("mps", "arm64", "fp32"),
+        ("cuda", "x86_64", "bf16"),
+    ],
+)
+def test_suitable_precision(device, machine, expected, monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": machine == "x86_64"})
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
+    assert suitable_precision(torch.device(device)) == expected

@@ -44,9 +44,9 @@ def choose_device(name: str = "auto") -> torch.device:
 
 def suitable_precision(device: torch.device) -> Precision:
     """The fastest precision for which the device has kernels."""
-    if has_bf16_kernels(device):
-        return "bf16"
-    return "int8" if device.type == "cpu" and has_int8_kernels() else "fp32"
+    if device.type == "cpu" and has_int8_kernels():
+        return "int8"
+    return "bf16" if has_bf16_kernels(device) else "fp32"
 
 
 def keep_freed_memory() -> None:
