@@ -16,7 +16,6 @@ from affectline.encoders import int8
 from affectline.encoders.dinov2 import Block, Int8Block
 from affectline.encoders.precision import ReplaceProducts, prepare_products
 from affectline.errors import ProjectError
-from affectline.features.frames import FramesExtractor
 from affectline.media.video import Frames
 from extracting import load, relative_error
 
@@ -83,11 +82,6 @@ def test_fused_block_is_the_block_with_int8_products():
     # Now and then a value on the edge between two levels goes the other way.
     assert errors.median() < 1e-5
     assert errors.max() < 0.02
-
-
-@pytest.mark.parametrize(("precision", "version"), [("fp32", 1), ("bf16", 1), ("int8", 2)])
-def test_features_of_unfused_int8_are_not_served(precision, version):
-    assert FramesExtractor(model="m", precision=precision).recipe("digest")["version"] == version
 
 
 def test_gelu_is_torchs_over_the_whole_range():

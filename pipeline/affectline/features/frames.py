@@ -1,7 +1,7 @@
 """`frames`: a vision model's view of 16 evenly spaced frames."""
 
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -47,10 +47,6 @@ class VisionExtractor(PretrainedExtractor):
     def decoder_name(self) -> str:
         return self.decoder
 
-    def recipe(self, weights_digest: str | None) -> dict[str, Any]:
-        # `int8` counts one ahead: its rounding has changed once where that of the other precisions has not.
-        return super().recipe(weights_digest) | {"version": self.version + (self.precision == "int8")}
-
     def load(self, weights: Weights | None, device: str) -> Encoder:
         require_library(self.decoder)
         return super().load(weights, device)
@@ -62,7 +58,7 @@ class FramesExtractor(VisionExtractor):
 
     name = "frames"
     description = "A vision model's embeddings and patch tokens for 16 evenly spaced frames."
-    version = 1
+    version = 2
     summary_columns: ClassVar[tuple[str, ...]] = ("embedding",)
 
     def expected_decoder(self, weights: Weights | None) -> PictureDecoder | None:
