@@ -113,9 +113,7 @@ def _by_decord(decoder: PictureDecoder, source: Source) -> Any:
     """Never in a shared pass: what decord returns depends on where it has been."""
     from affectline.media.decord_video import read_frames
 
-    assert source.path is not None
-    frames = read_frames(source.path, *_span(source), count=FRAME_COUNT, convert=decoder.convert)
-    return decoder.finish(frames, source) if decoder.finish else frames
+    return _read_with(read_frames, decoder, source)
 
 
 def _from_folder(decoder: Callable[[Source], Any], source: Source) -> Any:
@@ -125,7 +123,10 @@ def _from_folder(decoder: Callable[[Source], Any], source: Source) -> Any:
         raise AbsentModalityError("A folder of pictures has no sound.")
     if not isinstance(decoder, PictureDecoder):
         raise BadInputError("This is a folder of pictures. Name a file.")
-    assert source.path is not None
+    return _read_with(read_frames, decoder, source)
+
+
+def _read_with(read_frames: Callable[..., "Frames"], decoder: PictureDecoder, source: Source) -> Any:
     frames = read_frames(source.path, *_span(source), count=FRAME_COUNT, convert=decoder.convert)
     return decoder.finish(frames, source) if decoder.finish else frames
 

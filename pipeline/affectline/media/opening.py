@@ -1,9 +1,12 @@
 """Opening a file with FFmpeg, and choosing the stream that a player would."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from io import FileIO
+from pathlib import Path
 from typing import Any, Literal
 
 import av
@@ -29,6 +32,17 @@ _NOT_MAIN = Disposition.comment | Disposition.visual_impaired | Disposition.desc
 _NOT_MAIN_TITLE = re.compile(r"commentary|descripti(on|ve)|described", re.IGNORECASE)
 # Audio codecs that their extradata, rate and layout describe in full.
 _PLAIN_CODECS = re.compile(r"aac|e?ac3|dts|flac|mp[23]|opus|vorbis|pcm_[suf]\d+([lb]e)?")
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[tuple[FileIO, faults.Log]]:
+    """The file for `open_container`, and what FFmpeg logs while it is open."""
+    # Opened by descriptor, so that FFmpeg sees no name to take for a URL or for a hint at the format, and
+    # so that the system's errors arrive as Python's own, distinct from FFmpeg's codes for bad data.
+    with Path(path).open("rb") as named, faults.ffmpeg_log() as log:
+        if not os.fstat(named.fileno()).st_size:
+            raise BadInputError("The file is empty. Replace it with a whole copy, or leave the sample out.")
+        yield FileIO(named.fileno(), closefd=False), log
 
 
 def open_container(file: FileIO) -> InputContainer:

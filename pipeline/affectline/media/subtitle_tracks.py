@@ -1,9 +1,7 @@
 """The subtitle tracks inside a video file."""
 
-import os
 from dataclasses import dataclass, field
 from fractions import Fraction
-from io import FileIO
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +12,7 @@ from av.stream import Discard, Disposition
 from affectline.errors import BadInputError
 from affectline.media import faults
 from affectline.media.completeness import is_cut_short
-from affectline.media.opening import open_container, origin_s
+from affectline.media.opening import open_container, open_file, origin_s
 from affectline.subtitles.cues import MAX_CUES, MAX_SUBTITLE_BYTES
 
 # FFmpeg has no name for WebVTT as mkvmerge stores it, so a codec without one is tried as text.
@@ -38,18 +36,15 @@ class SubtitleTrack:
 
 
 def read_subtitle_tracks(path: Path) -> list[SubtitleTrack]:
-    with path.open("rb") as named, faults.ffmpeg_log() as log:
-        if not os.fstat(named.fileno()).st_size:
-            raise BadInputError("The file is empty. Replace it with a whole copy, or leave the sample out.")
-        with open_container(FileIO(named.fileno(), closefd=False)) as container:
-            tracks = [_describe(stream) for stream in container.streams if stream.type == "subtitle"]
-            if texts := {track.index: track for track in tracks if track.kind == "text"}:
-                # Lines that are lost with a part of the file would leave no trace among the samples.
-                if is_cut_short(named.fileno()):
-                    raise faults.cut_short(None)
-                _read_cues(container, texts)
-                if faults.logged(log, _SKIPPED):
-                    raise faults.damaged_somewhere()
+    with open_file(path) as (file, log), open_container(file) as container:
+        tracks = [_describe(stream) for stream in container.streams if stream.type == "subtitle"]
+        if texts := {track.index: track for track in tracks if track.kind == "text"}:
+            # Lines that are lost with a part of the file would leave no trace among the samples.
+            if is_cut_short(file.fileno()):
+                raise faults.cut_short(None)
+            _read_cues(container, texts)
+            if faults.logged(log, _SKIPPED):
+                raise faults.damaged_somewhere()
     return tracks
 
 

@@ -14,7 +14,7 @@ import av
 from affectline.errors import AbsentModalityError, AffectlineError, BadInputError
 from affectline.media import faults
 from affectline.media.completeness import avi_has_hole, is_cut_short, transport_stream_has_hole
-from affectline.media.opening import Kind, choose_stream, decoder_maker, open_container, origin_s
+from affectline.media.opening import Kind, choose_stream, decoder_maker, open_container, open_file, origin_s
 from affectline.media.slices import has_zeroed_slice
 
 # Times closer than this are the same time: far below any frame's length, far above float rounding.
@@ -27,13 +27,8 @@ _SEEK_MARGINS_S = (0, 0.5, 2, 8, 32, 128)
 
 @contextmanager
 def open_track(path: Path, kind: Kind, language: str | None = None) -> Iterator["Track"]:
-    # Opened by descriptor, so that FFmpeg sees no name to take for a URL or for a hint at the format, and
-    # so that the system's errors arrive as Python's own, distinct from FFmpeg's codes for bad data.
-    with Path(path).open("rb") as named, faults.ffmpeg_log() as log:
-        if not os.fstat(named.fileno()).st_size:
-            raise BadInputError("The file is empty. Replace it with a whole copy, or leave the sample out.")
-        with closing(Track(FileIO(named.fileno(), closefd=False), kind, log, language)) as track:
-            yield track
+    with open_file(path) as (file, log), closing(Track(file, kind, log, language)) as track:
+        yield track
 
 
 class Track:
