@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from affectline.tables.grid import TableError, read_grid
+from affectline.tables.grid import read_grid
 from affectline.tables.numbers import parse_numbers, parse_seconds
-from affectline.tables.rows import MAX_BYTES
+from affectline.tables.rows import MAX_BYTES, TableError
 
 
 @pytest.fixture

@@ -126,8 +126,8 @@ def test_fragments_get_features_and_notes_but_no_tasks(data):
 def test_the_table_of_music_features_is_read_once_and_fails_row_by_row(tmp_path, monkeypatch):
     path = tmp_path / "static_features.csv"
     path.write_text(",a,musicId,b,note\n0,1.5,7,-2e3,checked\n1,nan,8,1\n2,1,9\n3,1e39,10,1\n")
-    reads, read_grid = [], music.read_grid
-    monkeypatch.setattr(music, "read_grid", lambda path: reads.append(path) or read_grid(path))
+    reads, read_table = [], music.read_table
+    monkeypatch.setattr(music, "read_table", lambda *given: reads.append(given[0]) or read_table(*given))
     decode = music.MusicExtractor().load(None, "cpu").decode
     assert decode(Source(path, {"song": "7"}))["values"].tolist() == [1.5, -2000]
     for song, cause in (("8", "line 3: 'nan'"), ("9", "line 4: the row ends"), ("10", "too large")):

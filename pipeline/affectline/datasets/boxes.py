@@ -8,9 +8,9 @@ from pathlib import Path
 
 from affectline.errors import nearest
 from affectline.samples import FaceBox, Sample
-from affectline.tables.columns import Table, find_table
-from affectline.tables.grid import TableError, read_grid
+from affectline.tables.columns import Table, read_table
 from affectline.tables.numbers import parse_numbers, parse_seconds
+from affectline.tables.rows import TableError
 
 _CORNERS = ("x0", "y0", "x1", "y1")
 _COLUMNS = ("id", "person", "time_s", *_CORNERS)
@@ -18,7 +18,7 @@ _COLUMNS = ("id", "person", "time_s", *_CORNERS)
 
 def with_boxes(samples: Sequence[Sample], path: Path, encoding: str | None = None) -> list[Sample]:
     """The samples, each with the boxes that the table gives it."""
-    table = find_table(path, read_grid(path, encoding=encoding), _COLUMNS)
+    table = read_table(path, _COLUMNS, encoding=encoding)
     by_id = {sample.id: sample for sample in samples}
     # id -> line -> box
     found: dict[str, dict[int, FaceBox]] = defaultdict(dict)

@@ -19,8 +19,9 @@ from affectline.eda.devices.e4 import E4_OTHER_FILES
 from affectline.eda.formats import Reading, readings_of
 from affectline.errors import ProjectError, nearest
 from affectline.samples import Sample
-from affectline.tables.columns import find_table
-from affectline.tables.grid import SUFFIXES, TableError, read_grid
+from affectline.tables.columns import read_table
+from affectline.tables.grid import SUFFIXES
+from affectline.tables.rows import TableError
 from affectline.tables.typed import SeveralSheetsError
 
 # A folder may also hold a CSV file for each EDA recording.
@@ -53,8 +54,7 @@ class TableDataset(Dataset, EdaSettings):
 
     def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
         path = _in_real_folder(root / Path(self.path).expanduser())
-        grid = read_grid(path, encoding=self.encoding, sheet=self.sheet)
-        table = find_table(path, grid, [*ROLES, *self.columns.values()])
+        table = read_table(path, [*ROLES, *self.columns.values()], encoding=self.encoding, sheet=self.sheet)
         samples = read_samples(table, assign_roles(table, self.columns), self)
         if self.boxes is None:
             return samples
@@ -86,7 +86,7 @@ def _recognise_file(path: Path) -> Proposal | None:
 
 def _recognise_table(path: Path, sheet: str | None = None) -> Proposal | None:
     try:
-        grid = read_grid(path, sheet=sheet)
+        table = read_table(path, KNOWN_HEADERS, sheet=sheet)
     except SeveralSheetsError as error:
         for name in error.sheets:
             # A cover sheet or a page of notes need not be a table at all.
@@ -96,7 +96,7 @@ def _recognise_table(path: Path, sheet: str | None = None) -> Proposal | None:
                     return replace(proposal, notes=(note, *proposal.notes))
         raise
     settings = {"kind": "table"} | ({"sheet": sheet} if sheet else {})
-    return propose(find_table(path, grid, KNOWN_HEADERS), settings)
+    return propose(table, settings)
 
 
 def _recognise_folder(folder: Path) -> Proposal | None:

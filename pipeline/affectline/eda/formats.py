@@ -14,7 +14,7 @@ from affectline.eda.channels import Channel, NotARecordingError
 from affectline.eda.devices import bids, biopac, e4, edf, plux
 from affectline.eda.devices.damage import parsing
 from affectline.eda.devices.embrace import read_embrace
-from affectline.eda.plain import read_table
+from affectline.eda.plain import read_plain
 from affectline.eda.units import UNITS
 from affectline.errors import BadInputError
 from affectline.tables.rows import MAX_BYTES
@@ -77,7 +77,7 @@ def channels_of(files: Sequence[Path], reading: Reading) -> list[Channel]:
         if biopac.is_acq(start):
             return [biopac.read_acq(path, column)]
         if start.startswith(b"PK") and (unpacked := e4.unpack(path)):
-            return read_table(unpacked[0], column, e4_tags=unpacked[1])
+            return read_plain(unpacked[0], column, e4_tags=unpacked[1])
         others = [other.read_bytes() for other in files[1:]]
         file.seek(0)
         if not start.startswith(b"\x1f\x8b"):
@@ -109,7 +109,7 @@ def _from_text(content: bytes, reading: Reading, e4_tags: bytes = b"") -> list[C
         return [plux.read_biosppy(content, reading.column, reading.device, has_unit=bool(reading.unit))]
     if header := biopac.TEXT_HEADER.search(content, 0, 1024):
         return [biopac.read_text(content, header, reading.column)]
-    return read_table(content, reading.column, e4_tags)
+    return read_plain(content, reading.column, e4_tags)
 
 
 def readings_of(path: Path, wanted: Reading) -> list[Reading]:

@@ -19,7 +19,7 @@ _VALUE = re.compile(r"[-+\u2212]?[.,]?\d[-+\d.,:/'\seETZ]*")
 _EXPORT = "Export the EDA as a CSV table, in microsiemens under the heading 'EDA'."
 
 
-def read_table(content: bytes, column: str | None, e4_tags: bytes = b"") -> list[Channel]:
+def read_plain(content: bytes, column: str | None, e4_tags: bytes = b"") -> list[Channel]:
     try:
         sheet = read_sheet(content)
     except BadInputError as error:

@@ -13,8 +13,9 @@ import numpy as np
 from affectline.errors import BadInputError
 from affectline.tables.block import read_block
 from affectline.tables.delimited import read_delimited
-from affectline.tables.grid import Row, TableError, parse_grid
+from affectline.tables.grid import parse_grid
 from affectline.tables.numbers import parse_numbers, parse_seconds
+from affectline.tables.rows import Row, TableError
 
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
 

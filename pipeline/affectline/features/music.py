@@ -12,9 +12,9 @@ from affectline.features.contract import Arrays, Encoder, Extractor, Source
 from affectline.features.weights import Weights
 from affectline.samples import Sample
 from affectline.store.hashes import stamp_of
-from affectline.tables.columns import find_table
-from affectline.tables.grid import Row, TableError, read_grid
+from affectline.tables.columns import read_table
 from affectline.tables.numbers import parse_numbers
+from affectline.tables.rows import Row, TableError
 
 _SONG = "musicId"
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d")
@@ -61,7 +61,7 @@ def _decode(source: Source) -> Arrays:
 def _read(path: Path, stamp: str) -> dict[str, np.ndarray | str] | str:
     """song -> its values or what is wrong with them; or what is wrong with the whole table."""
     try:
-        table = find_table(path, read_grid(path), [_SONG])
+        table = read_table(path, [_SONG])
         songs = [str(song) for song in table.integers(_SONG)]
         table.check_unique(songs, "The table must have one row for each song, as static_features.csv does.")
     except TableError as error:

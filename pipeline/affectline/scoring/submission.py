@@ -13,9 +13,9 @@ from affectline.scoring.labels import HIGH, LOW, class_name, polarity, words
 from affectline.scoring.metrics import scorer
 from affectline.scoring.wheels import Wheels, read_wheels
 from affectline.settings import Metric, TableMetric
-from affectline.tables.columns import Table, find_table
-from affectline.tables.grid import TableError, read_grid
+from affectline.tables.columns import Table, read_table
 from affectline.tables.numbers import parse_numbers
+from affectline.tables.rows import TableError
 
 # None stands for a gold id that has no row among the predictions.
 _Answers = Sequence[str | None]
@@ -66,7 +66,7 @@ def score_tables(
 
 
 def read_by_id(path: Path) -> Table:
-    table = find_table(path, read_grid(path), ("id", "label"))
+    table = read_table(path, ("id", "label"))
     table.check_unique(table.filled("id"), "Keep one row for each id.")
     return table
 

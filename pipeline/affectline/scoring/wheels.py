@@ -11,8 +11,8 @@ from typing import Literal
 
 from affectline.errors import ProjectError
 from affectline.scoring.labels import words
-from affectline.tables.columns import Table, find_table
-from affectline.tables.grid import TableError, read_grid
+from affectline.tables.columns import read_table
+from affectline.tables.rows import TableError
 
 Level = Literal[1, 2]
 
@@ -61,13 +61,9 @@ def read_wheels(folder: Path) -> Wheels:
     return Wheels({level: tuple(resolve(_places(tree, level)) for tree in trees) for level in levels})
 
 
-def _table(path: Path, columns: list[str]) -> Table:
-    return find_table(path, read_grid(path), columns)
-
-
 def _pointers(path: Path, pairs: list[tuple[str, str]]) -> dict[str, set[str]]:
     """Each word of a list column, and the head word itself -> the head words of the rows it is in."""
-    table = _table(path, [name for pair in pairs for name in pair])
+    table = read_table(path, [name for pair in pairs for name in pair])
     heads = defaultdict(set)
     for head_column, list_column in pairs:
         lists = table.cells(table.position(list_column))
@@ -79,7 +75,7 @@ def _pointers(path: Path, pairs: list[tuple[str, str]]) -> dict[str, set[str]]:
 
 def _tree(path: Path) -> dict[str, dict[str, list[str]]]:
     """Top word -> middle word -> outer words, in order of first appearance."""
-    table = _table(path, list(_LEVELS))
+    table = read_table(path, _LEVELS)
     tree: dict[str, dict[str, list[str]]] = {}
     above = ["", "", ""]
     for line, *cells in zip(table.lines, *(table.cells(table.position(n)) for n in _LEVELS), strict=True):

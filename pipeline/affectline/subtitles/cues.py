@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from affectline.errors import ProjectError
+from affectline.tables.rows import TableError
 
 # An ASS file can carry its fonts, and a cue for each frame of an animated sign.
 MAX_SUBTITLE_BYTES = 64 * 2**20
@@ -30,15 +30,8 @@ class Cue:
     style: str = ""
 
 
-class SubtitleError(ProjectError):
+class SubtitleError(TableError):
     """Subtitles cannot be read."""
-
-    def __init__(self, path: Path, problem: str, line: int | None = None) -> None:
-        super().__init__(path, problem, line)
-        self.path, self.problem, self.line = path, problem, line
-
-    def __str__(self) -> str:
-        return f"{self.path}: {'' if self.line is None else f'line {self.line}: '}{self.problem}"
 
 
 def parse_span_ms(path: Path, line: int, start: str, end: str) -> tuple[int, int]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from affectline.errors import nearest
+from affectline.tables.grid import read_grid
 from affectline.tables.numbers import is_number
 from affectline.tables.rows import Row, TableError
 
@@ -94,6 +95,12 @@ class Table:
         for row, value in zip(self.rows, ids, strict=True):
             if (first := first_lines.setdefault(value, row.line)) != row.line:
                 raise TableError(self.path, f"the id '{value}' is also on line {first}. {remedy}", row.line)
+
+
+def read_table(
+    path: Path, expected: Iterable[str], *, encoding: str | None = None, sheet: str | None = None
+) -> Table:
+    return find_table(path, read_grid(path, encoding=encoding, sheet=sheet), expected)
 
 
 def find_table(path: Path, grid: list[Row], expected: Iterable[str]) -> Table:

@@ -3,10 +3,8 @@
 from pathlib import Path
 
 from affectline.tables.delimited import read_delimited
-from affectline.tables.rows import Row, TableError, check_size
+from affectline.tables.rows import Row, TableError, read_bytes
 from affectline.tables.typed import read_parquet, read_workbook
-
-__all__ = ["SUFFIXES", "Row", "TableError", "parse_grid", "read_grid"]
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 
@@ -16,12 +14,7 @@ def read_grid(path: Path, *, encoding: str | None = None, sheet: str | None = No
 
     The content decides the format, not the name. Rows may differ in length.
     """
-    try:
-        check_size(path, size_bytes=path.stat().st_size)
-        content = path.read_bytes()
-    except OSError as error:
-        raise TableError(path, f"cannot be opened ({error.strerror}). Check the path.") from error
-    return parse_grid(path, content, encoding=encoding, sheet=sheet)
+    return parse_grid(path, read_bytes(path), encoding=encoding, sheet=sheet)
 
 
 def parse_grid(

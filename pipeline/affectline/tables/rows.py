@@ -35,3 +35,11 @@ def check_size(path: Path, *, size_bytes: int = 0, rows: int = 0) -> None:
     if size_bytes > MAX_BYTES or rows > MAX_ROWS:
         limit = f"{MAX_BYTES // 2**20} MiB unpacked and {MAX_ROWS:,} rows"
         raise TableError(path, f"the table is over the limit of {limit}. Split it into several files.")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        check_size(path, size_bytes=path.stat().st_size)
+        return path.read_bytes()
+    except OSError as error:
+        raise TableError(path, f"cannot be opened ({error.strerror}). Check the path.") from error

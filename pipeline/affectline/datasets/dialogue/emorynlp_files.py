@@ -8,9 +8,8 @@ from affectline.datasets.dialogue.friends import episode_name
 from affectline.datasets.dialogue.lines import read_lines, read_text
 from affectline.errors import nearest
 from affectline.samples import Sample, Split
-from affectline.tables.columns import find_table
-from affectline.tables.grid import TableError, read_grid
-from affectline.tables.rows import PADDING
+from affectline.tables.columns import read_table
+from affectline.tables.rows import PADDING, TableError
 
 EMOTIONS = ("neutral", "joyful", "peaceful", "powerful", "scared", "mad", "sad")
 
@@ -24,7 +23,7 @@ Place = tuple[int, ...]
 
 
 def read_subset(path: Path, split: Split, encoding: str | None) -> list[Sample]:
-    table = find_table(path, read_grid(path, encoding=encoding), _COLUMNS)
+    table = read_table(path, _COLUMNS, encoding=encoding)
     places = list(zip(*map(table.integers, _COLUMNS[3:]), strict=True))
     speakers = [
         listed[2] if (listed := _FIRST_LISTED.match(cell)) else cell for cell in table.column("Speaker")

@@ -11,7 +11,7 @@ from affectline.datasets.dialogue.lines import read_lines
 from affectline.datasets.dialogue.published import published
 from affectline.errors import ProjectError, nearest
 from affectline.samples import Sample, Split
-from affectline.tables.grid import TableError
+from affectline.tables.rows import TableError
 
 _SESSIONS = range(1, 6)
 _SIX = {"hap": "happy", "sad": "sad", "neu": "neutral", "ang": "angry", "exc": "excited", "fru": "frustrated"}

@@ -4,15 +4,11 @@ import re
 from pathlib import Path
 
 from affectline.tables.delimited import decode_text
-from affectline.tables.rows import PADDING, TableError, check_size
+from affectline.tables.rows import PADDING, read_bytes
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    try:
-        check_size(path, size_bytes=path.stat().st_size)
-        return decode_text(path, path.read_bytes(), encoding)
-    except OSError as error:
-        raise TableError(path, f"cannot be opened ({error.strerror}). Check the path.") from error
+    return decode_text(path, read_bytes(path), encoding)
 
 
 def read_lines(path: Path, encoding: str | None = None) -> list[tuple[int, str]]:

@@ -10,8 +10,7 @@ from affectline.datasets.dialogue.friends import USUAL_TASK, episode_name
 from affectline.datasets.dialogue.published import published
 from affectline.errors import ProjectError
 from affectline.samples import Sample, Split
-from affectline.tables.columns import find_table
-from affectline.tables.grid import read_grid
+from affectline.tables.columns import read_table
 
 _FILES: dict[Split, str] = {
     "train": "train_sent_emo.csv",
@@ -58,7 +57,7 @@ class MeldDataset(Dataset):
         ]
 
     def _read_split(self, path: Path, clips: Path | None, split: Split) -> list[Sample]:
-        table = find_table(path, read_grid(path, encoding=self.encoding), _COLUMNS)
+        table = read_table(path, _COLUMNS, encoding=self.encoding)
         turns = list(zip(table.integers("Dialogue_ID"), table.integers("Utterance_ID"), strict=True))
         names = [f"dia{dialogue}_utt{utterance}" for dialogue, utterance in turns]
         ids = [f"{split}_{name}" for name in names]

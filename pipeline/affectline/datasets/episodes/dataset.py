@@ -20,7 +20,8 @@ from affectline.datasets.episodes.viewers import ViewerTable
 from affectline.datasets.roles import one_spelling
 from affectline.errors import BadInputError, ProjectError, StaleError
 from affectline.samples import Sample
-from affectline.tables.grid import SUFFIXES, TableError
+from affectline.tables.grid import SUFFIXES
+from affectline.tables.rows import TableError
 
 _log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from affectline.datasets.episodes.side_table import SideTable, episode_spellings
 from affectline.datasets.roles import read_samples
 from affectline.samples import Sample
 from affectline.tables.columns import Table
-from affectline.tables.grid import TableError
+from affectline.tables.rows import TableError
 
 _CARRIED = ("label", "speaker", "dialogue", "group", "split")
 _log = logging.getLogger(__name__)

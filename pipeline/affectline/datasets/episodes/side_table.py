@@ -11,8 +11,8 @@ from pydantic import Field, field_validator, model_validator
 from affectline.datasets.episodes.folder import folded
 from affectline.errors import nearest
 from affectline.settings import Settings
-from affectline.tables.columns import Table, find_table
-from affectline.tables.grid import TableError, read_grid
+from affectline.tables.columns import Table, read_table
+from affectline.tables.rows import TableError
 
 
 class SideTable(Settings):
@@ -46,9 +46,8 @@ class SideTable(Settings):
         """The table, and the column of each role that it has."""
         path = root / Path(self.path).expanduser()
         path = path.parent.resolve() / path.name
-        grid = read_grid(path, encoding=self.encoding, sheet=self.sheet)
         usual = [name for names in self.headers.values() for name in names]
-        table = find_table(path, grid, [*usual, *self.columns.values()])
+        table = read_table(path, [*usual, *self.columns.values()], encoding=self.encoding, sheet=self.sheet)
         taken = {table.position(name) for name in self.columns.values()}
         free = {key for position, key in enumerate(table.keys) if position not in taken}
         found = {

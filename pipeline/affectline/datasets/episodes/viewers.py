@@ -17,7 +17,7 @@ from affectline.datasets.roles import read_samples
 from affectline.errors import nearest
 from affectline.samples import Sample
 from affectline.tables.columns import Table
-from affectline.tables.grid import TableError
+from affectline.tables.rows import TableError
 
 # episode -> viewer -> their row, as a sample whose `eda_start_s` is where the video starts
 Viewings = dict[str, dict[str, Sample]]

@@ -14,8 +14,7 @@ from affectline.datasets.music.thresholds import high_or_low
 from affectline.errors import ProjectError
 from affectline.samples import Sample
 from affectline.settings import FeatureName
-from affectline.tables.columns import find_table
-from affectline.tables.grid import read_grid
+from affectline.tables.columns import read_table
 
 _RATE_HZ = 4.0
 _RATINGS = "3. AV_ratings.csv"
@@ -46,7 +45,7 @@ class Hku956Dataset(Dataset):
         if not path.is_file():
             raise ProjectError(f"{folder} lacks '{_RATINGS}'. Set `path` to HKU956's top folder.")
         signals = next((name for name in _SIGNAL_FOLDERS if (folder / name).is_dir()), _SIGNAL_FOLDERS[0])
-        table = find_table(path, read_grid(path), _COLUMNS)
+        table = read_table(path, _COLUMNS)
         listeners = [cell.lower() for cell in table.filled("participant_id")]
         songs = table.integers("song_id")
         trials = [f"{order}_{song}" for order, song in zip(table.integers("song_no"), songs, strict=True)]

@@ -10,9 +10,10 @@ from affectline.datasets.music.ratings import read_ratings
 from affectline.datasets.music.thresholds import Pair, high_or_low
 from affectline.errors import ProjectError
 from affectline.samples import Sample
-from affectline.tables.columns import column_key, find_table
+from affectline.tables.columns import column_key, find_table, read_table
 from affectline.tables.delimited import read_delimited
-from affectline.tables.grid import Row, TableError, read_grid
+from affectline.tables.grid import read_grid
+from affectline.tables.rows import Row, TableError
 
 _RATE_HZ = 50.0
 _SCALE = (0, 1)
@@ -71,7 +72,7 @@ def read_2019(folder: Path) -> list[Sample]:
     """A sample for each listener's column of each song's file, labelled by the song's mean ratings."""
     path = _find(folder, "annotations", "static_annotations.csv")
     assert path is not None
-    annotations = find_table(path, read_grid(path), ("musicId", *_MEANS))
+    annotations = read_table(path, ("musicId", *_MEANS))
     songs = annotations.integers("musicId")
     annotations.check_unique(map(str, songs), "Remove one of the rows.")
     columns = (read_ratings(annotations, name, _SCALE) for name in _MEANS)

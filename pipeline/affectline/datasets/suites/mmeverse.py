@@ -8,12 +8,12 @@ from typing import Literal, cast
 
 from affectline.datasets.roles import SPLITS
 from affectline.datasets.suites.sets import HIT_RATE, MER_CLASSES, WHEEL_F, Clip, Scoring, SuiteSet
-from affectline.datasets.suites.suite import SuiteDataset, read_by_name, read_table
+from affectline.datasets.suites.suite import SuiteDataset, read_by_name
 from affectline.errors import ProjectError, nearest
 from affectline.samples import Split
 from affectline.scoring.labels import words
 from affectline.scoring.suites import MMEVERSE
-from affectline.tables.columns import Table
+from affectline.tables.columns import Table, read_table
 from affectline.tables.rows import TableError
 
 logger = logging.getLogger(__name__)
@@ -117,7 +117,7 @@ class MmeverseDataset(SuiteDataset):
     def clips(self, folder: Path) -> list[Clip]:
         entry = cast(MmeverseSet, self.entry)
         columns = filter(None, ("video_id", entry.label, entry.text, entry.mode))
-        table = read_table(folder / entry.label_file, *columns)
+        table = read_table(folder / entry.label_file, columns)
         names = table.filled("video_id")
         if entry.clip:
             names = [f"{name}_{clip}" for name, clip in zip(names, table.integers(entry.clip), strict=True)]

@@ -17,8 +17,8 @@ from affectline.errors import ProjectError, nearest
 from affectline.samples import Sample
 from affectline.scoring.labels import sentiment, words
 from affectline.scoring.metrics import NEEDS_WHEELS
-from affectline.tables.columns import Table, find_table
-from affectline.tables.grid import TableError, read_grid
+from affectline.tables.columns import read_table
+from affectline.tables.rows import TableError
 
 logger = logging.getLogger(__name__)
 
@@ -126,13 +126,9 @@ class SuiteDataset(Dataset):
         return (folder / entry.label_file).is_file()
 
 
-def read_table(path: Path, *columns: str) -> Table:
-    return find_table(path, read_grid(path), columns)
-
-
 def read_by_name(path: Path, column: str) -> dict[str, str]:
     """One column of a table with a row for each clip `name`."""
-    table = read_table(path, "name", column)
+    table = read_table(path, ("name", column))
     table.check_unique(names := table.filled("name"), "Remove one of the rows.")
     return dict(zip(names, table.cells(table.position(column)), strict=True))
 

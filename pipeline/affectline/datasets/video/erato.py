@@ -16,8 +16,8 @@ from affectline.errors import ProjectError, nearest
 from affectline.samples import Sample
 from affectline.subtitles.files import read_cues
 from affectline.subtitles.speech import spoken_lines
-from affectline.tables.columns import Table, find_table
-from affectline.tables.grid import SUFFIXES, read_grid
+from affectline.tables.columns import Table, read_table
+from affectline.tables.grid import SUFFIXES
 
 _COARSE = {
     "neutral": "neutral",
@@ -52,7 +52,7 @@ class EratoDataset(Dataset):
         return with_boxes(samples, boxes, self.encoding) if boxes else samples
 
     def _read_manifest(self, path: Path) -> list[Sample]:
-        table = find_table(path, read_grid(path, encoding=self.encoding), _COLUMNS)
+        table = read_table(path, _COLUMNS, encoding=self.encoding)
         table.filled("media")
         labels = table.choices("label", tuple(_COARSE))
         rows = read_samples(table, assign_roles(table, {}))
@@ -118,7 +118,7 @@ class EratoDataset(Dataset):
     def recognise(cls, path: Path) -> Proposal | None:
         is_manifest = path.stem.lower() == "erato" and path.suffix.lower() in SUFFIXES and path.is_file()
         if manifest := path if is_manifest else _table_named("erato", path):
-            table = find_table(manifest, read_grid(manifest), _COLUMNS)
+            table = read_table(manifest, _COLUMNS)
             has_split, has_groups = (
                 name in table.keys and any(table.column(name)) for name in ("split", "group")
             )

@@ -11,8 +11,9 @@ from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.video.hi_ef_splits import leak_free_split, random_splits
 from affectline.errors import nearest
 from affectline.samples import Sample
-from affectline.tables.columns import Table, find_table
-from affectline.tables.grid import Row, TableError, read_grid
+from affectline.tables.columns import Table, find_table, read_table
+from affectline.tables.grid import read_grid
+from affectline.tables.rows import Row, TableError
 
 _SAMPLES, _ANNOTATIONS = "sample.csv", "annotation.csv"
 _CLIP_COLUMNS = ("clip1", "clip2", "clip3", "clip4")
@@ -119,7 +120,7 @@ class HiEfDataset(Dataset):
 
 def _has_windows(folder: Path) -> bool:
     path = folder / _SAMPLES
-    return set(_CLIP_COLUMNS) <= set(find_table(path, read_grid(path), _CLIP_COLUMNS).keys)
+    return set(_CLIP_COLUMNS) <= set(read_table(path, _CLIP_COLUMNS).keys)
 
 
 def _notes(folder: Path) -> tuple[str, ...]:
@@ -134,7 +135,7 @@ def _notes(folder: Path) -> tuple[str, ...]:
 
 def _read_windows(path: Path, encoding: str | None) -> dict[str, tuple[str, ...]]:
     """Each sample's name with its four clips, in the file's order, on which the random split depends."""
-    table = find_table(path, read_grid(path, encoding=encoding), _CLIP_COLUMNS)
+    table = read_table(path, _CLIP_COLUMNS, encoding=encoding)
     names = table.filled("sample_name")
     table.check_unique(names, "Remove one of the rows.")
     windows = list(zip(*(_clip_ids(table, column) for column in _CLIP_COLUMNS), strict=True))
