@@ -71,6 +71,13 @@ def test_a_manifest_comes_before_the_class_folders(tmp_path):
     assert recognise(tmp_path).tasks["erato_5"] == {"model": "pair"}
 
 
+def test_paths_start_where_a_linked_manifest_appears_to_be(tmp_path):
+    write(tmp_path / "cache/blob", "media,label,audio\na.mp4,mild,~a.wav\n")
+    (manifest := tmp_path / "erato.csv").symlink_to(tmp_path / "cache/blob")
+    (sample,) = EratoDataset(path=str(recognise(manifest).path)).read(tmp_path)
+    assert (sample.media, sample.audio) == (tmp_path / "a.mp4", tmp_path / "~a.wav")
+
+
 def test_a_manifest_with_numbers_for_classes_is_refused(tmp_path):
     write(tmp_path / "erato.csv", "media,label\na.mp4,3\n")
     with pytest.raises(ProjectError, match="line 2: unknown label '3'"):

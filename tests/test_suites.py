@@ -116,6 +116,8 @@ def test_two_suites_in_one_project_keep_their_own_datasets(tmp_path):
 
 def test_part_of_a_suite(tmp_path):
     root = write_mmeverse(tmp_path / "a")
+    (root / "MELD/MELD_label.csv").rename(tmp_path / "annexed")
+    (root / "MELD/MELD_label.csv").symlink_to(tmp_path / "annexed")
     assert recognise(root / "MELD") == recognise(root / "MELD/MELD_label.csv")
     assert list(recognise(root / "MELD").tasks) == ["mmeverse_meld_e", "mmeverse_meld_s"]
     alone = recognise(root / "SIMS")

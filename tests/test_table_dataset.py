@@ -177,6 +177,12 @@ def test_a_split_column_replaces_folds(propose):
     assert proposal.tasks == {"my_cafe_2_label": {"model": "fusion"}}
 
 
+def test_any_video_that_episodes_reads_is_media_too(propose):
+    proposal = propose("file,label\n00001.MTS,joy\nb.3gp,fear\n")
+    assert proposal.settings["columns"] == {"media": "file"}
+    assert proposal.tasks["my_cafe_2_label"]["model"] == "fusion"
+
+
 def test_recordings_are_not_media(propose):
     proposal = propose("file,participant\na.csv,1\nb.acq,2\n")
     assert proposal.settings["columns"] == {"eda": "file", "group": "participant"}

@@ -1,24 +1,23 @@
 """A first [datasets.*] table and task for a user's table, from its headers and values."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from affectline.datasets.contract import Proposal
+from affectline.datasets.files import VIDEO_SUFFIXES, identifier
 from affectline.datasets.roles import INPUT_ROLES, MAX_CLASSES, ROLES, SPLITS, assign_roles, read_samples
 from affectline.eda import formats
 from affectline.eda.sources import eda_source, locate
 from affectline.errors import AffectlineError
+from affectline.features.frames import SOUND_SUFFIXES
 from affectline.samples import Sample
 from affectline.tables.columns import Table, column_key
 from affectline.tables.rows import TableError
 
 _FOLDS = 5
-_VIDEO = (".mp4", ".mkv", ".webm", ".avi", ".mov", ".flv", ".m4v", ".mpg", ".mpeg", ".wmv", ".ts", ".ogv")
-_AUDIO = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aac", ".wma", ".aif", ".aiff")
-_EDA = formats.SUFFIXES
+_MEDIA = (*VIDEO_SUFFIXES, *SOUND_SUFFIXES)
 _RECORDINGS_TRIED = 20
 
 # Likeliest first. Headers are compared without their underscores, so "FileName" matches "file_name".
@@ -38,8 +37,8 @@ _USUAL_HEADERS = {
 KNOWN_HEADERS = (*ROLES, *" ".join(_USUAL_HEADERS.values()).split())
 
 _FITS: dict[str, Callable[[str], bool]] = {
-    "media": lambda cell: cell.lower().endswith(_VIDEO + _AUDIO),
-    "eda": lambda cell: cell.lower().endswith(_EDA),
+    "media": lambda cell: cell.lower().endswith(_MEDIA),
+    "eda": lambda cell: cell.lower().endswith(formats.SUFFIXES),
     # Not a sentence's number or code.
     "text": lambda cell: not re.fullmatch(r"\S*\d\S*", cell),
     "start_s": lambda cell: cell[0].isdigit(),
@@ -129,7 +128,9 @@ def _names_device_files(cells: list[str]) -> bool:
 
 
 def _has_files(table: Table) -> bool:
-    return any(cell.lower().endswith(_VIDEO + _AUDIO + _EDA) for row in table.rows[:50] for cell in row.cells)
+    return any(
+        cell.lower().endswith(_MEDIA + formats.SUFFIXES) for row in table.rows[:50] for cell in row.cells
+    )
 
 
 def _suits(table: Table, position: int, role: str) -> bool:
@@ -147,7 +148,7 @@ def _task(samples: list[Sample], notes: list[str]) -> dict[str, Any] | None:
         notes.append(f"To add a task, map `label` to a column of 2 to {MAX_CLASSES} classes.")
         return None
     modalities = sum(any(getattr(sample, role) for sample in samples) for role in INPUT_ROLES)
-    has_video = any(sample.media and sample.media.suffix.lower() in _VIDEO for sample in samples)
+    has_video = any(sample.media and sample.media.suffix.lower() in VIDEO_SUFFIXES for sample in samples)
     task: dict[str, Any] = {"model": "fusion" if has_video or modalities > 1 else "probe"}
     if {"train", "test"} <= {sample.split for sample in samples}:
         return task
@@ -158,8 +159,3 @@ def _task(samples: list[Sample], notes: list[str]) -> dict[str, Any] | None:
     if not groups:
         notes.append("Map `group` to a column of people, or the same person may be in training and test.")
     return task | {"folds": min(_FOLDS, len(groups) or len(samples))}
-
-
-def identifier(name: str) -> str:
-    unaccented = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    return re.sub(r"[^a-z0-9]+", "_", unaccented.lower()).strip("_")

@@ -10,9 +10,15 @@ from typing import Literal
 
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.eda_settings import EdaSettings
-from affectline.datasets.episodes.folder import name_within, natural_order, visible_files
-from affectline.datasets.episodes.scripts import first_few
-from affectline.datasets.guess import identifier, reading_notes
+from affectline.datasets.files import (
+    first_few,
+    identifier,
+    in_real_folder,
+    name_within,
+    natural_order,
+    visible_files,
+)
+from affectline.datasets.guess import reading_notes
 from affectline.eda.devices.e4 import E4_OTHER_FILES
 from affectline.eda.formats import SUFFIXES, Reading, readings_of
 from affectline.errors import ProjectError
@@ -27,9 +33,6 @@ class RecordingsDataset(Dataset, EdaSettings):
     kind: Literal["recordings"] = "recordings"
 
     usual_features = ("eda",)
-
-    def location(self, root: Path) -> Path:
-        return _beside_its_sidecars(root / Path(self.path).expanduser())
 
     def is_here(self, root: Path) -> bool:
         return any(_candidates(self.location(root)))
@@ -47,7 +50,7 @@ class RecordingsDataset(Dataset, EdaSettings):
 
     @classmethod
     def recognise(cls, path: Path) -> Proposal | None:
-        found, others = _find(path := _beside_its_sidecars(path), EdaSettings())
+        found, others = _find(path := in_real_folder(path), EdaSettings())
         if not found:
             return None
         notes = reading_notes(found)
@@ -59,11 +62,6 @@ class RecordingsDataset(Dataset, EdaSettings):
         )
         name = identifier(path.name if path.is_dir() else path.stem) or "recordings"
         return Proposal(name, path, {"kind": "recordings"}, notes=tuple(notes))
-
-
-def _beside_its_sidecars(path: Path) -> Path:
-    # A file itself is not resolved: under git-annex or DVC it links into a cache.
-    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
 def _candidates(location: Path) -> Iterator[Path]:

@@ -62,11 +62,7 @@ def read_samples(
             for row in range(len(table.rows))
         ]
         table.check_unique(ids, "Remove one of the rows, or add an `id` column.")
-    paths = {
-        name: Path(name).expanduser() if name.startswith("~/") else table.path.parent / name
-        for name in {*media, *eda}
-        if name
-    }
+    paths = {name: path_in(table, name) for name in {*media, *eda} if name}
     usual = reading.eda_fields() if reading else {}
     eda_fields = eda_fields_by_row(table, cells, list(zip(starts_s, ends_s, strict=True)))
     commas = any("," in cell and not {".", ":"} & {*cell} for cell in cells["start_s"] + cells["end_s"])
@@ -94,6 +90,11 @@ def read_samples(
         )
         for row in range(len(table.rows))
     ]
+
+
+def path_in(table: Table, cell: str) -> Path:
+    name = cell.replace("\\", "/")
+    return Path(name).expanduser() if name.startswith("~/") else table.path.parent / name
 
 
 def _check_inputs(table: Table, roles: Mapping[str, str], cells: Mapping[str, list[str]]) -> None:

@@ -10,9 +10,9 @@ from pydantic import Field, field_validator
 from affectline.datasets.boxes import with_boxes
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.eda_settings import EdaSettings
-from affectline.datasets.episodes.dataset import side_table
 from affectline.datasets.episodes.folder import has_videos
 from affectline.datasets.episodes.viewers import ViewerTable
+from affectline.datasets.files import in_real_folder
 from affectline.datasets.guess import KNOWN_HEADERS, propose
 from affectline.datasets.roles import ROLES, assign_roles, read_samples
 from affectline.eda.devices.e4 import E4_OTHER_FILES
@@ -53,7 +53,7 @@ class TableDataset(Dataset, EdaSettings):
         return [root / Path(name).expanduser() for name in (self.path, self.boxes) if name]
 
     def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
-        path = _in_real_folder(root / Path(self.path).expanduser())
+        path = self.location(root)
         table = read_table(path, [*ROLES, *self.columns.values()], encoding=self.encoding, sheet=self.sheet)
         samples = read_samples(table, assign_roles(table, self.columns), self)
         if self.boxes is None:
@@ -67,17 +67,12 @@ class TableDataset(Dataset, EdaSettings):
         return _recognise_file(path) if path.suffix.lower() in SUFFIXES else None
 
 
-def _in_real_folder(path: Path) -> Path:
-    # The file itself is not resolved: under git-annex or DVC it links into a cache, away from its media.
-    return path.parent.resolve() / path.name
-
-
 def _recognise_file(path: Path) -> Proposal | None:
     """None also for an EDA recording, which may break every rule that a table of samples has."""
     if path.stat().st_size > _SMALL_BYTES and readings_of(path, Reading()):
         return None
     try:
-        return _recognise_table(_in_real_folder(path))
+        return _recognise_table(in_real_folder(path))
     except TableError:
         if readings_of(path, Reading()):
             return None
@@ -100,7 +95,7 @@ def _recognise_table(path: Path, sheet: str | None = None) -> Proposal | None:
 
 
 def _recognise_folder(folder: Path) -> Proposal | None:
-    if side_table(folder, ViewerTable) and has_videos(folder):
+    if ViewerTable.found_in(folder) and has_videos(folder):
         return None
     # A .txt beside a table is a readme or a licence; "._" and "~$" files belong to macOS and Excel.
     files = [

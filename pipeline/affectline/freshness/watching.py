@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from affectline.datasets.episodes.folder import visible_files
+from affectline.datasets.files import visible_files
 from affectline.errors import AffectlineError
 from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import FILE_NAME, ProjectFile

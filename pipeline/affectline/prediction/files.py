@@ -9,8 +9,9 @@ from affectline.datasets.contract import Analyse, Dataset
 from affectline.datasets.eda_settings import EdaSettings
 from affectline.datasets.episodes.dataset import EpisodesDataset, samples_of
 from affectline.datasets.episodes.dialogues import with_dialogues
-from affectline.datasets.episodes.folder import TEXT_SUFFIXES, VIDEO_SUFFIXES, Episode, Sidecar
+from affectline.datasets.episodes.folder import TEXT_SUFFIXES, Episode, Sidecar
 from affectline.datasets.episodes.scripts import ScriptReader
+from affectline.datasets.files import VIDEO_SUFFIXES
 from affectline.datasets.recordings import RecordingsDataset
 from affectline.datasets.roles import one_spelling
 from affectline.eda.formats import SUFFIXES as EDA_SUFFIXES

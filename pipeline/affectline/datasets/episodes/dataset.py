@@ -1,9 +1,7 @@
 """The `episodes` kind of dataset."""
 
 import logging
-import re
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -14,14 +12,12 @@ from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.episodes.dialogues import pauses_s, with_dialogues
 from affectline.datasets.episodes.folder import TEXT_SUFFIXES, Episode, find_episodes, has_videos
 from affectline.datasets.episodes.labels import LabelTable, with_labels
-from affectline.datasets.episodes.scripts import Script, ScriptReader, first_few
-from affectline.datasets.episodes.side_table import SideTable
+from affectline.datasets.episodes.scripts import Script, ScriptReader
 from affectline.datasets.episodes.viewers import ViewerTable
+from affectline.datasets.files import first_few, identifier, in_real_folder
 from affectline.datasets.roles import one_spelling
 from affectline.errors import BadInputError, ProjectError, StaleError
 from affectline.samples import Sample
-from affectline.tables.grid import SUFFIXES
-from affectline.tables.rows import TableError
 
 _log = logging.getLogger(__name__)
 
@@ -56,9 +52,6 @@ class EpisodesDataset(Dataset):
         if isinstance(given, dict) and given.get("viewers"):
             return {"features": (*(cls.usual_features or ()), "eda")} | given
         return given
-
-    def location(self, root: Path) -> Path:
-        return _beside_its_subtitles(root / Path(self.path).expanduser())
 
     def is_here(self, root: Path) -> bool:
         return has_videos(self.location(root))
@@ -115,7 +108,7 @@ class EpisodesDataset(Dataset):
 
     @classmethod
     def recognise(cls, path: Path) -> Proposal | None:
-        if not has_videos(path := _beside_its_subtitles(path)):
+        if not has_videos(path := in_real_folder(path)):
             return None
         episodes, strays = find_episodes(path)
         settings = {"kind": "episodes"}
@@ -137,27 +130,12 @@ class EpisodesDataset(Dataset):
             notes.append(f"The subtitles are in {', '.join(languages)}. Set `language` to choose one.")
         elif languages not in ([], ["en"]):
             notes.append(f"The subtitles are in {languages[0]}. Set `language`, or check the text model.")
-        if table := side_table(path, LabelTable):
+        if table := LabelTable.found_in(path):
             notes.append(f"To label the lines, set `labels` to the path of {table.name}, and add a task.")
-        if table := side_table(path, ViewerTable):
+        if table := ViewerTable.found_in(path):
             notes.append(f"To add the viewers' EDA, set `viewers` to the path of {table.name}.")
-        name = re.sub(r"[^a-z0-9]+", "_", (path.name if path.is_dir() else path.stem).lower()).strip("_")
+        name = identifier(path.name if path.is_dir() else path.stem)
         return Proposal(name or "episodes", path, settings, notes=tuple(notes))
-
-
-def _beside_its_subtitles(path: Path) -> Path:
-    # A video itself is not resolved: under git-annex or DVC it links into a cache.
-    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-
-
-def side_table(folder: Path, kind: type[SideTable]) -> Path | None:
-    """A file in the folder that has the name and the columns of such a table."""
-    for file in sorted(folder.glob("[!.]*")):
-        if file.suffix.lower() in SUFFIXES and kind.key.removesuffix("s") in file.stem.lower():
-            with suppress(TableError):
-                kind(path=file.name).open(folder)
-                return file
-    return None
 
 
 def samples_of(episode: Episode, script: Script) -> list[Sample]:

@@ -1,20 +1,14 @@
 """The videos in a folder, and the subtitle files that belong to each."""
 
-import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from affectline.errors import ProjectError
+from affectline.datasets.files import VIDEO_SUFFIXES, name_within, natural_order, visible_files
 from affectline.languages import language_code
 
-VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".flv", ".wmv", ".ogv", ".mxf"),
-    *(".mpg", ".mpeg", ".vob", ".ts", ".m2ts", ".mts", ".3gp", ".rm", ".rmvb"),
-)
 # Those that can name speakers come first.
 TEXT_SUFFIXES = (".ass", ".ssa", ".vtt", ".srt")
 BITMAP_SUFFIXES = (".idx", ".sub", ".sup")
@@ -52,7 +46,7 @@ def has_videos(location: Path) -> bool:
 def find_episodes(location: Path) -> tuple[list[Episode], list[Path]]:
     """The episodes of a folder, or the one that is a file, and the subtitle files that belong to none."""
     top = location if location.is_dir() else location.parent
-    files = list(visible_files(top, only_subtitle_folders=top != location))
+    files = list(visible_files(top, () if top == location else _SUBTITLE_FOLDERS))
     episodes = []
     by_stem: dict[tuple[Path, str], list[Episode]] = defaultdict(list)
     for file in files:
@@ -80,33 +74,6 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def visible_files(location: Path, *, only_subtitle_folders: bool = False) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        raise ProjectError(f"{error.filename} cannot be read ({error.strerror}). Check its permissions.")
-
-    if not location.is_dir():
-        yield from [location] if location.exists() else []
-        return
-    seen = {location.resolve()}
-    for folder, inner, names in os.walk(location, onerror=refuse, followlinks=True):
-        entered = []
-        for name in sorted(inner, key=lambda name: (Path(folder, name).is_symlink(), name)):
-            is_wanted = name.lower() in _SUBTITLE_FOLDERS or not only_subtitle_folders
-            # What macOS, Windows, file servers and tools keep for themselves.
-            is_hidden = name.startswith((".", "@eaDir", "__MACOSX", "$RECYCLE", "lost+found"))
-            if is_wanted and not is_hidden and (real := Path(folder, name).resolve()) not in seen:
-                seen.add(real)
-                entered.append(name)
-        inner[:] = entered
-        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-
-
-def name_within(file: Path, top: Path) -> str:
-    # macOS stores accents apart from their letters, and ids must not depend on that.
-    name = os.fsencode(file.relative_to(top).as_posix()).decode(errors="backslashreplace")
-    return unicodedata.normalize("NFC", name)
-
-
 def _owners(file: Path, by_stem: dict[tuple[Path, str], list[Episode]]) -> tuple[list[Episode], list[str]]:
     """The videos with the longest name that starts this file's, and the words that follow it."""
     folders = [file.parent, *([file.parent.parent] if file.parent.name.lower() in _SUBTITLE_FOLDERS else [])]
@@ -126,9 +93,3 @@ def _owners(file: Path, by_stem: dict[tuple[Path, str], list[Episode]]) -> tuple
 
 def _language(word: str) -> str | None:
     return _CUSTOMARY.get(word) or language_code(word)
-
-
-def natural_order(name: str) -> tuple[list[str | int], str]:
-    """Episode 2 before episode 10."""
-    parts = re.split(r"(\d+)", name.casefold())
-    return [int(part) if at % 2 else part for at, part in enumerate(parts)], name

@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import ClassVar
 
 from affectline.datasets.episodes.folder import folded
-from affectline.datasets.episodes.scripts import first_few
 from affectline.datasets.episodes.side_table import SideTable, episode_spellings, episodes_named
+from affectline.datasets.files import first_few
 from affectline.datasets.roles import read_samples
 from affectline.samples import Sample
 from affectline.tables.columns import Table

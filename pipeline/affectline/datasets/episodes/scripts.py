@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from affectline.datasets.contract import Analyse
 from affectline.datasets.episodes.folder import BITMAP_SUFFIXES, TEXT_SUFFIXES, Episode, Sidecar
+from affectline.datasets.files import first_few
 from affectline.errors import AbsentModalityError, AffectlineError, ProjectError
 from affectline.languages import language_code
 from affectline.samples import Sample
@@ -15,7 +16,6 @@ from affectline.subtitles.files import read_cues
 from affectline.subtitles.markup import without_drawings
 from affectline.subtitles.speech import Line, spoken_lines
 
-_SHOWN = 5
 _log = logging.getLogger(__name__)
 
 
@@ -156,11 +156,6 @@ class ScriptReader:
         if not cues:
             _log.warning("%s has no subtitles and no speech was heard, so it has no samples.", episode.name)
         return Script("transcript", [Line(cue, cue.text) for cue in cues], language=row["language"] or None)
-
-
-def first_few(items: Sequence[object]) -> list[str]:
-    rest = [f"and {len(items) - _SHOWN:,} more"] if len(items) > _SHOWN else []
-    return [*map(str, items[:_SHOWN]), *rest]
 
 
 def _failed(episode: Episode, error: AffectlineError) -> Script:

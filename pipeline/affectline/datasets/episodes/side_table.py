@@ -3,15 +3,18 @@
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar
 
 from pydantic import Field, field_validator, model_validator
 
 from affectline.datasets.episodes.folder import folded
+from affectline.datasets.files import in_real_folder
 from affectline.errors import nearest
 from affectline.settings import Settings
 from affectline.tables.columns import Table, read_table
+from affectline.tables.grid import SUFFIXES
 from affectline.tables.rows import TableError
 
 
@@ -44,8 +47,7 @@ class SideTable(Settings):
 
     def open(self, root: Path) -> tuple[Table, dict[str, str]]:
         """The table, and the column of each role that it has."""
-        path = root / Path(self.path).expanduser()
-        path = path.parent.resolve() / path.name
+        path = in_real_folder(root / Path(self.path).expanduser())
         usual = [name for names in self.headers.values() for name in names]
         table = read_table(path, [*usual, *self.columns.values()], encoding=self.encoding, sheet=self.sheet)
         taken = {table.position(name) for name in self.columns.values()}
@@ -61,6 +63,16 @@ class SideTable(Settings):
             )
             raise TableError(path, problem, table.header.line)
         return table, roles
+
+    @classmethod
+    def found_in(cls, folder: Path) -> Path | None:
+        """A file that has the name and the columns of such a table."""
+        for file in sorted(folder.glob("[!.]*")):
+            if file.suffix.lower() in SUFFIXES and cls.key.removesuffix("s") in file.stem.lower():
+                with suppress(TableError):
+                    cls(path=file.name).open(folder)
+                    return file
+        return None
 
 
 def episode_spellings(names: Sequence[str]) -> dict[str, list[str]]:

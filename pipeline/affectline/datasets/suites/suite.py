@@ -12,6 +12,7 @@ from pydantic import field_validator
 
 from affectline.datasets.benchmark import Benchmark
 from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.files import in_real_folder
 from affectline.datasets.suites.sets import Clip, SuiteSet, slug
 from affectline.errors import ProjectError, nearest
 from affectline.samples import Sample
@@ -93,7 +94,7 @@ class SuiteDataset(Dataset):
     @classmethod
     def recognise(cls, path: Path) -> Proposal | None:
         """The suite's folder, one set's folder, or a label file."""
-        path = path.resolve()
+        path = in_real_folder(path)
         found = {
             entry.name: (entry, folder)
             for entry in cls.sets

@@ -11,7 +11,8 @@ from typing import Any, Literal
 from affectline.datasets.benchmark import Benchmark, Published
 from affectline.datasets.boxes import with_boxes
 from affectline.datasets.contract import Analyse, Dataset, Proposal
-from affectline.datasets.roles import assign_roles, read_samples
+from affectline.datasets.files import in_real_folder
+from affectline.datasets.roles import assign_roles, path_in, read_samples
 from affectline.errors import ProjectError, nearest
 from affectline.samples import Sample
 from affectline.subtitles.files import read_cues
@@ -141,7 +142,9 @@ def _propose(path: Path, *, has_split: bool, has_groups: bool, has_sound: bool) 
         )
     features = ["frames", "people", *(["audio"] if has_sound else []), "text"]
     tasks = {"erato_5": task, "erato_3": task | {"label": "three_classes"}}
-    return Proposal("erato", path.resolve(), {"kind": "erato", "features": features}, tasks, tuple(notes))
+    return Proposal(
+        "erato", in_real_folder(path), {"kind": "erato", "features": features}, tasks, tuple(notes)
+    )
 
 
 def _table_named(stem: str, folder: Path) -> Path | None:
@@ -159,9 +162,7 @@ def _table_named(stem: str, folder: Path) -> Path | None:
 
 def _paths(table: Table, column: str) -> list[Path | None]:
     cells = table.column(column) if column in table.keys else [""] * len(table.rows)
-    return [
-        table.path.parent / Path(cell.replace("\\", "/")).expanduser() if cell else None for cell in cells
-    ]
+    return [path_in(table, cell) if cell else None for cell in cells]
 
 
 def _subfolders(folder: Path) -> list[Path]:

@@ -1,0 +1,65 @@
+"""Finding a corpus's files, and naming them in ids and messages."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from affectline.errors import ProjectError
+
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".flv", ".wmv", ".ogv", ".mxf"),
+    *(".mpg", ".mpeg", ".vob", ".ts", ".m2ts", ".mts", ".3gp", ".rm", ".rmvb"),
+)
+_SHOWN = 5
+
+
+def in_real_folder(path: Path) -> Path:
+    """Absolute. A file itself is not resolved: under git-annex or DVC it links into a cache, alone."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def visible_files(location: Path, only_folders: Collection[str] = ()) -> Iterator[Path]:
+    """At any depth. Given `only_folders`, in lower case, no other folder is entered."""
+
+    def refuse(error: OSError) -> None:
+        raise ProjectError(f"{error.filename} cannot be read ({error.strerror}). Check its permissions.")
+
+    if not location.is_dir():
+        yield from [location] if location.exists() else []
+        return
+    seen = {location.resolve()}
+    for folder, inner, names in os.walk(location, onerror=refuse, followlinks=True):
+        entered = []
+        for name in sorted(inner, key=lambda name: (Path(folder, name).is_symlink(), name)):
+            is_wanted = name.lower() in only_folders or not only_folders
+            # What macOS, Windows, file servers and tools keep for themselves.
+            is_hidden = name.startswith((".", "@eaDir", "__MACOSX", "$RECYCLE", "lost+found"))
+            if is_wanted and not is_hidden and (real := Path(folder, name).resolve()) not in seen:
+                seen.add(real)
+                entered.append(name)
+        inner[:] = entered
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+
+
+def name_within(file: Path, top: Path) -> str:
+    # macOS stores accents apart from their letters, and ids must not depend on that.
+    name = os.fsencode(file.relative_to(top).as_posix()).decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", name)
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """Episode 2 before episode 10."""
+    parts = re.split(r"(\d+)", name.casefold())
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
+
+
+def identifier(name: str) -> str:
+    unaccented = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    return re.sub(r"[^a-z0-9]+", "_", unaccented.lower()).strip("_")
+
+
+def first_few(items: Sequence[object]) -> list[str]:
+    rest = [f"and {len(items) - _SHOWN:,} more"] if len(items) > _SHOWN else []
+    return [*map(str, items[:_SHOWN]), *rest]
