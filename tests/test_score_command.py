@@ -93,6 +93,13 @@ def test_what_a_metric_leaves_out_is_reported(score, tmp_path):
     assert (report["metrics"], report["unknown_labels"]) == ({"map": 75}, {"awe": 1})
 
 
+def test_a_full_stop_is_named_however_many_labels_are_unknown(score):
+    answers = [*"abcdef", "Happy.", "happy"]
+    _, report, remarks = score("accuracy", enumerate(["happy"] * 8), enumerate(answers))
+    assert report["metrics"] == {"accuracy": 12.5}
+    assert "end in punctuation, which counts as part of the label: 'happy.' (1)\n" in remarks
+
+
 def test_map_from_probabilities(score):
     random = np.random.default_rng(0)
     truth, chances = random.random((30, 2)) < 0.4, random.random((30, 3)).round(1)
@@ -112,6 +119,8 @@ def test_map_from_probabilities(score):
         ("uar", "a:x a:x", "a:x", "gold.csv: line 3: the id 'a' is also on line 2"),
         ("uar", "a:x", "a.mp4:x", "no id in common"),
         ("uar", "a:x b:", "a:x", "line 3: 'label' is empty"),
+        ("uar", "a:joy b:Joy.", "a:joy", r"gold.csv: line 3: 'joy\.' and 'joy' would be two classes"),
+        ("map", "a:awe;joy! b:joy", "a:joy", "line 2: 'joy!' and 'joy' would be two classes"),
         ("binary", "a:-1 b:0 c:1", "a:1", "line 3: '0' is not one of two classes"),
         ("waf_unibench", "a:joy", "a:1", "line 2: 'joy' is not a sentiment"),
         ("waf_unibench", "a:0", "a:1", "undefined"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -14,6 +15,7 @@ from affectline.judging.asking import Asker
 from affectline.judging.replies import Replies
 from affectline.judging.settings import Judge
 from affectline.judging.submission import Judgement, judge_tables
+from affectline.scoring.labels import unpunctuated
 from affectline.scoring.submission import Verdict, score_tables
 from affectline.settings import TableMetric
 from affectline_cli.display import complain, err, say
@@ -107,6 +109,10 @@ def _remarks(metric: TableMetric, verdict: Verdict) -> Iterator[str]:
         yield f"Predicted labels that {fate}: {_counted(counts)}"
     if counts := verdict.skipped_labels:
         yield f"Gold labels that {metric} leaves out: {_counted(counts)}"
+    # A language model's answers have so many unknown words that these would not be among the first few.
+    unknown = Counter(verdict.unknown_labels) + Counter(verdict.skipped_labels)
+    if counts := {label: count for label, count in unknown.items() if unpunctuated(label) != label}:
+        yield f"Of those, these end in punctuation, which counts as part of the label: {_counted(counts)}"
 
 
 def _mismatches(verdict: Verdict | Judgement, fate: str) -> Iterator[str]:

@@ -24,6 +24,11 @@ def class_name(label: str) -> str:
     return whole[1] if (whole := _WHOLE.fullmatch(name)) else name
 
 
+def unpunctuated(label: str) -> str:
+    """'happy.' is 'happy'. Only for telling the user: the suites' scripts take the two for different."""
+    return label.rstrip(" .,;:!?\u3002") or label
+
+
 def words(label: str) -> list[str]:
     """The distinct words of `calm, proud`, `calm; proud` or `['calm', 'proud']`, in lower case."""
     return list(dict.fromkeys(filter(None, map(str.strip, _BETWEEN_WORDS.split(folded(label))))))
