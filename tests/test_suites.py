@@ -111,6 +111,7 @@ def test_two_suites_in_one_project_keep_their_own_datasets(tmp_path):
     assert file.tasks["mer_unibench_meld_and_ov_merd_plus"].head == "single"
     for name, task in file.tasks.items():
         assert all(name.startswith(file.datasets[dataset].kind) for dataset in task.datasets)
+    assert '\ndatasets = ["mer2023_2", "mer2024_2"]\n' in said
     assert "BOLD has no folder 'video'" in said
 
 
