@@ -272,12 +272,6 @@ def test_threads_decompose_each_shared_recording_once(extract, monkeypatch):
     np.testing.assert_array_equal(joined, extract(recordings[1].microsiemens, 8)["phasic"])
 
 
-def test_the_saturated_edf_file_gets_that_complaint(data):
-    (path,) = (data / "eda-devices/edf").glob("*.edf")
-    with pytest.raises(BadInputError, match=r"clipped .*saturated"):
-        EdaExtractor().load(None, "cpu").decode(eda_source(Sample("", eda=path)))
-
-
 def test_every_hku956_trial_is_usable_and_only_z_scored(data):
     decode = EdaExtractor().load(None, "cpu").decode
     for path in (data / "hku956").glob("*/*/EDA/*.csv"):

@@ -56,11 +56,15 @@ def test_missing_files_are_named(tmp_path):
 
 
 def test_the_published_counts_from_both_editions(data):
-    samples = MeldDataset(path="meld").read(data)
+    dataset = MeldDataset(path="meld")
+    samples = dataset.read(data)
     assert Counter(sample.split for sample in samples) == {"train": 9989, "dev": 1109, "test": 2610}
     assert len({sample.dialogue for sample in samples}) == 1038 + 114 + 280
     assert sum(sample.label == "neutral" for sample in samples if sample.split == "test") == 1256
     assert MeldDataset(path="meld/pre-2020-mojibake").read(data) == samples
+    assert dataset.benchmark("label", "split", samples).test_size == 2610
+    assert not dataset.benchmark("sentiment", "split", samples).published
+    assert dataset.benchmark("speaker", "split", samples) is None
 
 
 def test_clips_of_the_raw_archive(tmp_path):
@@ -94,12 +98,3 @@ def test_inner_archives_that_are_still_packed_are_named(tmp_path):
         recognise(tmp_path)
     (tmp_path / "train_sent_emo.csv").touch()
     assert "Unpack train.tar.gz, dev.tar.gz" in recognise(tmp_path).notes[0]
-
-
-def test_the_benchmark_fits_the_real_files(data):
-    dataset = MeldDataset(path="meld")
-    samples = dataset.read(data)
-    benchmark = dataset.benchmark("label", "split", samples)
-    assert benchmark.test_size == sum(sample.split == "test" for sample in samples)
-    assert not dataset.benchmark("sentiment", "split", samples).published
-    assert dataset.benchmark("speaker", "split", samples) is None

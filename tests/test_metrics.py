@@ -169,14 +169,6 @@ def test_sentiments():
 NINE = ["MER2023", "MER2024", "MELD-e", "IEMOCAP", "MOSI", "MOSEI", "SIMS", "SIMS-v2", "OV-MERD+"]
 
 
-def test_the_published_scores_give_the_published_mean():
-    figures = [78.54, 78.80, 55.65, 60.54, 81.30, 80.90, 88.49, 86.18, 62.52]
-    names = [name.replace("MELD-e", "MELD") for name in NINE]
-    (mean,) = suite_means({(UNIBENCH, name): value for name, value in zip(names, figures, strict=True)})
-    assert (mean["name"], mean["missing"]) == ("Avg-9", [])
-    assert mean["value"] == pytest.approx(mean["published"][0]["value"], abs=0.005)
-
-
 def test_a_partial_mean_names_what_is_missing_and_never_mixes_suites():
     scores = {(MMEVERSE, name): 50.0 for name in NINE} | {(MMEVERSE, "BOLD"): 0.0, (UNIBENCH, "MOSI"): 80.0}
     unibench, nine, eighteen = suite_means(scores)

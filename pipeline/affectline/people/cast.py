@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 # x0 y0 x1 y1 from the face's centre, in face sizes
 FACE_REGION = (-0.65, -0.65, 0.65, 0.65)
 BODY_REGION = (-1.6, -1.1, 1.6, 3.4)
-GEOMETRY = ("right", "down", "distance", "log_size_ratio", "size_0", "size_1")
 # Less mouth motion than this is silence.
 SPEAKING_MOTION = 0.1
 # With fewer, the missing ones count as stillness, so that one twitch does not make a speaker.
@@ -121,7 +120,7 @@ def _mouth_motion(
 
 
 def _geometry(boxes: Sequence[np.ndarray | None], picture: np.ndarray) -> list[float]:
-    """The values named in GEOMETRY. Those that need someone who is not there are 0."""
+    """Right, down, distance, log size ratio, and each one's size; 0 where someone needed is not there."""
     first, second = [*boxes, None, None][:2]
     sizes = [0.0 if box is None else size(box) / len(picture) for box in (first, second)]
     if first is None or second is None:
