@@ -9,7 +9,10 @@ from torch.nn.utils import clip_grad
 
 import affectline
 from affectline.tasks import fitting
+from affectline.tasks.keys import task_keys
+from generated_suites import write_wheels
 from planted import fill, plant, train
+from without_dagster import snapshot_of
 
 QUICK = {"epochs": 2, "width": 8, "ablations": False}
 NETWORKS = [
@@ -98,6 +101,16 @@ def test_scores_follow_a_model_that_is_trained_again(tmp_path, small_models, mon
     monkeypatch.setattr(fitting, "infer", lambda *given: -infer(*given))
     (after,) = train(tmp_path)
     assert (before["metrics"]["accuracy"], after["metrics"]["accuracy"]) == (100, 0)
+
+
+def test_wheels_that_are_edited_during_a_run_give_other_scores(tmp_path, small_models):
+    root = plant(tmp_path, small_models, talk("train", "test"), TEXT, metrics=["hit_rate"])
+    settings = root / "affectline.toml"
+    settings.write_text(f'wheels = "wheels"\n{settings.read_text()}')
+    wheel, running = write_wheels(root / "wheels") / "wheel1.csv", snapshot_of(root)
+    before = task_keys(running, "task").scores
+    wheel.write_text(wheel.read_text().replace("sad", "low"))
+    assert task_keys(running, "task").scores != before
 
 
 def test_training_needs_no_foreach_kernels(tmp_path, small_models, monkeypatch):

@@ -1,6 +1,7 @@
 """Tasks on text alone, which is the quickest feature."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from affectline.models.fusion import Fusion
 from affectline.models.probe import Probe
 from affectline.models.trainer import infer
 from affectline.store.arrays import to_numpy
+from affectline.tasks import plan
 from planted import examples_of
 from projects import Sandbox, trained
 
@@ -105,9 +107,11 @@ def test_what_a_fixed_split_shares_with_training_is_counted(lines):
     assert (summary["input_in_training"], summary["group_in_training"]) == (1, 2)
 
 
-def test_another_column_as_the_label(lines):
+def test_another_column_as_the_label_and_one_plan_for_the_whole_run(lines, monkeypatch):
+    monkeypatch.setattr(plan, "read_rows", read_rows := Mock(wraps=plan.read_rows))
     lines.settings["tasks"]["mood"]["label"] = "Other"
     lines.run()
+    assert read_rows.call_count == 1
     assert set(lines.open().predictions("mood")["gold"].to_pylist()) == {"p", "q"}
 
 

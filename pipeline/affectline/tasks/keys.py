@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from affectline.errors import ProjectError
 from affectline.freshness.snapshot import Snapshot
-from affectline.scoring.wheels import wheel_files
 from affectline.tasks.language_model import find_language_model
-from affectline.tasks.plan import plan_task
+from affectline.tasks.plan import plan_task, wheels_state
 
 
 @dataclass(frozen=True)
@@ -43,14 +41,4 @@ def _inputs(snapshot: Snapshot, name: str, download: bool) -> list[Any]:
     versions = [snapshot.version(*pair) for pair in (*((own, "samples") for own in task.datasets), *pairs)]
     language = task.model == "language" and find_language_model(snapshot, name, download=download).digest
     settings = task.model_dump(mode="json", exclude_unset=True)
-    return [str(snapshot.file.store), settings, pairs, versions, language, _wheels(snapshot)]
-
-
-def _wheels(snapshot: Snapshot) -> list[str] | str | None:
-    if (folder := snapshot.file.wheels) is None:
-        return None
-    try:
-        return [snapshot.model_hashes.stamp_and_sha256(path)[1] for path in wheel_files(folder)]
-    except (ProjectError, OSError) as error:
-        # The plan says so, if the task needs them.
-        return str(error)
+    return [str(snapshot.file.store), settings, pairs, versions, language, wheels_state(snapshot)]

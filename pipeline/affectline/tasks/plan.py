@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from affectline.datasets.benchmark import Benchmark
 from affectline.errors import ProjectError, nearest
 from affectline.freshness.snapshot import Snapshot
 from affectline.freshness.survey import Survey
+from affectline.samples import Sample
 from affectline.scoring.labels import words
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.wheels import wheel_files
@@ -63,7 +65,7 @@ class Plan:
     shared: SharedLines
     wheels: Path | None
     wheel_hashes: tuple[str, ...]
-    language_model: LanguageModel | None = None
+    language_model: LanguageModel | None
 
     @property
     def protocols(self) -> list[str]:
@@ -140,11 +142,47 @@ class Plan:
         return self.store / "scores" / f"{self.scores_key}.parquet"
 
 
+# snapshot -> task -> what its last plan was made from, and that plan
+_made = WeakKeyDictionary[Snapshot, dict[str, tuple[object, Plan]]]()
+
+
 def plan_task(snapshot: Snapshot, name: str, *, download: bool = False) -> Plan:
     """Raises StaleError unless all of the task's features are up to date."""
     surveys = {pair: snapshot.complete_survey(*pair) for pair in snapshot.task_inputs(name)}
     task = snapshot.file.tasks[name]
     samples = {dataset: snapshot.samples(dataset) for dataset in task.datasets}
+    language = find_language_model(snapshot, name, download=download) if task.model == "language" else None
+    # A snapshot lasts for a whole run, in which any of these can change.
+    basis, made = [surveys, samples, language, wheels_state(snapshot)], _made.setdefault(snapshot, {})
+    if name not in made or made[name][0] != basis:
+        made[name] = basis, _make_plan(snapshot, name, surveys, samples, language)
+    return made[name][1]
+
+
+def wheels_state(snapshot: Snapshot) -> tuple[str, ...] | str:
+    """Their hashes, or why there are none. That is an error only for a task that needs them."""
+    try:
+        return _wheel_hashes(snapshot, snapshot.file.wheels)
+    except (ProjectError, OSError) as error:
+        return str(error)
+
+
+def _wheel_hashes(snapshot: Snapshot, folder: Path | None) -> tuple[str, ...]:
+    if folder is None:
+        return ()
+    hashes = tuple(snapshot.model_hashes.stamp_and_sha256(path)[1] for path in wheel_files(folder))
+    snapshot.model_hashes.save()
+    return hashes
+
+
+def _make_plan(
+    snapshot: Snapshot,
+    name: str,
+    surveys: Mapping[tuple[str, str], Survey],
+    samples: Mapping[str, Sequence[Sample]],
+    language: LanguageModel | None,
+) -> Plan:
+    task = snapshot.file.tasks[name]
     if task.reads_words:
         samples = {dataset: snapshot.samples_for(dataset, "text", complete=True) for dataset in samples}
         surveys = {pair: survey for pair, survey in surveys.items() if pair[1] not in ("text", "transcript")}
@@ -164,19 +202,12 @@ def plan_task(snapshot: Snapshot, name: str, *, download: bool = False) -> Plan:
     }
     needs_wheels = any(NEEDS_WHEELS.intersection(member.metrics) for member in members.values())
     wheels = snapshot.file.wheels if needs_wheels else None
-    hashes = (
-        tuple(snapshot.model_hashes.stamp_and_sha256(path)[1] for path in wheel_files(wheels))
-        if wheels
-        else ()
-    )
-    snapshot.model_hashes.save()
     if task.drop_shared_lines and sum(map(names_episodes, samples.values())) < 2:
         raise ProjectError(
             f"tasks.{name}: `drop_shared_lines` needs two datasets with an `episode` column. Remove it, "
             "or for EmoryNLP use the JSON or CSV files."
         )
-    shared = find_shared_lines(rows, samples)
-    language = find_language_model(snapshot, name, download=download) if task.model == "language" else None
+    shared, hashes = find_shared_lines(rows, samples), _wheel_hashes(snapshot, wheels)
     return Plan(snapshot.file.store, task, head, rows, members, surveys, shared, wheels, hashes, language)
 
 
