@@ -10,11 +10,8 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from affectline.freshness.snapshot import Snapshot
-from affectline.judging.tasks import with_overlaps
 from affectline.project_file import read_project_file
 from affectline.samples import samples_table
-from affectline.tasks.plan import plan_task
-from affectline.tasks.results import predictions_with_gold, stored
 
 if TYPE_CHECKING:
     from affectline.torch_dataset import TorchDataset
@@ -81,11 +78,18 @@ class Project:
 
     def predictions(self, task: str) -> pa.Table:
         """`dataset`, `id`, `fold_by`, `fold`, `seed`, the predicted `label`, `probabilities`, and `gold`."""
+        from affectline.tasks.plan import plan_task
+        from affectline.tasks.results import predictions_with_gold
+
         with self._snapshot() as snapshot:
             return predictions_with_gold(plan_task(snapshot, task), task)
 
     def scores(self, task: str) -> pa.Table:
         """One row for each dataset, protocol, system and metric, with its `value` and how it came about."""
+        from affectline.judging.tasks import with_overlaps
+        from affectline.tasks.plan import plan_task
+        from affectline.tasks.results import stored
+
         with self._snapshot() as snapshot:
             return with_overlaps(stored(plan_task(snapshot, task).scores_path, task), snapshot, task)
 
