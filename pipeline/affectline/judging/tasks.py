@@ -46,28 +46,24 @@ def is_judged(file: ProjectFile, name: str) -> bool:
 def update_overlaps(
     snapshot: Snapshot, name: str, retry_failed: bool, progress: Progress
 ) -> list[dict[str, Any]]:
-    """One JSON object for each dataset and protocol. Empty without a judge or explanations."""
-    if not (judge := snapshot.file.options.judge) or not is_judged(snapshot.file, name):
-        return []
+    """One JSON object for each dataset and protocol of a task that `is_judged`."""
 
     def ask(replies: Replies) -> Settle:
         return Asker(replies, retry_failed, lambda title, total: progress(f"{name}/{title}", total)).settle
 
-    if not (overlaps := _remembered(snapshot, name, judge, ask)):
+    if not (overlaps := _remembered(snapshot, name, ask)):
         logger.warning("tasks.%s: no test sample has a written reason, so nothing is judged.", name)
     return overlaps
 
 
 def stored_overlaps(snapshot: Snapshot, name: str) -> list[dict[str, Any]]:
-    """The same, without asking. Raises StaleError if a reply is lacking."""
-    if not (judge := snapshot.file.options.judge) or not is_judged(snapshot.file, name):
-        return []
+    """The same without asking; empty if it is not judged. Raises StaleError if a reply is lacking."""
 
     def require(replies: Replies, title: str, questions: Sequence[Question[object]]) -> None:
         if not all(map(replies.has_outcome, questions)):
             raise StaleError(f"The judge has not seen the explanations of '{name}'. Run `affectline run`.")
 
-    return _remembered(snapshot, name, judge, lambda replies: partial(require, replies))
+    return _remembered(snapshot, name, lambda replies: partial(require, replies))
 
 
 def with_overlaps(scores: pa.Table, snapshot: Snapshot, name: str) -> pa.Table:
@@ -95,10 +91,10 @@ def with_overlaps(scores: pa.Table, snapshot: Snapshot, name: str) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default") if rows else scores
 
 
-def _remembered(
-    snapshot: Snapshot, name: str, judge: Judge, settler: Callable[[Replies], Settle]
-) -> list[dict[str, Any]]:
+def _remembered(snapshot: Snapshot, name: str, settler: Callable[[Replies], Settle]) -> list[dict[str, Any]]:
     """Without making the task's plan or reading a reply, if nothing has changed."""
+    if not (judge := snapshot.file.options.judge) or not is_judged(snapshot.file, name):
+        return []
     receipt, inputs = f"{name}/overlap", _inputs(snapshot, name, judge)
     if (overlaps := snapshot.receipts.recall(receipt, inputs)) is None:
         replies = Replies(snapshot.file.store, judge)
@@ -133,13 +129,12 @@ def _overlaps(plan: Plan, name: str, replies: Replies, settle: Settle) -> list[d
     for (dataset, fold_by), seeds in runs.items():
         ids = [rows[at]["id"] for at in seeds[plan.task.seed]]
         own = {metric: [[marks[metric][at] for at in run] for run in seeds.values()] for metric in METRICS}
-        folds = f"{plan.task.folds} folds by {fold_by.casefold() or plan.members[dataset].unit_name}"
         overlaps.append(
             {
                 "task": name,
                 "dataset": dataset,
                 "model": plan.task.model,
-                "protocol": folds if plan.task.folds else "the dataset's test split",
+                "protocol": plan.protocol_name(dataset, fold_by),
                 "seeds": list(seeds),
                 "judge": signature(replies),
                 **_figures(plan, dataset, ids, own),

@@ -1,17 +1,17 @@
 """A task's model, and the reduced models that it is compared with, fitted on one fold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import nn
 
 from affectline.models.examples import Examples
-from affectline.models.fusion import fit_fusion
+from affectline.models.fusion import Fusion, fit_fusion
 from affectline.models.networks import NETWORKS
 from affectline.models.networks.contract import Blueprint
 from affectline.models.networks.layers import Output, Standardise
-from affectline.models.probe import choose_probe
+from affectline.models.probe import Probe, choose_probe
 from affectline.models.trainer import Lesson, descend, seeded
 from affectline.scoring.splits import Fold, Rows
 from affectline.tasks.settings import Task
@@ -47,6 +47,15 @@ def fit_systems(task: Task, lesson: Lesson, fold: Fold) -> Iterator[System]:
         for seed in task.seed_list:
             network, epoch = _fit_network(blueprint, replace(lesson, examples=examples), fold, seed)
             yield System(name, seed, network, examples, {"epoch": epoch})
+
+
+def blank_model(task: Task, shapes: Mapping[str, Sequence[int]], outputs: int) -> nn.Module:
+    """The task's own model, for stored weights to be loaded into."""
+    if task.architecture in NETWORKS:
+        return NETWORKS[task.architecture](Blueprint(task, shapes, outputs))
+    if task.model == "fusion":
+        return Fusion({name: Probe({name: shape}, outputs) for name, shape in shapes.items()})
+    return Probe(shapes, outputs)
 
 
 def _fit_linear(task: Task, lesson: Lesson, fold: Fold) -> Iterator[System]:

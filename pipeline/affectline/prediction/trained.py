@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from copy import copy
 from dataclasses import dataclass, fields, replace
-from itertools import compress
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +11,15 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor, nn
+from torch import Tensor
 
 from affectline.encoders.engine import choose_device
 from affectline.errors import ProjectError, StaleError
 from affectline.freshness.survey import Survey
 from affectline.models.examples import Examples, Stream
-from affectline.models.fusion import Fusion
 from affectline.models.heads import Head
-from affectline.models.networks import NETWORKS
-from affectline.models.networks.contract import Blueprint
-from affectline.models.probe import Probe
 from affectline.models.spool import Spool
+from affectline.models.systems import blank_model
 from affectline.models.trainer import infer
 from affectline.project_file import ProjectFile
 from affectline.store.seals import is_seal_broken
@@ -52,23 +48,15 @@ def answer(
 ) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
     """Each row's answer as a JSON object, and feature -> bool [rows] for whether the model saw it."""
     dataset, task = rows[0].dataset, plan.task
-    labels = [plan.learnable_label(row) for row in plan.rows]
-    head = head_of(plan, labels)
-    rounds = list(rounds_of(plan, np.array([label is not None for label in labels])))[: task.folds or 1]
+    head, rounds = head_of(plan), list(islice(rounds_of(plan), task.folds or 1))
     own: dict[str, Any] = {
         "rows": rows,
         "members": {dataset: plan.members[dataset]},
         "surveys": {(dataset, feature): survey for feature, survey in surveys.items()},
     }
     new = _NewPlan(**{field.name: getattr(plan, field.name) for field in fields(plan)} | own, trained=plan)
-    unlabelled = copy(head)
-    unlabelled.targets = torch.full((len(rows), len(head.classes)), torch.nan)
-    file.state.mkdir(exist_ok=True)
     device, weights = choose_device(file.options.device), _load(plan.weights_path)
-    with (
-        open_examples(new, file.extractors, unlabelled, file.state, device) as examples,
-        ExitStack() as spools,
-    ):
+    with open_examples(new, file, head, device) as examples, ExitStack() as spools:
         seen = {feature: examples.only(feature).sees(np.arange(len(rows))) for feature in examples.features}
         streams = {
             name: examples.streams.get(name) or _masked(spools, file.state, len(rows), tuple(shape))
@@ -108,19 +96,11 @@ def _ask_together(
     new: Plan, head: Head, examples: Examples, states: Sequence[Mapping[str, Tensor]]
 ) -> Answers:
     """The mean of the models' outputs."""
-    task, shapes, width = new.task, examples.shapes, len(head.classes)
-    model: nn.Module
-    if task.architecture in NETWORKS:
-        model = NETWORKS[task.architecture](Blueprint(task, shapes, width))
-    elif task.model == "fusion":
-        model = Fusion({name: Probe({name: shape}, width) for name, shape in shapes.items()})
-    else:
-        model = Probe(shapes, width)
-    outputs = []
+    model, outputs = blank_model(new.task, examples.shapes, len(head.classes)), []
     for state in states:
         model.load_state_dict(state)
         outputs.append(infer(model.to(examples.device), examples, np.arange(len(new.rows))))
-    return Answers(task.model, task.seed, torch.stack(outputs).mean(dim=0))
+    return Answers(new.task.model, new.task.seed, torch.stack(outputs).mean(dim=0))
 
 
 def _prior(plan: Plan, head: Head, round_: Round, dataset: str) -> Tensor:

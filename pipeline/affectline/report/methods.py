@@ -90,11 +90,9 @@ class Methods:
         settings = task.model_dump(
             mode="json", exclude={*_SPELT_OUT, "language_model"}, exclude_defaults=True
         )
-        trained_on = dict.fromkeys(
-            f"“{row.dataset}”" for row in plan.rows if plan.learnable_label(row) is not None
-        )
+        trained_on = _listed(f"“{dataset}”" for dataset in plan.trained_on)
         yield (
-            f"For the task “{result.task}”, the column “{task.label}” of {_listed(trained_on)} was learnt by "
+            f"For the task “{result.task}”, the column “{task.label}” of {trained_on} was learnt by "
             f"{model}{self._settings(settings)}."
         )
         if features := dict.fromkeys(feature for _, feature in plan.surveys):

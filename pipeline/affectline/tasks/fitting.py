@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import torch
 from safetensors.torch import save
@@ -47,14 +46,11 @@ class Fitter:
 
 def fit_task(name: str, plan: Plan, file: ProjectFile, progress: Progress) -> None:
     """Writes the weights, and then the predictions, whose presence marks the model as complete."""
-    labels = [plan.learnable_label(row) for row in plan.rows]
-    rounds = list(rounds_of(plan, np.array([label is not None for label in labels])))
-    head, device = head_of(plan, labels), choose_device(file.options.device)
+    rounds, head, device = list(rounds_of(plan)), head_of(plan), choose_device(file.options.device)
     tensors: dict[str, Tensor] = {}
     tables, choices = [], defaultdict[str, list[Any]](list)
-    file.state.mkdir(exist_ok=True)
     checkpoints = file.state / "checkpoints" / plan.model_key
-    with open_examples(plan, file.extractors, head, file.state, device) as examples:
+    with open_examples(plan, file, head, device) as examples:
 
         def lesson_of(round_: Round) -> Lesson:
             return Lesson(
@@ -96,11 +92,11 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, progress: Progress) -> No
     shutil.rmtree(checkpoints, ignore_errors=True)
 
 
-def head_of(plan: Plan, labels: Sequence[str | None]) -> Head:
+def head_of(plan: Plan) -> Head:
     kind = HEADS[plan.head]
     parsed = [
         None if label is None else [names.get(own, own) for own in kind.parse(label)]
-        for row, label in zip(plan.rows, labels, strict=True)
+        for row, label in zip(plan.rows, plan.learnable_labels, strict=True)
         for names in [plan.shared_labels(row.dataset)]
     ]
     if plan.language_model and plan.head == "multi":

@@ -1,10 +1,9 @@
 """From the store to a task's examples."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -17,27 +16,27 @@ from affectline.models.examples import Examples, Stream
 from affectline.models.heads import Head
 from affectline.models.networks import NETWORKS
 from affectline.models.spool import Spool
+from affectline.project_file import ProjectFile
 from affectline.tasks.plan import Plan
 from affectline.tasks.scripts import write_scripts
 from affectline.tasks.settings import Task
 
 
 @contextmanager
-def open_examples(
-    plan: Plan, extractors: Mapping[str, Extractor], head: Head, folder: Path, device: torch.device
-) -> Iterator[Examples]:
-    """Copies what the model reads into temporary files in `folder`, a part of the store at a time."""
+def open_examples(plan: Plan, file: ProjectFile, head: Head, device: torch.device) -> Iterator[Examples]:
+    """Copies what the model reads into temporary files in the project, a part of the store at a time."""
     task = plan.task
+    file.state.mkdir(exist_ok=True)
     streams: dict[str, Stream] = {}
     with ExitStack() as spools:
         for (dataset, feature), survey in sorted(plan.surveys.items(), key=lambda item: item[0][1]):
-            view = view_of(task, extractors[feature])
+            view = _view(task, file.extractors[feature])
             keys = survey.stored_keys()
             rows = np.array([plan.positions[dataset, id_] for id_ in keys])
             for at, part in survey.contents.scan(list(keys.values()), view.columns):
                 for name, (values, present) in view.read(part).items():
                     if name not in streams:
-                        spool = spools.enter_context(closing(Spool(folder, values.shape[1:])))
+                        spool = spools.enter_context(closing(Spool(file.state, values.shape[1:])))
                         streams[name] = Stream(
                             feature, spool, np.zeros((len(plan.rows), len(values[0])), bool)
                         )
@@ -60,7 +59,7 @@ def open_examples(
         yield examples
 
 
-def view_of(task: Task, extractor: Extractor) -> views.View:
+def _view(task: Task, extractor: Extractor) -> views.View:
     if task.model == "language":
         return views.tokens(extractor, task.tokens)
     network = NETWORKS.get(task.architecture)
@@ -81,15 +80,14 @@ def _windows(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
         )
         past = 2
     elif task.model == "dialogue":
-        dialogues = [row.dialogue and (row.dataset, row.dialogue) for row in plan.rows]
-        rows, past = windows.turns(dialogues, task.past_turns, task.future_turns), task.past_turns
+        rows, past = windows.turns(plan.dialogues, task.past_turns, task.future_turns), task.past_turns
     else:
         rows = np.arange(len(plan.rows))[:, None]
     return rows, windows.voices(rows, [row.speaker for row in plan.rows], past)
 
 
 def _allowed(plan: Plan, head: Head) -> Tensor:
-    allowed = torch.ones(head.targets.shape, dtype=torch.bool)
+    allowed = torch.ones(len(plan.rows), len(head.classes), dtype=torch.bool)
     for dataset in plan.members:
         known = torch.tensor([name in plan.shared_labels(dataset).values() for name in head.classes])
         if known.any():

@@ -49,14 +49,8 @@ class Tuner:
             most = prompter.answer_tokens("explanation")
             logger.warning("%d texts in '%s' are learnt only up to %d tokens.", cut, plan.task.reasons, most)
         first: dict[object, int] = {}
-        self._dialogues = np.array(
-            [
-                first.setdefault((row.dataset, row.dialogue), at)
-                if row.dialogue and plan.task.past_turns
-                else at
-                for at, row in enumerate(plan.rows)
-            ]
-        )
+        dialogues = plan.dialogues if plan.task.past_turns else [None] * len(plan.rows)
+        self._dialogues = np.array([first.setdefault(own or at, at) for at, own in enumerate(dialogues)])
 
     def count(self, lesson: Lesson, round_: Round) -> int:
         """How far `answers` advances: its training steps, and the passes in which it recognises."""
@@ -112,7 +106,7 @@ class Tuner:
 
     def _courses(self, lesson: Lesson, round_: Round) -> list[_Course]:
         plan, tested = self._plan, set(round_.fold.test.tolist())
-        labels = [None if at in tested else plan.learnable_label(row) for at, row in enumerate(plan.rows)]
+        labels = [None if at in tested else label for at, label in enumerate(plan.learnable_labels)]
         stage = Stage(lesson.examples, lesson.head, lesson.targets, self._dialogues, plan.head)
         if plan.head == "multi":
             labels = [label and ", ".join(words(label)) for label in labels]

@@ -78,6 +78,28 @@ class Plan:
             return None
         return row.label if row.asked and (self.task.folds or row.split in ("train", "dev")) else None
 
+    @cached_property
+    def learnable_labels(self) -> list[str | None]:
+        return list(map(self.learnable_label, self.rows))
+
+    @property
+    def trained_on(self) -> list[str]:
+        return list(dict.fromkeys(row.dataset for row in self.rows if self.learnable_label(row) is not None))
+
+    @property
+    def dialogues(self) -> list[tuple[str, str] | None]:
+        """Each row's. Two datasets may give theirs the same names."""
+        return [(row.dataset, row.dialogue) if row.dialogue else None for row in self.rows]
+
+    def fold_unit(self, dataset: str, fold_by: str) -> str:
+        """What the folds of one of `protocols` keep together."""
+        return fold_by.casefold() or self.members[dataset].unit_name
+
+    def protocol_name(self, dataset: str, fold_by: str) -> str:
+        if not self.task.folds:
+            return "the dataset's test split"
+        return f"{self.task.folds} folds by {self.fold_unit(dataset, fold_by)}"
+
     def shared_labels(self, dataset: str) -> Mapping[str, str]:
         """The dataset's class -> the model's. Empty if there is nothing to share."""
         return self._shared_labels.get(dataset, {})

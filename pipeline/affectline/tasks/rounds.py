@@ -42,8 +42,9 @@ class Answers:
     explanations: Sequence[str | None] | None = None
 
 
-def rounds_of(plan: Plan, labelled: np.ndarray) -> Iterator[Round]:
+def rounds_of(plan: Plan) -> Iterator[Round]:
     task, units = plan.task, np.array([row.unit for row in plan.rows])
+    labelled = np.array([label is not None for label in plan.learnable_labels])
     if not task.folds:
         splits = np.array([row.split or "" for row in plan.rows])
         fold = own_split(splits, units, labelled, task.seed)

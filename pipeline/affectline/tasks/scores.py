@@ -12,7 +12,7 @@ from affectline.scoring.intervals import estimate
 from affectline.scoring.metrics import Scorer, scorer
 from affectline.scoring.wheels import Wheels, read_wheels
 from affectline.settings import Metric
-from affectline.tasks.overlap import COUNTS, count
+from affectline.tasks.counts import COUNTS, count
 from affectline.tasks.plan import Plan
 from affectline.tasks.published import departures, published_rows
 from affectline.tasks.rows import Row
@@ -43,12 +43,12 @@ SCHEMA = pa.schema(
 )
 
 # system -> seed -> id -> label
-Answers = dict[str, dict[int, dict[str, str]]]
+Labels = dict[str, dict[int, dict[str, str]]]
 
 
 def score(plan: Plan, predictions: pa.Table) -> pa.Table:
     """One row for each dataset, protocol, system and metric. No labelled test row is left out."""
-    answers: dict[tuple[str, str], Answers] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
+    answers: dict[tuple[str, str], Labels] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
     folds: dict[str, dict[tuple[str, str], int]] = defaultdict(dict)
     columns = predictions.select(["dataset", "id", "split", "system", "fold_by", "fold", "seed", "label"])
     for batch in columns.to_batches(10_000):
@@ -72,7 +72,7 @@ def _score_dataset(
     plan: Plan,
     dataset: str,
     fold_by: str,
-    answers: Answers,
+    answers: Labels,
     folds: Mapping[tuple[str, str], int],
     wheels: Wheels | None,
 ) -> Iterator[dict[str, Any]]:
@@ -83,8 +83,8 @@ def _score_dataset(
     dev = [row for row in labelled if row.split == "dev"]
     if task.model == "forecast":
         answers[COPY_BASELINE] = {task.seed: _copies(plan, [*tested, *dev], answers["majority"][task.seed])}
-    fold_by = fold_by.casefold() or member.unit_name
-    reasons = departures(task, member.benchmark, fold_by, len(tested)) if member.benchmark else []
+    unit = plan.fold_unit(dataset, fold_by)
+    reasons = departures(task, member.benchmark, unit, len(tested)) if member.benchmark else []
     by_fold = bool(task.folds and member.benchmark and member.benchmark.mean_of_folds)
     context = _context(plan, dataset, fold_by, by_fold, reasons) | count(plan, tested, folds)
     units = np.array([row.unit for row in tested])
@@ -110,9 +110,9 @@ def _score_dataset(
 def _context(plan: Plan, dataset: str, fold_by: str, by_fold: bool, reasons: Sequence[str]) -> dict[str, Any]:
     task, member = plan.task, plan.members[dataset]
     benchmark = member.benchmark
-    protocol = benchmark.protocol if benchmark and not benchmark.folds else "the dataset's test split"
-    if task.folds:
-        protocol = f"{task.folds} folds by {fold_by}" + (", mean of the folds" if by_fold else "")
+    protocol = plan.protocol_name(dataset, fold_by) + (", mean of the folds" if by_fold else "")
+    if benchmark and not (benchmark.folds or task.folds):
+        protocol = benchmark.protocol
     if task.drop_shared_lines:
         protocol += ", with shared lines withheld from training"
     text = plan.surveys.get((dataset, "text"))
@@ -124,9 +124,7 @@ def _context(plan: Plan, dataset: str, fold_by: str, by_fold: bool, reasons: Seq
         "protocol": protocol,
         "departure": "; ".join(reasons) or None,
         "split": None if task.folds else task.split,
-        "trained_on": list(
-            dict.fromkeys(row.dataset for row in plan.rows if plan.learnable_label(row) is not None)
-        ),
+        "trained_on": plan.trained_on,
         "fingerprints": [
             f"{feature}/{survey.shelf.fingerprint}"
             for (own, feature), survey in plan.surveys.items()

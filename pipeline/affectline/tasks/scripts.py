@@ -12,8 +12,7 @@ MAX_OFFERED = 40
 
 def write_scripts(plan: Plan, head: Head) -> list[Script]:
     turns = [Turn(row.speaker, row.text) for row in plan.rows]
-    dialogues = [row.dialogue and (row.dataset, row.dialogue) for row in plan.rows]
-    earlier = windows.turns(dialogues, plan.task.past_turns, 0)[:, :0:-1].tolist()
+    earlier = windows.turns(plan.dialogues, plan.task.past_turns, 0)[:, :0:-1].tolist()
     choices = {dataset: choices_of(plan, head, dataset) for dataset in plan.members}
     return [
         Script(own, tuple(turns[at] for at in past if at >= 0), choices[row.dataset])

@@ -53,7 +53,7 @@ def explanation(reason: str, label: str) -> str:
 class Prompter:
     def __init__(self, tokenizer: Any, positions: int | None, instruction: str | None) -> None:
         if tokenizer.eos_token_id is None:
-            raise ProjectError("its tokenizer has no token that ends a text")
+            raise ProjectError("Its tokenizer has no token that ends a text")
         self._tokenizer, self._instruction = tokenizer, instruction
         self._limit = min(positions or MAX_TOKENS, MAX_TOKENS)
         # `split_special_tokens` misses markup that is not flagged as special, such as <think>.
