@@ -175,11 +175,13 @@ from affectline.report.page import update_report
 from affectline.report.previews import feature_preview
 from affectline.freshness.snapshot import Snapshot
 snapshot = Snapshot(read_project_file(pathlib.Path(sys.argv[1])), writable=True)
-assert not update_report(snapshot).written and feature_preview(snapshot, "show", "eda")
+assert update_report(snapshot) and feature_preview(snapshot, "show", "eda")
 print(*{"matplotlib", "torch", "affectline.report.rendering"} & set(sys.modules))
 """
+    written_ns = (show / "report.html").stat().st_mtime_ns
     done = subprocess.run([sys.executable, "-c", script, show], capture_output=True, text=True)
     assert (done.returncode, done.stdout.strip()) == (0, ""), done.stderr
+    assert (show / "report.html").stat().st_mtime_ns == written_ns
 
 
 def test_unrun_and_stale_tasks_show_no_score(made):
@@ -234,10 +236,10 @@ def test_explanations_are_shown_with_their_judge(tmp_path, small_models):
 
 def test_a_lost_or_edited_page_is_written_again_and_anothers_is_kept(made):
     first = update_report(snapshot_of(made))
-    for spoil in (first.path.unlink, lambda: first.path.write_bytes(first.path.read_bytes()[:2000])):
+    whole = first.path.read_bytes()
+    for spoil in (first.path.unlink, lambda: first.path.write_bytes(whole[:2000])):
         spoil()
-        again = update_report(snapshot_of(made))
-        assert again.written and again.key == first.key
+        assert (update_report(snapshot_of(made)), first.path.read_bytes()) == (first, whole)
     first.path.write_text("My own report")
     with pytest.raises(ProjectError, match="Rename it"):
         update_report(snapshot_of(made))

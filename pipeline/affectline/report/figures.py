@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw, ImageOps
 from affectline.features.contract import Source
 from affectline.features.decoders import PictureDecoder
 from affectline.report.confusion import Confusion
+from affectline.report.wording import short
 
 TILE_PX = (224, 126)
 GAP_PX = 3
@@ -97,8 +98,7 @@ def confusion_matrix(confusion: Confusion) -> bytes:
 
 
 def _short(label: str) -> str:
-    label = " ".join(label.split())
-    return label if len(label) <= LABEL_LETTERS else label[: LABEL_LETTERS - 1] + "…"
+    return short(" ".join(label.split()), LABEL_LETTERS)
 
 
 def _png(figure: Figure) -> bytes:

@@ -10,9 +10,9 @@ from typing import Any
 from affectline.errors import AffectlineError, ProjectError
 from affectline.freshness.snapshot import Snapshot
 from affectline.judging.tasks import stored_overlaps
-from affectline.report.stamps import task_stamps
 from affectline.store.keys import KEY_LENGTH
 from affectline.store.parts import publish
+from affectline.tasks.keys import task_keys
 
 # Raise it whenever the same project gives another page.
 REPORT_VERSION = 1
@@ -25,7 +25,6 @@ class Report:
     path: Path
     # A digest of the page, which holds no time of day.
     key: str
-    written: bool
     size_bytes: int
 
 
@@ -43,7 +42,7 @@ def update_report(snapshot: Snapshot) -> Report:
         if page != before:
             publish(path, lambda temporary: temporary.write_bytes(page))
         snapshot.receipts.keep("report", inputs, _key(page))
-    return Report(path, _key(page), page != before, len(page))
+    return Report(path, _key(page), len(page))
 
 
 def _key(page: bytes) -> str:
@@ -61,14 +60,14 @@ def _inputs(snapshot: Snapshot) -> list[Any]:
         REPORT_VERSION,
         str(file.root),
         repr(file.options),
-        [_or_problem(partial(versions, dataset)) for dataset in file.datasets],
-        [_or_problem(partial(task_stamps, snapshot, task)) for task in file.tasks],
-        [_or_problem(partial(stored_overlaps, snapshot, task)) for task in file.tasks],
+        [_or_problem(versions, dataset) for dataset in file.datasets],
+        [_or_problem(lambda name: task_keys(snapshot, name).stamps(), task) for task in file.tasks],
+        [_or_problem(partial(stored_overlaps, snapshot), task) for task in file.tasks],
     ]
 
 
-def _or_problem(find: Callable[[], Any]) -> Any:
+def _or_problem(find: Callable[[str], Any], name: str) -> Any:
     try:
-        return find()
+        return find(name)
     except AffectlineError as error:
         return str(error)

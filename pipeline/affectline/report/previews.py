@@ -10,7 +10,7 @@ from affectline.errors import AffectlineError
 from affectline.freshness.snapshot import Snapshot
 from affectline.freshness.survey import Survey
 from affectline.report.confusion import confusions
-from affectline.report.stamps import task_stamps
+from affectline.tasks.keys import task_keys
 from affectline.tasks.plan import plan_task
 from affectline.tasks.results import predictions_with_gold
 
@@ -68,7 +68,7 @@ def confusion_previews(snapshot: Snapshot, name: str) -> list[Preview]:
             ).items()
         ]
 
-    drawn = snapshot.receipts.remember(f"previews/{name}/scores", task_stamps(snapshot, name), draw)
+    drawn = snapshot.receipts.remember(f"previews/{name}/scores", task_keys(snapshot, name).stamps(), draw)
     return [Preview(*fields) for fields in drawn]
 
 

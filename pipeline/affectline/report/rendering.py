@@ -31,7 +31,7 @@ def render(snapshot: Snapshot) -> str:
         "counted": wording.counted,
         "metric": wording.metric_title,
         "number": "{:,}".format,
-        "short": _short,
+        "short": wording.short,
     }
     return environment.get_template("page.html").render(
         title=snapshot.file.root.name,
@@ -44,8 +44,3 @@ def render(snapshot: Snapshot) -> str:
         wording=wording,
         failures_shown=FAILURES_SHOWN,
     )
-
-
-def _short(text: str | None, letters: int) -> str:
-    text = text or ""
-    return text if len(text) <= letters else text[: letters - 1] + "…"

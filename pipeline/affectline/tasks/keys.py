@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from affectline.freshness.snapshot import Snapshot
+from affectline.store.hashes import stamp_of
 from affectline.tasks.language_model import find_language_model
 from affectline.tasks.plan import plan_task, wheels_state
 
@@ -18,6 +19,11 @@ class TaskKeys:
     scores_path: Path
     # The datasets that have a test split.
     tested: list[str]
+
+    def stamps(self) -> list[str | None]:
+        """For what is shown of the task. Its files may be missing, or differ after training again."""
+        paths = self.predictions_path, self.scores_path
+        return [self.scores, *(stamp_of(path) if path.exists() else None for path in paths)]
 
 
 def task_keys(snapshot: Snapshot, name: str, *, download: bool = False) -> TaskKeys:
