@@ -69,6 +69,9 @@ def test_words_alone_need_no_feature_and_only_adapters_are_saved(project):
     assert figures(summary)["language"] == 100 > figures(summary)["untuned"]
     assert all("lora_" in name for name in load_file(plan(root).weights_path))
     assert not list((root / ".affectline/checkpoints").iterdir())
+    (left_by_a_killed_run := root / ".affectline/checkpoints" / plan(root).model_key).mkdir()
+    train(root)
+    assert not left_by_a_killed_run.exists()
 
 
 def test_features_are_read_and_absent_ones_masked(project):

@@ -8,6 +8,8 @@ import tomli_w
 from torch.nn.utils import clip_grad
 
 import affectline
+from affectline.store.parts import write_part
+from affectline.store.seals import is_seal_broken
 from affectline.tasks import fitting
 from affectline.tasks.keys import task_keys
 from generated_suites import write_wheels
@@ -101,6 +103,19 @@ def test_scores_follow_a_model_that_is_trained_again(tmp_path, small_models, mon
     monkeypatch.setattr(fitting, "infer", lambda *given: -infer(*given))
     (after,) = train(tmp_path)
     assert (before["metrics"]["accuracy"], after["metrics"]["accuracy"]) == (100, 0)
+
+
+def test_a_model_that_counts_as_complete_has_its_seal(tmp_path, small_models, monkeypatch):
+    def write_and_die(*given):
+        write_part(*given)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(fitting, "write_part", write_and_die)
+    with pytest.raises(KeyboardInterrupt):
+        train(plant(tmp_path, small_models, talk("train", "test"), TEXT))
+    (weights,) = tmp_path.glob("store/models/*/weights.safetensors")
+    weights.write_bytes(weights.read_bytes() + b" ")
+    assert is_seal_broken(weights.parent)
 
 
 def test_wheels_that_are_edited_during_a_run_give_other_scores(tmp_path, small_models):

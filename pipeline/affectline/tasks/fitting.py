@@ -1,9 +1,9 @@
 """Fitting a task's model and its baselines on every fold, and storing what they predict."""
 
 import json
-import shutil
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -19,6 +19,7 @@ from affectline.progress import Progress
 from affectline.project_file import ProjectFile
 from affectline.store.arrays import to_column
 from affectline.store.parts import FORMAT_VERSION, publish, write_part
+from affectline.store.seals import seal_folder
 from affectline.tasks.inputs import open_examples
 from affectline.tasks.language import UNTUNED, Tuner
 from affectline.tasks.plan import MODEL_VERSION, Plan
@@ -44,12 +45,11 @@ class Fitter:
                 advance(1)
 
 
-def fit_task(name: str, plan: Plan, file: ProjectFile, progress: Progress) -> None:
+def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progress: Progress) -> None:
     """Writes the weights, and then the predictions, whose presence marks the model as complete."""
     rounds, head, device = list(rounds_of(plan)), head_of(plan), choose_device(file.options.device)
     tensors: dict[str, Tensor] = {}
     tables, choices = [], defaultdict[str, list[Any]](list)
-    checkpoints = file.state / "checkpoints" / plan.model_key
     with open_examples(plan, file, head, device) as examples:
 
         def lesson_of(round_: Round) -> Lesson:
@@ -88,8 +88,8 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, progress: Progress) -> No
         provenance["language_model"] = plan.language_model.digest
     content = save(tensors, {"affectline": json.dumps({**provenance, "format": FORMAT_VERSION})})
     publish(plan.weights_path, lambda temporary: temporary.write_bytes(content))
+    seal_folder(plan.weights_path.parent)
     write_part(plan.predictions_path, pa.concat_tables(tables), provenance)
-    shutil.rmtree(checkpoints, ignore_errors=True)
 
 
 def head_of(plan: Plan) -> Head:

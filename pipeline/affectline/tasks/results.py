@@ -1,6 +1,7 @@
 """Bringing a task's model and scores up to date, and reading them."""
 
 import logging
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,6 @@ from affectline.freshness.snapshot import Snapshot
 from affectline.progress import Progress, no_progress
 from affectline.scoring.suites import suite_means
 from affectline.store.parts import provenance_of, read_if_whole, read_parts, write_part
-from affectline.store.seals import seal_folder
 from affectline.tasks.keys import task_keys
 from affectline.tasks.plan import SCORES_VERSION, Plan, plan_task
 from affectline.tasks.scores import CONTEXT, score
@@ -39,6 +39,7 @@ def update_model(
 ) -> ModelReport:
     """`make_room` is called before training, which may need the memory that the encoders hold."""
     keys = task_keys(snapshot, name, download=True)
+    checkpoints = snapshot.file.state / "checkpoints" / keys.model
     if missing := read_if_whole(keys.predictions_path) is None or not keys.weights_path.exists():
         from affectline.tasks.fitting import fit_task
 
@@ -49,10 +50,11 @@ def update_model(
             if provenance_of(scores.schema)["model"] == plan.model_key:
                 path.unlink(missing_ok=True)
         try:
-            fit_task(name, plan, snapshot.file, progress)
+            fit_task(name, plan, snapshot.file, checkpoints, progress)
         except ProjectError as error:
             raise ProjectError(f"tasks.{name}: {error}") from error
-        seal_folder(plan.weights_path.parent)
+    # Also if another project finished the model. `gc` keeps the checkpoints of one that is in use.
+    shutil.rmtree(checkpoints, ignore_errors=True)
     note_result(snapshot.file, name, "model", keys.model)
     return ModelReport(name, missing, keys.model, keys.predictions_path)
 
