@@ -110,7 +110,7 @@ def test_a_file_comes_before_a_track_and_a_track_before_transcription(tmp_path, 
         ("Heard.", 0.2, 0.8, "transcript", None),
     ]
     assert analyse.calls == [("subtitle_tracks", ["2.mkv", "10.mkv"]), ("transcript", ["10.mkv"])]
-    assert "10.mkv is transcribed: 10.sup holds bitmap subtitles" in caplog.text
+    assert "10.mkv is read without subtitles: 10.sup holds bitmap subtitles" in caplog.text
     assert texts(tmp_path)[1] == "Thé ?"
     assert texts(tmp_path, language="de")[1] == "Heard."
     assert "track 4 (subrip) is not UTF-8 text" in caplog.text
@@ -273,7 +273,7 @@ def test_real_tracks(data, tmp_path, caplog):
             shutil.copy(file, tmp_path)
     first = {sample.group: sample for sample in reversed(read(tmp_path))}
     assert first.pop("popeye_vobsub.mkv").extras["source"] == "transcript"
-    assert "popeye_vobsub.mkv is transcribed: track 1 holds bitmap subtitles (dvd_subtitle)" in caplog.text
+    assert "is read without subtitles: track 1 holds bitmap subtitles (dvd_subtitle)" in caplog.text
     assert [sample.extras["source"] for sample in first.values()] == ["embedded"] * 4
     same = data / "subtitle-formats/androidx-media/typical.srt"
     assert {s.text for name, s in first.items() if name.endswith(".mkv")} == {same.read_text().split("\n")[2]}

@@ -56,6 +56,11 @@ def test_folds_of_one_class_and_samples_without_features(tmp_path, small_models,
     assert (summary["metrics"]["accuracy"], summary["masked_absent"] > 0) == (0, True)
 
 
+def test_a_dataset_without_any_feature_is_refused(tmp_path, small_models):
+    with pytest.raises(affectline.ProjectError, match="No sample of 'made' has any feature"):
+        train(plant(tmp_path, small_models, talk("train", "test"), {"text": lambda at: None}))
+
+
 def test_a_feature_that_one_dataset_lacks_counts_as_masked(tmp_path, small_models):
     root = plant(tmp_path, small_models, talk("train", "test"), TEXT | PROSODY)
     first, second = train(add_second(root, ["train", "test"], TEXT))

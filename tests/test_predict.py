@@ -2,18 +2,21 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tomli_w
 from typer.testing import CliRunner
 
 import affectline
 from affectline.errors import ProjectError, StaleError
+from affectline.features.frames import FramesExtractor
 from affectline.freshness.status import project_status
 from affectline.prediction.applying import predict
 from affectline.tasks.keys import task_keys
 from affectline_cli.main import app
 from generated_episodes import ANN, BO, write_episode, write_srt
 from generated_media import write_clip
+from planted import fill
 from projects import Sandbox, write_eda
 from seeded_language import save_language
 from seeded_models import save_text
@@ -139,10 +142,8 @@ def test_the_folds_models_are_averaged(project, tmp_path):
     import torch
     from safetensors.torch import load_file
 
-    from affectline.tasks.plan import plan_task
-
     write_srt(tmp_path / "a.srt", (0, 1, "line 0"))
-    weights = load_file(plan_task(snapshot_of(project.root), "folded").weights_path)
+    weights = load_file(task_keys(snapshot_of(project.root), "folded").weights_path)
     vector, logits = torch.tensor(project.array("text", "embedding")[0]), []
     for fold in range(2):
         centre, spread, weight, bias = (
@@ -222,6 +223,66 @@ def test_changed_settings_or_weights_are_refused(copy):
     save_text(copy.root / "model", seed=9)
     with pytest.raises(StaleError, match='the weights of "model" changed'):
         predicted(copy, "folded", "a.srt")
+
+
+PLUG_INS = """
+from affectline.plugins import Feature
+class Letters(Feature):
+    name, reads, columns = "letters", "text", {"count": ()}
+    def compute(self, text):
+        return {"count": len(text)}
+class Level(Feature):
+    name, reads, columns = "level", "sound", {"start": (None,)}
+    def compute(self, waveform):
+        return {"start": waveform[: len(waveform) // 2]}
+class Never(Feature):
+    name, reads, columns = "never", "eda", {"count": ()}
+    def compute(self, recording):
+        return {"count": 1}
+"""
+
+
+@pytest.fixture(scope="module")
+def spoken(tmp_path_factory, small_models):
+    """Plug-ins, and clips 4 to 7 without text, so that they are transcribed. No sample has EDA."""
+    box = Sandbox(tmp_path_factory.mktemp("spoken"), small_models)
+    for at, row in enumerate(box.rows):
+        row |= {"split": "test" if at > 5 else "train", "text": "x" * (1 + at % 2) * (at < 4), "eda": ""}
+    (box.root / "lab.py").write_text(PLUG_INS)
+    box.settings["features"]["transcript"] = box.settings["features"]["audio"]
+    box.settings["datasets"]["clips"]["features"] = ["transcript", "text", "letters", "level", "never"]
+    box.settings |= {"plugins": ["lab.py"], "tasks": {"mood": {"datasets": ["clips"]}}}
+    box.save()
+    fill(box.root, "clips", {"transcript": lambda at: {"text": np.array(f"heard {at}")}})
+    update(box.root)
+    return box
+
+
+def test_only_text_reads_a_transcript_as_in_training(spoken):
+    predictions = predicted(spoken, "mood", "6.mp4", "7.mp4")
+    assert_as_stored(predictions, spoken.open().predictions("mood").to_pylist())
+    assert [(own["text"], own["absent"]) for own in predictions] == [
+        (f"heard {at}", ["letters"]) for at in (6, 7)
+    ]
+
+
+def test_a_feature_that_no_sample_had_gives_no_answer(spoken):
+    with pytest.raises(ProjectError, match=r"reads text, letters, level, transcript, and .*6.csv gives none"):
+        predicted(spoken, "mood", "6.csv")
+
+
+def test_a_row_with_nothing_to_learn_from_gets_no_label(project, monkeypatch):
+    """As one of `people` in which nobody is in shot."""
+    monkeypatch.setattr(FramesExtractor, "has_summary", lambda _, rows: np.zeros(len(rows), bool))
+    (own,) = predicted(project, "both", "6.mp4")
+    assert (own["label"], own["absent"]) == (None, ["frames"])
+
+
+def test_a_clip_with_bitmap_subtitles_is_not_said_to_be_transcribed(project, tmp_path, caplog):
+    (tmp_path / "6.sup").write_bytes(b"PG")
+    (own,) = predicted(project, "both", shutil.copy(project.root / "6.mp4", tmp_path))
+    assert own["text"] is None
+    assert "6.sup holds bitmap subtitles" in caplog.text and "transcribed" not in caplog.messages[0]
 
 
 def test_the_command_reports_a_bad_file_and_predicts_the_others(project, tmp_path):

@@ -36,22 +36,25 @@ def predict(
         kind_of(path)
     with open_updater(snapshot, progress=progress) as updater:
         plan, provenance = _trained(snapshot, name)
-        features = list(provenance["recipes"])
+        # A feature that no sample had has a recipe, but no weights in the model.
+        features = list(dict.fromkeys(own for (_, own), its in plan.surveys.items() if its.stored_keys()))
         inputs = [*features, *["text"] * task.reads_words]
         visitor = Visitor(snapshot, updater.runner, progress=updater.progress)
-        files = FileReader(snapshot.file.datasets[dataset], snapshot.samples(dataset), visitor.analyse).read(
-            paths
-        )
+        reader = FileReader(snapshot.file.datasets[dataset], snapshot.samples(dataset), visitor.analyse)
+        files = reader.read(paths)
         transcribes = "text" in inputs and snapshot.origin_of(dataset, "text")
         for path, own in files.items():
             _require_usable(snapshot, name, path, own, [*inputs, *["transcript"] * bool(transcribes)])
         origins = [(path, sample.id) for path, own in files.items() for sample in own]
         samples = list(_apart(files))
+        surveys = visitor.surveys([own for own in features if own != "text"], samples, provenance["recipes"])
         failures: dict[str, Mapping[str, str]] = {}
+        # As in training, no other feature is given a transcript.
         if transcribes:
             samples, failures["text"] = visitor.transcribed(samples)
         rows = _rows(name, plan, dataset, samples)
-        surveys = visitor.surveys(features, samples, provenance["recipes"])
+        if "text" in features:
+            surveys |= visitor.surveys(["text"], samples, provenance["recipes"])
         for feature, survey in surveys.items():
             failures[feature] = {**failures.get(feature, {}), **survey.failures()}
         answers, had = _answers(snapshot, plan, provenance, rows, surveys)

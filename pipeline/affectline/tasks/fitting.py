@@ -20,7 +20,7 @@ from affectline.project_file import ProjectFile
 from affectline.store.arrays import to_column
 from affectline.store.parts import FORMAT_VERSION, publish, write_part
 from affectline.store.seals import seal_folder
-from affectline.tasks.inputs import open_examples
+from affectline.tasks.inputs import open_examples, require_inputs
 from affectline.tasks.language import UNTUNED, Tuner
 from affectline.tasks.plan import MODEL_VERSION, Plan
 from affectline.tasks.rounds import Answers, Round, rounds_of
@@ -51,6 +51,7 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
     tensors: dict[str, Tensor] = {}
     tables, choices = [], defaultdict[str, list[Any]](list)
     with open_examples(plan, file, head, device) as examples:
+        require_inputs(plan, examples)
 
         def lesson_of(round_: Round) -> Lesson:
             return Lesson(

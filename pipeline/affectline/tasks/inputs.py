@@ -47,16 +47,18 @@ def open_examples(plan: Plan, file: ProjectFile, head: Head, device: torch.devic
                         )
                     streams[name].spool.write(rows[at], values)
                     streams[name].present[rows[at]] = present
-        for dataset in plan.members:
-            own = np.array([row.dataset == dataset for row in plan.rows])
-            has_words = any(row.text for row in plan.rows if row.dataset == dataset)
-            if not has_words and not any(stream.present[own].any() for stream in streams.values()):
-                raise ProjectError(f"No sample of '{dataset}' has any feature. `affectline status` says why.")
         examples = Examples(streams, *_windows(plan), _allowed(plan, head), device)
         if task.model == "language":
             pass_rows = math.ceil(task.batch / task.accumulate)
             examples = replace(examples, scripts=write_scripts(plan, head), pass_rows=pass_rows)
         yield examples
+
+
+def require_inputs(plan: Plan, examples: Examples) -> None:
+    for dataset in plan.members:
+        rows = [at for at, row in enumerate(plan.rows) if row.dataset == dataset]
+        if not any(plan.rows[at].text for at in rows) and not examples.sees(np.array(rows, int)).any():
+            raise ProjectError(f"No sample of '{dataset}' has any feature. `affectline status` says why.")
 
 
 def _view(task: Task, extractor: Extractor) -> views.View:

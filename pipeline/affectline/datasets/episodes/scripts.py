@@ -111,7 +111,8 @@ class ScriptReader:
                 passed_over.append(f"{sidecar.name} holds {what} in a format that is not read")
         if passed_over:
             remedy = "To use subtitles, put them beside it as SRT, WebVTT or ASS."
-            _log.warning("%s is transcribed: %s. %s", episode.name, "; ".join(first_few(passed_over)), remedy)
+            causes = "; ".join(first_few(passed_over))
+            _log.warning("%s is read without subtitles: %s. %s", episode.name, causes, remedy)
         return None
 
     def _from_subtitles(self, episode: Episode, choices: Sequence[Sidecar | _Track]) -> Script:
