@@ -1,6 +1,6 @@
 """What a network provides. Shapes are named as in `models.examples`, with D for the network's width."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -27,6 +27,7 @@ class Network(nn.Module):
 
     usual_width: ClassVar[int] = 128
     schedule: ClassVar[Schedule] = Schedule()
+    view: ClassVar[Callable[[Extractor], View]] = summary
     # Ablations that leave a feature out.
     omissions: ClassVar[Mapping[str, str]] = {}
 
@@ -34,10 +35,6 @@ class Network(nn.Module):
         super().__init__()
         self.width = blueprint.task.width or self.usual_width
         self.ablation = blueprint.ablation
-
-    @staticmethod
-    def view(extractor: Extractor) -> View:
-        return summary(extractor)
 
     @staticmethod
     def ablations(blueprint: Blueprint) -> tuple[str, ...]:

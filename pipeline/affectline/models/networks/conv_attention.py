@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from affectline.features.contract import Extractor
 from affectline.models.examples import Batch
 from affectline.models.networks.contract import Blueprint, Network
 from affectline.models.networks.layers import Output, Standardise
-from affectline.models.views import View, tokens
+from affectline.models.views import tokens
 
 WIDTH = 128
 BLOCKS = 4
@@ -47,15 +46,13 @@ class TokenFusion(nn.Module):
 
 
 class ConvAttention(TokenFusion, Network):
+    view = tokens
+
     def __init__(self, blueprint: Blueprint) -> None:
         width = blueprint.task.width or WIDTH
         super().__init__(blueprint.shapes, width)
         self.ablation = blueprint.ablation
         self.output = Output(width, blueprint.outputs)
-
-    @staticmethod
-    def view(extractor: Extractor) -> View:
-        return tokens(extractor)
 
     @staticmethod
     def ablations(blueprint: Blueprint) -> tuple[str, ...]:

@@ -3,11 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from affectline.features.contract import Extractor
 from affectline.models.examples import Batch
 from affectline.models.networks.contract import Blueprint, Network
 from affectline.models.networks.layers import Attention, Intake, Output, marks, masked_mean
-from affectline.models.views import TIMELINE_STEPS, View, timeline
+from affectline.models.views import TIMELINE_STEPS, timeline
 from affectline.models.windows import VOICES
 
 CLIPS = 3
@@ -16,6 +15,8 @@ _CLIPS_KEPT = {"clip III alone": 1, "clips II and III": 2}
 
 class Forecast(Network):
     """Its windows hold clips III, II and I, in that order."""
+
+    view = timeline
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
@@ -30,10 +31,6 @@ class Forecast(Network):
         self.places = marks(CLIPS, width)
         self.over_clips = Attention(width, layers=1)
         self.output = Output(width, blueprint.outputs)
-
-    @staticmethod
-    def view(extractor: Extractor) -> View:
-        return timeline(extractor)
 
     @staticmethod
     def ablations(blueprint: Blueprint) -> tuple[str, ...]:

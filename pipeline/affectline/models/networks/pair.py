@@ -5,14 +5,14 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from affectline.features.contract import Extractor
 from affectline.models.examples import Batch
 from affectline.models.networks.contract import Blueprint, Network
 from affectline.models.networks.layers import Attention, Intake, Output, marks, masked_mean
-from affectline.models.views import TIMELINE_STEPS, View, timeline
+from affectline.models.views import TIMELINE_STEPS, timeline
 
 
 class Pair(Network):
+    view = timeline
     omissions: ClassVar = {"no characters": "people"}
 
     def __init__(self, blueprint: Blueprint) -> None:
@@ -22,10 +22,6 @@ class Pair(Network):
         self.times = marks(TIMELINE_STEPS, self.width)
         self.attention = Attention(self.width, layers=2)
         self.output = Output(self.width, blueprint.outputs)
-
-    @staticmethod
-    def view(extractor: Extractor) -> View:
-        return timeline(extractor)
 
     @staticmethod
     def ablations(blueprint: Blueprint) -> tuple[str, ...]:

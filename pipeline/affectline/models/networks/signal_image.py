@@ -6,12 +6,11 @@ from typing import get_args
 import torch
 from torch import Tensor, nn
 
-from affectline.features.contract import Extractor
 from affectline.models.examples import Batch
 from affectline.models.networks.contract import Blueprint, Network
 from affectline.models.networks.layers import Intake, Output
 from affectline.models.trainer import Schedule
-from affectline.models.views import View, images
+from affectline.models.views import images
 from affectline.tasks.settings import Signal
 
 # Unless often hidden in training, the images are memorised before other features are learnt.
@@ -34,6 +33,7 @@ class Residual(nn.Module):
 
 class SignalImage(Network):
     usual_width = 32
+    view = images
     schedule = Schedule(rate=2e-3)
 
     def __init__(self, blueprint: Blueprint) -> None:
@@ -52,10 +52,6 @@ class SignalImage(Network):
         others = {name: shape for name, shape in blueprint.shapes.items() if name != "eda"}
         self.intake = Intake(others, width, dropout=0.3)
         self.output = Output(width, blueprint.outputs, branches=len(blueprint.shapes))
-
-    @staticmethod
-    def view(extractor: Extractor) -> View:
-        return images(extractor)
 
     def forward(self, batch: Batch) -> Tensor:
         vectors = [steps[:, 0, 0] for steps in self.intake(batch).values()]
