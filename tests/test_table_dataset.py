@@ -217,3 +217,13 @@ def test_real_corpora_need_no_edits(data, folder, count, groups, has_text):
     samples = KINDS["table"](path=str(proposal.path), **proposal.settings).read(data)
     assert (len(samples), len({sample.group for sample in samples})) == (count, groups)
     assert all(sample.media.is_file() and bool(sample.text) == has_text for sample in samples)
+
+
+@pytest.mark.parametrize(
+    ("row", "named"), [("c,Joy.,ann", "'joy.' and 'joy'"), ("c,sad,Ann.", "'ann.' and 'ann'")]
+)
+def test_a_stray_full_stop_does_not_make_another_label_or_group(read, row, named):
+    start = "text,label,group\na,joy,ann\nb,what?,J.R.\n"
+    assert [(sample.label, sample.group) for sample in read(start)] == [("joy", "ann"), ("what?", "J.R.")]
+    with pytest.raises(ProjectError, match=f"line 4.*{named}"):
+        read(start + row)

@@ -9,7 +9,7 @@ from pathlib import Path
 from affectline.datasets.eda_settings import EDA_ROLES, EdaSettings, eda_fields_by_row
 from affectline.errors import nearest
 from affectline.samples import FIELDS, Sample, Split
-from affectline.scoring.labels import folded
+from affectline.scoring.labels import distinct_classes, folded
 from affectline.tables.columns import Table, column_key
 from affectline.tables.numbers import parse_seconds, respell_numbers
 from affectline.tables.rows import TableError
@@ -71,6 +71,9 @@ def read_samples(
     speakers, groups = one_spelling(cells["speaker"]), one_spelling(cells["group"])
     splits = _splits(table, cells["split"])
     labels = {cell: folded(cell) for cell in set(cells["label"])}
+    if len(labels) <= MAX_CLASSES:
+        distinct_classes(table, [[labels[cell]] for cell in cells["label"]])
+    distinct_classes(table, [[folded(group)] for group in groups])
     extras = _extras(table, roles, commas)
     return [
         Sample(

@@ -3,6 +3,10 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
+
+from affectline.tables.columns import Table
+from affectline.tables.rows import TableError
 
 SENTIMENTS = {"negative": -1.0, "neutral": 0.0, "positive": 1.0}
 HIGH = ("high", "positive", "1", "true", "yes")
@@ -27,6 +31,16 @@ def class_name(label: str) -> str:
 def unpunctuated(label: str) -> str:
     """'happy.' is 'happy'. Only for telling the user: the suites' scripts take the two for different."""
     return label.rstrip(" .,;:!?\u3002") or label
+
+
+def distinct_classes(table: Table, rows: Sequence[Sequence[str]]) -> set[str]:
+    """Those that the table's rows name. Nothing else would show that a slip has made one class into two."""
+    classes = {name for names in rows for name in names}
+    for line, names in zip(table.lines, rows, strict=True):
+        for name in names:
+            if (bare := unpunctuated(name)) != name and bare in classes:
+                raise TableError(table.path, f"'{name}' and '{bare}' would be two classes. Write one.", line)
+    return classes
 
 
 def words(label: str) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from affectline.errors import ProjectError
-from affectline.scoring.labels import HIGH, LOW, class_name, polarity, unpunctuated, words
+from affectline.scoring.labels import HIGH, LOW, class_name, distinct_classes, polarity, words
 from affectline.scoring.metrics import scorer
 from affectline.scoring.wheels import Wheels, read_wheels
 from affectline.settings import Metric, TableMetric
@@ -95,7 +95,7 @@ def _mark(metric: TableMetric, gold: Table, answers: _Answers, wheels: Path | No
             return _on_wheels(metric, gold, answers, read_wheels(wheels))
         case "map" | "map_probabilities":
             labels, given = gold.column("label"), [answer or "" for answer in answers]
-            classes = _gold_classes(gold, list(map(words, labels)))
+            classes = distinct_classes(gold, list(map(words, labels)))
             unknown = Counter(word for word in _all_words(given) if word not in classes)
             return Marks({"map": _value("map", labels, given)}, unknown)
         case _:
@@ -110,19 +110,9 @@ def _all_words(labels: Iterable[str]) -> list[str]:
     return [word for label in labels for word in words(label)]
 
 
-def _gold_classes(gold: Table, rows: Sequence[Sequence[str]]) -> set[str]:
-    """Nothing else would show that a slip has made one class into two."""
-    classes = {name for names in rows for name in names}
-    for line, names in zip(gold.lines, rows, strict=True):
-        for name in names:
-            if (bare := unpunctuated(name)) != name and bare in classes:
-                raise TableError(gold.path, f"'{name}' and '{bare}' would be two classes. Write one.", line)
-    return classes
-
-
 def _classes(metric: Metric, gold: Table, answers: _Answers) -> Marks:
     labels = gold.filled("label")
-    classes = _gold_classes(gold, [[class_name(label)] for label in labels])
+    classes = distinct_classes(gold, [[class_name(label)] for label in labels])
     given = (class_name(answer) for answer in answers if answer is not None)
     unknown = Counter(name for name in given if name not in classes)
     return Marks({metric: _value(metric, labels, [answer or "" for answer in answers])}, unknown)
@@ -178,7 +168,7 @@ def _probabilities(gold: Table, predictions: Table, rows: Sequence[int | None]) 
 
     truths = list(map(words, gold.column("label")))
     precisions, used = [], {predictions.position("id")}
-    for name in sorted(_gold_classes(gold, truths)):
+    for name in sorted(distinct_classes(gold, truths)):
         given = parse_numbers(predictions.column(name), predictions.lines, predictions.path)
         used.add(predictions.position(name))
         # A sample without a row ranks below all the others.
