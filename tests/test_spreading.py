@@ -26,6 +26,7 @@ from affectline.store.shelf import Shelf, ShelfWriter
 from affectline_cli.shard import run_shard
 from generated_episodes import write_episode, write_srt
 from projects import computed
+from small_lab import Lab
 
 
 def job_of(folder, count):
@@ -181,6 +182,14 @@ def test_a_shard_is_the_same_whatever_is_stored_and_never_passes_for_the_whole(s
     assert sandbox.run(only=["audio"]).features[0].cached == 8
     with pytest.raises(ProjectError, match="Did you mean 'mood'"):
         shard_of("1/3", "moot")
+
+
+def test_a_shards_exit_status_is_for_its_own_samples(tmp_path, capsys):
+    lab = Lab(tmp_path / "project")
+    lab.texts[0] = "bad line"
+    lab.file()
+    assert sorted(run_shard(lab.root, shard, (), False, True) for shard in ("1/2", "2/2")) == [0, 1]
+    assert capsys.readouterr().err.count("of the samples failed, and 2% may") == 1
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ def show_report(report: Mapping[str, Any]) -> None:
     for summary in report["tasks"]:
         for part in describe_scores(summary):
             out.print(part, soft_wrap=isinstance(part, Text))
-    for overlap in report.get("overlaps", ()):
+    for overlap in report["overlaps"]:
         say(describe_overlap(overlap))
     for mean in report["suites"]:
         say(describe_suite(mean))

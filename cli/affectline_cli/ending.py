@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
+from affectline.checks.finding import Finding
 from affectline.errors import AffectlineError, ProjectError
-from affectline.project_file import ProjectFile
 from affectline.updating.extraction import FeatureReport
-from affectline_cli.display import complain
+from affectline_cli.display import complain, warn
 
 INTERRUPTED = 130
 
@@ -39,20 +39,16 @@ def describe_features(features: Sequence[FeatureReport]) -> dict[str, Any]:
     }
 
 
-def exit_status(file: ProjectFile, features: Sequence[FeatureReport], errors: Sequence[Exception]) -> int:
+def exit_status(findings: Sequence[Finding], errors: Sequence[Exception]) -> int:
     """Says what went wrong, and raises an error that is not the user's to fix."""
+    for finding in findings:
+        if not finding.passed:
+            (complain if finding.fails_run else warn)(f"{finding.asset}: {finding.message}")
     for error in errors:
         if not isinstance(error, AffectlineError | OSError):
             raise error
     for message in dict.fromkeys(map(str, errors)):
         complain(message)
-    limit = file.options.max_failed_percent
-    excessive = [entry for entry in features if entry.failed_percent > limit]
-    for entry in excessive:
-        complain(
-            f"{entry.dataset}/{entry.feature}: {entry.failed_percent:.1f}% of the samples failed, and "
-            f"{limit:g}% may. Repair the files, or raise `max_failed_percent` in the project file."
-        )
     if any(isinstance(error, ProjectError) for error in errors):
         return 2
-    return 1 if excessive or errors else 0
+    return 1 if errors or any(finding.fails_run for finding in findings) else 0

@@ -9,7 +9,7 @@ from affectline.project_file import read_project_file
 from affectline.tasks.results import summarise_suites
 from affectline_assets.launch import run_project
 from affectline_assets.workbench import Outcome
-from affectline_cli.display import complain, say, show_report, warn
+from affectline_cli.display import say, show_report
 from affectline_cli.ending import describe_features, exit_status, interruptible
 from affectline_cli.progress import show_progress
 
@@ -34,12 +34,7 @@ def run_and_report(
             say("\n`affectline run --json` names each task's file of predictions.", "dim")
         if outcome.report_path:
             say(f"Report: {outcome.report_path}", "dim")
-    # The exit status tells of coverage in the same words.
-    findings = [finding for finding in outcome.checks if not finding.passed and finding.check != "coverage"]
-    for finding in findings:
-        (complain if finding.fails_run else warn)(f"{finding.asset}: {finding.message}")
-    status = exit_status(file, outcome.features, outcome.errors)
-    return status or int(any(finding.fails_run for finding in findings))
+    return exit_status(outcome.checks, outcome.errors)
 
 
 def _report(outcome: Outcome) -> dict[str, Any]:

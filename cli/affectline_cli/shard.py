@@ -4,6 +4,8 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from affectline.checks.features import COVERAGE, coverage
+from affectline.checks.finding import Finding
 from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
 from affectline.runners.shards import Shard
@@ -22,10 +24,16 @@ def run_shard(folder: Path, shard: str, only: Sequence[str], retry_failed: bool,
     with interruptible(), open_updater(snapshot, retry_failed=retry_failed, progress=show_progress) as update:
         results = list(update_shard(update, part, only))
     features = [result for result in results if isinstance(result, FeatureReport)]
-    report = {**describe_features(features), "tasks": [], "suites": []}
+    report = {**describe_features(features), "tasks": [], "overlaps": [], "suites": []}
     if as_json:
         print(json.dumps(report, indent=2))
     else:
         show_report(report)
         say(f"\nThese are the samples of shard {shard}. After the last shard, run `affectline run`.", "dim")
-    return exit_status(file, features, [result for result in results if isinstance(result, Exception)])
+    findings = [_coverage(own, file.options.max_failed_percent) for own in features]
+    return exit_status(findings, [result for result in results if isinstance(result, Exception)])
+
+
+def _coverage(report: FeatureReport, limit_percent: float) -> Finding:
+    verdict = coverage(report.computed + report.cached, report.absent, list(report.failures), limit_percent)
+    return Finding.of(f"{report.dataset}/{report.feature}", COVERAGE, verdict)

@@ -43,7 +43,9 @@ def _verdicts(snapshot: Snapshot, dataset: str, name: str) -> list[Verdict]:
             case splits.DISTINCT_GROUPS:
                 return splits.distinct_groups(recorded.index)
             case features.COVERAGE:
-                return features.coverage(recorded, snapshot.file.options.max_failed_percent)
+                stored, absent, failed = map(recorded.having, ("stored", "absent", "failed"))
+                limit_percent = snapshot.file.options.max_failed_percent
+                return features.coverage(len(stored), len(absent), failed["id"].to_pylist(), limit_percent)
             case features.FINITE:
                 return features.finite(recorded)
             case features.VARIED:

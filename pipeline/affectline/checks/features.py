@@ -1,6 +1,6 @@
 """Checks of one feature of one dataset."""
 
-from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -23,21 +23,19 @@ SIGNAL_QUALITY = Check(
 )
 
 
-def coverage(recorded: Recorded, max_failed_percent: float) -> Verdict:
-    states = Counter(recorded.index["state"].to_pylist())
-    percent = {
-        state: 100 * states[state] / max(states.total(), 1) for state in ("stored", "absent", "failed")
-    }
+def coverage(stored: int, absent: int, failed_ids: Sequence[str], max_failed_percent: float) -> Verdict:
+    """Of a dataset's samples, or of a shard's."""
+    counts = {"stored": stored, "absent": absent, "failed": len(failed_ids)}
+    total = sum(counts.values())
+    percent = {state: 100 * count / max(total, 1) for state, count in counts.items()}
     figures = {f"{state}_percent": round(value, 2) for state, value in percent.items()}
     if percent["failed"] <= max_failed_percent:
-        return Verdict(
-            True, f"{states['stored']:,} of {states.total():,} samples have this feature.", figures
-        )
+        return Verdict(True, f"{stored:,} of {total:,} samples have this feature.", figures)
     summary = (
         f"{percent['failed']:.1f}% of the samples failed, and {max_failed_percent:g}% may. "
         "Repair the files, or raise `max_failed_percent` in the project file."
     )
-    return Verdict(False, summary, figures, _first_ids(recorded.having("failed")))
+    return Verdict(False, summary, figures, list(failed_ids[:EXAMPLES_SHOWN]))
 
 
 def finite(recorded: Recorded) -> Verdict:

@@ -44,10 +44,6 @@ class FeatureReport:
             "failed": self.failed,
         }
 
-    @property
-    def failed_percent(self) -> float:
-        return 100 * self.failed / max(sum(self.counts().values()), 1)
-
 
 @dataclass(frozen=True)
 class Updater:
