@@ -102,6 +102,8 @@ def test_nothing_is_downloaded_and_only_narrows_it(tmp_path):
     ]
     with pytest.raises(ProjectError, match="Did you mean 'mood'"):
         planned("moods")
+    with pytest.raises(ProjectError, match="no dataset, feature or task 'mood/overlap'"):
+        planned("mood/overlap")
 
 
 def test_a_whole_project_is_planned_as_it_is_run_and_collected(sandbox, small_models, tmp_path):

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from affectline.errors import ProjectError, nearest
 from affectline.freshness.snapshot import Snapshot
 from affectline.progress import Progress, no_progress
 from affectline.project_file import ProjectFile
+from affectline.updating.only import named_assets
 from affectline_assets.assets import build_assets
 from affectline_assets.automation import JOB_NAME, schedules
 from affectline_assets.cancelling import interrupt_when_cancelled
@@ -34,12 +34,12 @@ def run_project(
         open_workbench(snapshot, retry_failed=retry_failed, progress=progress) as workbench,
         interrupt_when_cancelled(instance, run_id),
     ):
+        selection = dg.AssetSelection.assets(*map(dg.AssetKey, named_assets(snapshot, only))).upstream()
         # A wrong table should not come to light hours into a run, nor stop one that does not need it.
         assets = build_assets(snapshot, strict=not only)
-        keys = [key for asset in assets for key in asset.keys]
         definitions = dg.Definitions(
             assets=assets,
-            jobs=[dg.define_asset_job(JOB_NAME, _selection(snapshot, keys, only))],
+            jobs=[dg.define_asset_job(JOB_NAME, selection)],
             resources={"workbench": dg.ResourceDefinition.hardcoded_resource(workbench)},
         )
         result = definitions.resolve_job_def(JOB_NAME).execute_in_process(
@@ -55,20 +55,3 @@ def run_project(
     if not (result.success or outcome.errors or any(finding.fails_run for finding in outcome.checks)):
         raise RuntimeError(f"Dagster's run {run_id} did not finish; `affectline ui` shows its log.")
     return outcome
-
-
-def _selection(snapshot: Snapshot, keys: Sequence[dg.AssetKey], only: Sequence[str]) -> dg.AssetSelection:
-    """The assets of the named datasets, tasks or features, and whatever they need."""
-    named: dict[str, list[dg.AssetKey]] = {}
-    for key in keys:
-        for name in (*key.path, key.to_user_string()):
-            named.setdefault(name, []).append(key)
-    for name in only:
-        if name not in named:
-            # The name may be missing because its dataset is wrong, which is then the thing to hear of.
-            build_assets(snapshot, strict=True)
-            raise ProjectError(
-                f"--only: there is no dataset, feature or task '{name}'. {nearest(name, named)}"
-            )
-    chosen = [key for name in only for key in named[name]] or keys
-    return dg.AssetSelection.assets(*chosen).upstream()

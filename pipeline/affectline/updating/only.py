@@ -5,7 +5,12 @@ from dataclasses import dataclass
 
 from affectline.errors import ProjectError, nearest
 from affectline.freshness.snapshot import Snapshot
+from affectline.judging.tasks import is_judged
 
+# The parts of an asset's key: a dataset or task and a name, or the report's alone.
+Key = tuple[str, ...]
+
+_REPORT = ("report",)
 _TASK_ASSETS = ("model", "scores", "overlap")
 
 
@@ -16,27 +21,35 @@ class Selection:
     tasks: list[str]
 
 
-def select(snapshot: Snapshot, only: Sequence[str]) -> Selection:
-    """Everything, if `only` is empty. A wrong dataset that is not named raises nothing."""
-    file, wanted = snapshot.file, set()
-    assets = [(task, name) for task in file.tasks for name in _TASK_ASSETS]
-    errors = []
+def named_assets(snapshot: Snapshot, only: Sequence[str]) -> list[Key]:
+    """All of them, if `only` is empty or names the report. A wrong dataset has only its samples."""
+    file, errors = snapshot.file, []
+    assets: list[Key] = []
     for dataset in file.datasets:
         assets.append((dataset, "samples"))
         try:
             assets += [(dataset, feature) for feature in snapshot.features_of(dataset)]
         except ProjectError as error:
             errors.append(error)
-    named: dict[str, list[tuple[str, str]]] = {"report": assets}
+    for task in file.tasks:
+        assets += [(task, name) for name in _TASK_ASSETS if name != "overlap" or is_judged(file, task)]
+    assets.append(_REPORT)
+    named: dict[str, list[Key]] = {}
     for asset in assets:
         for name in (*asset, "/".join(asset)):
-            named[name] = [*named.get(name, ()), asset]
-    for name in only or ["report"]:
+            named.setdefault(name, []).append(asset)
+    for name in only:
         if name not in named:
             message = f"--only: there is no dataset, feature or task '{name}'. {nearest(name, named)}"
+            # The name may be missing because its dataset is wrong, which is then the thing to hear of.
             raise errors[0] if errors else ProjectError(message)
-        wanted.update(named[name])
+    chosen = [asset for name in only for asset in named[name]]
+    return assets if not only or _REPORT in chosen else chosen
 
+
+def select(snapshot: Snapshot, only: Sequence[str]) -> Selection:
+    """The named assets with what they need. A wrong dataset that is not among them raises nothing."""
+    file, wanted = snapshot.file, set(named_assets(snapshot, only)) - {_REPORT}
     tasks = [task for task in file.tasks if wanted & {(task, name) for name in _TASK_ASSETS}]
     for task in tasks:
         wanted.update(snapshot.task_inputs(task), ((own, "samples") for own in file.tasks[task].datasets))
