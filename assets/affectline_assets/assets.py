@@ -7,7 +7,7 @@ from functools import cache
 import dagster as dg
 
 from affectline.errors import ProjectError
-from affectline.freshness.snapshot import Snapshot
+from affectline.freshness.snapshot import UNKNOWN_WEIGHTS, Snapshot
 from affectline.store.keys import digest
 from affectline_assets.checks import dataset_checks
 from affectline_assets.dataset_assets import features_asset, samples_asset
@@ -26,7 +26,7 @@ def build_assets(snapshot: Snapshot, *, strict: bool = False) -> list[dg.AssetsD
             weights_digest = snapshot.hashed_weights(extractor, download=strict).digest
         except ProjectError:
             # The graph must open without weights. Materializing downloads them, or says what is wrong.
-            weights_digest = "unknown"
+            weights_digest = UNKNOWN_WEIGHTS
         return digest(extractor.recipe(weights_digest))
 
     tolerated = () if strict else (ProjectError,)

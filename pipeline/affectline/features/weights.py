@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from affectline.errors import ProjectError, nearest
 from affectline.features.open_clip_names import catalogue_path, open_clip_catalogue
+from affectline.store.keys import digest
 
 OPEN_CLIP_CONFIG = "open_clip_config.json"
 CONFIG = "config.json"
@@ -32,6 +33,15 @@ class Weights:
     files: tuple[Path, ...]
     # For a bare open_clip checkpoint, the arguments of `create_model` that its own folder would have given.
     open_clip: dict[str, Any] | None = None
+    # Whether the files' names within the folder count, as well as their content.
+    names_matter: bool = False
+
+    def digest(self, hashes: Sequence[str]) -> str:
+        """What a recipe says of these weights, given the hash of each of their files."""
+        content = [hashes, self.open_clip]
+        if self.names_matter:
+            content.append([path.relative_to(self.location).as_posix() for path in self.files])
+        return digest(content)
 
     @property
     def library(self) -> Literal["open_clip", "timm", "transformers", "checkpoint"]:

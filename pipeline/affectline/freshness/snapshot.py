@@ -19,12 +19,10 @@ from affectline.freshness.ledger import Ledger
 from affectline.freshness.left_behind import with_left_behind
 from affectline.freshness.receipts import Receipts
 from affectline.freshness.survey import Survey, identify
-from affectline.plugins.extractor import PluginExtractor
 from affectline.project_file import ProjectFile, require_known
 from affectline.samples import Sample, samples_from_table
 from affectline.store.hashes import FileHashes
 from affectline.store.index import Indexes
-from affectline.store.keys import digest
 from affectline.store.parts import provenance_of
 from affectline.store.shelf import Shelf
 
@@ -176,7 +174,7 @@ class Snapshot:
             # It reads the words themselves, and no embedding of them.
             offered["text"] = None
             pairs = [pair for pair in pairs if pair[1] != "text"]
-            if task.features is None or "text" in task.features:
+            if task.reads_words:
                 transcripts = [(own, "transcript") for own in task.datasets if self.origin_of(own, "text")]
         for feature in task.features or ():
             if feature not in offered:
@@ -194,11 +192,7 @@ class Snapshot:
         except OSError as error:
             raise ProjectError(f"{error.filename} cannot be read ({error.strerror}). Check it.") from error
         self.model_hashes.save()
-        content: list[Any] = [hashes, weights.open_clip]
-        if isinstance(extractor, PluginExtractor) and weights.location.is_dir():
-            # A user's code may give the names in its folder any meaning.
-            content.append([path.relative_to(weights.location).as_posix() for path in weights.files])
-        return HashedWeights(weights, stamps, digest(content))
+        return HashedWeights(weights, stamps, weights.digest(hashes))
 
     def local_shelf(self, feature: str) -> Shelf:
         """That of the weights on this machine. Downloads nothing."""

@@ -87,7 +87,8 @@ class PluginExtractor(Extractor):
         path = local_path(root, self.weights)
         if not (files := tuple(_files_at(path))):
             raise WeightsMissingError(f"features.{self.name}.weights: {path} holds nothing. Correct it.")
-        return Weights(path, files)
+        # A user's code may give the names in its folder any meaning.
+        return Weights(path, files, names_matter=path.is_dir())
 
     def recipe(self, weights_digest: str | None) -> dict[str, Any]:
         return super().recipe(weights_digest) | {"settings": self.settings, "code": self.plugin.code.digest}
