@@ -145,7 +145,7 @@ def test_neither_gc_nor_a_run_takes_a_corpus_with_missing_folders_for_one_withou
         shutil.rmtree(tmp_path / "corpus" / folder)
 
     assert not collect(snapshot.file).items
-    with pytest.raises(ProjectError, match="d/frames are no longer there"):
+    with pytest.raises(ProjectError, match="None of the files of d/frames"):
         update(tmp_path)
     assert affectline.open(tmp_path).features("d", "frames") == before
     text = (tmp_path / "affectline.toml").read_text()

@@ -200,7 +200,7 @@ def test_the_work_of_an_interrupted_run_is_kept_by_everyone(pair, monkeypatch):
     first, second = pair
     second.scale(2.0)
     with monkeypatch.context() as patch:
-        patch.delattr("affectline.updating.extraction.Updater._record")
+        patch.delattr("affectline.updating.extraction.Updater.record")
         with pytest.raises(AttributeError):
             second.update()
     for lab in (first, second, first):
@@ -302,7 +302,7 @@ def test_unfinished_work_is_kept_on_a_machine_that_lacks_its_weights(tmp_path, m
     (checkpoint := lab.root / ".affectline" / "checkpoints" / ("a" * 32)).mkdir(parents=True)
     with monkeypatch.context() as patch:
         # As a shard does.
-        patch.setattr("affectline.updating.extraction.Updater._record", lambda *_: "")
+        patch.setattr("affectline.updating.extraction.Updater.record", lambda *_: "")
         lab.update()
     weights.rename(tmp_path / "weights")
     collect(lab.file())

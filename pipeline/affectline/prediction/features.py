@@ -37,7 +37,7 @@ class Visitor(Updater):
     def _surveys(
         self, names: Sequence[str], samples: Sequence[Sample], recipes: Mapping[str, Any]
     ) -> dict[str, Survey]:
-        work = {name: self._plan(name, samples) for name in names}
+        work = {name: self.plan(name, samples) for name in names}
         for name, (survey, _) in work.items():
             # A project without its media counts as up to date whichever weights this machine has.
             if name in recipes and survey.shelf.recipe["weights"] != recipes[name]["weights"]:
@@ -45,4 +45,4 @@ class Visitor(Updater):
                     f"The weights of features.{name} on this machine are not those that the model was "
                     "trained with. Name those in the project file, or train again with `affectline run`."
                 )
-        return self._compute(_TITLE, work)
+        return self.compute(_TITLE, work)

@@ -6,17 +6,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from affectline.errors import AffectlineError, ProjectError
-from affectline.features.kinds import USUAL_FEATURES
+from affectline.errors import AffectlineError
 from affectline.freshness.last_run import LastRun
 from affectline.freshness.ledger import Standing
-from affectline.freshness.left_behind import with_left_behind
 from affectline.freshness.snapshot import Snapshot, analysis_index
 from affectline.freshness.survey import State, Survey
 from affectline.progress import Progress, no_progress
 from affectline.runners.contract import Job, Runner
 from affectline.samples import Sample
 from affectline.store.shelf import Shelf
+from affectline.updating.vanished import require_media_named, require_media_readable
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,8 @@ class FeatureReport:
 
 @dataclass(frozen=True)
 class Updater:
+    """A run calls `samples` and `features`. Shards and predictions build on their steps, which follow."""
+
     snapshot: Snapshot
     runner: Runner
     retry_failed: bool = False
@@ -55,8 +56,8 @@ class Updater:
     def samples(self, dataset: str) -> str:
         """Record the dataset's samples, and return the digest of their content."""
         if (listing := self.snapshot.ledger.listing(dataset)) is None:
-            samples = self.snapshot.read_samples(dataset, partial(self._analyse, dataset))
-            self._refuse_if_media_left_behind(dataset, samples)
+            samples = self.snapshot.read_samples(dataset, partial(self.analyse_files, dataset))
+            require_media_named(self.snapshot, dataset, samples)
             listing = self.snapshot.ledger.record_samples(dataset)
         return listing.version
 
@@ -64,23 +65,24 @@ class Updater:
         """Features that are named together share their passes over each file."""
         work, reports = {}, {}
         for feature in features:
-            if report := self._unchanged(dataset, feature):
+            if report := self.unchanged(dataset, feature):
                 reports[feature] = report
                 continue
-            survey, job = self._plan(feature, self.snapshot.samples_for(dataset, feature, complete=True))
-            self._refuse_if_all_files_vanished(survey, dataset, feature)
+            survey, job = self.plan(feature, self.snapshot.samples_for(dataset, feature, complete=True))
+            require_media_readable(self.snapshot, dataset, survey)
             work[feature] = survey, job
         started_s = time.monotonic()
-        surveys = self._compute(dataset, work)
+        surveys = self.compute(dataset, work)
         computing_s = time.monotonic() - started_s
         for feature, survey in surveys.items():
             survey = self.snapshot.surveys[dataset, feature] = self.snapshot.with_origins(dataset, survey)
             computed = sum(key in survey.contents.stored for key in work[feature][1].missing)
-            standing = self.snapshot.ledger.sum_up(dataset, survey, self._record(dataset, feature, survey))
+            standing = self.snapshot.ledger.sum_up(dataset, survey, self.record(dataset, feature, survey))
             reports[feature] = _report(dataset, survey.shelf, standing, computed, computing_s)
         return [reports[feature] for feature in features]
 
-    def _unchanged(self, dataset: str, feature: str) -> FeatureReport | None:
+    def unchanged(self, dataset: str, feature: str) -> FeatureReport | None:
+        """None unless the last run's receipt still holds."""
         extractor = self.snapshot.extractor(feature)
         weights_digest = self.snapshot.hashed_weights(extractor, download=True).digest
         shelf = Shelf(self.snapshot.file.store, extractor.recipe(weights_digest))
@@ -89,23 +91,26 @@ class Updater:
             return None
         return _report(dataset, shelf, standing)
 
-    def _analyse(
+    def analyse_files(
         self, dataset: str, name: str, files: Sequence[Sample]
     ) -> list[dict[str, Any] | AffectlineError]:
+        """What listing a dataset's samples needs to know of each whole file."""
         if not files:
             return []
-        survey = self._compute(dataset, {name: self._plan(name, files)})[name]
-        self._record(dataset, analysis_index(name), survey)
+        survey = self.compute(dataset, {name: self.plan(name, files)})[name]
+        self.record(dataset, analysis_index(name), survey)
         return survey.outcomes()
 
-    def _plan(self, name: str, samples: Sequence[Sample]) -> tuple[Survey, Job]:
+    def plan(self, name: str, samples: Sequence[Sample]) -> tuple[Survey, Job]:
+        """Downloads the weights if need be."""
         extractor = self.snapshot.extractor(name)
         hashed = self.snapshot.hashed_weights(extractor, download=True)
         survey = self.snapshot.take_survey(name, samples, hashed.digest, LastRun())
         wanted: tuple[State, ...] = ("pending", "failed") if self.retry_failed else ("pending",)
         return survey, Job(extractor, hashed.weights, hashed.stamps, survey.shelf, survey.inputs(*wanted))
 
-    def _compute(self, dataset: str, work: Mapping[str, tuple[Survey, Job]]) -> dict[str, Survey]:
+    def compute(self, dataset: str, work: Mapping[str, tuple[Survey, Job]]) -> dict[str, Survey]:
+        """Returns each feature's survey as it is afterwards."""
         surveys = {name: survey for name, (survey, _) in work.items()}
         if not (jobs := {name: job for name, (_, job) in work.items() if job.missing}):
             return surveys
@@ -120,40 +125,8 @@ class Updater:
             surveys[name] = Survey.of(job.shelf, entries, writable=True)
         return surveys
 
-    def _record(self, dataset: str, index: str, survey: Survey) -> str:
+    def record(self, dataset: str, index: str, survey: Survey) -> str:
         return self.snapshot.ledger.record(dataset, index, survey)
-
-    def _refuse_if_media_left_behind(self, dataset: str, samples: list[Sample]) -> None:
-        """Some corpora name no file where a folder is missing, and would pass for ones that have no media."""
-        settings = self.snapshot.file.datasets[dataset]
-        before = with_left_behind(settings, samples, partial(self.snapshot.saved_samples, dataset))
-        if before is samples:
-            return
-        for feature in USUAL_FEATURES if settings.features is None else settings.features:
-            source = self.snapshot.extractor(feature).source
-            lost = None if any(map(source, samples)) else next(filter(None, map(source, before)), None)
-            if lost and self._had_rows(dataset, feature):
-                raise ProjectError(
-                    f"The files of {dataset}/{feature} are no longer there, such as {lost.path}. Mount the "
-                    "drive, or name in the dataset's `features` those that are left. Nothing was changed."
-                )
-
-    def _had_rows(self, dataset: str, feature: str) -> bool:
-        index = self.snapshot.indexes.load(dataset, feature, ["state"])
-        return index is not None and "stored" in index["state"].to_pylist()
-
-    def _refuse_if_all_files_vanished(self, survey: Survey, dataset: str, feature: str) -> None:
-        """On a copy without its media, a run would replace the map from ids to features with failures."""
-        files = [
-            (entry.source.path, entry.key) for entry in survey.entries if entry.source and entry.source.path
-        ]
-        if len(files) < 2 or any(key for _, key in files):
-            return
-        if self._had_rows(dataset, feature):
-            raise ProjectError(
-                f"None of the files of {dataset}/{feature} can be read, such as "
-                f"{files[0][0]}. Mount the drive or correct the dataset's `path`. Nothing was changed."
-            )
 
 
 def _report(

@@ -23,7 +23,7 @@ class _PartialUpdater(Updater):
     # feature -> the ids that it is computed for
     own: Mapping[str, set[str]]
 
-    def _plan(self, name: str, samples: Sequence[Sample]) -> tuple[Survey, Job]:
+    def plan(self, name: str, samples: Sequence[Sample]) -> tuple[Survey, Job]:
         own, sources = self.own[name], self.snapshot.extractor(name).sources(samples)
         # Other shards' files are not even hashed. Their lines of text stay, as the context of this one's.
         kept = [
@@ -31,15 +31,15 @@ class _PartialUpdater(Updater):
             for sample, source in zip(samples, sources, strict=True)
             if sample.id in own or not (source and source.path)
         ]
-        survey, job = super()._plan(name, kept)
+        survey, job = super().plan(name, kept)
         entries = [entry for entry in survey.entries if entry.id in own]
         missing = {key: job.missing[key] for entry in entries if (key := entry.key or "") in job.missing}
         return replace(survey, entries=entries), replace(job, missing=missing)
 
-    def _unchanged(self, dataset: str, feature: str) -> None:
+    def unchanged(self, dataset: str, feature: str) -> None:
         return None
 
-    def _record(self, dataset: str, index: str, survey: Survey) -> str:
+    def record(self, dataset: str, index: str, survey: Survey) -> str:
         return ""
 
 
@@ -88,9 +88,9 @@ def _analyse(
     holders = min(shard.count, len(files))
     for turn in range(holders):
         own = replace(shard, number=(shard.number + turn) % holders).own(files, sources)
-        _limited(update, {name: own})._analyse(dataset, name, files)
+        _limited(update, {name: own}).analyse_files(dataset, name, files)
     whole = _limited(replace(update, retry_failed=False), {name: {file.id for file in files}})
-    return whole._analyse(dataset, name, files)
+    return whole.analyse_files(dataset, name, files)
 
 
 def _steps(snapshot: Snapshot, dataset: str, features: Sequence[str]) -> list[list[str]]:
