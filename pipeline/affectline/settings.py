@@ -1,4 +1,4 @@
-"""The base of every table in the project file."""
+"""The base of every table in the project file, and the words that several of them take."""
 
 from typing import Literal
 

@@ -22,6 +22,16 @@ def version_of(table: pa.Table, provenance: Mapping[str, Any]) -> str:
     return digest([table.column_names, filled, provenance])
 
 
+def read_pointer(path: Path) -> str | None:
+    """None for one that is missing or damaged."""
+    return key.decode() if path.is_file() and (key := path.read_bytes()).isalnum() else None
+
+
+def write_pointer(path: Path, key: str) -> None:
+    if read_pointer(path) != key:
+        publish(path, lambda temporary: temporary.write_text(key))
+
+
 @dataclass(frozen=True)
 class Indexes:
     store: Path
@@ -33,8 +43,7 @@ class Indexes:
         path = self._path(dataset, name, version)
         if read_if_whole(path) is None:
             write_part(path, table, provenance)
-        if self.current(dataset, name) != version:
-            publish(self.pointers / dataset / name, lambda temporary: temporary.write_text(version))
+        write_pointer(self.pointers / dataset / name, version)
         return version
 
     def load(self, dataset: str, name: str, columns: Sequence[str] | None = None) -> pa.Table | None:
@@ -42,9 +51,7 @@ class Indexes:
         return read_if_whole(self._path(dataset, name, version), columns) if version else None
 
     def current(self, dataset: str, name: str) -> str | None:
-        """None also for a damaged pointer."""
-        pointer = self.pointers / dataset / name
-        return version.decode() if pointer.exists() and (version := pointer.read_bytes()).isalnum() else None
+        return read_pointer(self.pointers / dataset / name)
 
     def _path(self, dataset: str, name: str, version: str) -> Path:
         return self.store / "index" / dataset / name / f"{version}.parquet"

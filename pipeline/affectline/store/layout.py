@@ -15,6 +15,8 @@ MODELS = f"models/{_KEY}"
 SCORES = f"scores/{_KEY}.parquet"
 # These are in a project's own folder.
 CHECKPOINTS = f"checkpoints/{_KEY}"
+# These are in its `current` folder.
+POINTERS = "[!.]*/[!.]*"
 # Folders of parts that `gc` leaves as they are.
 OTHER_PARTS = ("hashes", "model_hashes", f"replies/{_KEY}")
 

@@ -15,7 +15,9 @@ from typing import Any, Literal
 
 from affectline.errors import explaining_shortages
 from affectline.project_file import ProjectFile
+from affectline.store import layout
 from affectline.store.hashes import stamp_of
+from affectline.store.index import read_pointer, write_pointer
 from affectline.store.keys import digest
 from affectline.store.parts import publish
 
@@ -97,9 +99,9 @@ def shelf_path(feature: str, fingerprint: str) -> str:
 
 def pointed_at(file: ProjectFile) -> Iterator[tuple[str, str, str]]:
     """What the last runs left current: the dataset or task, the name, and the path in the store."""
-    for pointer in sorted(file.pointers.glob("[!.]*/[!.]*")):
+    for pointer in layout.find(file.pointers, layout.POINTERS):
         owner, name = pointer.parent.name, pointer.name
-        if (key := pointer.read_text(errors="replace")).isalnum():
+        if key := read_pointer(pointer):
             yield owner, name, path_of(owner, name, key)
 
 
@@ -111,6 +113,4 @@ def path_of(owner: str, name: str, key: str) -> str:
 def note_result(file: ProjectFile, task: str, kind: Result, key: str) -> None:
     """Make a model or its scores the task's current one."""
     claims_of(file).add(path_of(task, kind, key))
-    pointer = file.pointers / task / kind
-    if not pointer.exists() or pointer.read_bytes() != key.encode():
-        publish(pointer, lambda temporary: temporary.write_text(key))
+    write_pointer(file.pointers / task / kind, key)

@@ -57,7 +57,7 @@ def _checks(file: ProjectFile) -> Iterator[tuple[Path, Check]]:
     yield from ((path, _check_part) for path in layout.find(file.store, layout.INDEXES, layout.SCORES))
     yield from ((folder, _check_model) for folder in layout.find(file.store, layout.MODELS))
     yield from (
-        (path, _check_pointer) for path in layout.find(file.pointers, "[!.]*/[!.]*") if path.is_file()
+        (path, _check_pointer) for path in layout.find(file.pointers, layout.POINTERS) if path.is_file()
     )
 
 

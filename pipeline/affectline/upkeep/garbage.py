@@ -73,14 +73,12 @@ def find_garbage(snapshot: Snapshot, forget: Collection[str] = ()) -> Garbage:
     for path in layout.find(file.state, layout.CHECKPOINTS):
         if f"models/{path.name}" not in needs:
             items.append(Item("checkpoint", path, layout.size_bytes(path)))
-    folders = {item.path for item in items}
-    copies = idle_copies(copies_folder(file.state))
-    leftovers = {
-        path for root in (store, file.state) for path in _leftovers(root) if path.parent not in folders
-    }
-    leftovers = {path for path in leftovers if not path.is_relative_to(copies_folder(file.state))}
-    items += [Item("leftover", path, layout.size_bytes(path)) for path in sorted(leftovers)]
-    items += [Item("copy", path, layout.size_bytes(path)) for path in copies]
+    folders, copies = {item.path for item in items}, copies_folder(file.state)
+    # A set, because the store may lie in `.affectline`.
+    for path in sorted({*_leftovers(store), *_leftovers(file.state)}):
+        if path.parent not in folders and not path.is_relative_to(copies):
+            items.append(Item("leftover", path, layout.size_bytes(path)))
+    items += [Item("copy", path, layout.size_bytes(path)) for path in idle_copies(copies)]
     releases = bool(others and own and own.paths() - needs)
     return Garbage(items, merges, needs, releases, others, [known[id_] for id_ in sorted(set(forget))])
 
