@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 import re
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import affectline
 from affectline.errors import ProjectError, StaleError
@@ -15,6 +17,7 @@ from affectline.project_file import read_project_file
 from affectline.store.arrays import to_numpy
 from affectline.updating.writing import open_updater
 from affectline_assets.launch import run_project
+from affectline_cli.main import app
 from generated_media import write_clip
 from projects import computed, trained, write_eda
 
@@ -170,6 +173,14 @@ def test_a_fault_fails_its_sample_alone(tmp_path, body, reason, remembered):
     assert report.computed == 1
     assert re.search(reason, report.failures["a"])
     assert bool(list((tmp_path / "store" / "failures").rglob("*.parquet"))) == remembered
+
+
+@pytest.mark.parametrize("line", ["run", "run --dry-run", "run --shard 1/1", "status", "verify", "gc"])
+def test_what_a_plugin_prints_stays_out_of_the_json(tmp_path, line):
+    project(tmp_path, LENGTH + "print('a word from the lab')\n")
+    result = CliRunner().invoke(app, [*line.split(), "-p", str(tmp_path), "--json"], catch_exceptions=False)
+    assert json.loads(result.stdout)
+    assert "a word from the lab" in result.stderr
 
 
 def test_none_is_absent(tmp_path):

@@ -1,8 +1,11 @@
 """What the commands print. Names and reasons are the user's text, so nothing is read as markup."""
 
 import logging
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, redirect_stdout
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from rich.console import Console
@@ -26,6 +29,11 @@ def complain(message: str) -> None:
 
 def warn(message: str) -> None:
     err.print(message, style="yellow", soft_wrap=True)
+
+
+def prints_to_stderr() -> AbstractContextManager[Any]:
+    """Whatever a plug-in or a library prints must not end up in the JSON."""
+    return redirect_stdout(sys.stderr)
 
 
 class WarningHandler(logging.Handler):
@@ -68,10 +76,10 @@ def _show_failures(failures: Sequence[Mapping[str, str]]) -> None:
     if not failures:
         return
     say("\nFailures", "bold")
-    ordered = sorted(failures, key=lambda row: (row["dataset"], row["id"], row["reason"]))
+    cause = itemgetter("dataset", "id", "reason")
     lines = [
         f"  {id_} ({', '.join(row['feature'] for row in rows)}): {reason}"
-        for (_, id_, reason), rows in groupby(ordered, lambda row: (row["dataset"], row["id"], row["reason"]))
+        for (_, id_, reason), rows in groupby(sorted(failures, key=cause), cause)
     ]
     for line in lines[:FAILURES_SHOWN]:
         say(line)

@@ -1,22 +1,19 @@
 """`affectline run --dry-run`."""
 
 import json
-import sys
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
 from affectline.upkeep.outlook import outlook
-from affectline_cli.display import out, say
+from affectline_cli.display import out, prints_to_stderr, say
 from affectline_cli.score_tables import plain_table
 
 
 def show_plan(folder: Path, only: Sequence[str], retry_failed: bool, as_json: bool) -> None:
-    # Whatever a plug-in prints must not end up in the JSON.
-    with redirect_stdout(sys.stderr):
+    with prints_to_stderr():
         plan = outlook(Snapshot(read_project_file(folder)), only, retry_failed=retry_failed)
     if as_json:
         print(json.dumps(plan, indent=2))

@@ -1,15 +1,14 @@
 """How a run ends, whole or as a shard: its errors and its exit status."""
 
 import os
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from typing import Any
 
 from affectline.checks.finding import Finding
 from affectline.errors import AffectlineError, ProjectError
 from affectline.updating.extraction import FeatureReport
-from affectline_cli.display import complain, warn
+from affectline_cli.display import complain, prints_to_stderr, warn
 
 INTERRUPTED = 130
 
@@ -17,8 +16,7 @@ INTERRUPTED = 130
 @contextmanager
 def interruptible() -> Iterator[None]:
     try:
-        # Whatever a library prints must not end up in the JSON.
-        with redirect_stdout(sys.stderr):
+        with prints_to_stderr():
             yield
     except KeyboardInterrupt:
         complain("Interrupted. What was finished is stored; run again to carry on.")

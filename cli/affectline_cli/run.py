@@ -20,8 +20,8 @@ def run_and_report(
     folder: Path, only: Sequence[str] = (), *, retry_failed: bool = False, as_json: bool = False
 ) -> int:
     """Returns the exit status."""
-    file = read_project_file(folder)
     with interruptible():
+        file = read_project_file(folder)
         outcome = run_project(file, only=only, retry_failed=retry_failed, progress=show_progress)
     report = _report(outcome)
     if as_json:

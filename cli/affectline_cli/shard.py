@@ -19,10 +19,11 @@ from affectline_cli.progress import show_progress
 
 def run_shard(folder: Path, shard: str, only: Sequence[str], retry_failed: bool, as_json: bool) -> int:
     """Returns the exit status."""
-    part, file = Shard.parse(shard), read_project_file(folder)
-    snapshot = Snapshot(file, writable=True)
-    with interruptible(), open_updater(snapshot, retry_failed=retry_failed, progress=show_progress) as update:
-        results = list(update_shard(update, part, only))
+    with interruptible():
+        part, file = Shard.parse(shard), read_project_file(folder)
+        snapshot = Snapshot(file, writable=True)
+        with open_updater(snapshot, retry_failed=retry_failed, progress=show_progress) as update:
+            results = list(update_shard(update, part, only))
     features = [result for result in results if isinstance(result, FeatureReport)]
     report = {**describe_features(features), "tasks": [], "overlaps": [], "suites": []}
     if as_json:
