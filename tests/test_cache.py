@@ -112,14 +112,13 @@ def test_old_values_are_never_served(sandbox):
     assert project.failures("clips")["id"].to_pylist() == ["s0", "s1"]
 
 
-@pytest.mark.parametrize("with_table", [True, False])
-def test_a_copy_reads_without_media_weights_torch_or_dagster(sandbox, small_models, tmp_path, with_table):
+def test_a_copy_reads_without_media_weights_torch_or_dagster(sandbox, small_models, tmp_path):
     shutil.copytree(small_models, sandbox.root / "models")
     for name, table in sandbox.settings["features"].items():
         table["model"] = f"models/{name}"
     sandbox.run()
     expected = f"{sandbox.array('audio', 'mean').sum():.4f} {len(sandbox.open().scores('mood'))} 8"
-    left_out = ["*.mp4", "[0-9].csv", ".affectline"] + ([] if with_table else ["labels.csv"])
+    left_out = ["*.mp4", "[0-9].csv", ".affectline"]
     copy = shutil.copytree(sandbox.root, tmp_path / "copy", ignore=shutil.ignore_patterns(*left_out))
     shutil.rmtree(copy / "models")
     shutil.rmtree(sandbox.root)
@@ -129,11 +128,12 @@ def test_a_copy_reads_without_media_weights_torch_or_dagster(sandbox, small_mode
         "mean = numpy.array(p.features('clips', 'audio')['mean'].to_pylist(), 'f');"
         "print(f'{mean.sum():.4f}', len(p.scores('mood')), len(p.samples('clips')))"
     )
-    result = subprocess.run(
-        [sys.executable, "-X", "importtime", "-c", script], cwd=copy, capture_output=True, text=True
-    )
-    assert result.stdout.strip() == expected, result.stderr[-2000:]
-    assert not imported_modules(result.stderr) & {"torch", "dagster"}
+    line = [sys.executable, "-X", "importtime", "-c", script]
+    with_table = subprocess.run(line, cwd=copy, capture_output=True, text=True)
+    (copy / "labels.csv").unlink()
+    for result in (with_table, subprocess.run(line, cwd=copy, capture_output=True, text=True)):
+        assert result.stdout.strip() == expected, result.stderr[-2000:]
+        assert not imported_modules(result.stderr) & {"torch", "dagster"}
 
 
 def test_a_run_without_any_media_keeps_the_features_readable(sandbox):

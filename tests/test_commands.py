@@ -60,7 +60,6 @@ def test_exit_statuses(sandbox):
 
     sandbox.settings["max_failed_percent"] = 20
     sandbox.settings["features"]["text"]["model"] = "./nowhere"
-    sandbox.save()
     sandbox.settings["datasets"]["broken"] = {"path": "nowhere.csv"}
     sandbox.save()
     assert command("run", "-p", sandbox.root, "--only", "clips/eda").returncode == 0

@@ -14,13 +14,13 @@ from affectline.errors import ProjectError
 from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
 from affectline.tasks.results import update_model, update_scores
-from affectline.updating.writing import open_updater
 from affectline.upkeep.collection import collect
 from generated_corpora import write, write_erato, write_hi_ef, write_iemocap
 from generated_suites import write_mmeverse
 from planted import fill
 from projects import imported_modules
 from stocked import LABELS, stock, values
+from without_dagster import update
 
 READ_AND_EXPORT = """
 import affectline
@@ -98,12 +98,6 @@ def mmeverse(top):
 def erato(top):
     write_erato(top)
     return 'kind = "erato"\npath = "corpus"', ["*.jpg", "*.mp3"]
-
-
-def update(root):
-    with open_updater(Snapshot(read_project_file(root), writable=True)) as updater:
-        updater.samples("d")
-        updater.features("d", updater.snapshot.features_of("d"))
 
 
 @pytest.mark.parametrize("corpus", [meld, iemocap, hi_ef, mmeverse, erato])
