@@ -43,14 +43,16 @@ def test_the_features_after_every_mishap_are_those_of_a_clean_run(tmp_path, monk
     collect(read_project_file(root))
 
     write_project(root, table, tmp_path / "store", decode_deadline_s=2)
-    with Run(root, SAMPLE_S / 5) as run:
+    with Run(root, SAMPLE_S / 2) as run:
         run.wait_until(lambda: run.done)
+        # Only one that has been at work, because one that hangs while it starts is given two minutes.
+        run.signal_decoders(signal.SIGSTOP, [max(run.decoders(), key=lambda own: own.cpu_times().user)])
         run.signal_decoders(signal.SIGSEGV)
-        run.signal_decoders(signal.SIGSTOP)
         # Every write to a file now fails, as on a full disk.
         run.process.rlimit(resource.RLIMIT_FSIZE, (0, 0))
         assert run.finish()[0] == 1
         assert "and run again" in run.messages[-1]
+        assert not any("Traceback" in line for line in run.messages), run.messages
         assert not run.survivors()
     assert not survey(root).contents.failed
 

@@ -129,9 +129,9 @@ class Run:
                 found += [child] * ("affectline.runners.decode_worker" in child.cmdline())
         return found
 
-    def signal_decoders(self, number):
+    def signal_decoders(self, number, decoders=None):
         """SIGSTOP hangs them and SIGSEGV crashes them. Returns once the run has got rid of them."""
-        decoders = self.wait_until(self.decoders)
+        decoders = decoders or self.wait_until(self.decoders)
         for decoder in decoders:
             with suppress(psutil.NoSuchProcess):
                 decoder.rlimit(resource.RLIMIT_CORE, (0, 0))
