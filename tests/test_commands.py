@@ -23,6 +23,7 @@ def test_run_and_status(sandbox):
     (task,) = report["tasks"]
     assert (task["task"], task["dataset"], task["trained"]) == ("mood", "clips", True)
     assert "8/8" in cold.stderr
+    assert "8/8 starting" not in cold.stderr
 
     warm = command("run", "--json", cwd=sandbox.root, python_flags=["-X", "importtime"])
     assert {row["computed"] for row in json.loads(warm.stdout)["features"]} == {0}

@@ -13,7 +13,8 @@ from affectline_cli.display import err
 
 class _RateColumn(bars.ProgressColumn):
     def render(self, task: bars.Task) -> Text:
-        speed = task.finished_speed or task.speed
+        # Rich's own leaves out the wait for the first result, and is None if all arrived at once.
+        speed = task.completed / task.finished_time if task.finished_time else task.speed
         return Text(
             f"{speed:.{2 if speed < 10 else 0}f}/s" if speed else "starting", style="progress.data.speed"
         )
