@@ -50,7 +50,7 @@ def kills(root, count, start_up_s, chance):
     return {
         "kills": count,
         "before_the_first_sample": during_start_up,
-        "median_loss_s": round(statistics.median(loss_s for loss_s in losses_s if loss_s), 1),
+        "median_loss_s": round(statistics.median([loss_s for loss_s in losses_s if loss_s] or [0]), 1),
         "largest_loss_s": round(max(losses_s), 1),
         "most_samples_lost": max(lost),
         "survivors": survivors,
