@@ -19,7 +19,7 @@ from affectline.tasks.classes import share_classes
 from affectline.tasks.rows import read_rows
 from affectline.tasks.settings import Task
 from affectline.tasks.shared_lines import find_shared_lines
-from affectline_cli.score_tables import describe_scores
+from affectline_cli.task_scores import describe_scores
 from generated_corpora import write_erato, write_hi_ef, write_iemocap
 from generated_suites import write_csv
 from planted import figures, fill, train
@@ -51,7 +51,7 @@ def run(root, models, datasets, *, text=None, **task):
 def shown(summary):
     console = Console(markup=False, width=200, color_system=None)
     with console.capture() as capture:
-        console.print(*describe_scores(summary), sep="\n")
+        console.print(*describe_scores(summary, console), sep="\n")
     return " ".join(capture.get().split())
 
 

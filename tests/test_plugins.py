@@ -183,6 +183,14 @@ def test_what_a_plugin_prints_stays_out_of_the_json(tmp_path, line):
     assert "a word from the lab" in result.stderr
 
 
+def test_what_a_plugin_prints_stays_out_of_an_exports_json(tmp_path):
+    update(project(tmp_path, LENGTH + "print('a word from the lab')\n"))
+    command = [sys.executable, "-m", "affectline_cli", "export", "lines", "-p", tmp_path, "--json"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert json.loads(result.stdout)["samples"] == 2
+    assert "a word from the lab" in result.stderr
+
+
 def test_none_is_absent(tmp_path):
     report = update(project(tmp_path, LENGTH.replace("return {", "return None if text == 'one' else {")))
     assert report.counts() == {"computed": 1, "cached": 0, "absent": 1, "failed": 0}

@@ -11,7 +11,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from affectline_cli.score_tables import describe_overlap, describe_scores, describe_suite, plain_table
+from affectline_cli.task_scores import describe_overlap, describe_scores, describe_suite, plain_table
 
 FAILURES_SHOWN = 10
 
@@ -55,7 +55,7 @@ def show_report(report: Mapping[str, Any]) -> None:
         _show_features(report["features"])
     _show_failures(report["failures"])
     for summary in report["tasks"]:
-        for part in describe_scores(summary):
+        for part in describe_scores(summary, out):
             out.print(part, soft_wrap=isinstance(part, Text))
     for overlap in report["overlaps"]:
         say(describe_overlap(overlap))

@@ -9,7 +9,7 @@ from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
 from affectline.upkeep.outlook import outlook
 from affectline_cli.display import out, prints_to_stderr, say
-from affectline_cli.score_tables import plain_table
+from affectline_cli.task_scores import plain_table
 
 
 def show_plan(folder: Path, only: Sequence[str], retry_failed: bool, as_json: bool) -> None:

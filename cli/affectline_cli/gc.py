@@ -16,7 +16,7 @@ from affectline.store.leases import require_idle
 from affectline.upkeep.collection import collect
 from affectline.upkeep.garbage import Garbage, find_garbage
 from affectline_cli.display import out, prints_to_stderr, say
-from affectline_cli.score_tables import plain_table
+from affectline_cli.task_scores import plain_table
 
 _TITLES = {
     "model": "old models",

@@ -8,7 +8,7 @@ from typing import Any
 
 from affectline.report.wording import clock, counted
 from affectline_cli.display import FAILURES_SHOWN, out, say
-from affectline_cli.score_tables import plain_table
+from affectline_cli.task_scores import plain_table
 
 CLASSES_SHOWN = 3
 # A subtitle must not be able to steer the terminal.

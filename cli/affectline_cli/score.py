@@ -20,7 +20,7 @@ from affectline.scoring.submission import Verdict, score_tables
 from affectline.settings import TableMetric
 from affectline_cli.display import complain, err, say
 from affectline_cli.progress import show_progress
-from affectline_cli.score_tables import describe_judge
+from affectline_cli.task_scores import describe_judge
 
 EXAMPLES_SHOWN = 5
 MAX_UNJUDGED_PERCENT = 2

@@ -87,10 +87,10 @@ def explaining_shortages(subject: str | Path | None = None) -> Iterator[None]:
         raise ShortageError(f"{subject}: {message}" if subject else message) from error
 
 
-def nearest(word: str, valid: Iterable[str]) -> str:
+def nearest(word: str, valid: Iterable[str], *, list_all: bool = True) -> str:
     """The end of an error message: the valid word closest to `word`, then all of them."""
     by_folded = {choice.casefold(): choice for choice in valid}
     if not by_folded:
         return "There are none to choose from."
     (closest,) = get_close_matches(word.casefold(), by_folded, n=1, cutoff=0)
-    return f"Did you mean '{by_folded[closest]}'? Valid: {', '.join(by_folded.values())}."
+    return f"Did you mean '{by_folded[closest]}'?" + f" Valid: {', '.join(by_folded.values())}." * list_all

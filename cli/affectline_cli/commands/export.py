@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from affectline_cli.display import FAILURES_SHOWN, complain, out, say
+from affectline_cli.display import FAILURES_SHOWN, complain, out, prints_to_stderr, say
 from affectline_cli.options import AsJson, Folder
-from affectline_cli.score_tables import plain_table
+from affectline_cli.task_scores import plain_table
 
 
 class Format(StrEnum):
@@ -47,9 +47,10 @@ def command(
     from affectline.project_file import read_project_file
     from affectline_cli.progress import show_progress
 
-    file = read_project_file(folder)
     names = [format_.value for format_ in formats or [Format.parquet]]
-    summary = export_dataset(Snapshot(file), dataset, names, features or (), to, show_progress)
+    with prints_to_stderr():
+        file = read_project_file(folder)
+        summary = export_dataset(Snapshot(file), dataset, names, features or (), to, show_progress)
     if as_json:
         print(json.dumps(summary, indent=2))
     else:

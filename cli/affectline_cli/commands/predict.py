@@ -1,13 +1,12 @@
 """`affectline predict`."""
 
 import json
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from affectline_cli.display import prints_to_stderr
 from affectline_cli.options import AsJson, Folder
 
 
@@ -28,9 +27,8 @@ def command(
     from affectline_cli.predictions import show_predictions
     from affectline_cli.progress import show_progress
 
-    snapshot = Snapshot(read_project_file(folder), writable=True, recalls_media=True)
-    # Whatever a library prints must not end up in the JSON.
-    with redirect_stdout(sys.stderr):
+    with prints_to_stderr():
+        snapshot = Snapshot(read_project_file(folder), writable=True, recalls_media=True)
         report = predict(snapshot, task, files, dataset, show_progress)
     if as_json:
         print(json.dumps(report, indent=2))

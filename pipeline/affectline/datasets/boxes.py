@@ -24,7 +24,7 @@ def with_boxes(samples: Sequence[Sample], path: Path, encoding: str | None = Non
     found: dict[str, dict[int, FaceBox]] = defaultdict(dict)
     for line, id_, box in zip(table.lines, table.filled("id"), _boxes(table), strict=True):
         if id_ not in by_id:
-            closest = nearest(id_, by_id).partition(" Valid:")[0]
+            closest = nearest(id_, by_id, list_all=False)
             raise TableError(path, f"no sample has the id '{id_}'. {closest}", line)
         found[id_][line] = box
     for id_, boxes in found.items():

@@ -167,7 +167,7 @@ def _downloading(repository: str) -> Iterator[None]:
 def _open_clip_weights(root: Path, architecture: str, pretrained: str | None, download: bool) -> Weights:
     catalogue = open_clip_catalogue()
     if architecture not in catalogue:
-        closest = nearest(architecture, catalogue).partition(" Valid:")[0]
+        closest = nearest(architecture, catalogue, list_all=False)
         raise ProjectError(f"`pretrained` needs an open_clip architecture, not '{architecture}'. {closest}")
     arguments: dict[str, Any] = {"model_name": architecture}
     if pretrained and (path := local_path(root, pretrained)).is_file():

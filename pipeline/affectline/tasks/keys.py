@@ -6,6 +6,7 @@ from typing import Any
 
 from affectline.freshness.snapshot import Snapshot
 from affectline.store.hashes import stamp_of
+from affectline.store.parts import read_if_whole
 from affectline.tasks.language_model import find_language_model
 from affectline.tasks.plan import plan_task, wheels_state
 
@@ -19,6 +20,9 @@ class TaskKeys:
     scores_path: Path
     # The datasets that have a test split.
     tested: list[str]
+
+    def has_model(self) -> bool:
+        return self.weights_path.exists() and read_if_whole(self.predictions_path) is not None
 
     def stamps(self) -> list[str | None]:
         """For what is shown of the task. Its files may be missing, or differ after training again."""

@@ -40,7 +40,7 @@ def update_model(
     """`make_room` is called before training, which may need the memory that the encoders hold."""
     keys = task_keys(snapshot, name, download=True)
     checkpoints = snapshot.file.state / "checkpoints" / keys.model
-    if missing := read_if_whole(keys.predictions_path) is None or not keys.weights_path.exists():
+    if missing := not keys.has_model():
         from affectline.tasks.fitting import fit_task
 
         make_room()

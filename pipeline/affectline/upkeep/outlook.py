@@ -109,7 +109,7 @@ def _task(
     if not changing:
         keys = task_keys(snapshot, name)
         key = keys.model
-        trained = read_if_whole(keys.predictions_path) is None or not keys.weights_path.exists()
+        trained = not keys.has_model()
         scored = trained or read_if_whole(keys.scores_path) is None
     reasons = _why_trained(snapshot, name, changing, key) if trained else []
     if scored and not trained:

@@ -53,7 +53,7 @@ class ViewerTable(SideTable, EdaSettings):
             name, viewer = row.text or "", row.speaker or ""
             if len(found := episodes_named(name, spellings)) != 1:
                 problem = f"'{name}' may be {' or '.join(found[:2])}. Write its folder too."
-                unknown = f"no episode is named '{name}'. {nearest(name, episodes).partition(' Valid:')[0]}"
+                unknown = f"no episode is named '{name}'. {nearest(name, episodes, list_all=False)}"
                 raise TableError(table.path, problem if found else unknown, line)
             if viewer in viewings[found[0]]:
                 problem = f"'{viewer}' already has a row for {found[0]}. Give a second viewing another name."

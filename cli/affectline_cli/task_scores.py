@@ -1,37 +1,54 @@
 """A task's scores, for people."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rich import box
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from affectline.report.wording import caveats, counted, judge_name, metric_title, published_rows, remarks
+from affectline.report.wording import (
+    PublishedRow,
+    caveats,
+    counted,
+    judge_name,
+    metric_title,
+    published_rows,
+    remarks,
+)
 
 
 def plain_table() -> Table:
     return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
 
 
-def describe_scores(summary: Mapping[str, Any]) -> Iterator[Text | Table]:
+def describe_scores(summary: Mapping[str, Any], console: Console) -> Iterator[Text | Table]:
     """One of the `tasks` of `run` or `status`."""
     samples = counted(summary["samples"], "sample")
     subject = summary["dataset"] + (f" ({summary['benchmark']})" if summary["benchmark"] else "")
     yield Text(f"\n{summary['task']} on {subject}: {samples}, {summary['protocol']}", "bold")
+    published, notes = published_rows(summary)
+    table = _table(summary, published, " ")
+    if console.measure(table, options=console.options.update_width(10_000)).maximum > console.width:
+        table = _table(summary, published, "\n")
+    yield table
+    yield from map(Text, [*notes, *remarks(summary)])
+
+
+def _table(summary: Mapping[str, Any], published: Sequence[PublishedRow], gap: str) -> Table:
+    """`gap` comes before each interval."""
     table, metrics = plain_table(), list(summary["metrics"])
-    table.add_column("% (95% interval)" if any(summary["intervals"].values()) else "%")
+    table.add_column(f"%{gap}(95% interval)" if any(summary["intervals"].values()) else "%")
     for metric in metrics:
         table.add_column(metric_title(metric), justify="right")
     for system, figures in {summary["model"]: summary, **summary["baselines"]}.items():
-        cells = [_figure(figures, metric) for metric in metrics]
+        cells = [_figure(figures, metric, gap=gap) for metric in metrics]
         table.add_row(system, *cells, style="bold" if system == summary["model"] else None)
-    published, notes = published_rows(summary)
     for row in published:
         cells = [f"{row.values[metric]:.2f}" if metric in row.values else "" for metric in metrics]
         table.add_row(f"{row.system} [{row.marks}]", *cells, style="dim")
-    yield table
-    yield from map(Text, [*notes, *remarks(summary)])
+    return table
 
 
 def describe_suite(mean: Mapping[str, Any]) -> str:
@@ -61,12 +78,12 @@ def describe_judge(judge: Mapping[str, Any]) -> str:
     )
 
 
-def _figure(figures: Mapping[str, Any], metric: str, digits: int = 0) -> str:
+def _figure(figures: Mapping[str, Any], metric: str, digits: int = 0, gap: str = " ") -> str:
     """`digits` are the interval's decimals."""
     value, spread, interval = (figures[key][metric] for key in ("metrics", "spreads", "intervals"))
     if value is None:
         return "undefined"
     over_seeds = "" if spread is None else f" ±{spread:.1f}"
     return f"{value:.1f}{over_seeds}" + (
-        f" ({interval[0]:.{digits}f}-{interval[1]:.{digits}f})" if interval else ""
+        f"{gap}({interval[0]:.{digits}f}-{interval[1]:.{digits}f})" if interval else ""
     )
