@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from affectline.errors import BadInputError
-from affectline.media import faults, track
+from affectline.media import faults, opening, track
 from affectline.media.audio import read_audio
 from affectline.media.video import read_frames
 from generated_media import (
@@ -282,7 +282,7 @@ def test_the_machines_errors_pass_through(originals, monkeypatch, read, error, a
                 raise error
             return super().read(size)
 
-    monkeypatch.setattr(track, "FileIO", FailingDisk)
+    monkeypatch.setattr(opening, "FileIO", FailingDisk)
     with pytest.raises(type(error)) as caught:
         read(originals / "a.mkv")
     assert caught.value is error

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from affectline.errors import BadInputError, ShortageError, describe_transient, explaining_shortages
-from affectline.media import track
+from affectline.media import opening
 from affectline.media.audio import SoundRequest, read_sounds
 from affectline.store import hashes
 from generated_media import truncate, write_clip
@@ -73,7 +73,7 @@ def test_a_disk_that_fails_at_any_read_is_not_taken_for_damage(tmp_path, monkeyp
             return error
         return result
 
-    monkeypatch.setattr(track, "FileIO", Failing)
+    monkeypatch.setattr(opening, "FileIO", Failing)
     reads_left = -1
     whole = attempt().waveform
     reads = -1 - reads_left
