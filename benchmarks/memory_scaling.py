@@ -2,12 +2,13 @@
 
     python benchmarks/memory_scaling.py [--clips 240 2400]
 
-The clips are one second long and the seeded encoders have one small layer, so that it takes minutes. Decoded
+The clips last 1 to 2 s and the seeded encoders have one small layer, so that it takes minutes. Decoded
 inputs are as large as `lite`'s. Exits with 1 if memory grows by over 10%. Needs the `dev` extra and
 the ffmpeg program.
 """
 
 import argparse
+import random
 import subprocess
 import sys
 import tempfile
@@ -16,11 +17,13 @@ from pathlib import Path
 import torch
 import transformers as hf
 
+from episode import FFMPEG
 from side_by_side import measure
 from speed.contenders import Contest
 from speed.workloads import save_whisper
 
 MAX_RATIO = 1.1
+LENGTHS = 50
 
 
 def save_vision(folder):
@@ -39,13 +42,18 @@ def save_vision(folder):
 
 
 def write_clips(folder, count):
-    """Copies of one clip, each made another file to the store by a last box that players skip."""
-    sources = ["-f", "lavfi", "-i", "testsrc2=s=224x224:r=16:d=1", "-f", "lavfi", "-i", "sine=d=1"]
-    subprocess.run(["ffmpeg", "-nostdin", "-v", "error", *sources, folder / "clip.mp4"], check=True)
-    content = (folder / "clip.mp4").read_bytes()
+    """Copies of a few clips, each made another file to the store by a last box that players skip.
+
+    Their lengths vary, because libraries keep kernels for each shape that they have met.
+    """
+    contents, choose = [], random.Random(0).choice
+    for step in range(LENGTHS):
+        sources = ["-f", "lavfi", "-i", "testsrc2=s=224x224:r=16", "-f", "lavfi", "-i", "sine"]
+        subprocess.run([*FFMPEG, *sources, "-t", str(1 + step / LENGTHS), folder / "clip.mp4"], check=True)
+        contents.append((folder / "clip.mp4").read_bytes())
     clips = [folder / f"{number}.mp4" for number in range(count)]
     for number, clip in enumerate(clips):
-        clip.write_bytes(content + (12).to_bytes(4) + b"free" + number.to_bytes(4))
+        clip.write_bytes(choose(contents) + (12).to_bytes(4) + b"free" + number.to_bytes(4))
     return clips
 
 

@@ -1,6 +1,7 @@
 """Where and how a network runs: its device, its precision and its share of the cores."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -57,6 +58,12 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(parameter, mebibytes * 2**20)
 
 
+def limit_kernel_caches() -> None:
+    """oneDNN keeps kernels and buffers for each of 1,024 shapes: a gigabyte, as inputs vary in length."""
+    for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "64")
+
+
 class Engine:
     def __init__(
         self,
@@ -72,6 +79,7 @@ class Engine:
 
         `one_shape` promises that, if `fused` is then set, the caller fills every pass to the same shape.
         """
+        limit_kernel_caches()
         self.device = choose_device(device)
         self.on_cpu, self.on_cuda = self.device.type == "cpu", self.device.type == "cuda"
         self.lanes = min(CORES if self.on_cpu else CUDA_LANES if self.on_cuda else 1, max_lanes)
