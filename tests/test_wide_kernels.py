@@ -72,3 +72,27 @@ def test_an_engine_uses_them_and_gives_the_networks_own_result(monkeypatch):
     ours = engine.Engine(network, "fp32", "cpu").run(lambda _: network.forward_features(pixels))
     assert used == {"attention", "product"}
     assert relative_error(ours.numpy(), network.forward_features(pixels).numpy()) < 1e-5
+
+
+def test_attention_of_contiguous_inputs_is_contiguous():
+    assert attention.attend(*heads(50, 16).contiguous()).is_contiguous()
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of torch has no oneDNN")
+@pytest.mark.parametrize("rows", [0, 5])
+@pytest.mark.parametrize(
+    "bias", [None, torch.arange(32.0)[::2], torch.ones(1).expand(16), torch.ones(1), torch.ones(1, 16)]
+)
+def test_products_take_what_torchs_take(rows, bias):
+    weight, inputs = torch.randn(16, 16), torch.randn(rows, 32)[:, ::2]
+    with precision.ReplaceProducts({id(weight): precision.WideProduct(weight)}):
+        ours = F.linear(inputs, weight, bias)
+    torch.testing.assert_close(ours, F.linear(inputs, weight, bias))
+
+
+def test_a_weight_that_is_made_for_each_call_is_not_replaced():
+    plain, normed = (
+        torch.nn.Linear(16, 16),
+        torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(16, 16)),
+    )
+    assert set(precision.prepare_products(torch.nn.Sequential(plain, normed), "int8")) == {id(plain.weight)}

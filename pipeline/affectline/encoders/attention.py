@@ -42,7 +42,8 @@ def attend(query: Tensor, key: Tensor, value: Tensor, *args: Any, **options: Any
     gain = np.float32((width**-0.5 if scale is None else scale) / np.log(2))
     queries, keys, values = (part.contiguous().numpy() for part in (query, key, value))
     _attend(queries, keys, values, gain, result.numpy())
-    return result.transpose(1, 2)
+    # Callers count on the result lying in memory as the queries do.
+    return result.transpose(1, 2).contiguous() if query.is_contiguous() else result.transpose(1, 2)
 
 
 @intrinsic

@@ -45,6 +45,7 @@ class WideProduct:
 
     def __call__(self, rows: Tensor, bias: Tensor | None) -> Tensor:
         """[M, K] -> [M, N]"""
+        bias = None if bias is None else bias.contiguous()
         return torch.ops.mkldnn._linear_pointwise(rows, self._weight, bias, "none", [], "")
 
 
@@ -76,6 +77,8 @@ def prepare_products(network: torch.nn.Module, precision: Precision) -> dict[int
     """The replacement for each linear layer, by the address of its weight, unless torch's own is best."""
     weights = [module.weight for module in network.modules() if isinstance(module, torch.nn.Linear)]
     weights += [weight for name, weight in network.named_parameters() if name.endswith("proj_weight")]
+    # A parametrised layer's weight is made anew for each call, so its address may pass to another's.
+    weights = [weight for weight in weights if isinstance(weight, torch.nn.Parameter)]
     if precision == "fp32" and not all(has_narrow_blas(weight.device) for weight in weights):
         return {}
     return {id(weight): _PRODUCTS[precision](weight.detach()) for weight in weights}
@@ -95,6 +98,7 @@ class ReplaceProducts(TorchFunctionMode):
         return (self._linear if func is F.linear else func)(*args, **(kwargs or {}))
 
     def _linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        if (product := self._products.get(id(weight))) is None:
+        product = self._products.get(id(weight))
+        if product is None or not input.numel() or (bias is not None and bias.shape != weight.shape[:1]):
             return F.linear(input, weight, bias)
         return product(input.reshape(-1, input.shape[-1]), bias).view(*input.shape[:-1], -1)
