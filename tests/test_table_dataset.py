@@ -220,10 +220,14 @@ def test_real_corpora_need_no_edits(data, folder, count, groups, has_text):
 
 
 @pytest.mark.parametrize(
-    ("row", "named"), [("c,Joy.,ann", "'joy.' and 'joy'"), ("c,sad,Ann.", "'ann.' and 'ann'")]
+    ("label", "named"), [("Joy.", "'joy.' and 'joy'"), ("what?!", "'what.!' and 'what.'")]
 )
-def test_a_stray_full_stop_does_not_make_another_label_or_group(read, row, named):
-    start = "text,label,group\na,joy,ann\nb,what?,J.R.\n"
-    assert [(sample.label, sample.group) for sample in read(start)] == [("joy", "ann"), ("what?", "J.R.")]
-    with pytest.raises(ProjectError, match=f"line 4.*{named}"):
-        read(start + row)
+def test_stray_punctuation_does_not_make_another_label_or_group(read, label, named):
+    start = "text,label,group\na,joy,Ann\nb,what?,Ann\nc,joy,ann.\n"
+    assert [(one.label, one.group) for one in read(start)] == [
+        ("joy", "Ann"),
+        ("what?", "Ann"),
+        ("joy", "Ann"),
+    ]
+    with pytest.raises(ProjectError, match=f"line 5.*{named}"):
+        read(start + f"d,{label},Bo")

@@ -3,13 +3,13 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from affectline.datasets.eda_settings import EDA_ROLES, EdaSettings, eda_fields_by_row
 from affectline.errors import nearest
 from affectline.samples import FIELDS, Sample, Split
-from affectline.scoring.labels import distinct_classes, folded
+from affectline.scoring.labels import distinct_classes, folded, unpunctuated
 from affectline.tables.columns import Table, column_key
 from affectline.tables.numbers import parse_seconds, respell_numbers
 from affectline.tables.rows import TableError
@@ -68,12 +68,13 @@ def read_samples(
     commas = any("," in cell and not {".", ":"} & {*cell} for cell in cells["start_s"] + cells["end_s"])
     for role in ("speaker", "dialogue", "group", "label"):
         cells[role] = respell_numbers(cells[role], decimal_commas=commas)
-    speakers, groups = one_spelling(cells["speaker"]), one_spelling(cells["group"])
+    speakers = one_spelling(cells["speaker"])
+    # MELD has both Phoebe Sr and Phoebe Sr., who must not be in different folds.
+    groups = one_spelling(cells["group"], lambda cell: unpunctuated(folded(cell)))
     splits = _splits(table, cells["split"])
     labels = {cell: folded(cell) for cell in set(cells["label"])}
     if len(labels) <= MAX_CLASSES:
         distinct_classes(table, [[labels[cell]] for cell in cells["label"]])
-    distinct_classes(table, [[folded(group)] for group in groups])
     extras = _extras(table, roles, commas)
     return [
         Sample(
@@ -182,8 +183,8 @@ def _extras(table: Table, roles: Mapping[str, str], decimal_commas: bool) -> dic
     return extras
 
 
-def one_spelling(cells: list[str]) -> list[str]:
-    """Cells that differ only in letter case or spacing all get the commonest of their spellings."""
+def one_spelling(cells: list[str], key: Callable[[str], str] = folded) -> list[str]:
+    """Cells with the same key all get the commonest of their spellings."""
     commonest: dict[str, str] = {}
-    spelling = {cell: commonest.setdefault(folded(cell), cell) for cell, _ in Counter(cells).most_common()}
+    spelling = {cell: commonest.setdefault(key(cell), cell) for cell, _ in Counter(cells).most_common()}
     return [spelling[cell] for cell in cells]

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
 from affectline.tables.columns import Table
@@ -29,18 +30,19 @@ def class_name(label: str) -> str:
 
 
 def unpunctuated(label: str) -> str:
-    """'happy.' is 'happy'. Only for telling the user: the suites' scripts take the two for different."""
+    """'happy.' is 'happy'. Not for comparing labels: the suites' scripts take the two for different."""
     return label.rstrip(" .,;:!?\u3002") or label
 
 
 def distinct_classes(table: Table, rows: Sequence[Sequence[str]]) -> set[str]:
     """Those that the table's rows name. Nothing else would show that a slip has made one class into two."""
-    classes = {name for names in rows for name in names}
+    counts = Counter(name for names in rows for name in names)
+    usual = {unpunctuated(name): name for name in sorted(counts, key=lambda name: (counts[name], -len(name)))}
     for line, names in zip(table.lines, rows, strict=True):
         for name in names:
-            if (bare := unpunctuated(name)) != name and bare in classes:
-                raise TableError(table.path, f"'{name}' and '{bare}' would be two classes. Write one.", line)
-    return classes
+            if (other := usual[unpunctuated(name)]) != name:
+                raise TableError(table.path, f"'{name}' and '{other}' would be two classes. Write one.", line)
+    return set(counts)
 
 
 def words(label: str) -> list[str]:
