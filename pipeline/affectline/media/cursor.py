@@ -1,12 +1,13 @@
-"""Decoding video forwards from a keyframe, checking every frame on the way."""
+"""Decoding video forwards from a keyframe, checking every frame that comes out."""
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import chain, dropwhile
 
 import av
 
+from affectline.errors import AffectlineError
 from affectline.media import faults
 from affectline.media.timeline import Stretch, video_packets
 from affectline.media.track import TIE_S, Track
@@ -15,18 +16,34 @@ from affectline.media.track import TIE_S, Track
 _PICTURE_PER_PACKET = ("h264", "hevc", "av1")
 # More than a frame is shown after it is decoded, for files that do not say.
 _REORDER_S = 2.0
+# Containers in which every packet has its own presentation time.
+_FULLY_TIMED = ("mov", "matroska", "flv")
 
 _Timed = tuple[float, av.VideoFrame]
+
+
+class InterlacedError(AffectlineError):
+    """Each field may be a packet, so one that was passed over may have been half of a wanted frame."""
 
 
 class Cursor:
     """`frame` is on display from `time_s`. Once that reaches `pending_s`, all now in the decoder is out."""
 
-    def __init__(self, track: Track, stretch: Stretch) -> None:
+    def __init__(self, track: Track, stretch: Stretch, wanted_s: Container[float] | None = None) -> None:
+        """With `wanted_s`, a frame at another time is not decoded if no frame depends on it."""
         self._track = track
+        # In other codecs, what FFmpeg calls "not a reference" includes frames that are.
+        self._wanted_s = wanted_s if track.codec == "h264" and track.format in _FULLY_TIMED else None
+        try:
+            self._start(stretch)
+        except InterlacedError:
+            self._wanted_s = None
+            self._start(stretch)
+
+    def _start(self, stretch: Stretch) -> None:
+        track, from_s = self._track, stretch.from_s
         self._drained = False
         self.pending_s = -math.inf
-        from_s = stretch.from_s
         # A keyframe may only begin a gradual refresh, whose first whole picture comes seconds later.
         for seek_s in (from_s, from_s - 15, -math.inf):
             packets = video_packets(track, seek_s)
@@ -67,17 +84,24 @@ class Cursor:
         opening_s = None
         waiting_s: list[float] = []
         for packet in chain(packets, [None]):
+            is_spare = False
             if packet is None:
                 self._drained = True
             elif (time_s := track.time_s(packet)) is not None:
                 packet_s = time_s
+                # Only what is shown before an earlier packet, which proves that the times are real.
+                if self._wanted_s is not None and time_s < self.pending_s:
+                    is_spare = time_s not in self._wanted_s
                 opening_s = time_s if opening_s is None else opening_s
                 if track.has_decode_times_only:
                     heapq.heappush(waiting_s, time_s)
                     time_s += _REORDER_S
                 self.pending_s = max(self.pending_s, time_s)
+            track.stream.codec_context.skip_frame = "NONREF" if is_spare else "DEFAULT"
             timed = []
             for frame in track.decode(packet, packet_s):
+                if self._wanted_s is not None and frame.interlaced_frame:
+                    raise InterlacedError
                 if waiting_s:
                     frame_s = heapq.heappop(waiting_s)
                 else:

@@ -1,7 +1,8 @@
 """Evenly spaced frames from spans of video, with one decoding pass for all the spans of a file.
 
 A span must get what it would get alone. So spans share a decoder only if they start from the same keyframe,
-or from one that makes the decoder forget its past; and a fault in a shared pass decides nothing.
+or from one that makes the decoder forget its past; and a fault in a shared pass decides nothing. Nor does one
+in a pass that leaves out frames: a decoder may learn how deeply frames are reordered only by losing one.
 """
 
 from collections.abc import Iterator, Sequence
@@ -55,18 +56,22 @@ def read_spans(path: Path, requests: Sequence[FramesRequest]) -> Iterator[_Outco
     """Each request's index with its frames or its error, as soon as that is known."""
     if any(request.frame_count < 1 for request in requests):
         raise ValueError("count must be at least 1")
+    return _read(path, requests, every_frame=False)
+
+
+def _read(path: Path, requests: Sequence[FramesRequest], *, every_frame: bool) -> Iterator[_Outcome]:
     unserved = dict(enumerate(requests))
     try:
         with open_track(path, "video") as track:
-            for index, result in _serve(track, requests):
-                if isinstance(result, Frames) or len(requests) == 1:
+            for index, result in _serve(track, requests, every_frame):
+                if isinstance(result, Frames) or every_frame:
                     del unserved[index]
                     yield index, result
     except AffectlineError as error:  # from opening, which is the same for all
         yield from ((index, error) for index in unserved)
         return
     for index, request in unserved.items():
-        ((_, result),) = read_spans(path, [request])
+        ((_, result),) = _read(path, [request], every_frame=len(requests) == 1)
         yield index, result
 
 
@@ -88,7 +93,7 @@ class _Reader:
 _Run = list[tuple[Stretch, _Reader]]
 
 
-def _serve(track: Track, requests: Sequence[FramesRequest]) -> Iterator[_Outcome]:
+def _serve(track: Track, requests: Sequence[FramesRequest], every_frame: bool) -> Iterator[_Outcome]:
     plans: dict[tuple[float | None, float | None, int], list[Stretch]] = {}
     readers = []
     for index, request in enumerate(requests):
@@ -102,7 +107,7 @@ def _serve(track: Track, requests: Sequence[FramesRequest]) -> Iterator[_Outcome
     converter = Converter()
     for group in _groups(readers):
         while run := _next_run(group):
-            yield from _decode(track, run, converter)
+            yield from _decode(track, run, converter, every_frame)
 
 
 def _groups(readers: list[_Reader]) -> Iterator[list[_Reader]]:
@@ -136,7 +141,7 @@ def _next_run(readers: list[_Reader]) -> _Run:
     return run
 
 
-def _decode(track: Track, run: _Run, converter: Converter) -> Iterator[_Outcome]:
+def _decode(track: Track, run: _Run, converter: Converter, every_frame: bool) -> Iterator[_Outcome]:
     """Yields the readers that the run completes, or fails those that a fault finds under way."""
     # Each frame to take, and then the end of each stretch.
     steps = [(frame_s, False, at) for at, (stretch, _) in enumerate(run) for frame_s in stretch.frames_s]
@@ -144,8 +149,9 @@ def _decode(track: Track, run: _Run, converter: Converter) -> Iterator[_Outcome]
     # Ended stretches -> when the frames that they left in the decoder will have been checked.
     ending_s: dict[int, float] = {}
     moment_s = run[0][0].from_s
+    wanted_s = None if every_frame else {frame_s for stretch, _ in run for frame_s in stretch.frames_s}
     try:
-        cursor = Cursor(track, run[0][0])
+        cursor = Cursor(track, run[0][0], wanted_s)
         for moment_s, is_end, at in sorted(steps):
             cursor.advance(moment_s)
             if is_end:
