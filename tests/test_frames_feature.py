@@ -164,13 +164,9 @@ def test_preprocessing_that_would_only_be_approximated_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
-def test_lower_precision_reaches_clips_attention(precision, clip, tmp_path):
-    model = save_open_clip(tmp_path, "ViT-B-32", **SMALL_CLIP)
+def test_lower_precision_stays_near_clips_own(precision, clip, tmp_path):
+    save_open_clip(tmp_path, "ViT-B-32", **SMALL_CLIP)
     exact = of_media(load("frames", tmp_path), clip)["embedding"]
     assert (
         1e-4 < relative_error(of_media(load("frames", tmp_path, precision), clip)["embedding"], exact) < 0.1
     )
-
-    from affectline.encoders.precision import prepare_products
-
-    assert id(model.visual.transformer.resblocks[0].attn.in_proj_weight) in prepare_products(model, precision)

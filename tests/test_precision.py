@@ -5,12 +5,13 @@ import pytest
 import torch
 
 from affectline.encoders.engine import choose_device, suitable_precision
-from affectline.encoders.int8 import Int8Product
+from affectline.encoders.int8 import Int8Product, has_int8_kernels
 from affectline.errors import ProjectError
 from affectline.features.contract import Source
 from affectline.features.kinds import PROFILES
 from extracting import load, relative_error, tokens_of
 from generated_media import tones, write_clip
+from seeded_models import save_open_clip, save_text, save_vision, save_whisper
 
 LINES = ["No.", "What?", "I never said that.", "You did say that!", "Well, " * 40, "Fine."]
 LEAST_COSINE = {"bf16": 0.999, "int8": 0.99}
@@ -96,3 +97,33 @@ def test_suitable_precision(device, machine, expected, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": machine == "x86_64"})
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
     assert suitable_precision(torch.device(device)) == expected
+
+
+CLIP_TEXT = {"context_length": 16, "vocab_size": 49408, "width": 64, "heads": 2, "layers": 2}
+EVA_TINY = {"image_size": 224, "timm_model_name": "eva02_tiny_patch14_224", "timm_pool": "token"}
+OPEN_CLIP_TOWERS = {
+    "CLIP's frames": ("frames", {"image_size": 64, "layers": 2, "width": 64, "patch_size": 16}),
+    "CLIP's text": ("text", {"image_size": 32, "layers": 1, "width": 64, "patch_size": 16}),
+    "EVA's frames": ("frames", EVA_TINY),
+}
+
+
+@pytest.mark.parametrize("model", [*OPEN_CLIP_TOWERS, "frames", "audio", "text"])
+def test_int8_leaves_no_layers_product_in_fp32(model, tmp_path):
+    if not has_int8_kernels():
+        pytest.skip("int8 is emulated in fp32 here")
+    if model in OPEN_CLIP_TOWERS:
+        feature, tower = OPEN_CLIP_TOWERS[model]
+        save_open_clip(tmp_path, "ViT-B-32", embed_dim=16, vision_cfg=tower, text_cfg=CLIP_TEXT)
+    else:
+        feature = model
+        {"frames": save_vision, "audio": save_whisper, "text": save_text}[feature](tmp_path)
+    encoder = load(
+        feature, tmp_path, precision="int8", **({"window": "trimmed"} if feature == "audio" else {})
+    )
+    inputs = inputs_for(feature, encoder, tmp_path)[:1]
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        encoder.encode(inputs)
+    operators = {event.key for event in profile.key_averages()}
+    assert "onednn::qlinear_pointwise" in operators
+    assert "aten::linear" not in operators

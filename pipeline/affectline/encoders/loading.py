@@ -51,9 +51,20 @@ def load_open_clip(weights: Weights, **options: Any) -> Any:
     if weights.open_clip:
         options |= weights.open_clip | {"pretrained": str(weights.location)}
     with without_initial_weights():
-        return open_clip.create_model(
+        model = open_clip.create_model(
             **{"model_name": open_clip_name(weights)} | options, require_pretrained=True
         )
+    for module in model.modules():
+        if isinstance(module, open_clip.transformer.Attention):
+            module.register_forward_pre_hook(_project_at_once, with_kwargs=True)
+    return model
+
+
+def _project_at_once(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """CLIP's blocks pass their input three times. It then meets slices of a weight, which stay in fp32."""
+    if args and kwargs.get("k_x") is args[0] and kwargs.get("v_x") is args[0]:
+        kwargs = kwargs | {"k_x": None, "v_x": None}
+    return args, kwargs
 
 
 def open_clip_name(weights: Weights) -> str:

@@ -75,12 +75,12 @@ _PRODUCTS: dict[Precision, Callable[[Tensor], Product]] = {
 
 def prepare_products(network: torch.nn.Module, precision: Precision) -> dict[int, Product]:
     """The replacement for each linear layer, by the address of its weight, unless torch's own is best."""
+    if precision == "fp32" and not has_narrow_blas(next(network.parameters()).device):
+        return {}
     weights = [module.weight for module in network.modules() if isinstance(module, torch.nn.Linear)]
     weights += [weight for name, weight in network.named_parameters() if name.endswith("proj_weight")]
     # A parametrised layer's weight is made anew for each call, so its address may pass to another's.
     weights = [weight for weight in weights if isinstance(weight, torch.nn.Parameter)]
-    if precision == "fp32" and not all(has_narrow_blas(weight.device) for weight in weights):
-        return {}
     return {id(weight): _PRODUCTS[precision](weight.detach()) for weight in weights}
 
 

@@ -29,7 +29,7 @@ class TextExtractor(PretrainedExtractor):
 
     name = "text"
     description = "One embedding for each sample's text."
-    version = 1
+    version = 2
     companions = (
         "tokenizer*.json",
         "special_tokens_map.json",
