@@ -1,7 +1,7 @@
 """The `lite` encoders in other runtimes, against Affectline's own: CPU time on one thread, and results.
 
-    pip install onnx onnxruntime torchao
-    pip install --no-deps openvino    # without its telemetry
+    pip install onnx onnxruntime torchao ninja pydot tabulate
+    pip install --no-deps openvino nncf    # without their telemetry
     python benchmarks/runtimes.py CLIP [--feature audio] [--only NAME...]
 
 Getting ready counts imports, conversion and the first pass, and is not cached. Contestants take turns.
@@ -99,12 +99,23 @@ def onnx_runtime(quantise):
     return prepare
 
 
-def openvino_fp32(network, inputs, folder):
-    import openvino
+def open_vino(quantise):
+    def prepare(network, inputs, folder):
+        import openvino
 
-    options = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
-    model = openvino.Core().compile_model(export(network, inputs, folder), "CPU", options)
-    return lambda inputs: model(inputs.numpy())[0]
+        core = openvino.Core()
+        graph = core.read_model(export(network, inputs, folder))
+        if quantise:
+            import nncf
+
+            # Its scales are fixed beforehand. Taking them from the very inputs is the best case.
+            calibration = nncf.Dataset([inputs.numpy()])
+            graph = nncf.quantize(graph, calibration, subset_size=1, model_type=nncf.ModelType.TRANSFORMER)
+        options = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+        model = core.compile_model(graph, "CPU", options)
+        return lambda inputs: model(inputs.numpy())[0]
+
+    return prepare
 
 
 RUNTIMES = {
@@ -112,7 +123,8 @@ RUNTIMES = {
     "int8": ours("int8"),
     "onnxruntime-fp32": onnx_runtime(quantise=False),
     "onnxruntime-int8": onnx_runtime(quantise=True),
-    "openvino-fp32": openvino_fp32,
+    "openvino-fp32": open_vino(quantise=False),
+    "openvino-int8": open_vino(quantise=True),
     "torchao-int8": torchao_int8,
     "compile-fp32": compiled,
 }
