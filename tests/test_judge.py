@@ -20,7 +20,7 @@ from affectline.judging.settings import Judge
 from affectline.project_file import read_project_file
 from affectline_cli.main import app
 from generated_suites import write_csv
-from mock_judge import Raw, completion, mock_judge
+from mock_judge import Raw, by_shared_words, completion, mock_judge
 from projects import eventually
 
 KEY = "sk-test-Zx81/kQ02mVbn47Lp"
@@ -70,12 +70,12 @@ def is_about_b(request):
 def test_the_scores_carry_their_judge(overlap, arguments, server):
     report = overlap()
     assert (report["status"], report["metrics"], report["unjudged_ids"]) == (0, BOTH, {})
-    judge = {"model": "mock", "url": server.url, "served_model": "mock-1", "prompt_version": 1}
+    judge = {"model": "mock", "url": server.url, "served_model": "mock-1", "prompt_version": 2}
     assert report["judge"] == judge
     assert {request.body["temperature"] for request in server.requests} == {0}
     shown = CliRunner().invoke(app, arguments()).stdout
     assert "clue_overlap: 5.00 of 10" in shown
-    assert f"mock (mock-1) at {server.url} with prompt version 1" in shown
+    assert f"mock (mock-1) at {server.url} with prompt version 2" in shown
 
 
 def test_replies_are_kept_by_judge_prompt_and_texts(overlap, server, monkeypatch):
@@ -161,6 +161,9 @@ def test_the_waits_double(overlap, server, monkeypatch):
         ("Score: 70", "an unusable reply: 'Score: 70'", 3),
         (completion(None), "an unusable reply: ''", 3),
         (completion("Score: 1", finish_reason="length"), "a reply cut off at `max_tokens`", 3),
+        (completion("Score: 1", finish_reason="content_filter"), "a reply cut off by a content filter", 3),
+        (completion("Score: 1", finish_reason="abort"), "a reply that the server broke off", 3),
+        (Raw(200, {"choices": [{"message": {"content": None, "refusal": "No."}}]}), "a refusal: No.", 3),
         (Raw(400, {"error": {"message": "too long"}}), "status 400: too long", 1),
     ],
 )
@@ -202,6 +205,24 @@ def test_the_explanations_are_judged_where_a_table_also_has_labels(overlap):
     rows = [(id_, "joy", dict(PREDICTIONS)[id_], reference) for id_, reference in GOLD]
     header = ("id", "label", "Explanation", "Reference")
     assert overlap(gold=rows, predictions=rows, header=header)["metrics"] == BOTH
+
+
+def test_emotions_names_are_not_judged_in_place_of_the_texts(overlap, server):
+    rows = [(id_, "joy", reference) for id_, reference in GOLD]
+    with pytest.raises(ProjectError, match=r"gold\.csv.*than 'Reason'.* to 'reference'"):
+        overlap(gold=rows, predictions=rows, header=("id", "Label", "Reason"))
+    with pytest.raises(ProjectError, match="no column 'reference'"):
+        overlap(header=("id", "reason"))
+    assert not server.requests
+    rows = [(id_, reference, "Ann") for id_, reference in GOLD]
+    report = overlap(gold=rows, predictions=rows, header=("id", "label", "speaker"))
+    assert report["metrics"] == {"clue_overlap": 10, "label_overlap": 10}
+
+
+def test_a_reply_in_parts_is_read_without_its_thoughts(overlap, server):
+    thoughts = {"type": "thinking", "thinking": [{"type": "text", "text": "Score: 1"}]}
+    server.script = lambda request: completion([thoughts, {"type": "text", "text": by_shared_words(request)}])
+    assert overlap()["metrics"] == BOTH
 
 
 @pytest.mark.parametrize(
@@ -383,6 +404,9 @@ def test_judged_texts_stay_text(overlap, server):
         ),
         (7, ["7\nBoth name 2 clues.", "They share 3 clues.\r\nFinal score: 7\r\n", "Score: 7 - both weep"]),
         (7, ["<think>\nScore: 3\n</think>Score: 7", '```json\n{\n "score": 7,\n "reason": "tears"\n}\n```']),
+        (7, ["**Score:**\n7", "### Score\n\n7/10\nBoth weep.", "Score\uff1a7"]),
+        (7.5, ["Score: 7.5", "7.5/10"]),
+        (None, ["seven", "Score:\n1. She weeps.", "Clues in common:\n2", "I cannot rate this."]),
         (0, ["Score: 0"]),
         (10, ["Score: 10/10"]),
         (
@@ -400,4 +424,5 @@ def test_reading_scores(score, replies):
 
 def test_reading_emotions():
     assert prompts.read_emotions("Sure.\n**Emotions:** Sad, angry, sad.") == "angry, sad"
+    assert prompts.read_emotions("Emotions\uff1asad\uff0cangry") == "angry, sad"
     assert [prompts.read_emotions(reply) for reply in ("I cannot help.", "Emotions:", "7")] == [None] * 3

@@ -175,13 +175,16 @@ def test_an_unchanged_rerun_reads_no_reply_and_misses_no_deleted_one(root, monke
         assert (update(), len(server.requests)) == (first, 3 * asked)
 
 
-def test_a_failing_judge_costs_no_other_score(root):
+def test_a_failing_judge_costs_no_other_score(root, monkeypatch):
     with mock_judge() as server:
         write_project(root, {"url": server.url, "model": "mock"})
-        server.script = lambda request: Raw(401)
+        monkeypatch.setenv("AFFECTLINE_KEY_127_0_0_1", key := "sk-test-Zx81kQ02mVbn47Lp")
+        server.script = lambda request: Raw(401, {"error": {"message": f"Incorrect key: {key}"}})
         report = report_of("run", root)
         assert (report["status"], report["overlaps"], len(report["tasks"])) == (2, [], 1)
-        assert "Put its key in" in report["stderr"]
+        assert "Check the key in" in report["stderr"]
+        # Dagster records the errors that led to a failure, and one of these quotes the server.
+        assert not [path for path in root.rglob("*") if path.is_file() and key.encode() in path.read_bytes()]
 
         server.script = lambda request: (
             "Score: 12" if "so sad" in str(request.texts) else by_reference(request)

@@ -29,6 +29,12 @@ _QUOTED_CHARACTERS = 300
 _ROLES = ("user", "assistant")
 # OpenAI's reasoning models take neither.
 _OPTIONAL = ("temperature", "max_tokens")
+# By `finish_reason`. The 1 at the end of such a reply may be the start of a 10.
+_UNFINISHED = {
+    "length": "a reply cut off at `max_tokens`",
+    "content_filter": "a reply cut off by a content filter",
+    **dict.fromkeys(("abort", "error"), "a reply that the server broke off"),
+}
 _TRIVIAL: Prompt = ('Reply with "yes".',)
 # The client would add OpenAI's organisation, project and custom headers from the environment, for any host.
 _HEADERS_SENT = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
@@ -42,6 +48,13 @@ class _FailureError(Exception):
     cause: str
     status: int | None = None
     retry_after_s: float = 0.0
+
+
+def _text_of(content: Any) -> str:
+    """Some servers send a list of parts, with a reasoning model's thoughts in one of their own."""
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in content if part["type"] == "text")
+    return (content or "").encode(errors="replace").decode()
 
 
 class Client:
@@ -129,15 +142,15 @@ class Client:
         try:
             body = json.loads(response)
             choice = body["choices"][0]
-            text = (choice["message"].get("content") or "").encode(errors="replace").decode()
+            text, refusal = _text_of(choice["message"].get("content")), choice["message"].get("refusal")
+            error = _UNFINISHED.get(choice.get("finish_reason"))
         except (ValueError, LookupError, TypeError, AttributeError):
             raise _FailureError("broken", f"no chat completion: {self._quoted(response)}") from None
         self._answered += 1
         return Reply(
             # Local servers take any short word as a key, and a reply can hold that word by right.
             text=without_key(text, self._key) if len(self._key) >= TELLING_CHARACTERS else text,
-            # The 1 at the end of such a reply may be the start of a 10.
-            error="a reply cut off at `max_tokens`" if choice.get("finish_reason") == "length" else None,
+            error=f"a refusal: {self._quoted(str(refusal))}" if refusal else error,
             model=self._quoted(str(body.get("model") or "")) or None,
         )
 

@@ -2,9 +2,11 @@
 
 import json
 import re
+import unicodedata
+from itertools import pairwise
 
 # Raise this whenever a prompt, or the reading of replies, changes.
-PROMPT_VERSION = 1
+PROMPT_VERSION = 2
 TOP_SCORE = 10
 
 # A conversation: the user's and the assistant's turns, alternating. Some models take no system turn.
@@ -58,9 +60,10 @@ def _as_data(texts: dict[str, str]) -> str:
 _MARKUP = re.compile(r"""[*_`#"'{}\[\]]""")
 _NUMBER = r"(-?\d+(?:\.\d+)?)(?:\s*(?:/|out of)\s*10)?"
 _BARE_SCORE = re.compile(rf"{_NUMBER}\.?")
+_SCORE_HEADING = re.compile(r"(?:the )?(?:final |overlap )?(?:score|rating)(?: is)?\s*[:=]?")
 # A reason may follow, but no other number, as in 7-8, 4/5, 7,5, "7, maybe 8" or "4 (on a scale of 5)".
 _NAMED_SCORE = re.compile(
-    rf"(?:the )?(?:final |overlap )?(?:score|rating)(?: is)?\s*[:=]?\s*{_NUMBER}"
+    rf"{_SCORE_HEADING.pattern}\s*{_NUMBER}"
     r"(?:[.,]?|\s*[.,;(\u2013\u2014-]\s*(?!or |out of )[^\W\d]\D*)"
 )
 _WORD_LIST = re.compile(r"emotions?\s*:\s*([^\W\d].*)")
@@ -69,7 +72,8 @@ _WORD_LIST = re.compile(r"emotions?\s*:\s*([^\W\d].*)")
 def read_score(reply: str) -> float | None:
     """None unless the reply gives exactly one score, on the scale. A number within prose is not one."""
     lines = _lines(reply)
-    matches = [*map(_NAMED_SCORE.fullmatch, lines), *map(_BARE_SCORE.fullmatch, lines[:1])]
+    announced = [line for before, line in pairwise(lines) if _SCORE_HEADING.fullmatch(before)]
+    matches = [*map(_NAMED_SCORE.fullmatch, lines), *map(_BARE_SCORE.fullmatch, lines[:1] + announced)]
     scores = {float(match[1]) for match in matches if match}
     return abs(score) if len(scores) == 1 and 0 <= (score := scores.pop()) <= TOP_SCORE else None
 
@@ -85,5 +89,7 @@ def read_emotions(reply: str) -> str | None:
 def _lines(reply: str) -> list[str]:
     """Without a reasoning model's thoughts, Markdown or JSON's punctuation."""
     answer = reply.rpartition("</think>")[2].partition("<think>")[0]
+    # A judge that has read Chinese texts may answer in their full-width colons and commas.
+    answer = unicodedata.normalize("NFKC", answer)
     # Not splitlines(): an echoed text can hold U+2028 and the like, and must stay within its line.
     return [line.strip() for line in _MARKUP.sub("", answer.lower()).split("\n") if line.strip()]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,11 @@ import numpy as np
 from affectline.judging.asking import Asker
 from affectline.judging.overlap import Pair, mark_pairs, mean_of, signature, tally
 from affectline.scoring.submission import join_by_id, read_by_id
-from affectline.tables.columns import Table
+from affectline.tables.columns import Table, column_key
+from affectline.tables.rows import TableError
+
+# A label that is usually no longer than this is an emotion's name, or a few of them.
+NAME_CHARACTERS = 30
 
 
 @dataclass(frozen=True)
@@ -47,5 +52,23 @@ def judge_tables(gold_path: Path, predictions_path: Path, asker: Asker) -> Judge
 
 
 def _text_column(table: Table, *names: str) -> str:
-    """Beside one of `names`, `label` is the emotion's name and not the text to judge."""
-    return next((name for name in names if name in table.keys), "label")
+    """Beside a column of texts, `label` is the emotion's name and not the text to judge."""
+    if named := next((name for name in names if name in table.keys), None):
+        return named
+    lengths = {
+        name: median(map(len, list(filter(None, table.cells(at))) or [""]))
+        for at, name in enumerate(table.header.cells)
+        if column_key(name) != "id"
+    }
+    longest = max(lengths, key=lengths.__getitem__, default="")
+    label = next((own for name, own in lengths.items() if column_key(name) == "label"), None)
+    if label is None:
+        problem = f"there is no column '{names[0]}'. Give that name to the column of texts."
+    elif label <= NAME_CHARACTERS and lengths[longest] > 2 * label:
+        problem = (
+            f"'label' holds shorter texts than '{longest}', so it may only name emotions. "
+            f"Rename the column to judge to '{names[0]}'."
+        )
+    else:
+        return "label"
+    raise TableError(table.path, problem, table.header.line)
