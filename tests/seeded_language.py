@@ -1,5 +1,7 @@
 """A tiny causal language model with seeded weights, saved with a tokenizer and a chat template."""
 
+import json
+
 import torch
 import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -32,6 +34,25 @@ def small_tokenizer():
     core.train_from_iterator([WORDS], trainer)
     tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<|end|>", chat_template=TEMPLATE)
     tokenizer.add_tokens(["<think>"])
+    return tokenizer
+
+
+def llama_tokenizer(user=None, assistant=None, invitation=""):
+    """SentencePiece, as Llama 2 has it. In the turns of its chat template, {} is the message."""
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(), pre_tokenizers.Digits(True)])
+    special = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    trainer = trainers.BpeTrainer(special_tokens=special, show_progress=False)
+    core.train_from_iterator([f"{WORDS} 0 Answer"], trainer)
+    learnt = json.loads(core.to_str())["model"]
+    tokenizer = hf.LlamaTokenizer(vocab=learnt["vocab"], merges=list(map(tuple, learnt["merges"])))
+    if user:
+        turns = {"user": user, "assistant": assistant}
+        tokenizer.chat_template = (
+            f"{{% set turns = {turns} %}}"
+            "{% for own in messages %}{{ turns[own.role].replace('{}', own.content) }}{% endfor %}"
+            f"{{{{ {invitation!r} if add_generation_prompt }}}}"
+        )
     return tokenizer
 
 

@@ -3,7 +3,6 @@
 import pytest
 import torch
 import transformers as hf
-from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from affectline.features.weights import find_weights
 from affectline.models.examples import Batch
@@ -12,7 +11,7 @@ from affectline.models.language.network import Language
 from affectline.models.language.prompts import Prompter, Script, Turn, explanation
 from affectline.tasks.language_model import COMPANIONS
 from affectline.tasks.settings import Task
-from seeded_language import SIZES, WORDS, small_tokenizer
+from seeded_language import SIZES, llama_tokenizer, small_tokenizer
 
 SIZES = SIZES | {"num_hidden_layers": 2, "initializer_range": 0.2}
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -111,13 +110,29 @@ def test_users_words_stay_words(tokenizer):
 
 
 def test_sentencepiece_gets_no_stray_spaces_and_needs_no_template():
-    core = Tokenizer(models.BPE())
-    core.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(), pre_tokenizers.Digits(True)])
-    trainer = trainers.BpeTrainer(special_tokens=["<s>", "</s>"], show_progress=False)
-    core.train_from_iterator([f"{WORDS} 0 \n"], trainer)
-    tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=core, bos_token="<s>", eos_token="</s>")
+    tokenizer = llama_tokenizer()
     tokens = Prompter(tokenizer, None, "How?").prompt(Script(Turn("Cues", "sun"), (), ()), "single", [])
-    assert "".join(tokenizer.convert_ids_to_tokens(tokens)) == "<s>How?\nCues:▁sun\nnswer:"
+    assert "".join(tokenizer.convert_ids_to_tokens(tokens)) == "<s>How?<0x0A>Cues:▁sun<0x0A>Answer:"
+
+
+@pytest.mark.parametrize(
+    ("user", "assistant", "invitation"),
+    [
+        pytest.param("<s>[INST] {} [/INST]", " {} </s>", "", id="Llama 2"),
+        pytest.param("<s>[INST] {}[/INST]", "{}</s>", "", id="no space before the answer"),
+        pytest.param("<|user|>\n{}</s>\n", "<|assistant|>\n{}</s>\n", "<|assistant|>\n", id="Zephyr"),
+        pytest.param("User: {}\n", "Model: {}\n", "Model:", id="plain"),
+        pytest.param("User: {}\n", "Model: {}\n", "Model: ", id="plain, with a space"),
+    ],
+)
+def test_a_templates_spaces_are_tokenised_with_the_next_word(user, assistant, invitation):
+    tokenizer = llama_tokenizer(user, assistant, invitation)
+    content = "How does the last speaker feel?\nCues: sun"
+    messages = [{"role": "user", "content": content}, {"role": "assistant", "content": "Cues feels"}]
+    expected = tokenizer.apply_chat_template(messages, continue_final_message=True)["input_ids"]
+    assert (
+        Prompter(tokenizer, None, None).prompt(Script(Turn("Cues", "sun"), (), ()), "single", []) == expected
+    )
 
 
 def test_a_long_dialogue_loses_its_oldest_turns_first(tokenizer):

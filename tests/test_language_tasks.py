@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import tomllib
+from contextlib import contextmanager
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -22,9 +23,10 @@ from affectline.models.language import backbone
 from affectline.models.language.tuning import Stage
 from affectline.project_file import read_project_file
 from affectline.tasks.plan import plan_task
+from affectline.tasks.results import update_model
 from planted import figures, fill, plant, train
 from projects import command, imported_modules
-from seeded_language import save_language
+from seeded_language import SIZES, llama_tokenizer, save_language, small_tokenizer
 
 QUICK = {"model": "language", "rate": 0.01, "batch": 16, "accumulate": 1}
 CUES = {"joy": "sun", "anger": "storm"}
@@ -119,13 +121,14 @@ def test_lists_are_written(project):
     assert column(root, "probabilities")[:2] == [[0, 1, 1], [1, 0, 0]]
 
 
-def test_an_open_vocabulary_has_no_limit_and_is_not_offered(project, monkeypatch):
+def test_an_open_vocabulary_has_no_limit_and_is_not_offered(project, monkeypatch, caplog):
     rows = [row | {"label": ", ".join(f"w{at}x{own}" for own in range(20))} for at, row in enumerate(lines())]
     monkeypatch.setattr(
         backbone.Backbone, "write", lambda _, prompts, *rest: ["Wistful, glad.\nso"] * len(prompts)
     )
     train(root := project(rows, steps=1, head="multi"))
     assert set(column(root, "label")) == {"wistful, glad"}
+    assert "16 texts in 'label' are learnt only up to 64 tokens" in caplog.text
 
 
 def add_dataset(root, table):
@@ -182,19 +185,24 @@ def test_a_dataset_without_labels_can_be_explained(project, monkeypatch):
     ]
 
 
-def test_a_fold_is_not_taught_its_own_reasons(project, monkeypatch):
+def test_a_fold_is_not_taught_its_own_reasons(project, monkeypatch, caplog):
     known, rows_of = [], Stage.rows
     monkeypatch.setattr(Stage, "rows", lambda stage, *rest: known.append(stage) or rows_of(stage, *rest))
     monkeypatch.setattr(backbone.Backbone, "write", lambda _, prompts, *rest: [""] * len(prompts))
-    train(project(lines(why=str.upper), steps=1, reasons="why", folds=2))
-    hidden = [[text is None for text in stage.texts] for stage in known if stage.texts]
+    add_dataset(
+        root := project(lines(why=str.upper), steps=1, reasons="why", folds=2), "id,text,why\nx,sun,so\n"
+    )
+    train(root)
+    hidden = [[text is None for text in stage.texts[:-1]] for stage in known if stage.texts]
     assert hidden[0] == [not own for own in hidden[1]]
+    assert "such as 'x' of 'other', have a text in 'why' but are neither learnt from" in caplog.text
 
 
 def test_an_interrupted_run_goes_on_to_the_same_weights(project, monkeypatch):
     features = {"audio": lambda at: {"tokens": np.full((64, 3), at % 2 + at / 50)}}
-    settings = {"steps": 7, "batch": 5, "accumulate": 2, "tokens": 1, "width": 8}
-    train(whole := project(lines(), features, "whole", **settings))
+    settings = {"steps": 7, "batch": 5, "accumulate": 2, "tokens": 1, "width": 8, "reasons": "why"}
+    monkeypatch.setattr(backbone.Backbone, "write", lambda _, prompts, *rest: [""] * len(prompts))
+    train(whole := project(lines(why=str.upper), features, "whole", **settings))
     monkeypatch.setattr(checkpoint, "SAVE_EVERY_S", 0)
     saved, save = [], checkpoint.Checkpoint.save
 
@@ -205,12 +213,13 @@ def test_an_interrupted_run_goes_on_to_the_same_weights(project, monkeypatch):
             raise KeyboardInterrupt
 
     monkeypatch.setattr(checkpoint.Checkpoint, "save", save_and_stop)
-    root = project(lines(), features, **settings)
-    for _ in range(2):
+    root = project(lines(why=str.upper), features, **settings)
+    # Twice in each stage.
+    for _ in range(4):
         with pytest.raises(KeyboardInterrupt):
             train(root)
     train(root)
-    assert saved == [1, 2, 3, 4, 5, 6, 7]
+    assert saved == [1, 2, 3, 4, 5, 6, 7] * 2
     resumed, expected = (load_file(plan(own).weights_path) for own in (root, whole))
     assert any(own.any() for name, own in resumed.items() if "lora_B" in name)
     torch.testing.assert_close(resumed, expected, rtol=0, atol=0)
@@ -255,6 +264,7 @@ def test_the_key_follows_content(project, model, tmp_path):
     (copy / "chat_template.jinja").write_text("{{ messages[0].content }}")
     others = [
         key(language_model=str(copy)),
+        (copy / "chat_template.jinja").rename(copy / "chat_template.old") and key(language_model=str(copy)),
         key(language_model=str(save_language(tmp_path / "reseeded", seed=1))),
         key({"text": "other"}, at=4),
         key({"why": "other"}),
@@ -280,6 +290,7 @@ def test_scores_are_read_without_the_model_or_torch(project, model, tmp_path):
     [
         ({"language_model": "./nowhere"}, "tasks.task.language_model: .*nowhere does not exist"),
         ({"lora_modules": ["query"]}, "only its layers in `lora_modules`"),
+        ({"lora_modules": ["q_proj", "v_prj"]}, "no layer 'v_prj'. Did you mean 'v_proj'"),
         ({"reasons": "wy"}, "no dataset has a column 'wy'. Did you mean 'why'"),
         ({"reasons": "why"}, "Too few training samples have a label and a text in 'why'"),
         ({"instruction": "line " * 300}, "leave no room in a prompt of 256 tokens"),
@@ -299,6 +310,63 @@ def test_an_encoder_is_not_taken_for_a_language_model(project, small_models, tmp
     for folder, cause in ((small_models / "text", "lacks"), (masked, "masked language model")):
         with pytest.raises(ProjectError, match=f"{cause}.* Name a causal language model"):
             train(project(lines(), language_model=str(folder)))
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3"])
+def test_a_model_that_was_saved_without_its_tokenizer(project, tmp_path, name):
+    config = hf.AutoConfig.for_model(name, vocab_size=8, **SIZES)
+    hf.AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path / name)
+    with pytest.raises(ProjectError, match="Save its tokenizer beside it"):
+        train(project(lines(), language_model=str(tmp_path / name)))
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3"])
+def test_the_papers_and_the_default_architecture_train_in_bf16(project, tmp_path, monkeypatch, name):
+    tokenizer = llama_tokenizer("<s>[INST] {} [/INST]", " {} </s>") if name == "llama" else small_tokenizer()
+    tokenizer.save_pretrained(tmp_path / name)
+    # Qwen3 has more embeddings than tokens, shares them with its last layer, and comes in shards.
+    sizes = SIZES | {"vocab_size": len(tokenizer) + 9, "max_position_embeddings": 256}
+    config = hf.AutoConfig.for_model(name, **sizes, tie_word_embeddings=name == "qwen3")
+    hf.AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path / name, max_shard_size="40KB")
+    monkeypatch.setattr(backbone, "weights_dtype", lambda device: torch.bfloat16)
+    features = {"audio": lambda at: {"tokens": np.full((64, 3), at % 2)} if at % 5 else None}
+    task = {"language_model": str(tmp_path / name), "reasons": "why", "tokens": 1, "width": 8}
+    train(root := project(lines(why=str.upper), features, steps=2, **task))
+    assert None not in column(root, "explanation")
+    weights = load_file(plan(root).weights_path)
+    assert any(own.any() for key, own in weights.items() if "explainer" in key and "lora_B" in key)
+
+
+def test_the_embeddings_can_have_adapters(project):
+    features = {"audio": lambda at: {"tokens": np.ones((64, 3))}}
+    root = project(lines(), features, steps=3, tokens=1, width=8, lora_modules=["embed_tokens", "v_proj"])
+    train(root)
+    assert any("embed_tokens" in name for name in load_file(plan(root).weights_path))
+
+
+def test_progress_lasts_until_all_is_written(project, monkeypatch):
+    events = []
+
+    @contextmanager
+    def progress(title, total):
+        yield events.append
+        assert sum(own for own in events if own != "written") == total
+
+    monkeypatch.setattr(
+        backbone.Backbone, "write", lambda _, prompts, *rest: events.append("written") or [""] * len(prompts)
+    )
+    root = project(lines(why=str.upper), steps=1, reasons="why", batch=4, ablations=False)
+    update_model(Snapshot(read_project_file(root), writable=True), "task", progress)
+    assert events[-4:] == ["written", 1] * 2
+
+
+def test_memory_that_runs_out_while_writing_has_a_remedy(project, monkeypatch):
+    def run_out(*arguments):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(backbone.Backbone, "write", run_out)
+    with pytest.raises(ProjectError, match="Raise `accumulate`"):
+        train(project(lines(), steps=1, head="multi"))
 
 
 def test_without_peft(project, monkeypatch):

@@ -16,8 +16,8 @@ from affectline.models.examples import Examples
 from affectline.models.heads import Head
 from affectline.models.language.backbone import Backbone, load_backbone
 from affectline.models.language.network import Language
-from affectline.models.language.prompts import explanation
-from affectline.models.language.tuning import Stage, schedule, write
+from affectline.models.language.prompts import Request, explanation
+from affectline.models.language.tuning import Stage, schedule
 from affectline.models.systems import set_buffers
 from affectline.models.trainer import Lesson, descend, infer, seeded, weights_of
 from affectline.scoring.labels import polarity, words
@@ -43,41 +43,52 @@ class Tuner:
     def __init__(self, plan: Plan, checkpoints: Path, device: torch.device) -> None:
         self._plan, self._folder = plan, checkpoints
         self._backbone = _backbone_of(plan, device)
-        prompter = self._backbone.prompter
-        reasons = [row.reason for row in plan.rows if row.reason and plan.learnable_label(row)]
-        if cut := sum(prompter.is_cut(reason, "explanation") for reason in reasons):
-            most = prompter.answer_tokens("explanation")
-            logger.warning("%d texts in '%s' are learnt only up to %d tokens.", cut, plan.task.reasons, most)
+        self._texts, prompter = _texts_to_learn(plan), self._backbone.prompter
+        for request, texts in self._texts.items():
+            if cut := sum(prompter.is_cut(text, request) for text in texts if text):
+                column = plan.task.reasons if request == "explanation" else plan.task.label
+                most = prompter.answer_tokens(request)
+                logger.warning("%d texts in '%s' are learnt only up to %d tokens.", cut, column, most)
+        if unused := [row for row in plan.rows if row.reason and not row.label and row.split != "test"]:
+            logger.warning(
+                "%d samples, such as '%s' of '%s', have a text in '%s' but are neither learnt from nor "
+                "explained. Give them a label, or without `folds` the split 'test'.",
+                *(len(unused), unused[0].id, unused[0].dataset, plan.task.reasons),
+            )
         first: dict[object, int] = {}
         dialogues = plan.dialogues if plan.task.past_turns else [None] * len(plan.rows)
         self._dialogues = np.array([first.setdefault(own or at, at) for at, own in enumerate(dialogues)])
 
     def count(self, lesson: Lesson, round_: Round) -> int:
-        """How far `answers` advances: its training steps, and the passes in which it recognises."""
+        """How far `answers` advances: its training steps, and the passes in which it answers."""
         task, examples = self._plan.task, lesson.examples
         steps = sum(schedule(task).count_steps(len(own.fit)) for own in self._courses(lesson, round_))
         passes, untuned = (len(list(own.chunks(round_.rows))) for own in (examples, examples.only()))
+        passes += len(list(examples.chunks(self._explained(round_))))
         return task.seeds * (steps + passes) + task.ablations * untuned
 
     def answers(self, lesson: Lesson, round_: Round, advance: Callable[[int], None]) -> Iterator[Answers]:
+        try:
+            yield from self._answers(lesson, round_, advance)
+        except torch.OutOfMemoryError as error:
+            raise ProjectError(
+                "The device is out of memory. Raise `accumulate`, or lower `tokens` or `past_turns`."
+            ) from error
+
+    def _answers(self, lesson: Lesson, round_: Round, advance: Callable[[int], None]) -> Iterator[Answers]:
         plan, task, examples = self._plan, self._plan.task, lesson.examples
         datasets = [plan.rows[row].dataset for row in round_.rows]
         first, *second = self._courses(lesson, round_)
 
         def tune(network: Language, course: _Course, seed: int) -> int:
             path = self._folder / f"{digest([round_.prefix(seed), course.stage.request])}.safetensors"
-            try:
-                epoch = descend(network, *course, schedule(task), Checkpoint(path), advance)
-            except torch.OutOfMemoryError as error:
-                raise ProjectError(
-                    "The device is out of memory. Raise `accumulate`, or lower `tokens`."
-                ) from error
+            epoch = descend(network, *course, schedule(task), Checkpoint(path), advance)
             if not epoch:
                 logger.warning(
-                    "No epoch improved on '%s' for the %s answers, so it is kept untuned. Change `rate`, or "
+                    "No epoch improved the %s of '%s', so they are kept untuned. Change `rate`, or "
                     "add samples.",
+                    "labels" if course is first else "explanations",
                     task.language_model,
-                    course.stage.request,
                 )
             return epoch
 
@@ -93,7 +104,9 @@ class Tuner:
                 with seeded(seed):
                     choices["explainer_epoch"] = tune(network, course, seed)
                 weights |= {_EXPLAINER + name: own for name, own in weights_of(network).items()}
-                explanations = self._explain(network, examples, round_)
+                rows = self._explained(round_)
+                texts = _write(network, examples, rows, "explanation", advance)
+                explanations = list(map(dict(zip(rows, texts, strict=True)).get, round_.rows))
             yield Answers(task.model, seed, outputs, choices, weights, labels, explanations)
         if task.ablations:
             # With no trained projector, it reads the words alone.
@@ -106,27 +119,15 @@ class Tuner:
 
     def _courses(self, lesson: Lesson, round_: Round) -> list[_Course]:
         plan, tested = self._plan, set(round_.fold.test.tolist())
-        labels = [None if at in tested else label for at, label in enumerate(plan.learnable_labels)]
-        stage = Stage(lesson.examples, lesson.head, lesson.targets, self._dialogues, plan.head)
-        if plan.head == "multi":
-            labels = [label and ", ".join(words(label)) for label in labels]
-            stage = replace(stage, texts=labels)
-        stages = [stage]
-        if plan.head == "sentiment":
-            labels = [label and polarity(label) for label in labels]
-        if plan.task.reasons:
-            texts = [
-                explanation(row.reason, label) if row.reason and label else None
-                for row, label in zip(plan.rows, labels, strict=True)
-            ]
-            stages.append(replace(stage, request="explanation", texts=texts))
-        return [_Course(stage, *stage.rows(*round_.fold.holdout, plan.task)) for stage in stages]
+        courses = []
+        for request in (plan.head, "explanation") if plan.task.reasons else (plan.head,):
+            texts = [None if at in tested else text for at, text in enumerate(self._texts.get(request, ()))]
+            stage = Stage(lesson.examples, lesson.head, lesson.targets, self._dialogues, request, texts)
+            courses.append(_Course(stage, *stage.rows(*round_.fold.holdout, plan.task)))
+        return courses
 
-    def _explain(self, network: Language, examples: Examples, round_: Round) -> list[str | None]:
-        rows = [row for row in round_.fold.test.tolist() if self._plan.rows[row].explained]
-        texts = write(network, examples, np.array(rows), "explanation") if rows else []
-        written = dict(zip(rows, texts, strict=True))
-        return [written.get(row) for row in round_.rows.tolist()]
+    def _explained(self, round_: Round) -> Rows:
+        return round_.fold.test[[self._plan.rows[row].explained for row in round_.fold.test]]
 
 
 def apply_language(
@@ -142,11 +143,11 @@ def apply_language(
     names, outputs, explanations = list(network.to(examples.device).state_dict()), [], None
     for state in states[:1] if plan.head == "multi" else states:
         network.load_state_dict({name: state[name] for name in names})
-        own, labels = _recognise(plan, head, network, examples, rows, [dataset] * len(rows))
+        own, labels = _recognise(plan, head, network, examples, rows, [dataset] * len(rows), _unwatched)
         outputs.append(own)
     if plan.task.reasons:
         network.load_state_dict({name: states[0][_EXPLAINER + name] for name in names})
-        explanations = write(network, examples, rows, "explanation")
+        explanations = _write(network, examples, rows, "explanation", _unwatched)
     mean = torch.stack(outputs).mean(dim=0)
     return Answers(plan.task.model, plan.task.seed, mean, labels=labels, explanations=explanations)
 
@@ -158,6 +159,38 @@ def _backbone_of(plan: Plan, device: torch.device) -> Backbone:
     return load_backbone(plan.language_model.weights, plan.task, device)
 
 
+def _texts_to_learn(plan: Plan) -> dict[Request, list[str | None]]:
+    """For each stage that writes, what it should write for each sample."""
+    labels, texts = plan.learnable_labels, dict[Request, list[str | None]]()
+    if plan.head == "multi":
+        texts["multi"] = labels = [label and ", ".join(words(label)) for label in labels]
+    elif plan.head == "sentiment":
+        labels = [label and polarity(label) for label in labels]
+    if plan.task.reasons:
+        texts["explanation"] = [
+            explanation(row.reason, label) if row.reason and label else None
+            for row, label in zip(plan.rows, labels, strict=True)
+        ]
+    return texts
+
+
+def _unwatched(passes: int) -> None:
+    """In place of a progress bar."""
+
+
+def _passes(examples: Examples, rows: Rows, advance: Callable[[int], None]) -> Iterator[Rows]:
+    for chunk in examples.chunks(rows):
+        yield chunk
+        advance(1)
+
+
+def _write(
+    network: Language, examples: Examples, rows: Rows, request: Request, advance: Callable[[int], None]
+) -> list[str]:
+    batches = map(examples.batch, _passes(examples, rows, advance))
+    return [text for batch in batches for text in network.write(batch, request)]
+
+
 def _recognise(
     plan: Plan,
     head: Head,
@@ -165,19 +198,12 @@ def _recognise(
     examples: Examples,
     rows: Rows,
     datasets: Sequence[str],
-    advance: Callable[[int], None] = lambda passes: None,
+    advance: Callable[[int], None],
 ) -> tuple[Tensor, list[str] | None]:
     """Outputs [rows, C], and the labels where those are written."""
-    chosen, texts = [], []
-    for chunk in examples.chunks(rows):
-        if plan.head == "multi":
-            texts += write(network, examples, chunk, "multi")
-        else:
-            chosen.append(infer(network, examples, chunk))
-        advance(1)
-    if chosen:
-        return torch.cat(chosen), None
-    labels, outputs = [], []
+    if plan.head != "multi":
+        return torch.cat([infer(network, examples, own) for own in _passes(examples, rows, advance)]), None
+    texts, labels, outputs = _write(network, examples, rows, "multi", advance), [], []
     for row, dataset, text in zip(rows, datasets, texts, strict=True):
         offered = examples.scripts[row].choices
         names = [

@@ -1,16 +1,18 @@
 """Finding a task's language model, and naming it by its content, without torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 from affectline.errors import ProjectError
 from affectline.features.text import TextExtractor
 from affectline.features.weights import Weights, WeightsMissingError, find_weights
 from affectline.freshness.snapshot import Snapshot
-from affectline.store.keys import digest
 from affectline.store.parts import provenance_of, read_if_whole
 
-COMPANIONS = (*TextExtractor.companions, "chat_template.*", "generation_config.json")
+COMPANIONS = (
+    *TextExtractor.companions,
+    *("tekken.json", "tokenizer.model.*", "chat_template.*", "generation_config.json"),
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ def find_language_model(snapshot: Snapshot, name: str, *, download: bool) -> Lan
             return LanguageModel(None, _last_tuned(snapshot, model))
         raise ProjectError(f"tasks.{name}.language_model: {error}") from error
     snapshot.model_hashes.save()
-    return LanguageModel(weights, digest(hashes))
+    # A chat template that is renamed to chat_template.old is no longer read.
+    return LanguageModel(weights, replace(weights, names_matter=True).digest(hashes))
 
 
 def _last_tuned(snapshot: Snapshot, model: str) -> str:

@@ -6,7 +6,8 @@ In a prompt, the token -1 - i stands for row i of `media` [M, D]. No text can be
 import inspect
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from torch import Tensor, nn
 
 from affectline.encoders.engine import keep_freed_memory
 from affectline.encoders.precision import has_bf16_kernels
-from affectline.errors import AffectlineError, ProjectError
+from affectline.errors import AffectlineError, ProjectError, describe_transient, nearest
 from affectline.features.weights import Weights
 from affectline.models.language.prompts import Prompter
 from affectline.models.language.tree import ROOT, Tree
@@ -25,16 +26,10 @@ Tokens = Sequence[int]
 
 class Backbone:
     def __init__(self, model: Any, tokenizer: Any, task: Task) -> None:
-        import peft
         import transformers
 
-        modules = list(task.lora_modules) if task.lora_modules else "all-linear"
-        lora = peft.LoraConfig(r=task.lora_rank, lora_alpha=task.lora_alpha, target_modules=modules)
-        with warnings.catch_warnings():
-            # peft corrects this by itself for GPT-2's layers.
-            warnings.filterwarnings("ignore", "fan_in_fan_out")
-            self.model = peft.get_peft_model(model, lora).get_base_model().eval()
-        self._layers = [part for part in model.modules() if isinstance(part, peft.tuners.lora.LoraLayer)]
+        self._layers = _add_adapters(model, task)
+        self.model = model.eval()
         self.adapters = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
 
         config = model.config.get_text_config()
@@ -43,7 +38,8 @@ class Backbone:
         )
         self._embedding = model.get_input_embeddings()
         # [V', D]: tokens whose width and size the projected features take.
-        self.usual_tokens = self._embedding(torch.arange(min(len(tokenizer), 1024), device=model.device))
+        usual = torch.arange(min(len(tokenizer), 1024), device=model.device)
+        self.usual_tokens = self._embedding(usual).detach()
         self._keeps_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
         # A recurrent or convolving layer, or attention of a model's own making, would mix a tree's branches.
         self.reads_trees = model.is_backend_compatible() and set(
@@ -120,6 +116,26 @@ class Backbone:
         return embedded.index_put((ids < 0,), media[-1 - ids[ids < 0]].to(embedded.dtype))
 
 
+def _add_adapters(model: Any, task: Task) -> list[Any]:
+    """In place. Returns the layers that have one."""
+    import peft
+
+    names = {name.split(".")[-2] for name, own in model.named_parameters() if own.ndim == 2 and "." in name}
+    modules = list(task.lora_modules) if task.lora_modules else "all-linear"
+    lora = peft.LoraConfig(r=task.lora_rank, lora_alpha=task.lora_alpha, target_modules=modules)
+    with warnings.catch_warnings():
+        # peft corrects this by itself for GPT-2's layers.
+        warnings.filterwarnings("ignore", "fan_in_fan_out")
+        # Of a mixture of experts, it moves some names from the modules to the parameters.
+        sought = peft.get_peft_model(model, lora).active_peft_config.target_modules
+    layers = {name: own for name, own in model.named_modules() if isinstance(own, peft.tuners.lora.LoraLayer)}
+    # peft is content if any one of the names is found.
+    for wanted in task.lora_modules or ():
+        if wanted in sought and not any(f".{name}".endswith(f".{wanted}") for name in layers):
+            raise ProjectError(f"It has no layer '{wanted}'. {nearest(wanted, sorted(names))}")
+    return list(layers.values())
+
+
 def weights_dtype(device: torch.device) -> torch.dtype:
     """Of the frozen weights. Adapters and projectors stay in fp32."""
     return torch.bfloat16 if device.type == "cuda" and has_bf16_kernels(device) else torch.float32
@@ -132,25 +148,50 @@ def load_backbone(weights: Weights, task: Task, device: torch.device) -> Backbon
         keep_freed_memory()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    try:
-        # transformers would load BERT's kind as well, which has never predicted a next token.
-        if any(name.endswith("ForMaskedLM") for name in weights.config().get("architectures") or ()):
-            raise ProjectError("It is a masked language model")
-        model, report = transformers.AutoModelForCausalLM.from_pretrained(
-            weights.location, dtype=weights_dtype(device), trust_remote_code=False, output_loading_info=True
-        )
-        if missing := sorted(report["missing_keys"]):
-            raise ProjectError(
-                f"The checkpoint lacks {len(missing)} of the model's weights, such as {missing[0]}"
-            )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(weights.location, trust_remote_code=False)
+    failure = f"'{task.language_model}' cannot be tuned from {weights.location}"
+    with _explaining(failure, "Name a causal language model in `language_model`"):
+        model = _load_model(weights, weights_dtype(device))
+    with _explaining(failure, "Save its tokenizer beside it, or fetch the whole model with `hf download`"):
+        tokenizer = _load_tokenizer(weights)
+    with _explaining(failure, "Name a causal language model, and only its layers in `lora_modules`"):
         return Backbone(model.to(device), tokenizer, task)
-    except (MemoryError, torch.OutOfMemoryError):
-        raise
+
+
+def _load_model(weights: Weights, dtype: torch.dtype) -> Any:
+    import transformers
+
+    # transformers would load BERT's kind as well, which has never predicted a next token.
+    if any(name.endswith("ForMaskedLM") for name in weights.config().get("architectures") or ()):
+        raise ProjectError("It is a masked language model")
+    model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        weights.location, dtype=dtype, trust_remote_code=False, output_loading_info=True
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise ProjectError(
+            f"The checkpoint lacks {len(missing)} of the model's weights, such as {missing[0]}"
+        )
+    return model
+
+
+def _load_tokenizer(weights: Weights) -> Any:
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(weights.location, trust_remote_code=False)
+    # Where its files are missing, transformers makes up one that turns every text into nothing.
+    if not set(tokenizer.encode("feel", add_special_tokens=False)) - set(tokenizer.all_special_ids):
+        raise ProjectError("Its tokenizer has no vocabulary")
+    if tokenizer.eos_token_id is None:
+        raise ProjectError("Its tokenizer has no token that ends a text")
+    return tokenizer
+
+
+@contextmanager
+def _explaining(failure: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
     # transformers and peft have many exceptions for a folder or a layer that they cannot make sense of.
     except Exception as error:
+        if describe_transient(error):
+            raise
         cause = str(error) if isinstance(error, AffectlineError) else f"{type(error).__name__}: {error}"
-        raise ProjectError(
-            f"'{task.language_model}' cannot be tuned from {weights.location}. {cause[:400].rstrip('. ')}. "
-            "Name a causal language model in `language_model`, and only its layers in `lora_modules`."
-        ) from error
+        raise ProjectError(f"{failure}. {' '.join(cause.split())[:400].rstrip('. ')}. {remedy}.") from error

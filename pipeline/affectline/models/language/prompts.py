@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from affectline.errors import ProjectError
@@ -25,6 +26,7 @@ _WORDING: dict[Request, tuple[str, str]] = {
     ),
 }
 _CONTENT = "CONTENT-OF-THE-MESSAGE"
+_ANCHOR = "0"
 # Some chat templates state today's date, which would change a tuned model's prompts from day to day.
 _FIXED_DAY = "{% macro strftime_now(format) %}1 January 2025{% endmacro %}"
 
@@ -52,28 +54,24 @@ def explanation(reason: str, label: str) -> str:
 
 class Prompter:
     def __init__(self, tokenizer: Any, positions: int | None, instruction: str | None) -> None:
-        if tokenizer.eos_token_id is None:
-            raise ProjectError("Its tokenizer has no token that ends a text")
         self._tokenizer, self._instruction = tokenizer, instruction
         self._limit = min(positions or MAX_TOKENS, MAX_TOKENS)
         # `split_special_tokens` misses markup that is not flagged as special, such as <think>.
         markup = [re.escape(word) for word in tokenizer.get_added_vocab() if len(word.strip()) > 1]
         self._within_markup = re.compile(f"(?={'|'.join(markup) or '(?!)'})(.)", re.DOTALL)
-        self._anchor = self._plain("0")
+        self._anchor = tokenizer.encode(_ANCHOR, add_special_tokens=False)
 
         self._opening = [] if tokenizer.bos_token_id is None else [tokenizer.bos_token_id]
         self._closing = self.encode("\n")
+        # A template's space before the question or the answer belongs to the token of their first word.
+        self._question_gap = self._answer_gap = ""
         if tokenizer.chat_template:
-            frame = tokenizer.apply_chat_template(
-                [{"role": "user", "content": _CONTENT}],
-                chat_template=_FIXED_DAY + tokenizer.get_chat_template(),
-                tokenize=False,
-                add_generation_prompt=True,
-                enable_thinking=False,
-            )
-            self._opening, self._closing = (
-                tokenizer.encode(part, add_special_tokens=False) for part in frame.split(_CONTENT)
-            )
+            opening, closing = _chat(tokenizer, "user").split(_CONTENT)
+            self._question_gap = " " * opening.endswith(" ")
+            opening, closing = opening.removesuffix(" "), closing.removesuffix(" ")
+            self._answer_gap = " " * (f"{closing} {_CONTENT}" in _chat(tokenizer, "user", "assistant"))
+            self._opening = tokenizer.encode(opening, add_special_tokens=False)
+            self._closing = self._continuing(closing, is_markup=True)
 
     def answer_tokens(self, request: Request) -> int:
         return min(ANSWER_TOKENS[request], self._limit // 4)
@@ -89,8 +87,8 @@ class Prompter:
         if script.choices and request != "explanation":
             question += f" Choose from: {', '.join(script.choices)}."
         speaker = _one_line(script.own.speaker or "The speaker")
-        before = self._opening + self.encode(question)
-        after = [*media, *self._closing, *self.encode(start.format(speaker))]
+        before = self._opening + self.encode(self._question_gap + question)
+        after = [*media, *self._closing, *self.encode(self._answer_gap + start.format(speaker))]
         if (room := self._limit - self.answer_tokens(request) - len(before) - len(after)) <= 0:
             raise ProjectError(
                 f"The instruction, the classes and the features leave no room in a prompt of {self._limit:,} "
@@ -124,12 +122,8 @@ class Prompter:
     def encode(self, text: str) -> list[int]:
         """Ordinary tokens, whatever the text holds."""
         ends = [match.end() for match in self._within_markup.finditer(text)]
-        tokens = []
-        for start, end in zip([0, *ends], [*ends, len(text)], strict=True):
-            # SentencePiece would put a space before a piece that it takes for the start of a text.
-            anchored, size = self._plain(f"0{text[start:end]}"), len(self._anchor)
-            tokens += anchored[size:] if anchored[:size] == self._anchor else self._plain(text[start:end])
-        return tokens
+        pieces = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
+        return [token for piece in pieces for token in self._continuing(piece)]
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(tokens, skip_special_tokens=True).strip()
@@ -139,8 +133,24 @@ class Prompter:
             return []
         return self.encode(f"\n{_one_line(turn.speaker or 'Speaker')}: {_one_line(turn.text)}")
 
-    def _plain(self, text: str) -> list[int]:
-        return self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
+    def _continuing(self, text: str, is_markup: bool = False) -> list[int]:
+        """SentencePiece would put a space before what it takes for the start of a text."""
+        tokenise = partial(
+            self._tokenizer.encode, add_special_tokens=False, split_special_tokens=not is_markup
+        )
+        anchored, size = tokenise(_ANCHOR + text), len(self._anchor)
+        return anchored[size:] if anchored[:size] == self._anchor else tokenise(text)
+
+
+def _chat(tokenizer: Any, *roles: str) -> str:
+    """With a placeholder for each message. After the user's, the model's own turn is opened."""
+    return tokenizer.apply_chat_template(
+        [{"role": role, "content": _CONTENT} for role in roles],
+        chat_template=_FIXED_DAY + tokenizer.get_chat_template(),
+        tokenize=False,
+        add_generation_prompt=roles[-1] == "user",
+        enable_thinking=False,
+    )
 
 
 def _one_line(text: str) -> str:

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from affectline.errors import ProjectError
-from affectline.models.examples import Examples
 from affectline.models.language.network import Language
 from affectline.models.language.prompts import Request
 from affectline.models.trainer import Lesson, Schedule, seeded
@@ -28,7 +27,7 @@ class Stage(Lesson):
     dialogues: np.ndarray
     request: Request
     # What the model learns to write for each sample, and None for the fold's test rows. Empty if it chooses.
-    texts: Sequence[str | None] = ()
+    texts: Sequence[str | None]
 
     def shuffled(self, rows: Rows) -> Rows:
         """Whole dialogues, whose turns can then share one reading of what was said before."""
@@ -73,7 +72,3 @@ def schedule(task: Task) -> Schedule:
         accumulate=task.accumulate,
         annealed=True,
     )
-
-
-def write(network: Language, examples: Examples, rows: Rows, request: Request) -> list[str]:
-    return [text for own in examples.chunks(rows) for text in network.write(examples.batch(own), request)]
