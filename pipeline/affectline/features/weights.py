@@ -18,6 +18,8 @@ CONFIG = "config.json"
 _OPEN_CLIP_WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.safetensors", "open_clip_*.bin")
 _WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors", "pytorch_model.bin", "pytorch_model-*-of-*.bin")
 _SHARD_LISTS = ("model.safetensors.index.json", "pytorch_model.bin.index.json")
+# Downloaded whatever the model is wanted for, since the next use takes what is on disk to be complete.
+_SMALL_FILES = ("*.json", "*.jinja", "*.txt", "*.model")
 _PREPROCESSING = ("mean", "std", "interpolation", "resize_mode")
 
 
@@ -130,7 +132,7 @@ def _hub_weights(repository: str, companions: Sequence[str], download: bool) -> 
     if not download:
         raise WeightsMissingError(f"'{repository}' has not been downloaded.")
     with _downloading(repository):
-        descriptions, checkpoints = _choose(hub.list_repo_files(repository), companions)
+        descriptions, checkpoints = _choose(hub.list_repo_files(repository), (*companions, *_SMALL_FILES))
         # Weights come last, so that an interrupted download never looks complete.
         hub.snapshot_download(repository, allow_patterns=descriptions)
         folder = hub.snapshot_download(repository, allow_patterns=descriptions + checkpoints)
