@@ -131,6 +131,9 @@ def test_wheels_that_are_edited_during_a_run_give_other_scores(tmp_path, small_m
     before = task_keys(running, "task").scores
     wheel.write_text(wheel.read_text().replace("sad", "low"))
     assert task_keys(running, "task").scores != before
+    wheel.unlink()
+    with pytest.raises(affectline.ProjectError, match="lacks the wheel tables wheel1"):
+        task_keys(running, "task")
 
 
 def test_training_needs_no_foreach_kernels(tmp_path, small_models, monkeypatch):

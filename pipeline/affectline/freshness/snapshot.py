@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -25,6 +25,9 @@ from affectline.store.hashes import FileHashes
 from affectline.store.index import Indexes
 from affectline.store.parts import provenance_of
 from affectline.store.shelf import Shelf
+
+if TYPE_CHECKING:
+    from affectline.tasks.plan import Plan
 
 # No shelf has this in its recipe, so every sample counts as pending.
 UNKNOWN_WEIGHTS = "unknown"
@@ -50,6 +53,8 @@ class Snapshot:
         self.surveys: dict[tuple[str, str], Survey] = {}
         # dataset -> index -> what listing its samples has needed of whole files so far
         self.analyses: dict[str, dict[str, Survey]] = defaultdict(dict)
+        # task -> what its last plan was made from, and that plan
+        self.plans: dict[str, tuple[object, Plan]] = {}
         self.receipts = Receipts(file.state / "receipts", writable)
         self.ledger = Ledger(self)
         self._writable = writable

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 from affectline.datasets.benchmark import Benchmark
 from affectline.errors import ProjectError, nearest
@@ -164,10 +163,6 @@ class Plan:
         return self.store / "scores" / f"{self.scores_key}.parquet"
 
 
-# snapshot -> task -> what its last plan was made from, and that plan
-_made = WeakKeyDictionary[Snapshot, dict[str, tuple[object, Plan]]]()
-
-
 def plan_task(snapshot: Snapshot, name: str, *, download: bool = False) -> Plan:
     """Raises StaleError unless all of the task's features are up to date."""
     surveys = {pair: snapshot.complete_survey(*pair) for pair in snapshot.task_inputs(name)}
@@ -175,24 +170,20 @@ def plan_task(snapshot: Snapshot, name: str, *, download: bool = False) -> Plan:
     samples = {dataset: snapshot.samples(dataset) for dataset in task.datasets}
     language = find_language_model(snapshot, name, download=download) if task.model == "language" else None
     # A snapshot lasts for a whole run, in which any of these can change.
-    basis, made = [surveys, samples, language, wheels_state(snapshot)], _made.setdefault(snapshot, {})
-    if name not in made or made[name][0] != basis:
-        made[name] = basis, _make_plan(snapshot, name, surveys, samples, language)
-    return made[name][1]
+    basis = surveys, samples, language, wheels_state(snapshot)
+    if name not in snapshot.plans or snapshot.plans[name][0] != basis:
+        snapshot.plans[name] = basis, _make_plan(snapshot, name, *basis)
+    return snapshot.plans[name][1]
 
 
 def wheels_state(snapshot: Snapshot) -> tuple[str, ...] | str:
     """Their hashes, or why there are none. That is an error only for a task that needs them."""
+    if (folder := snapshot.file.wheels) is None:
+        return ()
     try:
-        return _wheel_hashes(snapshot, snapshot.file.wheels)
+        hashes = tuple(snapshot.model_hashes.stamp_and_sha256(path)[1] for path in wheel_files(folder))
     except (ProjectError, OSError) as error:
         return str(error)
-
-
-def _wheel_hashes(snapshot: Snapshot, folder: Path | None) -> tuple[str, ...]:
-    if folder is None:
-        return ()
-    hashes = tuple(snapshot.model_hashes.stamp_and_sha256(path)[1] for path in wheel_files(folder))
     snapshot.model_hashes.save()
     return hashes
 
@@ -203,6 +194,7 @@ def _make_plan(
     surveys: Mapping[tuple[str, str], Survey],
     samples: Mapping[str, Sequence[Sample]],
     language: LanguageModel | None,
+    wheel_state: tuple[str, ...] | str,
 ) -> Plan:
     task = snapshot.file.tasks[name]
     if task.reads_words:
@@ -223,13 +215,15 @@ def _make_plan(
         for dataset, own in benchmarks.items()
     }
     needs_wheels = any(NEEDS_WHEELS.intersection(member.metrics) for member in members.values())
-    wheels = snapshot.file.wheels if needs_wheels else None
+    wheels, hashes = (snapshot.file.wheels, wheel_state) if needs_wheels else (None, ())
+    if isinstance(hashes, str):
+        raise ProjectError(hashes)
     if task.drop_shared_lines and sum(map(names_episodes, samples.values())) < 2:
         raise ProjectError(
             f"tasks.{name}: `drop_shared_lines` needs two datasets with an `episode` column. Remove it, "
             "or for EmoryNLP use the JSON or CSV files."
         )
-    shared, hashes = find_shared_lines(rows, samples), _wheel_hashes(snapshot, wheels)
+    shared = find_shared_lines(rows, samples)
     return Plan(snapshot.file.store, task, head, rows, members, surveys, shared, wheels, hashes, language)
 
 
