@@ -184,11 +184,17 @@ def test_what_a_plugin_prints_stays_out_of_the_json(tmp_path, line):
 
 
 def test_what_a_plugin_prints_stays_out_of_an_exports_json(tmp_path):
-    update(project(tmp_path, LENGTH + "print('a word from the lab')\n"))
+    noisy = "import os\nprint('a word from the lab')\nos.system('echo and from its tools')\n"
+    update(project(tmp_path, LENGTH + noisy))
     command = [sys.executable, "-m", "affectline_cli", "export", "lines", "-p", tmp_path, "--json"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert json.loads(result.stdout)["samples"] == 2
     assert "a word from the lab" in result.stderr
+    assert "and from its tools" in result.stderr
+
+
+def test_a_commands_help_is_on_stdout():
+    assert "--retry-failed" in CliRunner().invoke(app, ["run", "--help"]).stdout
 
 
 def test_none_is_absent(tmp_path):

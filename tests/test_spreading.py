@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from affectline.errors import AffectlineError, ProjectError, StaleError
 from affectline.features.contract import Source
@@ -23,7 +24,7 @@ from affectline.runners.spread import SpreadRunner, WorkerLostError
 from affectline.runners.worker import Report, Share
 from affectline.samples import Sample
 from affectline.store.shelf import Shelf, ShelfWriter
-from affectline_cli.shard import run_shard
+from affectline_cli.main import app
 from generated_episodes import write_episode, write_srt
 from projects import computed
 from small_lab import Lab
@@ -160,12 +161,18 @@ def test_a_wrong_shard_is_refused(text):
         Shard.parse(text)
 
 
+def run_shard(root, shard, *only):
+    line = ["run", "-p", str(root), "--shard", shard, "--json", *(f"--only={name}" for name in only)]
+    return CliRunner().invoke(app, line, catch_exceptions=False)
+
+
 @pytest.fixture
-def shard_of(sandbox, capsys):
+def shard_of(sandbox):
     def run(shard, *only):
         sandbox.save()
-        assert run_shard(sandbox.root, shard, only, False, True) == 0
-        rows = json.loads(capsys.readouterr().out)["features"]
+        result = run_shard(sandbox.root, shard, *only)
+        assert result.exit_code == 0
+        rows = json.loads(result.stdout)["features"]
         return {row["feature"]: (row["computed"], row["cached"]) for row in rows}
 
     return run
@@ -184,12 +191,13 @@ def test_a_shard_is_the_same_whatever_is_stored_and_never_passes_for_the_whole(s
         shard_of("1/3", "moot")
 
 
-def test_a_shards_exit_status_is_for_its_own_samples(tmp_path, capsys):
+def test_a_shards_exit_status_is_for_its_own_samples(tmp_path):
     lab = Lab(tmp_path / "project")
     lab.texts[0] = "bad line"
     lab.file()
-    assert sorted(run_shard(lab.root, shard, (), False, True) for shard in ("1/2", "2/2")) == [0, 1]
-    assert capsys.readouterr().err.count("of the samples failed, and 2% may") == 1
+    results = [run_shard(lab.root, shard) for shard in ("1/2", "2/2")]
+    endings = [(own.exit_code, own.stderr.count("of the samples failed, and 2% may")) for own in results]
+    assert sorted(endings) == [(0, 0), (1, 1)]
 
 
 @pytest.fixture

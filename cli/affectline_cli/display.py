@@ -1,9 +1,8 @@
 """What the commands print. Names and reasons are the user's text, so nothing is read as markup."""
 
+import json
 import logging
-import sys
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, redirect_stdout
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -31,9 +30,8 @@ def warn(message: str) -> None:
     err.print(message, style="yellow", soft_wrap=True)
 
 
-def prints_to_stderr() -> AbstractContextManager[Any]:
-    """Whatever a plug-in or a library prints must not end up in the JSON."""
-    return redirect_stdout(sys.stderr)
+def show_json(report: Mapping[str, Any]) -> None:
+    print(json.dumps(report, indent=2, default=str), file=out.file, flush=True)
 
 
 class WarningHandler(logging.Handler):

@@ -1,6 +1,5 @@
 """`affectline run --dry-run`."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,15 +7,14 @@ from typing import Any
 from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
 from affectline.upkeep.outlook import outlook
-from affectline_cli.display import out, prints_to_stderr, say
+from affectline_cli.display import out, say, show_json
 from affectline_cli.task_scores import plain_table
 
 
 def show_plan(folder: Path, only: Sequence[str], retry_failed: bool, as_json: bool) -> None:
-    with prints_to_stderr():
-        plan = outlook(Snapshot(read_project_file(folder)), only, retry_failed=retry_failed)
+    plan = outlook(Snapshot(read_project_file(folder)), only, retry_failed=retry_failed)
     if as_json:
-        print(json.dumps(plan, indent=2))
+        show_json(plan)
         return
     features = [row for row in plan["features"] if row["computed"]]
     tasks = [row for row in plan["tasks"] if row["scored"]]

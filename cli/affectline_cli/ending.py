@@ -8,7 +8,7 @@ from typing import Any
 from affectline.checks.finding import Finding
 from affectline.errors import AffectlineError, ProjectError
 from affectline.updating.extraction import FeatureReport
-from affectline_cli.display import complain, prints_to_stderr, warn
+from affectline_cli.display import complain, warn
 
 INTERRUPTED = 130
 
@@ -16,8 +16,7 @@ INTERRUPTED = 130
 @contextmanager
 def interruptible() -> Iterator[None]:
     try:
-        with prints_to_stderr():
-            yield
+        yield
     except KeyboardInterrupt:
         complain("Interrupted. What was finished is stored; run again to carry on.")
         # An orderly exit would wait for the batch that is being encoded, which can be a whole episode.

@@ -15,7 +15,7 @@ from affectline.project_file import read_project_file
 from affectline.store.leases import require_idle
 from affectline.upkeep.collection import collect
 from affectline.upkeep.garbage import Garbage, find_garbage
-from affectline_cli.display import out, prints_to_stderr, say
+from affectline_cli.display import out, say, show_json
 from affectline_cli.task_scores import plain_table
 
 _TITLES = {
@@ -29,13 +29,12 @@ _TITLES = {
 
 
 def ask_and_collect(folder: Path, forget: Sequence[str], *, yes: bool, as_json: bool) -> None:
-    with prints_to_stderr():
-        file = read_project_file(folder)
-        require_idle(file.store)
-        garbage = collect(file, forget) if yes else find_garbage(Snapshot(file), forget)
+    file = read_project_file(folder)
+    require_idle(file.store)
+    garbage = collect(file, forget) if yes else find_garbage(Snapshot(file), forget)
     report = _report(garbage) | {"done": yes}
     if as_json:
-        print(json.dumps(report, indent=2, default=str))
+        show_json(report)
         return
     _show(report)
     if garbage.is_empty:

@@ -9,6 +9,7 @@ import typer
 
 from affectline.errors import AffectlineError, ProjectError, explaining_shortages
 from affectline_cli.display import WarningHandler, complain
+from affectline_cli.stdout import divert_descriptor, reserving_stdout
 
 app = typer.Typer(
     help="Turn video, speech, dialogue and EDA into cached features, and those into scores.",
@@ -17,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for name in ("demo", "init", "run", "ui", "status", "export", "predict", "score", "verify", "gc"):
-    app.command(name)(import_module(f"affectline_cli.commands.{name}").command)
+    app.command(name)(reserving_stdout()(import_module(f"affectline_cli.commands.{name}").command))
 
 
 def main() -> None:
@@ -25,6 +26,7 @@ def main() -> None:
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     for package in ("affectline", "affectline_assets"):
         logging.getLogger(package).addHandler(WarningHandler())
+    divert_descriptor()
     try:
         with explaining_shortages():
             app()

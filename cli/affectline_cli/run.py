@@ -1,6 +1,5 @@
 """`affectline run`."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from affectline.project_file import read_project_file
 from affectline.tasks.results import summarise_suites
 from affectline_assets.launch import run_project
 from affectline_assets.workbench import Outcome
-from affectline_cli.display import say, show_report
+from affectline_cli.display import say, show_json, show_report
 from affectline_cli.ending import describe_features, exit_status, interruptible
 from affectline_cli.progress import show_progress
 
@@ -25,7 +24,7 @@ def run_and_report(
         outcome = run_project(file, only=only, retry_failed=retry_failed, progress=show_progress)
     report = _report(outcome)
     if as_json:
-        print(json.dumps(report, indent=2))
+        show_json(report)
     else:
         show_report(report)
         if len(outcome.models) == 1:

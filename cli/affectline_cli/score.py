@@ -1,6 +1,5 @@
 """`affectline score`: the metrics on stdout, and whatever did not match on stderr."""
 
-import json
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +17,7 @@ from affectline.judging.submission import Judgement, judge_tables
 from affectline.scoring.labels import unpunctuated
 from affectline.scoring.submission import Verdict, score_tables
 from affectline.settings import TableMetric
-from affectline_cli.display import complain, err, say
+from affectline_cli.display import complain, say, show_json, warn
 from affectline_cli.progress import show_progress
 from affectline_cli.task_scores import describe_judge
 
@@ -42,13 +41,13 @@ def score_and_report(
     """The exit status: 1 if the tables' ids differ."""
     verdict = score_tables(metric, gold, predictions, wheels)
     if as_json:
-        print(json.dumps(asdict(verdict), indent=2))
+        show_json(asdict(verdict))
     else:
         for name, value in verdict.metrics.items():
             say(f"{name}: " + ("undefined" if value is None else f"{value:.2f}"), "bold")
         say(f"Gold samples: {verdict.samples:,}")
     for remark in _remarks(metric, verdict):
-        err.print(remark, style="yellow", soft_wrap=True)
+        warn(remark)
     return int(bool(verdict.missing_ids or verdict.unknown_ids))
 
 
@@ -71,7 +70,7 @@ def judge_and_report(
         complain("Interrupted. The replies so far are stored; run again to carry on.")
         raise
     if as_json:
-        print(json.dumps(asdict(judgement), indent=2))
+        show_json(asdict(judgement))
     else:
         for name, value in judgement.metrics.items():
             figure = "undefined" if value is None else f"{value:.2f} of 10"
@@ -83,7 +82,7 @@ def judge_and_report(
         cases = [f"{_quoted(id_)} ({reason})" for id_, reason in judgement.unjudged_ids.items()]
         remarks.append(f"Unjudged, until --retry-failed asks again: {_some(cases)}")
     for remark in remarks:
-        err.print(remark, style="yellow", soft_wrap=True)
+        warn(remark)
     excessive = 100 * max(judgement.unjudged.values()) > MAX_UNJUDGED_PERCENT * judgement.samples
     return int(bool(excessive or judgement.missing_ids or judgement.unknown_ids))
 

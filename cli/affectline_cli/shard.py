@@ -1,6 +1,5 @@
 """`affectline run --shard`."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from affectline.runners.shards import Shard
 from affectline.updating.extraction import FeatureReport
 from affectline.updating.sharding import update_shard
 from affectline.updating.writing import open_updater
-from affectline_cli.display import say, show_report
+from affectline_cli.display import say, show_json, show_report
 from affectline_cli.ending import describe_features, exit_status, interruptible
 from affectline_cli.progress import show_progress
 
@@ -27,7 +26,7 @@ def run_shard(folder: Path, shard: str, only: Sequence[str], retry_failed: bool,
     features = [result for result in results if isinstance(result, FeatureReport)]
     report = {**describe_features(features), "tasks": [], "overlaps": [], "suites": []}
     if as_json:
-        print(json.dumps(report, indent=2))
+        show_json(report)
     else:
         show_report(report)
         say(f"\nThese are the samples of shard {shard}. After the last shard, run `affectline run`.", "dim")

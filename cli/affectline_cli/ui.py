@@ -37,7 +37,6 @@ def serve(folder: Path, port: int) -> None:
     open_instance(file).dispose()
     home = dagster_home(file)
     say(f"Starting the Dagster UI at http://{HOST}:{port} (Ctrl-C stops it)")
-    sys.stdout.flush()
     os.environ.update({"DAGSTER_HOME": str(home), PROJECT_VARIABLE: str(file.root)})
     os.environ.setdefault("DAGSTER_GRPC_TIMEOUT_SECONDS", str(CALL_DEADLINE_S))
     # Dagster's advice to use `dg dev` is for people who start it by hand.

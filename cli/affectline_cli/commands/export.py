@@ -1,13 +1,12 @@
 """`affectline export`."""
 
-import json
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from affectline_cli.display import FAILURES_SHOWN, complain, out, prints_to_stderr, say
+from affectline_cli.display import FAILURES_SHOWN, complain, out, say, show_json
 from affectline_cli.options import AsJson, Folder
 from affectline_cli.task_scores import plain_table
 
@@ -48,11 +47,10 @@ def command(
     from affectline_cli.progress import show_progress
 
     names = [format_.value for format_ in formats or [Format.parquet]]
-    with prints_to_stderr():
-        file = read_project_file(folder)
-        summary = export_dataset(Snapshot(file), dataset, names, features or (), to, show_progress)
+    file = read_project_file(folder)
+    summary = export_dataset(Snapshot(file), dataset, names, features or (), to, show_progress)
     if as_json:
-        print(json.dumps(summary, indent=2))
+        show_json(summary)
     else:
         _show(summary)
     allowed_percent = file.options.max_failed_percent

@@ -1,12 +1,11 @@
 """`affectline predict`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from affectline_cli.display import prints_to_stderr
+from affectline_cli.display import show_json
 from affectline_cli.options import AsJson, Folder
 
 
@@ -27,11 +26,10 @@ def command(
     from affectline_cli.predictions import show_predictions
     from affectline_cli.progress import show_progress
 
-    with prints_to_stderr():
-        snapshot = Snapshot(read_project_file(folder), writable=True, recalls_media=True)
-        report = predict(snapshot, task, files, dataset, show_progress)
+    snapshot = Snapshot(read_project_file(folder), writable=True, recalls_media=True)
+    report = predict(snapshot, task, files, dataset, show_progress)
     if as_json:
-        print(json.dumps(report, indent=2))
+        show_json(report)
     else:
         show_predictions(report)
     raise typer.Exit(any(own["failed"] or own["label"] is None for own in report["predictions"]))

@@ -1,9 +1,8 @@
 """`affectline status`."""
 
-import json
 from pathlib import Path
 
-from affectline_cli.display import prints_to_stderr, say, show_report
+from affectline_cli.display import say, show_json, show_report
 from affectline_cli.options import AsJson, Folder
 
 
@@ -13,10 +12,9 @@ def command(folder: Folder = Path(), as_json: AsJson = False) -> None:
     from affectline.freshness.status import project_status
     from affectline.project_file import read_project_file
 
-    with prints_to_stderr():
-        report = project_status(Snapshot(read_project_file(folder)))
+    report = project_status(Snapshot(read_project_file(folder)))
     if as_json:
-        print(json.dumps(report, indent=2))
+        show_json(report)
         return
     show_report(report)
     for key, title in (

@@ -1,13 +1,12 @@
 """`affectline verify`."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 
 import typer
 from rich.filesize import decimal
 
-from affectline_cli.display import prints_to_stderr, say
+from affectline_cli.display import say, show_json
 from affectline_cli.options import AsJson, Folder
 
 
@@ -17,10 +16,9 @@ def command(folder: Folder = Path(), as_json: AsJson = False) -> None:
     from affectline.upkeep.damage import verify_store
     from affectline_cli.progress import show_progress
 
-    with prints_to_stderr():
-        verdict = verify_store(read_project_file(folder), show_progress)
+    verdict = verify_store(read_project_file(folder), show_progress)
     if as_json:
-        print(json.dumps(asdict(verdict), indent=2, default=str))
+        show_json(asdict(verdict))
     else:
         for damage in verdict.damaged:
             say(f"{damage.path}: {damage.cause}", "red")
