@@ -1,14 +1,13 @@
 """Writing a first affectline.toml."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-import tomli_w
+import tomlkit
 
 from affectline.datasets.contract import Proposal
 from affectline.errors import ProjectError
@@ -58,12 +57,8 @@ def write_project_file(
     with (folder / FILE_NAME).open("x", encoding="utf-8") as file:
         file.write(f'profile = "{profile}"  # lite | standard | paper\n')
         file.write(f'precision = "{precision}"  # fp32 (exact) | bf16 | int8\n\n')
-        file.write(_with_lists_on_one_line(tomli_w.dumps(document)))
+        file.write(tomlkit.dumps(document))
     return folder / FILE_NAME
-
-
-def _with_lists_on_one_line(toml: str) -> str:
-    return re.sub(r"(?<=\[)\n +|,\n(?=\])", "", toml).replace(",\n    ", ", ")
 
 
 def _unused(name: str, taken: Mapping[str, Any]) -> str:
