@@ -231,3 +231,9 @@ def test_stray_punctuation_does_not_make_another_label_or_group(read, label, nam
     ]
     with pytest.raises(ProjectError, match=f"line 5.*{named}"):
         read(start + f"d,{label},Bo")
+
+
+def test_a_sessions_folder_is_found_wherever_its_file_would_be(read, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    (session := tmp_path / "home" / "e4" / "ann").mkdir(parents=True)
+    assert read("eda\na.csv\n~\\e4\\ann\n")[1].eda == session

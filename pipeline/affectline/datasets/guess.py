@@ -7,7 +7,15 @@ from typing import Any
 
 from affectline.datasets.contract import Proposal
 from affectline.datasets.files import VIDEO_SUFFIXES, identifier
-from affectline.datasets.roles import INPUT_ROLES, MAX_CLASSES, ROLES, SPLITS, assign_roles, read_samples
+from affectline.datasets.roles import (
+    INPUT_ROLES,
+    MAX_CLASSES,
+    ROLES,
+    SPLITS,
+    assign_roles,
+    path_in,
+    read_samples,
+)
 from affectline.eda import formats
 from affectline.eda.sources import eda_source, locate
 from affectline.errors import AffectlineError
@@ -137,7 +145,7 @@ def _suits(table: Table, position: int, role: str) -> bool:
     cells = list(filter(None, table.cells(position)))
     if role == "eda":
         # A session's folder counts as a recording.
-        cells = [formats.files_of(table.path.parent / cell)[0].name for cell in cells[:50]]
+        cells = [formats.files_of(path_in(table, cell))[0].name for cell in cells[:50]]
     return 2 * sum(map(_FITS.get(role, bool), cells)) > len(cells)
 
 

@@ -97,8 +97,13 @@ def read_samples(
 
 
 def path_in(table: Table, cell: str) -> Path:
-    name = cell.replace("\\", "/")
+    name = _slashed(cell)
     return Path(name).expanduser() if name.startswith("~/") else table.path.parent / name
+
+
+def _slashed(cell: str) -> str:
+    """A table may have been written on Windows."""
+    return cell.replace("\\", "/")
 
 
 def _check_inputs(table: Table, roles: Mapping[str, str], cells: Mapping[str, list[str]]) -> None:
@@ -121,12 +126,12 @@ def _check_inputs(table: Table, roles: Mapping[str, str], cells: Mapping[str, li
 
 
 def _file_names(table: Table, cells: list[str]) -> list[str]:
-    names = [cell.replace("\\", "/") for cell in cells]
+    names = list(map(_slashed, cells))
     bare = [index for index, cell in enumerate(cells) if cell and not _EXTENSION.search(cell)]
     if 2 * len(bare) > sum(map(bool, cells)):
         return names
     # Among file names, a cell with no extension is a total, a unit or a footnote, or else a session's folder.
-    folders = map(os.path.isdir, (table.path.parent / names[at] for at in bare))
+    folders = map(os.path.isdir, (path_in(table, names[at]) for at in bare))
     if bare := [at for at, found in zip(bare, folders, strict=True) if not (found or names[at][-1] == "/")]:
         problem = (
             f"'{cells[bare[0]]}' has no file extension, unlike the rest of its column. "
