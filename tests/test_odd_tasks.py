@@ -100,6 +100,17 @@ def test_folds_cannot_hold_out_classes(tmp_path, small_models):
         plant(tmp_path, small_models, talk("", ""), TEXT, folds=2, fold_by=["id", "Label"])
 
 
+@pytest.mark.parametrize(
+    ("column", "head", "slip"), [("mood", "single", "Awe."), ("label", "multi", "awe!; joy")]
+)
+def test_stray_punctuation_does_not_make_another_class(tmp_path, small_models, column, head, slip):
+    rows = [row | {column: ("awe", "joy")[at % 2]} for at, row in enumerate(talk("train", "test"))]
+    rows[8][column] = slip
+    plant(tmp_path, small_models, rows, TEXT, label=column, head=head)
+    with pytest.raises(affectline.ProjectError, match=r"label: at 's8' of 'made', 'awe.' and 'awe' would be"):
+        task_keys(snapshot_of(tmp_path), "task")
+
+
 def test_scores_follow_a_model_that_is_trained_again(tmp_path, small_models, monkeypatch):
     (before,) = train(plant(tmp_path, small_models, talk("train", "test"), TEXT))
     (weights,) = tmp_path.glob("store/models/*/weights.safetensors")

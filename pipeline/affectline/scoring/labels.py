@@ -35,14 +35,21 @@ def unpunctuated(label: str) -> str:
 
 
 def distinct_classes(table: Table, rows: Sequence[Sequence[str]]) -> set[str]:
-    """Those that the table's rows name. Nothing else would show that a slip has made one class into two."""
+    """Those that the table's rows name."""
+    if slip := split_class(rows):
+        raise TableError(table.path, slip[1], table.lines[slip[0]])
+    return {name for names in rows for name in names}
+
+
+def split_class(rows: Sequence[Sequence[str]]) -> tuple[int, str] | None:
+    """The first row in which stray punctuation has made one class into two, and what to tell the user."""
     counts = Counter(name for names in rows for name in names)
     usual = {unpunctuated(name): name for name in sorted(counts, key=lambda name: (counts[name], -len(name)))}
-    for line, names in zip(table.lines, rows, strict=True):
+    for at, names in enumerate(rows):
         for name in names:
             if (other := usual[unpunctuated(name)]) != name:
-                raise TableError(table.path, f"'{name}' and '{other}' would be two classes. Write one.", line)
-    return set(counts)
+                return at, f"'{name}' and '{other}' would be two classes. Write one."
+    return None
 
 
 def words(label: str) -> list[str]:

@@ -1,7 +1,13 @@
-"""Which classes of several datasets are one class to the model that is trained on them all."""
+"""Which spellings are one class to a task's model, and which are slips."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+
+from affectline.datasets.roles import MAX_CLASSES
+from affectline.errors import ProjectError
+from affectline.scoring.labels import split_class, words
+from affectline.settings import Head
+from affectline.tasks.rows import Row
 
 # InstructERC's unified labels, with other corpora's spellings of the same emotions.
 _SPELLINGS = {
@@ -13,6 +19,17 @@ _SPELLINGS = {
     "disgust": ("disgusted",),
 }
 _SHARED = {own: shared for shared, spellings in _SPELLINGS.items() for own in spellings}
+
+
+def require_distinct(name: str, head: Head, rows: Sequence[Row]) -> None:
+    """Only a task knows which column is its label, whether that holds lists, and which datasets meet."""
+    labels = {row.label for row in rows if row.label}
+    classes = {label: words(label) if head == "multi" else [label] for label in labels}
+    if head == "sentiment" or len(set().union(*classes.values())) > MAX_CLASSES:
+        return
+    if slip := split_class([classes.get(row.label or "", ()) for row in rows]):
+        row = rows[slip[0]]
+        raise ProjectError(f"tasks.{name}.label: at '{row.id}' of '{row.dataset}', {slip[1]}")
 
 
 def share_classes(classes: Mapping[str, Collection[str]]) -> dict[str, dict[str, str]]:

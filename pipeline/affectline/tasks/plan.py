@@ -17,7 +17,7 @@ from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.wheels import wheel_files
 from affectline.settings import Head, Metric
 from affectline.store.keys import digest
-from affectline.tasks.classes import share_classes
+from affectline.tasks.classes import require_distinct, share_classes
 from affectline.tasks.language_model import LanguageModel, find_language_model
 from affectline.tasks.rows import Row, extra_columns, read_rows, unit_name
 from affectline.tasks.settings import Task
@@ -210,6 +210,8 @@ def _make_plan(
     surveys = _trainable(name, surveys, rows)
     benchmarks = {dataset: _benchmark(snapshot, task, dataset) for dataset in samples}
     head = _head(name, task, [benchmark.head for benchmark in benchmarks.values() if benchmark])
+    # A benchmark's own scripts score whatever its file says.
+    require_distinct(name, head, [row for row in rows if not benchmarks[row.dataset]])
     members = {
         dataset: Member(unit_name(samples[dataset], dataset), own, _metrics(snapshot, name, head, own))
         for dataset, own in benchmarks.items()
