@@ -197,6 +197,16 @@ def test_a_commands_help_is_on_stdout():
     assert "--retry-failed" in CliRunner().invoke(app, ["run", "--help"]).stdout
 
 
+def test_one_features_error_does_not_hide_anothers_failures(tmp_path):
+    failing = LENGTH.replace("return {", "if text == 'one': raise BadInputError('no')\n        return {")
+    broken = LENGTH.replace("Length", "Width").replace("length", "width").replace('"size": len', '"w": len')
+    settings = project(tmp_path, failing + broken) / "affectline.toml"
+    settings.write_text(settings.read_text().replace('"length"', '"length", "width"'))
+    result = CliRunner().invoke(app, ["run", "-p", str(tmp_path)], catch_exceptions=False)
+    assert "lines/length: 50.0% of the samples failed" in result.stderr
+    assert "Width.compute must return" in result.stderr
+
+
 def test_none_is_absent(tmp_path):
     report = update(project(tmp_path, LENGTH.replace("return {", "return None if text == 'one' else {")))
     assert report.counts() == {"computed": 1, "cached": 0, "absent": 1, "failed": 0}

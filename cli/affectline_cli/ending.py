@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from affectline.checks.features import COVERAGE, coverage
 from affectline.checks.finding import Finding
 from affectline.errors import AffectlineError, ProjectError
 from affectline.updating.extraction import FeatureReport
@@ -34,6 +35,18 @@ def describe_features(features: Sequence[FeatureReport]) -> dict[str, Any]:
             for id_, reason in entry.failures.items()
         ],
     }
+
+
+def with_coverage(
+    findings: Sequence[Finding], features: Sequence[FeatureReport], limit_percent: float
+) -> list[Finding]:
+    """For the features that no check has seen: a shard has none, and any step's error skips its dataset's."""
+    checked, findings = {finding.asset for finding in findings}, list(findings)
+    for own in features:
+        if (asset := f"{own.dataset}/{own.feature}") not in checked:
+            verdict = coverage(own.computed + own.cached, own.absent, list(own.failures), limit_percent)
+            findings.append(Finding.of(asset, COVERAGE, verdict))
+    return findings
 
 
 def exit_status(findings: Sequence[Finding], errors: Sequence[Exception]) -> int:

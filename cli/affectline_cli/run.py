@@ -9,7 +9,7 @@ from affectline.tasks.results import summarise_suites
 from affectline_assets.launch import run_project
 from affectline_assets.workbench import Outcome
 from affectline_cli.display import say, show_json, show_report
-from affectline_cli.ending import describe_features, exit_status, interruptible
+from affectline_cli.ending import describe_features, exit_status, interruptible, with_coverage
 from affectline_cli.progress import show_progress
 
 _CHECK_KEYS = ("asset", "check", "passed", "severity", "message")
@@ -22,6 +22,7 @@ def run_and_report(
     with interruptible():
         file = read_project_file(folder)
         outcome = run_project(file, only=only, retry_failed=retry_failed, progress=show_progress)
+    outcome.checks = with_coverage(outcome.checks, outcome.features, file.options.max_failed_percent)
     report = _report(outcome)
     if as_json:
         show_json(report)

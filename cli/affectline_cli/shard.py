@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from affectline.checks.features import COVERAGE, coverage
-from affectline.checks.finding import Finding
 from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
 from affectline.runners.shards import Shard
@@ -12,7 +10,7 @@ from affectline.updating.extraction import FeatureReport
 from affectline.updating.sharding import update_shard
 from affectline.updating.writing import open_updater
 from affectline_cli.display import say, show_json, show_report
-from affectline_cli.ending import describe_features, exit_status, interruptible
+from affectline_cli.ending import describe_features, exit_status, interruptible, with_coverage
 from affectline_cli.progress import show_progress
 
 
@@ -30,10 +28,5 @@ def run_shard(folder: Path, shard: str, only: Sequence[str], retry_failed: bool,
     else:
         show_report(report)
         say(f"\nThese are the samples of shard {shard}. After the last shard, run `affectline run`.", "dim")
-    findings = [_coverage(own, file.options.max_failed_percent) for own in features]
+    findings = with_coverage([], features, file.options.max_failed_percent)
     return exit_status(findings, [result for result in results if isinstance(result, Exception)])
-
-
-def _coverage(report: FeatureReport, limit_percent: float) -> Finding:
-    verdict = coverage(report.computed + report.cached, report.absent, list(report.failures), limit_percent)
-    return Finding.of(f"{report.dataset}/{report.feature}", COVERAGE, verdict)
