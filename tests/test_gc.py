@@ -12,9 +12,12 @@ from typer.testing import CliRunner
 
 from affectline.errors import ProjectError, StaleError
 from affectline.freshness.snapshot import Snapshot
-from affectline.store import catalogue, compaction, leases, shelf
+from affectline.judging.replies import Question, Replies, Reply
+from affectline.judging.settings import Judge
+from affectline.store import catalogue, compaction, hashes, leases, parts, shelf
 from affectline.store.leases import StoreBusyError
 from affectline.updating.writing import open_updater
+from affectline.upkeep import collection
 from affectline.upkeep.collection import collect
 from affectline.upkeep.garbage import find_garbage
 from affectline_cli.main import app
@@ -142,13 +145,52 @@ def test_merging_keeps_the_winning_copy_and_each_rows_origin(tmp_path):
     assert own.contents().read("abcd")["value"].to_pylist() == [0, 1, 2, 3]
 
 
+def test_hashes_are_merged_down_to_each_files_latest(lab, monkeypatch):
+    folder = lab.root / "store" / "hashes"
+    for names in ("ab", "b", "aca"):
+        known = hashes.FileHashes(folder, writable=True)
+        for at, name in enumerate(names):
+            (lab.root / name).write_text(names + str(at))
+            known.stamp_and_sha256(lab.root / name)
+        known.save()
+    latest = [known.stamp_and_sha256(lab.root / name) for name in "abc"]
+    assert "hashes: parts 3 -> 1, rows dropped: 3" in gc(lab, "--yes").stdout
+    monkeypatch.delattr(hashes, "_sha256")
+    known = hashes.FileHashes(folder, writable=False)
+    assert [known.stamp_and_sha256(lab.root / name) for name in "abc"] == latest
+
+
+def test_replies_are_merged_in_order_beside_a_reader_and_a_writer(lab, monkeypatch):
+    """`affectline score` takes no lease."""
+    judge, question = Judge(url="http://127.0.0.1:1/v1", model="judge"), Question(("a prompt",), str)
+    writer, list_parts, merge = Replies(lab.root / "store", judge), parts.list_parts, collection.merge
+
+    def reply(text):
+        writer.add(question, Reply(text))
+        writer.flush()
+
+    def list_then_collect(folder):
+        listing = list_parts(folder)
+        monkeypatch.setattr(parts, "list_parts", list_parts)
+        assert f"replies {folder.name[:8]}: parts 5 -> 2" in gc(lab, "--yes").stdout
+        return listing
+
+    for text in ("a", "a", os.urandom(20_000).hex(), "b", "c", "d"):
+        reply(text)
+    monkeypatch.setattr(compaction, "SMALL_BYTES", 10_000)
+    monkeypatch.setattr(collection, "merge", lambda group: (reply("late"), merge(group)))
+    monkeypatch.setattr(parts, "list_parts", list_then_collect)
+    assert Replies(lab.root / "store", judge).to(question) == writer.to(question)
+    assert (len(writer.to(question)), len(list_parts(writer.folder))) == (8, 5)
+
+
 def test_a_damaged_part_is_not_merged_into_a_sound_one(lab, caplog):
     lab.texts.append("one more")
     lab.update()
-    parts = lab.parts()
-    damage(parts[0], at=0.2, length=1, seed=0)
+    before = lab.parts()
+    damage(before[0], at=0.2, length=1, seed=0)
     assert not collect(lab.file()).merges
-    assert lab.parts() == parts
+    assert lab.parts() == before
     assert "affectline verify" in caplog.text
 
 

@@ -36,7 +36,7 @@ def ask_and_collect(folder: Path, forget: Sequence[str], *, yes: bool, as_json: 
     if as_json:
         show_json(report)
         return
-    _show(report)
+    _show(report, file.store)
     if garbage.is_empty:
         say("Nothing to remove.")
         return
@@ -81,7 +81,7 @@ def _report(garbage: Garbage) -> dict[str, Any]:
     }
 
 
-def _show(report: Mapping[str, Any]) -> None:
+def _show(report: Mapping[str, Any], store: Path) -> None:
     table = plain_table()
     table.add_column("removed or merged" if report["done"] else "to remove or merge", overflow="fold")
     table.add_column("size", justify="right", no_wrap=True)
@@ -97,8 +97,7 @@ def _show(report: Mapping[str, Any]) -> None:
             title = f"{_TITLES[name]}: {len(items):,}"
         table.add_row(title, decimal(sum(item["size_bytes"] for item in items)))
     for entry in report["compact"]:
-        kind, feature, fingerprint = entry["path"].parts[-3:]
-        title = f"{feature} {fingerprint[:8]}" + ("" if kind == "features" else f", {kind}")
+        title = _folder_title(*entry["path"].relative_to(store).parts)
         changes = f"parts {entry['parts']:,} -> {entry['into']:,}"
         if entry["dropped_rows"]:
             changes += f", rows dropped: {entry['dropped_rows']:,}"
@@ -114,3 +113,13 @@ def _show(report: Mapping[str, Any]) -> None:
         for owner in report[key]:
             day = (owner["last_run"] or "unknown")[:10]
             say(f"  {owner['id']}  {owner['path']} on {owner['host']}, last run {day}")
+
+
+def _folder_title(kind: str, *names: str) -> str:
+    match names:
+        case feature, fingerprint:
+            return f"{feature} {fingerprint[:8]}" + ("" if kind == "features" else f", {kind}")
+        case (judge,):
+            return f"{kind} {judge[:8]}"
+        case _:
+            return kind

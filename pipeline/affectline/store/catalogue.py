@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from affectline.store.parts import list_parts, read_if_whole, write_part
+from affectline.store.parts import list_parts, read_if_whole, were_merged, write_part
 
 # Opening fewer parts than this is quicker than writing a catalogue.
 WORTH_PARTS = 32
@@ -25,17 +25,13 @@ def read_catalogue(folder: Path, path: Path, columns: Sequence[str], writable: b
         known = (stamps and read_if_whole(path)) or schema.empty_table()
         entries = zip(known["part"].to_pylist(), known["stamp"].to_pylist(), strict=True)
         known = known.filter(pa.array([stamps.get(name) == stamp for name, stamp in entries], pa.bool_()))
-        others = {
-            name: read_if_whole(folder / name, columns) for name in stamps.keys() - known["part"].to_pylist()
-        }
-        # A part that has gone since the listing was merged by `gc` into one that the listing lacks.
-        if all(
-            part is not None or (folder / name).is_symlink() or (folder / name).exists()
-            for name, part in others.items()
-        ):
+        paths = [folder / name for name in stamps.keys() - known["part"].to_pylist()]
+        if not were_merged(others := {path: read_if_whole(path, columns) for path in paths}):
             break
     whole = {
-        name: part for name, part in others.items() if part is not None and len(part.columns) == len(columns)
+        path.name: part
+        for path, part in others.items()
+        if part is not None and len(part.columns) == len(columns)
     }
     added = {"part": list(whole), "stamp": [stamps[name] for name in whole]}
     added |= {column: [part[column].to_pylist() for part in whole.values()] for column in columns}

@@ -1,14 +1,24 @@
-"""Rewriting a shelf's parts as fewer and larger ones, without the rows that nobody needs."""
+"""Rewriting a folder's parts as fewer and larger ones, without the rows that nobody needs."""
 
 import json
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
 
-from affectline.store.parts import list_parts, part_name, provenance_of, read_if_whole, read_part, write_part
+from affectline.store.layout import size_bytes
+from affectline.store.parts import (
+    list_parts,
+    part_name,
+    provenance_of,
+    read_if_whole,
+    read_part,
+    read_parts,
+    write_part,
+)
 from affectline.store.shelf import FLUSH_AT_BYTES
 
 SMALL_BYTES = FLUSH_AT_BYTES // 4
@@ -28,15 +38,17 @@ class Piece:
         return self.size_bytes * len(self.kept) // max(self.rows, 1)
 
 
-def plan_merges(folder: Path, wanted: Container[str] | None, *, newest_wins: bool) -> Iterator[list[Piece]]:
-    """Each list becomes one part. With `wanted` None, only the later copies of a key are dropped."""
-    listing, seen = list(list_parts(folder).items()), set()
+def plan_merges(
+    folder: Path, wanted: Container[str] | None, *, newest_wins: bool, by: str = "key"
+) -> Iterator[list[Piece]]:
+    """Each list becomes one part. With `wanted` None, only the losing copies of a key are dropped."""
+    listing, seen, step = list(list_parts(folder).items()), set(), -1 if newest_wins else 1
     alike: dict[str, list[Piece]] = defaultdict(list)
-    for name, info in reversed(listing) if newest_wins else listing:
-        if (part := read_if_whole(folder / name, ["key"])) is None:
+    for name, info in listing[::step]:
+        if (part := read_if_whole(folder / name, [by])) is None:
             continue
         kept = []
-        for row, key in enumerate(part["key"].to_pylist()):
+        for row, key in list(enumerate(part[by].to_pylist()))[::step]:
             if key not in seen and (wanted is None or key in wanted):
                 seen.add(key)
                 kept.append(row)
@@ -45,12 +57,21 @@ def plan_merges(folder: Path, wanted: Container[str] | None, *, newest_wins: boo
             origin = json.dumps(provenance_of(part.schema) | {"written_at": None}, sort_keys=True)
             alike[origin].append(Piece(folder / name, kept, len(part), info.st_size))
     for pieces in alike.values():
-        for group in _fill(pieces):
-            if len(group) > 1 or len(group[0].kept) < group[0].rows:
-                yield group
+        yield from _fill(pieces)
+
+
+def plan_joins(folder: Path) -> Iterator[list[Piece]]:
+    """For parts that are one log: every row stays, and only neighbours are merged, which keeps the order."""
+    pieces = [
+        Piece(path, range(len(part)), len(part), size_bytes(path))
+        for path, part in read_parts(folder, ["key"])
+    ]
+    for small, neighbours in groupby(pieces, lambda piece: piece.size_bytes < SMALL_BYTES):
+        yield from _fill(list(neighbours)) if small else ()
 
 
 def _fill(pieces: Sequence[Piece]) -> list[list[Piece]]:
+    """Without the groups that merging would leave as they are."""
     groups: list[list[Piece]] = []
     filled_bytes = 0
     for piece in pieces:
@@ -59,12 +80,12 @@ def _fill(pieces: Sequence[Piece]) -> list[list[Piece]]:
             filled_bytes = 0
         groups[-1].append(piece)
         filled_bytes += piece.kept_bytes
-    return groups
+    return [group for group in groups if len(group) > 1 or len(group[0].kept) < group[0].rows]
 
 
 def merge(pieces: Sequence[Piece]) -> None:
     """The new part appears before the old ones go, so no kept row is ever missing."""
-    if tables := [read_part(piece.path).take(piece.kept) for piece in pieces if piece.kept]:
+    if tables := [read_part(piece.path).take(list(piece.kept)) for piece in pieces if piece.kept]:
         # In the first one's place in the order of names, so that the same copy of a key wins as before.
         path = pieces[0].path.with_name(part_name(pieces[0].path.stem.partition("-")[0]))
         write_part(path, pa.concat_tables(tables), provenance_of(tables[0].schema))

@@ -13,12 +13,12 @@ SHELVES = tuple(f"{kind}/*/{_KEY}" for kind in (*KINDS, "catalogues"))
 INDEXES = f"index/*/*/{_KEY}.parquet"
 MODELS = f"models/{_KEY}"
 SCORES = f"scores/{_KEY}.parquet"
+HASHES = ("hashes", "model_hashes")
+REPLIES = f"replies/{_KEY}"
 # These are in a project's own folder.
 CHECKPOINTS = f"checkpoints/{_KEY}"
 # These are in its `current` folder.
 POINTERS = "[!.]*/[!.]*"
-# Folders of parts that `gc` leaves as they are.
-OTHER_PARTS = ("hashes", "model_hashes", f"replies/{_KEY}")
 
 TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp")
 SET_ASIDE = re.compile(r"\..+\.[0-9a-f]{12}\.damaged")

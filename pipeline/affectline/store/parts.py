@@ -5,7 +5,7 @@ import logging
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -129,11 +129,17 @@ def list_parts(folder: Path) -> dict[str, os.stat_result]:
                 return {}
 
 
-def read_parts(folder: Path, columns: Sequence[str] | None = None) -> Iterator[tuple[Path, pa.Table]]:
+def read_parts(folder: Path, columns: Sequence[str] | None = None) -> list[tuple[Path, pa.Table]]:
     """Every whole part of a folder, oldest first."""
-    for name in list_parts(folder):
-        if (table := read_if_whole(folder / name, columns)) is not None:
-            yield folder / name, table
+    while True:
+        parts = {folder / name: read_if_whole(folder / name, columns) for name in list_parts(folder)}
+        if not were_merged(parts):
+            return [(path, part) for path, part in parts.items() if part is not None]
+
+
+def were_merged(parts: Mapping[Path, pa.Table | None]) -> bool:
+    """Whether one has gone since it was listed. `gc` then put its rows in a part that the listing lacks."""
+    return any(part is None and not os.path.lexists(path) for path, part in parts.items())
 
 
 def provenance_of(schema: pa.Schema) -> dict[str, Any]:

@@ -52,7 +52,7 @@ def verify_store(file: ProjectFile, progress: Progress = no_progress) -> Verdict
 
 
 def _checks(file: ProjectFile) -> Iterator[tuple[Path, Check]]:
-    for folder in layout.find(file.store, *layout.SHELVES, *layout.OTHER_PARTS):
+    for folder in layout.find(file.store, *layout.SHELVES, *layout.HASHES, layout.REPLIES):
         yield from ((folder / name, _check_part) for name in list_parts(folder))
     yield from ((path, _check_part) for path in layout.find(file.store, layout.INDEXES, layout.SCORES))
     yield from ((folder, _check_model) for folder in layout.find(file.store, layout.MODELS))

@@ -11,10 +11,10 @@ from typing import Any
 from affectline.errors import ProjectError
 from affectline.freshness.snapshot import Snapshot
 from affectline.store import layout
-from affectline.store.compaction import Piece, plan_merges
+from affectline.store.compaction import Piece, plan_joins, plan_merges
 from affectline.store.copies import copies_folder, idle_copies
 from affectline.store.leases import LAPSES_AFTER_S
-from affectline.store.parts import provenance_of, read_if_whole, read_parts
+from affectline.store.parts import list_parts, provenance_of, read_if_whole
 from affectline.upkeep.claims import Claims, all_claims, claims_of, has_identity, shelf_path
 from affectline.upkeep.needs import needs_of
 
@@ -65,6 +65,10 @@ def find_garbage(snapshot: Snapshot, forget: Collection[str] = ()) -> Garbage:
             items.append(Item("features", folder, layout.size_bytes(folder), _made_with(folder)))
         elif kind != "catalogues":
             merges += plan_merges(folder, wanted, newest_wins=kind != "features")
+    for folder in layout.find(store, *layout.HASHES):
+        merges += plan_merges(folder, None, newest_wins=True, by="path")
+    for folder in layout.find(store, layout.REPLIES):
+        merges += plan_joins(folder)
     for kind, pattern in (("model", layout.MODELS), ("scores", layout.SCORES), ("index", layout.INDEXES)):
         unclaimed = [
             path for path in layout.find(store, pattern) if str(path.relative_to(store)) not in claimed
@@ -110,8 +114,9 @@ class _WantedRows:
 
 
 def _made_with(folder: Path) -> dict[str, Any] | None:
-    for _, part in read_parts(folder, ["key"]):
-        if "recipe" in (provenance := provenance_of(part.schema)):
+    for name in list_parts(folder):
+        part = read_if_whole(folder / name, ["key"])
+        if part is not None and "recipe" in (provenance := provenance_of(part.schema)):
             model = " ".join(provenance.get("model", ()))
             return ({"model": model} if model else {}) | provenance["recipe"].get("settings", {})
     return None
