@@ -102,6 +102,25 @@ def test_a_table_edited_during_a_run_leaves_no_receipt_for_the_old_one(folder):
     assert update(folder)[2].counts() == {"computed": 0, "cached": 2, "absent": 0, "failed": 1}
 
 
+def test_a_table_that_names_the_home_folder_follows_it(folder, monkeypatch):
+    (folder / "labels.csv").write_text("eda\n~/signal.csv\n")
+    for level in (3, 4):
+        (home := folder / f"home{level}").mkdir()
+        write_signal(home / "signal.csv", level)
+        monkeypatch.setenv("HOME", str(home))
+        assert update(folder)[2].computed == 1
+
+
+def test_a_clips_sound_is_noticed_in_a_folder_of_any_depth(tmp_path):
+    (tmp_path / "affectline.toml").write_text('[datasets.d]\nkind = "mmeverse"\nset = "DFEW"\npath = "."\n')
+    (tmp_path / "DFEW_label.csv").write_text("video_id,label,sentence,mode\npart1/7,sad,Oh.,test\n")
+    file = read_project_file(tmp_path)
+    (inner := tmp_path / file.datasets["d"].entry.audio / "part1").mkdir(parents=True)
+    before = Snapshot(file, writable=True).ledger.record_samples("d").version
+    (inner / "7.wav").touch()
+    assert Snapshot(file).version("d", "samples") != before
+
+
 def test_a_damaged_receipt_is_none(tmp_path):
     receipts = Receipts(tmp_path, writable=True)
     assert receipts.remember("a", 1, lambda: 123456789) == receipts.remember("a", 1, lambda: 0) == 123456789

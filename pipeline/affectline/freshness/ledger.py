@@ -131,7 +131,8 @@ class Ledger:
         except (OSError, ValueError, RuntimeError):
             # Reading the dataset says what is wrong.
             return None
-        return digest(seen) if seen else None
+        # A cell may start with ~/.
+        return digest([seen, os.environ.get("HOME")]) if seen else None
 
     def _samples_index(self, dataset: str) -> tuple[pa.Table, dict[str, Any]]:
         provenance = {"dataset": self._snapshot.dataset_settings(dataset)}
@@ -170,7 +171,7 @@ class Ledger:
 def _content(path: Path) -> Any:
     if path.is_dir():
         with os.scandir(path) as entries:
-            return sorted(entry.name for entry in entries if entry.is_file())
+            return {own.name: _content(path / own.name) if own.is_dir() else own.is_file() for own in entries}
     if not path.is_file():
         return None
     with path.open("rb") as file:
