@@ -1,5 +1,6 @@
 """Tasks on data that is legal, but lacks something."""
 
+import shutil
 import tomllib
 
 import numpy as np
@@ -12,9 +13,11 @@ from affectline.store.parts import write_part
 from affectline.store.seals import is_seal_broken
 from affectline.tasks import fitting
 from affectline.tasks.keys import task_keys
+from affectline.tasks.plan import plan_task
+from affectline.tasks.results import update_model
 from generated_suites import write_wheels
 from planted import fill, plant, train
-from without_dagster import snapshot_of
+from without_dagster import snapshot_of, update
 
 QUICK = {"epochs": 2, "width": 8, "ablations": False}
 NETWORKS = [
@@ -145,6 +148,47 @@ def test_wheels_that_are_edited_during_a_run_give_other_scores(tmp_path, small_m
     wheel.unlink()
     with pytest.raises(affectline.ProjectError, match="lacks the wheel tables wheel1"):
         task_keys(running, "task")
+
+
+def relabel(root):
+    (root / "rows.csv").write_text((root / "rows.csv").read_text().replace(",x,", ",z,"))
+
+
+def replace_by_a_known_file(root):
+    (root / "source.mp4").write_bytes(b"another take")
+
+
+@pytest.mark.parametrize("edit", [relabel, replace_by_a_known_file])
+def test_an_edit_during_a_run_leaves_no_receipt_for_what_was_before(tmp_path, small_models, edit):
+    root = plant(tmp_path, small_models, talk("train", "test"), PROSODY)
+    originals = {path: path.read_bytes() for path in (root / "rows.csv", root / "source.mp4")}
+
+    def undo():
+        for path, content in originals.items():
+            path.write_bytes(content)
+
+    edit(root)
+    fill(root, "made", PROSODY)
+    undo()
+    update(root)
+    before, running = task_keys(snapshot_of(root), "task"), snapshot_of(root)
+    (root / ".affectline/receipts/task/model.json").unlink()
+    running.version("made", "prosody")
+    edit(root)
+    assert task_keys(running, "task") != before
+    undo()
+    assert task_keys(snapshot_of(root), "task") == before
+
+
+def test_labels_edited_during_a_run_do_not_resume_the_old_training(tmp_path, small_models, monkeypatch):
+    update(root := plant(tmp_path, small_models, talk("train", "test"), TEXT))
+    shutil.rmtree(root / "store" / "models")
+    running, resumed = snapshot_of(root), []
+    before = task_keys(running, "task").model
+    relabel(root)
+    monkeypatch.setattr(fitting, "fit_task", lambda name, plan, file, folder, _: resumed.append(folder.name))
+    report = update_model(running, "task")
+    assert resumed == [report.key] == [plan_task(snapshot_of(root), "task").model_key] != [before]
 
 
 def test_training_needs_no_foreach_kernels(tmp_path, small_models, monkeypatch):

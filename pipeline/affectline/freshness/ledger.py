@@ -63,10 +63,17 @@ class Ledger:
             elif standing := self.standing(dataset, self._snapshot.local_shelf(name)):
                 version = standing.version
             else:
-                survey = self._snapshot.survey(dataset, name)
-                version = version_of(survey.index(), self._provenance(survey.shelf))
+                version = self.version_as_read(dataset, name)
             self._versions[dataset, name] = version
         return self._versions[dataset, name]
+
+    def version_as_read(self, dataset: str, name: str) -> str:
+        """Of the samples or the survey that the snapshot holds, which may be later than a receipt's."""
+        if name == "samples":
+            self._snapshot.samples(dataset)
+            return self.version(dataset, name)
+        survey = self._snapshot.survey(dataset, name)
+        return version_of(survey.index(), self._provenance(survey.shelf))
 
     def look(self, dataset: str) -> str | None:
         """A digest of the dataset's tables as they were when first asked for. None if it is unknown."""

@@ -1,5 +1,6 @@
 """Where a task's results are, found without making its plan if nothing has changed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from affectline.freshness.snapshot import Snapshot
 from affectline.store.hashes import stamp_of
 from affectline.store.parts import read_if_whole
 from affectline.tasks.language_model import find_language_model
-from affectline.tasks.plan import plan_task, wheels_state
+from affectline.tasks.plan import Plan, plan_task, wheels_state
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,12 @@ class TaskKeys:
     # The datasets that have a test split.
     tested: list[str]
 
+    @classmethod
+    def of(cls, plan: Plan) -> "TaskKeys":
+        paths = plan.weights_path, plan.predictions_path, plan.scores_path
+        tested = sorted({row.dataset for row in plan.rows if row.split == "test"})
+        return cls(plan.model_key, plan.scores_key, *paths, tested)
+
     def has_model(self) -> bool:
         return self.weights_path.exists() and read_if_whole(self.predictions_path) is not None
 
@@ -32,23 +39,25 @@ class TaskKeys:
 
 def task_keys(snapshot: Snapshot, name: str, *, download: bool = False) -> TaskKeys:
     """Raises StaleError unless all of the task's features are up to date."""
+    receipt, inputs = f"{name}/model", _inputs(snapshot, name, download, snapshot.version)
+    if known := snapshot.receipts.recall(receipt, inputs):
+        model, scores, paths, tested = known
+        weights_path, predictions_path, scores_path = map(Path, paths)
+        return TaskKeys(model, scores, weights_path, predictions_path, scores_path, tested)
+    keys = TaskKeys.of(plan_task(snapshot, name, download=download))
+    # The plan reads tables and files that may have changed since the run first looked at them.
+    if snapshot.receipts.writable and inputs == _inputs(
+        snapshot, name, download, snapshot.ledger.version_as_read
+    ):
+        paths = [str(path) for path in (keys.weights_path, keys.predictions_path, keys.scores_path)]
+        snapshot.receipts.keep(receipt, inputs, [keys.model, keys.scores, paths, keys.tested])
+    return keys
 
-    def from_plan() -> list[Any]:
-        plan = plan_task(snapshot, name, download=download)
-        paths = [str(path) for path in (plan.weights_path, plan.predictions_path, plan.scores_path)]
-        tested = sorted({row.dataset for row in plan.rows if row.split == "test"})
-        return [plan.model_key, plan.scores_key, paths, tested]
 
-    inputs = _inputs(snapshot, name, download)
-    model, scores, paths, tested = snapshot.receipts.remember(f"{name}/model", inputs, from_plan)
-    weights_path, predictions_path, scores_path = map(Path, paths)
-    return TaskKeys(model, scores, weights_path, predictions_path, scores_path, tested)
-
-
-def _inputs(snapshot: Snapshot, name: str, download: bool) -> list[Any]:
+def _inputs(snapshot: Snapshot, name: str, download: bool, version: Callable[[str, str], str]) -> list[Any]:
     """Everything that `plan_task` looks at."""
     pairs, task = snapshot.task_inputs(name), snapshot.file.tasks[name]
-    versions = [snapshot.version(*pair) for pair in (*((own, "samples") for own in task.datasets), *pairs)]
+    versions = [version(*pair) for pair in (*((own, "samples") for own in task.datasets), *pairs)]
     language = task.model == "language" and find_language_model(snapshot, name, download=download).digest
     settings = task.model_dump(mode="json", exclude_unset=True)
     return [str(snapshot.file.store), settings, pairs, versions, language, wheels_state(snapshot)]

@@ -15,7 +15,7 @@ from affectline.freshness.snapshot import Snapshot
 from affectline.progress import Progress, no_progress
 from affectline.scoring.suites import suite_means
 from affectline.store.parts import provenance_of, read_if_whole, read_parts, write_part
-from affectline.tasks.keys import task_keys
+from affectline.tasks.keys import TaskKeys, task_keys
 from affectline.tasks.plan import SCORES_VERSION, Plan, plan_task
 from affectline.tasks.scores import CONTEXT, score
 from affectline.upkeep.claims import note_result
@@ -39,12 +39,15 @@ def update_model(
 ) -> ModelReport:
     """`make_room` is called before training, which may need the memory that the encoders hold."""
     keys = task_keys(snapshot, name, download=True)
-    checkpoints = snapshot.file.state / "checkpoints" / keys.model
     if missing := not keys.has_model():
+        # Its own keys count: a table may have been edited since the run found that a receipt holds.
+        keys = TaskKeys.of(plan := plan_task(snapshot, name, download=True))
+        missing = not keys.has_model()
+    checkpoints = snapshot.file.state / "checkpoints" / keys.model
+    if missing:
         from affectline.tasks.fitting import fit_task
 
         make_room()
-        plan = plan_task(snapshot, name, download=True)
         # On another machine or a GPU, training again gives other predictions under the same key.
         for path, scores in read_parts(plan.scores_path.parent, ["dataset"]):
             if provenance_of(scores.schema)["model"] == plan.model_key:
@@ -63,7 +66,7 @@ def update_scores(snapshot: Snapshot, name: str) -> tuple[str, pa.Table]:
     """The scores' key, and the scores."""
     keys = task_keys(snapshot, name)
     if (scores := read_if_whole(keys.scores_path)) is None:
-        plan = plan_task(snapshot, name)
+        keys = TaskKeys.of(plan := plan_task(snapshot, name))
         scores = score(plan, stored(plan.predictions_path, name))
         provenance = {
             "version": SCORES_VERSION,
