@@ -9,6 +9,7 @@ import tomli_w
 from torch.nn.utils import clip_grad
 
 import affectline
+from affectline.freshness.status import project_status
 from affectline.store.parts import write_part
 from affectline.store.seals import is_seal_broken
 from affectline.tasks import fitting
@@ -189,6 +190,27 @@ def test_labels_edited_during_a_run_do_not_resume_the_old_training(tmp_path, sma
     monkeypatch.setattr(fitting, "fit_task", lambda name, plan, file, folder, _: resumed.append(folder.name))
     report = update_model(running, "task")
     assert resumed == [report.key] == [plan_task(snapshot_of(root), "task").model_key] != [before]
+
+
+def test_a_transcript_that_is_made_again_voids_what_came_of_its_words(tmp_path, small_models):
+    """Its key stays the same, though another device may hear other words."""
+
+    def heard(word):
+        return {"transcript": lambda at: {"text": np.array(f"{word} {at}")}}
+
+    rows = [row | {"text": ""} for row in talk("train", "test")]
+    update(root := plant(tmp_path, small_models, rows, heard("sun") | TEXT))
+    shutil.rmtree(root / "store" / "features" / "transcript")
+    fill(root, "made", heard("son"))
+    status = project_status(snapshot_of(root))
+    assert {row["feature"]: row["pending"] for row in status["features"]} == {"transcript": 0, "text": 12}
+    assert status["pending_tasks"] == ["task"]
+
+    plant(root, small_models, rows, heard("son") | TEXT, model="language")
+    before = task_keys(snapshot_of(root), "task")
+    shutil.rmtree(root / "store" / "features" / "transcript")
+    fill(root, "made", heard("sun"))
+    assert task_keys(snapshot_of(root), "task") != before
 
 
 def test_training_needs_no_foreach_kernels(tmp_path, small_models, monkeypatch):

@@ -62,9 +62,9 @@ class Dataset(Settings, ABC):
         return self.location(root).exists()
 
     def inputs(self, root: Path) -> list[Path] | None:
-        """The tables whose bytes, and the folders whose file names at any depth, alone decide what `read` gives.
+        """The tables whose bytes, and the folders whose file names, alone decide what `read` gives.
 
-        With None, every run reads the dataset again.
+        Folders count at any depth. With None, every run reads the dataset again.
         """
         return None
 

@@ -75,6 +75,11 @@ class Ledger:
         survey = self._snapshot.survey(dataset, name)
         return version_of(survey.index(), self._provenance(survey.shelf))
 
+    def rows_stamp(self, dataset: str, feature: str) -> str:
+        """For what is keyed by a feature's values: a row that is computed again keeps only its key."""
+        survey = self._snapshot.surveys.get((dataset, feature))
+        return survey.shelf_stamp if survey else self._snapshot.local_shelf(feature).stamp()
+
     def look(self, dataset: str) -> str | None:
         """A digest of the dataset's tables as they were when first asked for. None if it is unknown."""
         if dataset not in self._looks:
@@ -161,8 +166,9 @@ class Ledger:
         self, dataset: str, shelf: Shelf, shelf_stamp: str, version: str | None
     ) -> tuple[str, Any]:
         feature = shelf.recipe["feature"]
-        origins = filter(None, ["samples", self._snapshot.origin_of(dataset, feature)])
-        versions = [self.version(dataset, name) for name in origins]
+        versions = [self.version(dataset, "samples")]
+        if origin := self._snapshot.origin_of(dataset, feature):
+            versions += [self.version(dataset, origin), self.rows_stamp(dataset, origin)]
         return f"{dataset}/{feature}", [versions, self._provenance(shelf), shelf_stamp, version]
 
     def _stamp(self, path: str) -> str:

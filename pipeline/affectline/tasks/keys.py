@@ -58,6 +58,7 @@ def _inputs(snapshot: Snapshot, name: str, download: bool, version: Callable[[st
     """Everything that `plan_task` looks at."""
     pairs, task = snapshot.task_inputs(name), snapshot.file.tasks[name]
     versions = [version(*pair) for pair in (*((own, "samples") for own in task.datasets), *pairs)]
+    versions += [snapshot.ledger.rows_stamp(*pair) for pair in pairs if pair[1] == "transcript"]
     language = task.model == "language" and find_language_model(snapshot, name, download=download).digest
     settings = task.model_dump(mode="json", exclude_unset=True)
     return [str(snapshot.file.store), settings, pairs, versions, language, wheels_state(snapshot)]
