@@ -207,6 +207,11 @@ def test_one_features_error_does_not_hide_anothers_failures(tmp_path):
     assert "Width.compute must return" in result.stderr
 
 
+def test_a_failures_reason_cannot_steer_the_terminal(tmp_path):
+    update(project(tmp_path, LENGTH.replace("return {", "raise BadInputError('\\x1b[2Jgone')  # ")))
+    assert "a (length): text:  [2Jgone" in CliRunner().invoke(app, ["status", "-p", str(tmp_path)]).stdout
+
+
 def test_none_is_absent(tmp_path):
     report = update(project(tmp_path, LENGTH.replace("return {", "return None if text == 'one' else {")))
     assert report.counts() == {"computed": 1, "cached": 0, "absent": 1, "failed": 0}

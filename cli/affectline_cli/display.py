@@ -2,17 +2,16 @@
 
 import json
 import logging
+import re
 from collections.abc import Mapping, Sequence
-from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
+from rich import box
 from rich.console import Console
-from rich.text import Text
-
-from affectline_cli.task_scores import describe_overlap, describe_scores, describe_suite, plain_table
+from rich.table import Table
 
 FAILURES_SHOWN = 10
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -47,39 +46,19 @@ class WarningHandler(logging.Handler):
             warn(message)
 
 
-def show_report(report: Mapping[str, Any]) -> None:
-    """The JSON of `run` or `status`, for people."""
-    if report["features"]:
-        _show_features(report["features"])
-    _show_failures(report["failures"])
-    for summary in report["tasks"]:
-        for part in describe_scores(summary, out):
-            out.print(part, soft_wrap=isinstance(part, Text))
-    for overlap in report["overlaps"]:
-        say(describe_overlap(overlap))
-    for mean in report["suites"]:
-        say(describe_suite(mean))
+def plain_table() -> Table:
+    return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
 
 
-def _show_features(rows: Sequence[Mapping[str, Any]]) -> None:
-    table = plain_table()
-    for column, value in rows[0].items():
-        table.add_column(column, justify="right" if isinstance(value, int) else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(f"{value:,}" if isinstance(value, int) else value for value in row.values()))
-    out.print(table)
-
-
-def _show_failures(failures: Sequence[Mapping[str, str]]) -> None:
-    if not failures:
-        return
-    say("\nFailures", "bold")
-    cause = itemgetter("dataset", "id", "reason")
-    lines = [
-        f"  {id_} ({', '.join(row['feature'] for row in rows)}): {reason}"
-        for (_, id_, reason), rows in groupby(sorted(failures, key=cause), cause)
-    ]
+def say_failures(title: str, lines: Sequence[str], full_list: str) -> None:
+    if lines:
+        say(f"\n{title}", "bold")
     for line in lines[:FAILURES_SHOWN]:
-        say(line)
+        say(f"  {one_line(line)}")
     if len(lines) > FAILURES_SHOWN:
-        say(f"  and {len(lines) - FAILURES_SHOWN:,} more; `affectline status --json` lists them all")
+        say(f"  and {len(lines) - FAILURES_SHOWN:,} more; {full_list} lists them all")
+
+
+def one_line(text: str) -> str:
+    """A subtitle or a file's name must not be able to steer the terminal."""
+    return _CONTROLS.sub(" ", text)

@@ -7,8 +7,7 @@ from typing import Any
 from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
 from affectline.upkeep.outlook import outlook
-from affectline_cli.display import out, say, show_json
-from affectline_cli.task_scores import plain_table
+from affectline_cli.display import out, plain_table, say, show_json
 
 
 def show_plan(folder: Path, only: Sequence[str], retry_failed: bool, as_json: bool) -> None:

@@ -15,8 +15,7 @@ from affectline.project_file import read_project_file
 from affectline.store.leases import require_idle
 from affectline.upkeep.collection import collect
 from affectline.upkeep.garbage import Garbage, find_garbage
-from affectline_cli.display import out, say, show_json
-from affectline_cli.task_scores import plain_table
+from affectline_cli.display import out, plain_table, say, show_json
 
 _TITLES = {
     "model": "old models",

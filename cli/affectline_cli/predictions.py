@@ -1,24 +1,20 @@
 """The JSON of `predict`, for people."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
 from affectline.report.wording import clock, counted
-from affectline_cli.display import FAILURES_SHOWN, out, say
-from affectline_cli.task_scores import plain_table
+from affectline_cli.display import FAILURES_SHOWN, one_line, out, plain_table, say
 
 CLASSES_SHOWN = 3
-# A subtitle must not be able to steer the terminal.
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def show_predictions(report: Mapping[str, Any]) -> None:
     for file, group in groupby(report["predictions"], lambda own: own["file"]):
         predictions = list(group)
-        say(f"\n{_plain(file)}", "bold")
+        say(f"\n{one_line(file)}", "bold")
         _show_answers(predictions)
         _show_gaps(predictions)
     if report["models"] > 1:
@@ -44,7 +40,7 @@ def _show_answers(predictions: Sequence[Mapping[str, Any]]) -> None:
     for column in columns:
         table.add_column(column, overflow="fold", style="bold" if column == "label" else None)
     for row in rows:
-        table.add_row(*(_plain(row[column] or "") for column in columns))
+        table.add_row(*(one_line(row[column] or "") for column in columns))
     out.print(table)
 
 
@@ -66,10 +62,6 @@ def _show_gaps(predictions: Sequence[Mapping[str, Any]]) -> None:
         for feature, reason in own["failed"].items():
             failures.setdefault(reason, {})[feature] = None
     for reason, features in list(failures.items())[:FAILURES_SHOWN]:
-        say(f"Failed ({', '.join(features)}): {_plain(reason)}", "red")
+        say(f"Failed ({', '.join(features)}): {one_line(reason)}", "red")
     if len(failures) > FAILURES_SHOWN:
         say(f"And {len(failures) - FAILURES_SHOWN:,} more failures; `--json` lists them all.", "red")
-
-
-def _plain(text: str) -> str:
-    return _CONTROLS.sub(" ", text)

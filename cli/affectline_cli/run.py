@@ -8,9 +8,10 @@ from affectline.project_file import read_project_file
 from affectline.tasks.results import summarise_suites
 from affectline_assets.launch import run_project
 from affectline_assets.workbench import Outcome
-from affectline_cli.display import say, show_json, show_report
+from affectline_cli.display import say, show_json
 from affectline_cli.ending import describe_features, exit_status, interruptible, with_coverage
 from affectline_cli.progress import show_progress
+from affectline_cli.summary import show_report
 
 _CHECK_KEYS = ("asset", "check", "passed", "severity", "message")
 

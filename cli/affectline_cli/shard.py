@@ -9,9 +9,10 @@ from affectline.runners.shards import Shard
 from affectline.updating.extraction import FeatureReport
 from affectline.updating.sharding import update_shard
 from affectline.updating.writing import open_updater
-from affectline_cli.display import say, show_json, show_report
+from affectline_cli.display import say, show_json
 from affectline_cli.ending import describe_features, exit_status, interruptible, with_coverage
 from affectline_cli.progress import show_progress
+from affectline_cli.summary import show_report
 
 
 def run_shard(folder: Path, shard: str, only: Sequence[str], retry_failed: bool, as_json: bool) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -17,10 +16,7 @@ from affectline.report.wording import (
     published_rows,
     remarks,
 )
-
-
-def plain_table() -> Table:
-    return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+from affectline_cli.display import plain_table
 
 
 def describe_scores(summary: Mapping[str, Any], console: Console) -> Iterator[Text | Table]:

@@ -6,9 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from affectline_cli.display import FAILURES_SHOWN, complain, out, say, show_json
+from affectline_cli.display import complain, out, plain_table, say, say_failures, show_json
 from affectline_cli.options import AsJson, Folder
-from affectline_cli.task_scores import plain_table
 
 
 class Format(StrEnum):
@@ -70,10 +69,6 @@ def _show(summary: dict[str, Any]) -> None:
         absent = summary["samples"] - clips[kind] - clips["failed"]
         table.add_row(f"{kind} clips", f"{clips[kind]:,}", f"{absent:,}", f"{clips['failed']:,}")
     out.print(table)
-    if failures := summary["failures"]:
-        say("\nLeft out", "bold")
-    for failure in failures[:FAILURES_SHOWN]:
-        say(f"  {failure['id']} ({failure['feature'] or 'clips'}): {failure['reason']}")
-    if len(failures) > FAILURES_SHOWN:
-        say(f"  and {len(failures) - FAILURES_SHOWN:,} more; export.json lists them all")
+    lines = [f"{own['id']} ({own['feature'] or 'clips'}): {own['reason']}" for own in summary["failures"]]
+    say_failures("Left out", lines, "export.json")
     say(f"\nExported to {summary['folder']}")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from affectline_cli.display import say, show_json, show_report
+from affectline_cli.display import say, show_json
 from affectline_cli.options import AsJson, Folder
 
 
@@ -11,6 +11,7 @@ def command(folder: Folder = Path(), as_json: AsJson = False) -> None:
     from affectline.freshness.snapshot import Snapshot
     from affectline.freshness.status import project_status
     from affectline.project_file import read_project_file
+    from affectline_cli.summary import show_report
 
     report = project_status(Snapshot(read_project_file(folder)))
     if as_json:

@@ -1,0 +1,42 @@
+"""The JSON of `run` or `status`, for people."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from rich.text import Text
+
+from affectline_cli.display import out, plain_table, say, say_failures
+from affectline_cli.task_scores import describe_overlap, describe_scores, describe_suite
+
+
+def show_report(report: Mapping[str, Any]) -> None:
+    if report["features"]:
+        _show_features(report["features"])
+    _show_failures(report["failures"])
+    for summary in report["tasks"]:
+        for part in describe_scores(summary, out):
+            out.print(part, soft_wrap=isinstance(part, Text))
+    for overlap in report["overlaps"]:
+        say(describe_overlap(overlap))
+    for mean in report["suites"]:
+        say(describe_suite(mean))
+
+
+def _show_features(rows: Sequence[Mapping[str, Any]]) -> None:
+    table = plain_table()
+    for column, value in rows[0].items():
+        table.add_column(column, justify="right" if isinstance(value, int) else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(f"{value:,}" if isinstance(value, int) else value for value in row.values()))
+    out.print(table)
+
+
+def _show_failures(failures: Sequence[Mapping[str, str]]) -> None:
+    cause = itemgetter("dataset", "id", "reason")
+    lines = [
+        f"{id_} ({', '.join(row['feature'] for row in rows)}): {reason}"
+        for (_, id_, reason), rows in groupby(sorted(failures, key=cause), cause)
+    ]
+    say_failures("Failures", lines, "`affectline status --json`")
