@@ -49,6 +49,11 @@ def name_within(file: Path, top: Path) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def slashed(name: str) -> str:
+    """A table may have been written on Windows."""
+    return name.replace("\\", "/")
+
+
 def natural_order(name: str) -> tuple[list[str | int], str]:
     """Episode 2 before episode 10."""
     parts = re.split(r"(\d+)", name.casefold())

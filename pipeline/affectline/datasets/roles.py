@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from affectline.datasets.eda_settings import EDA_ROLES, EdaSettings, eda_fields_by_row
+from affectline.datasets.files import slashed
 from affectline.errors import nearest
 from affectline.samples import FIELDS, Sample, Split
 from affectline.scoring.labels import distinct_classes, folded, unpunctuated
@@ -97,13 +98,8 @@ def read_samples(
 
 
 def path_in(table: Table, cell: str) -> Path:
-    name = _slashed(cell)
+    name = slashed(cell)
     return Path(name).expanduser() if name.startswith("~/") else table.path.parent / name
-
-
-def _slashed(cell: str) -> str:
-    """A table may have been written on Windows."""
-    return cell.replace("\\", "/")
 
 
 def _check_inputs(table: Table, roles: Mapping[str, str], cells: Mapping[str, list[str]]) -> None:
@@ -126,7 +122,7 @@ def _check_inputs(table: Table, roles: Mapping[str, str], cells: Mapping[str, li
 
 
 def _file_names(table: Table, cells: list[str]) -> list[str]:
-    names = list(map(_slashed, cells))
+    names = list(map(slashed, cells))
     bare = [index for index, cell in enumerate(cells) if cell and not _EXTENSION.search(cell)]
     if 2 * len(bare) > sum(map(bool, cells)):
         return names

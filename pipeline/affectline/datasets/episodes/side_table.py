@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from pydantic import Field, field_validator, model_validator
 
 from affectline.datasets.episodes.folder import folded
-from affectline.datasets.files import in_real_folder
+from affectline.datasets.files import in_real_folder, slashed
 from affectline.errors import nearest
 from affectline.settings import Settings
 from affectline.tables.columns import Table, read_table
@@ -86,4 +86,4 @@ def episode_spellings(names: Sequence[str]) -> dict[str, list[str]]:
 
 
 def episodes_named(cell: str, spellings: dict[str, list[str]]) -> list[str]:
-    return spellings.get(folded(cell).replace("\\", "/").removeprefix("./"), [])
+    return spellings.get(slashed(folded(cell)).removeprefix("./"), [])

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from affectline.datasets.benchmark import Benchmark, Published
 from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.files import slashed
 from affectline.datasets.video.hi_ef_splits import leak_free_split, random_splits
 from affectline.errors import nearest
 from affectline.samples import Sample
@@ -165,7 +166,7 @@ def _read_annotations(path: Path, encoding: str | None) -> dict[str, dict[str, s
 
 
 def _clip_ids(table: Table, column: str) -> list[str]:
-    cells = [cell.replace("\\", "/") for cell in table.filled(column)]
+    cells = list(map(slashed, table.filled(column)))
     for line, cell in zip(table.lines, cells, strict=True):
         if not _CLIP_ID.fullmatch(cell):
             problem = f"'{cell}' is not a clip id such as 01/00059. Correct it, or restore the released file."
