@@ -54,7 +54,7 @@ class Cursor:
             if first is not None and first[0] <= from_s + TIE_S:
                 break
         else:
-            raise faults.damaged("video", from_s)
+            raise faults.frame_lost(from_s)
         self.time_s, self.frame = first
 
     def advance(self, moment_s: float) -> None:
@@ -68,7 +68,7 @@ class Cursor:
         """Raises if the frame that a packet promised did not come."""
         lost = self.time_s < frame_s - TIE_S and self._track.codec in _PICTURE_PER_PACKET
         if lost and not self.frame.interlaced_frame:  # each field may be a packet
-            raise faults.damaged("video", frame_s)
+            raise faults.frame_lost(frame_s)
 
     def drain(self) -> None:
         """Checks the frames still in the decoder: shown later, they were the references of those taken."""

@@ -31,6 +31,13 @@ def damaged(kind: str, time_s: float) -> BadInputError:
     return BadInputError(f"The {kind} is damaged at about {max(time_s, 0):.1f} s. {_REPLACE}")
 
 
+def frame_lost(time_s: float) -> BadInputError:
+    """A whole stream that was copied out of AVI, or out of no container, looks the same."""
+    return BadInputError(
+        f"{damaged('video', time_s)} If it plays well, only its timestamps are wrong: encode it again."
+    )
+
+
 def damaged_somewhere() -> BadInputError:
     return BadInputError(f"The file's header or index is damaged. {_REPLACE}")
 

@@ -27,6 +27,16 @@ def is_idr(packet: bytes, codec: str, extradata: bytes | None) -> bool:
     return any(header & 31 == 5 if codec == "h264" else header >> 1 in (19, 20) for header in headers)
 
 
+def parameter_sets(packet: bytes, codec: str, extradata: bytes | None) -> bytes:
+    """The units that set up the decoder, end to end."""
+    if codec not in ("h264", "hevc"):
+        return b""
+    units = filter(None, _units(packet, codec, extradata or b""))
+    return b"".join(
+        unit for unit in units if (unit[0] & 31 in (7, 8) if codec == "h264" else 32 <= unit[0] >> 1 <= 34)
+    )
+
+
 def _units(packet: bytes, codec: str, extradata: bytes) -> Iterator[bytes]:
     """Each NAL unit follows either a start code or, where the extradata says so, its own length."""
     at = 4 if codec == "h264" else 21

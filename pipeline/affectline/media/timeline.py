@@ -23,6 +23,8 @@ class Stretch:
     # The keyframe to start from. It is clean if nothing that follows it can depend on what came before.
     key_s: float
     is_clean: bool
+    # Whether it is an unclean one of H.264 or HEVC that leaves the decoder's settings unsaid.
+    needs_parameters: bool
     # The first frame that must come out, the frames to take, and the last frame to check.
     from_s: float
     frames_s: tuple[float, ...]
@@ -36,6 +38,7 @@ class _Timeline:
     frames_s: list[float]
     keyframes_s: list[float]
     clean_keyframes_s: set[float]
+    bare_keyframes_s: set[float]
     end_s: float
 
 
@@ -64,6 +67,7 @@ def plan_span(track: Track, start_s: float | None, end_s: float | None, count: i
         Stretch(
             key_s=own_key_s,
             is_clean=own_key_s in timeline.clean_keyframes_s,
+            needs_parameters=own_key_s in timeline.bare_keyframes_s,
             from_s=min(max(own_key_s, timeline.frames_s[0]), frames_s[0]),
             frames_s=tuple(frames_s),
             until_s=reached_s if own_key_s == key_s else frames_s[-1],
@@ -83,17 +87,23 @@ def _scan(track: Track, start_s: float, end_s: float) -> _Timeline:
     frames_s: list[float] = []
     keyframes_s: list[float] = []
     clean_keyframes_s: set[float] = set()
+    bare_keyframes_s: set[float] = set()
     opening_s = None
+    beyond_s = math.inf
     latest_s, duration_s = -math.inf, 0.0
     previous_s = -math.inf
     for packet in video_packets(track, start_s):
         if (time_s := track.time_s(packet)) is None:
             continue
+        if time_s > beyond_s:
+            break
         opening_s = time_s if opening_s is None else opening_s
         if packet.is_keyframe:
             keyframes_s.append(time_s)
             if _is_clean(track, packet):
                 clean_keyframes_s.add(time_s)
+            elif track.codec in ("h264", "hevc") and not track.parameter_sets(packet):
+                bare_keyframes_s.add(time_s)
         if packet.is_discard:  # outside the edit list
             continue
         # What is shown before the opening keyframe refers to pictures that come before it in the file.
@@ -110,11 +120,16 @@ def _scan(track: Track, start_s: float, end_s: float) -> _Timeline:
         if min(decode_s, end_s) - max(start_s, opening_s) > faults.MAX_SPAN_S:
             raise faults.too_long()
         if decode_s >= end_s:
-            break
+            # Matroska stores no decode times. Where FFmpeg expects no B-frames, some may still follow.
+            if not (track.format == "matroska" and decode_s == time_s):
+                break
+            beyond_s = min(beyond_s, time_s)
     frames_s.sort()
     if not duration_s:
         duration_s = frames_s[-1] - frames_s[-2] if len(frames_s) > 1 else track.tick_s
-    return _Timeline(frames_s, sorted(keyframes_s), clean_keyframes_s, latest_s + duration_s)
+    return _Timeline(
+        frames_s, sorted(keyframes_s), clean_keyframes_s, bare_keyframes_s, latest_s + duration_s
+    )
 
 
 def _is_clean(track: Track, keyframe: av.Packet) -> bool:

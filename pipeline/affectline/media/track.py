@@ -15,7 +15,7 @@ from affectline.errors import AbsentModalityError, AffectlineError, BadInputErro
 from affectline.media import faults
 from affectline.media.completeness import avi_has_hole, is_cut_short, transport_stream_has_hole
 from affectline.media.opening import Kind, choose_stream, decoder_maker, open_container, open_file, origin_s
-from affectline.media.slices import has_zeroed_slice
+from affectline.media.slices import has_zeroed_slice, parameter_sets
 
 # Times closer than this are the same time: far below any frame's length, far above float rounding.
 TIE_S = 1e-6
@@ -89,6 +89,8 @@ class Track:
         """The frames that a packet completes; None drains the decoder."""
         if packet is not None and has_zeroed_slice(bytes(packet), self.codec, self._decoder.extradata):
             raise faults.damaged(self.kind, near_s)
+        if packet is not None and packet.is_keyframe and self.kind == "video":
+            self.has_decoded_parameters |= bool(self.parameter_sets(packet))
         try:
             return self._decoder.decode(packet)
         except av.FFmpegError as error:
@@ -100,6 +102,9 @@ class Track:
                 # Half a last frame looks like damage. Reading on raises the true cause, if that is it.
                 next(self._ahead, None)
             raise faults.damaged(self.kind, near_s) from error
+
+    def parameter_sets(self, packet: av.Packet) -> bytes:
+        return parameter_sets(bytes(packet), self.codec, self._decoder.extradata)
 
     def check_span(self, start_s: float | None, end_s: float | None) -> tuple[float, float]:
         """The span with infinities for its open ends."""
@@ -146,6 +151,8 @@ class Track:
         self._log.clear()
         self._container = open_container(self._file)
         self._at_start = True
+        # A decoder keeps those across a seek.
+        self.has_decoded_parameters = False
         self._skipped_while_opening = faults.logged(self._log, _SKIPPED)
         self._ends_early = faults.logged(self._log, "ended prematurely")
         try:
@@ -198,6 +205,9 @@ class Track:
                 if packet.size:
                     last = packet
                     yield packet
+                elif packet.dts is None and packet.pos is None:
+                    # PyAV would go on to end the streams that appeared midway, and may raise IndexError.
+                    break
         except (av.FFmpegError, OSError) as error:
             if not faults.is_bad_data(error):
                 raise

@@ -14,6 +14,7 @@ import numpy as np
 
 from affectline.errors import AffectlineError
 from affectline.media.cursor import Cursor
+from affectline.media.parameter_sets import ParameterSets
 from affectline.media.picture import Convert, Converter, Display
 from affectline.media.timeline import Stretch, plan_span
 from affectline.media.track import TIE_S, Track, open_track
@@ -104,9 +105,10 @@ def _serve(track: Track, requests: Sequence[FramesRequest], every_frame: bool) -
         except AffectlineError as error:
             yield index, error
             track.reopen()
-    converter = Converter()
+    converter, parameter_sets = Converter(), ParameterSets(track)
     for group in _groups(readers):
         while run := _next_run(group):
+            parameter_sets.restore(run[0][0])
             yield from _decode(track, run, converter, every_frame)
 
 
@@ -149,9 +151,9 @@ def _decode(track: Track, run: _Run, converter: Converter, every_frame: bool) ->
     # Ended stretches -> when the frames that they left in the decoder will have been checked.
     ending_s: dict[int, float] = {}
     moment_s = run[0][0].from_s
-    wanted_s = None if every_frame else {frame_s for stretch, _ in run for frame_s in stretch.frames_s}
+    wanted_s = {frame_s for stretch, _ in run for frame_s in (stretch.from_s, *stretch.frames_s)}
     try:
-        cursor = Cursor(track, run[0][0], wanted_s)
+        cursor = Cursor(track, run[0][0], None if every_frame else wanted_s)
         for moment_s, is_end, at in sorted(steps):
             cursor.advance(moment_s)
             if is_end:
