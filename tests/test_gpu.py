@@ -44,14 +44,14 @@ def gpu_passes(monkeypatch):
     monkeypatch.setattr(engine, "PASS_SIZES", {"tokens": (6000, 6000), "frames": (32, 32)})
 
 
-def limit_memory(monkeypatch, sequences):
+def limit_memory(monkeypatch, sequences, error=torch.OutOfMemoryError):
     """Attention runs out of memory beyond so many sequences. Returns the list of those it refused."""
     attend, refused = F.scaled_dot_product_attention, []
 
     def limited(query, *args, **kwargs):
         if len(query) > sequences:
             refused.append(len(query))
-            raise torch.OutOfMemoryError
+            raise error()
         return attend(query, *args, **kwargs)
 
     monkeypatch.setattr(F, "scaled_dot_product_attention", limited)
@@ -71,10 +71,18 @@ def test_a_pass_halves_until_it_fits_and_stays_there(feature, small_models, gpu_
     assert not refused
 
 
-def test_no_room_for_one_item_says_what_to_do(small_models, monkeypatch):
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (torch.OutOfMemoryError, r'too little free memory.*device = "cpu"'),
+        (lambda: RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED"), "too little free memory"),
+        (lambda: RuntimeError("another fault"), "another fault"),
+    ],
+)
+def test_no_room_for_one_item_says_what_to_do(error, message, small_models, monkeypatch):
     encoder = load("frames", small_models / "frames")
-    limit_memory(monkeypatch, 0)
-    with pytest.raises(ProjectError, match=r'too little free memory.*device = "cpu"'):
+    limit_memory(monkeypatch, 0, error)
+    with pytest.raises((ProjectError, RuntimeError), match=message):
         encoder.encode(inputs_for("frames", encoder))
 
 
@@ -118,6 +126,12 @@ def test_fused_blocks_compile_once_whatever_the_batch(model, graphs, small_model
     assert relative_error(alone, together[1:]) < 1e-5
     assert relative_error(together, expected) > 1e-5
     assert least_cosine(together, expected) > 0.999
+
+
+def test_a_model_without_blocks_still_multiplies_in_bf16(graphs):
+    layer, rows = torch.nn.Linear(8, 8), torch.randn(4, 8)
+    own = engine.Engine(layer, "bf16", "cpu", one_shape=True)
+    assert 1e-4 < relative_error(own.run(lambda _: layer(rows)).numpy(), layer(rows)) < 0.02
 
 
 def test_blocks_run_uncompiled_where_compiling_fails(graphs, small_models):

@@ -85,7 +85,8 @@ class Engine:
         self.lanes = min(CORES if self.on_cpu else CUDA_LANES if self.on_cuda else 1, max_lanes)
         self._threads = max(CORES // self.lanes, 1)
         self.pass_size = PASS_SIZES[unit][not self.on_cpu]
-        self.fused = one_shape and _fuses(precision, self.device)
+        blocks = list(repeated_blocks(network)) if one_shape and _fuses(precision, self.device) else []
+        self.fused = bool(blocks)
         # Ours is the faster on one core, but torch's can use several.
         self._own_attention = self._threads == 1 and not self.fused and has_narrow_blas(self.device)
         try:
@@ -95,9 +96,8 @@ class Engine:
             self._products = {} if self.fused else prepare_products(network, precision)
         except torch.OutOfMemoryError as error:
             raise _too_little_memory() from error
-        if self.fused:
-            for block in repeated_blocks(network):
-                block.forward = fuse(block.forward, self.device)
+        for block in blocks:
+            block.forward = fuse(block.forward, self.device)
         if self.on_cpu:
             keep_freed_memory()
         if self.on_cuda:
@@ -115,7 +115,10 @@ class Engine:
             try:
                 with self.running():
                     return work(size)
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                # cuBLAS and cuDNN take memory of their own when a thread first uses them.
+                if not isinstance(error, torch.OutOfMemoryError) and "_ALLOC_FAILED" not in str(error):
+                    raise
                 if size == 1:
                     raise _too_little_memory() from error
                 # Another lane may have run out at the same size.

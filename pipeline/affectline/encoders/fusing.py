@@ -11,6 +11,8 @@ from torch.utils._pytree import tree_map_only
 # Compiling sets flags for the whole process, which another thread must not meet. On a GPU a call only
 # queues kernels, so taking turns costs little.
 _ONE_AT_A_TIME = threading.Lock()
+# torch counts those of all models together, each halving of a pass included, and would stop compiling at 8.
+_MAX_SHAPES = 64
 
 
 def fuse(block: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
@@ -24,7 +26,7 @@ def fuse(block: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         # Without a C compiler, or on a card that Triton lacks, torch warns and runs the block as it is.
-        with _ONE_AT_A_TIME, torch._dynamo.config.patch(suppress_errors=True):
+        with _ONE_AT_A_TIME, torch._dynamo.config.patch(suppress_errors=True, recompile_limit=_MAX_SHAPES):
             return compiled(*args, **kwargs)
 
     return call

@@ -56,7 +56,7 @@ class Bf16Product:
         # Without hardware for it, bf16 is ten times slower than fp32 on the same rounded numbers.
         self._dtype = torch.bfloat16 if has_bf16_kernels(weight.device) else torch.float32
         self._weight = weight.bfloat16().to(self._dtype)
-        self._block_rows = 128 if weight.is_cpu else 4096
+        self._block_rows = 128 if weight.is_cpu else 1024
 
     def __call__(self, rows: Tensor, bias: Tensor | None) -> Tensor:
         """[M, K] -> [M, N]"""

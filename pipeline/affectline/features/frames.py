@@ -58,7 +58,7 @@ class FramesExtractor(VisionExtractor):
 
     name = "frames"
     description = "A vision model's embeddings and patch tokens for 16 evenly spaced frames."
-    version = 2
+    version = 3
     summary_columns: ClassVar[tuple[str, ...]] = ("embedding",)
 
     def expected_decoder(self, weights: Weights | None) -> PictureDecoder | None:

@@ -33,7 +33,7 @@ class PeopleExtractor(VisionExtractor):
 
     name = "people"
     description = "Face and body embeddings, boxes and relative position of the two main characters."
-    version = 2
+    version = 3
     not_settings = VisionExtractor.not_settings | {"detector"}
     summary_columns = ("face", "present", "speaking")
 
