@@ -164,7 +164,10 @@ def test_an_entry_point_needs_no_line_and_its_package_is_hashed(tmp_path, monkey
     [
         ("raise BadInputError('too short')", "too short", True),
         ("1 / 0", r"lab.py, line 12: ZeroDivisionError", False),
-        ("return {'size': float('nan')}", "not finite", False),
+        ("return {'size': float('nan')}", "Length.compute's output is not finite in 'size'", False),
+        ("import numpy; return {'size': numpy.ma.masked_invalid([numpy.nan]).mean()}", "not finite", False),
+        ("raise SystemExit", "lab.py, line 12: the plug-in tried to exit", False),
+        ("self.seen = text", "line 12: `seen` cannot be assigned", False),
     ],
 )
 def test_a_fault_fails_its_sample_alone(tmp_path, body, reason, remembered):
@@ -212,6 +215,14 @@ def test_a_failures_reason_cannot_steer_the_terminal(tmp_path):
     assert "a (length): text:  [2Jgone" in CliRunner().invoke(app, ["status", "-p", str(tmp_path)]).stdout
 
 
+def test_an_empty_table_of_failures_does_not_vouch_for_untried_samples(tmp_path, caplog):
+    update(project(tmp_path))
+    assert not len(affectline.open(tmp_path).failures("lines")) and not caplog.text
+    (tmp_path / "lines.csv").write_text("id,text\na,one\nb,four\n")
+    assert not len(affectline.open(tmp_path).failures("lines"))
+    assert "More may fail. lines/length is not up to date: 1 of 2" in caplog.text
+
+
 def test_none_is_absent(tmp_path):
     report = update(project(tmp_path, LENGTH.replace("return {", "return None if text == 'one' else {")))
     assert report.counts() == {"computed": 1, "cached": 0, "absent": 1, "failed": 0}
@@ -231,6 +242,9 @@ def test_none_is_absent(tmp_path):
         ('{"size": ()}', '{"size": (2,)}', r"the shape \(\), and `columns` says \(2,\)"),
         ('return {"size"', 'return {"length"', "exactly size"),
         ("len(text) * self.scale", "text", "must give numbers for 'size'"),
+        ("len(text) * self.scale", "1j", "'size': these are complex"),
+        ("scale: int = 1", "scale: object = len", "Length.scale is annotated"),
+        ("from affectline import BadInputError", "raise SystemExit", "line 2: the plug-in tried to exit"),
         ("scale: int = 1", "scale: int", "features.length.scale is missing"),
     ],
 )
@@ -263,6 +277,25 @@ class Mine(Corpus):
         samples('secnod = "7"')
 
 
+def test_a_corpus_may_give_the_cells_of_numpy_and_pandas(tmp_path):
+    code = """
+import numpy as np, pandas as pd
+from affectline.plugins import Corpus
+class Mine(Corpus):
+    kind = "mine"
+    def rows(self, path):
+        notes = pd.NA, pd.NaT, np.float32("nan"), np.ma.masked, "nan", b"joy", set("dcba")
+        return [{"id": at, "text": "a", "note": note} for at, note in enumerate(notes)]
+"""
+    (tmp_path / "lab.py").write_text(code)
+    (tmp_path / "affectline.toml").write_text('plugins = ["lab.py"]\n[datasets.d]\nkind = "mine"\npath = "."')
+    notes = affectline.open(tmp_path).samples("d")["note"].to_pylist()
+    assert notes == [None, None, None, None, "nan", "joy", "['a', 'b', 'c', 'd']"]
+    (tmp_path / "lab.py").write_text(code.replace("return [", "return pd.DataFrame({'id': [1]})  # "))
+    with pytest.raises(ProjectError, match="must yield a dict for each sample, not a str"):
+        affectline.open(tmp_path).samples("d")
+
+
 def test_names_and_linked_folders_in_the_weights_are_in_the_fingerprint(tmp_path):
     project(tmp_path, tail='[features.length]\nweights = "words"')
     for folder in ("words", "elsewhere"):
@@ -277,9 +310,10 @@ def test_names_and_linked_folders_in_the_weights_are_in_the_fingerprint(tmp_path
 
 
 def test_a_frozen_set_has_one_order_in_every_process(tmp_path):
-    code = LENGTH.replace("scale: int = 1", 'words: frozenset[str] = frozenset("abcdefghij")')
+    settings = 'words: frozenset[str] = frozenset("abcdefghij"); lists: dict = {"joy": [set("abcdefghij")]}'
+    code, words = LENGTH.replace("scale: int = 1", settings), list("abcdefghij")
     extractor = read_project_file(project(tmp_path, code)).extractors["length"]
-    assert extractor.recipe(None)["settings"] == {"words": list("abcdefghij")}
+    assert extractor.recipe(None)["settings"] == {"words": words, "lists": {"joy": [words]}}
 
 
 def test_one_file_may_build_on_a_plugin_of_another(tmp_path):

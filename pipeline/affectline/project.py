@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from affectline.errors import StaleError
 from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
 from affectline.samples import samples_table
 
 if TYPE_CHECKING:
     from affectline.torch_dataset import TorchDataset
+
+logger = logging.getLogger(__name__)
 
 
 class Project:
@@ -67,13 +70,20 @@ class Project:
             return TorchDataset(snapshot, dataset, names, split, label, Path(scratch) if scratch else None)
 
     def failures(self, dataset: str) -> pa.Table:
-        """`id`, `feature` and `reason`, which names the file and the cause."""
+        """`id`, `feature` and `reason`, which names the file and the cause. Warns of untried samples."""
+        rows = []
         with self._snapshot() as snapshot:
-            rows = [
-                {"id": id_, "feature": feature, "reason": reason}
-                for feature in snapshot.features_of(dataset)
-                for id_, reason in snapshot.survey(dataset, feature).failures().items()
-            ]
+            for feature in snapshot.features_of(dataset):
+                survey = snapshot.survey(dataset, feature)
+                try:
+                    survey.require_complete(f"{dataset}/{feature}")
+                except StaleError as error:
+                    # Not raised, so that the failures of a partial run can be read.
+                    logger.warning("More may fail. %s", error)
+                rows += [
+                    {"id": id_, "feature": feature, "reason": reason}
+                    for id_, reason in survey.failures().items()
+                ]
         return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(("id", "feature", "reason"), pa.string())))
 
     def predictions(self, task: str) -> pa.Table:

@@ -14,6 +14,8 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import NamedTuple
 
+from pydantic import ValidationError
+
 from affectline.errors import AffectlineError, ProjectError
 from affectline.store.keys import digest
 
@@ -78,11 +80,23 @@ class Code:
             yield
         except AffectlineError:
             raise
-        except Exception as error:
+        # Its `sys.exit()` would end the command as if all had gone well.
+        except (Exception, SystemExit) as error:
             paths = {str(module.path) for module in self.modules.values()}
             own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in paths]
             place = f"{own[-1].filename}, line {own[-1].lineno}" if own else self.modules[self.name].path
-            raise ProjectError(f"{place}: {type(error).__name__}: {error}") from error
+            raise ProjectError(f"{place}: {_describe(error)}") from error
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return "the plug-in tried to exit. Put a script's lines under `if __name__ == '__main__':`."
+    if isinstance(error, ValidationError) and (first := error.errors()[0])["type"] == "frozen_instance":
+        return (
+            f"`{first['loc'][0]}` cannot be assigned, as settings are fixed. Start its name with '_', "
+            "or return it from `load` and read it as `self.loaded`."
+        )
+    return f"{type(error).__name__}: {error}"
 
 
 def _read(path: Path) -> Module:

@@ -1,6 +1,6 @@
 """A user's Corpus behind the datasets' contract."""
 
-import math
+from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,9 @@ from affectline.samples import Sample
 from affectline.tables.columns import Table
 from affectline.tables.rows import PADDING, Row, TableError
 
+# How Python, NumPy and pandas print their empty cells.
+_EMPTY = {"None", "nan", "--", "<NA>", "NaT"}
+
 
 class PluginDataset(Dataset, EdaSettings):
     kind: str
@@ -27,7 +30,7 @@ class PluginDataset(Dataset, EdaSettings):
             raise ProjectError(f"{path} does not exist. Correct the dataset's `path`.")
         corpus, method = self.plugin.kind.model_validate(self.settings), f"{self.plugin.class_name}.rows"
         with self.plugin.code.blamed():
-            rows = [{str(name): _cell(value) for name, value in row.items()} for row in corpus.rows(path)]
+            rows = [_cells(row, method) for row in corpus.rows(path)]
         if not rows:
             raise ProjectError(f"{method} found no sample in {path}. Check the dataset's `path`.")
         header = list(dict.fromkeys(name for row in rows for name in row))
@@ -44,7 +47,21 @@ class PluginDataset(Dataset, EdaSettings):
         return None
 
 
+def _cells(row: Any, method: str) -> dict[str, str]:
+    if not hasattr(row, "items"):
+        raise ProjectError(
+            f"{method} must yield a dict for each sample, not a {type(row).__name__}. "
+            'For a DataFrame, return its `to_dict("records")`.'
+        )
+    return {str(name): _cell(value) for name, value in row.items()}
+
+
 def _cell(value: Any) -> str:
-    # pandas holds an empty cell as NaN.
-    empty = value is None or (isinstance(value, float) and math.isnan(value))
-    return "" if empty else str(value).strip(PADDING)
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    elif isinstance(value, Set):
+        # A set's own order differs between processes.
+        value = sorted(map(str, value))
+    elif not isinstance(value, str | Path) and str(value) in _EMPTY:
+        return ""
+    return str(value).strip(PADDING)

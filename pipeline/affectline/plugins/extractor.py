@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from pydantic import Field, SkipValidation
+from pydantic_core import to_jsonable_python
 
 from affectline.eda.sources import eda_source
 from affectline.errors import AbsentModalityError, AffectlineError, ProjectError
@@ -39,9 +40,15 @@ class PluginExtractor(Extractor):
 
     @classmethod
     def of(cls, plugin: Plugin, feature: Feature, table: dict[str, Any]) -> "PluginExtractor":
-        settings = feature.model_dump(mode="json", exclude={"weights"})
-        # A set's order differs between processes.
-        settings |= {key: sorted(settings[key], key=str) for key, value in feature if isinstance(value, Set)}
+        settings = {}
+        for key, value in feature.model_dump(exclude={"weights"}).items():
+            try:
+                settings[key] = to_jsonable_python(_in_order(value))
+            except ValueError as error:
+                raise ProjectError(
+                    f"{plugin.class_name}.{key} is annotated, and so a setting, but a project file could not "
+                    "hold its value. Annotate it as a `ClassVar`, or make it in `load`."
+                ) from error
         return cls(
             plugin=plugin,
             table=table,
@@ -120,20 +127,25 @@ class PluginExtractor(Extractor):
                 results.append(absent if values is None else self._checked(values))
         return results
 
-    def _checked(self, values: Any) -> Arrays:
+    def _checked(self, values: Any) -> Arrays | AffectlineError:
+        """A wrong form is raised, since every sample would have it. A wrong value fails this one."""
         method = f"{self.plugin.class_name}.compute"
         if not isinstance(values, Mapping) or values.keys() != self.columns.keys():
             raise ProjectError(f"{method} must return a dict of exactly {', '.join(self.columns)}, or None.")
         arrays = {}
         for name, shape in self.columns.items():
             try:
-                # A copy, since the plug-in may fill the same array again.
-                arrays[name] = array = np.asarray(values[name]).astype(np.float32)
+                arrays[name] = array = _as_float32(values[name])
             except (TypeError, ValueError, RuntimeError) as error:
                 raise ProjectError(f"{method} must give numbers for '{name}': {error}") from error
             if array.shape != shape and not (shape == (None,) and array.ndim == 1):
                 raise ProjectError(
                     f"{method} gave '{name}' the shape {array.shape}, and `columns` says {shape}."
+                )
+        for name, array in arrays.items():
+            if not np.isfinite(array).all():
+                return ProjectError(
+                    f"{method}'s output is not finite in '{name}'. Return None where there is no value."
                 )
         return arrays
 
@@ -147,6 +159,23 @@ class PluginExtractor(Extractor):
             else:
                 vectors.append(to_numpy(rows[name]).reshape(len(rows), -1))
         return np.hstack(vectors).astype(np.float32)
+
+
+def _in_order(setting: Any) -> Any:
+    """With each set, at any depth, as a sorted list. A set's own order differs between processes."""
+    if isinstance(setting, Set):
+        return sorted(map(_in_order, setting), key=str)
+    if isinstance(setting, Mapping):
+        return {key: _in_order(value) for key, value in setting.items()}
+    return list(map(_in_order, setting)) if isinstance(setting, list | tuple) else setting
+
+
+def _as_float32(values: Any) -> np.ndarray:
+    """A copy, since the plug-in may fill the same array again. What is masked becomes NaN."""
+    array = np.ma.asarray(values)
+    if array.dtype.kind == "c":
+        raise TypeError("these are complex. Take `abs` of them, or give each part a column.")
+    return np.asarray(array.astype(np.float32).filled(np.nan))
 
 
 def _files_at(path: Path) -> Iterator[Path]:
