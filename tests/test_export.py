@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import affectline
 from affectline.errors import AffectlineError, ProjectError, StaleError
-from affectline.export import parquet
+from affectline.export import clips, parquet
 from affectline.export.dataset import export_dataset
 from affectline.export.names import file_names
 from affectline.freshness.snapshot import Snapshot
@@ -271,6 +271,30 @@ def test_a_clip_holds_the_frames_and_sound_of_its_span(tmp_path, suffix, shift):
             assert np.array_equal(np.frombuffer(file.readframes(10**6), np.int16), heard * 32768)
         track = read_audio(folder / "video/x.mp4", None, None, rate_hz=16_000)
         assert np.corrcoef(track[800:15_000], heard[800:15_000])[0, 1] > 0.9
+
+
+@needs_ffmpeg
+def test_samples_of_one_span_share_a_cut(tmp_path, monkeypatch):
+    write_clip(tmp_path / "a.mp4", seconds=1.5)
+    media = ["a.mp4", "gone.mp4", "a.mp4", "a.mp4", "gone.mp4"]
+    bare_project(tmp_path, id=list("vwxyz"), media=media, end_s=[1, 1, 0.5, 1, 1])
+    cuts, run = [], clips._run
+    monkeypatch.setattr(clips, "_run", lambda *arguments: cuts.append(run(*arguments)))
+    summary, files = export(tmp_path, "clips"), listing(tmp_path / "out")
+    assert (len(cuts), [failure["id"] for failure in summary["failures"]]) == (2, ["w", "z"])
+    for name in ("video/{}.mp4", "audio/{}.wav"):
+        assert files[name.format("v")] == files[name.format("y")] != files[name.format("x")]
+    assert list(json.loads(files["synthetic_peak.json"])) == ["v", "x", "y"]
+
+
+def test_a_damaged_record_of_the_earlier_export_changes_nothing(tmp_path):
+    bare_project(tmp_path, id=["x"], eda=["gone.csv"])
+    export(tmp_path, "parquet")
+    (tmp_path / "out/.affectline-export/files.json").write_text("")
+    before = listing(tmp_path / "out")
+    with pytest.raises(ProjectError, match=r"files\.json, .* is damaged"):
+        export(tmp_path, "parquet")
+    assert listing(tmp_path / "out") == before
 
 
 @needs_ffmpeg

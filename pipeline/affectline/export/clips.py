@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import wave
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -43,29 +44,40 @@ def cut_clips(
     for kind in ("video", "audio"):
         (folder / kind).mkdir()
 
-    def attempt(sample: Sample, name: str) -> int | str:
-        video, audio = folder / "video" / f"{name}.mp4", folder / "audio" / f"{name}.wav"
+    def files(name: str) -> tuple[Path, Path]:
+        return folder / "video" / f"{name}.mp4", folder / "audio" / f"{name}.wav"
+
+    def attempt(places: Sequence[int]) -> int | str:
+        sample, (video, audio) = samples[places[0]], files(names[places[0]])
         try:
-            return _cut(sample, video, audio, deadline_s)
+            frame_count = _cut(sample, video, audio, deadline_s)
         except (BadInputError, FileNotFoundError, PermissionError, IsADirectoryError) as error:
             video.unlink(missing_ok=True)
             audio.unlink(missing_ok=True)
             if isinstance(error, OSError):
                 return f"{error.filename}: it cannot be read ({error.strerror}). Check it."
             return f"{sample.media or sample.audio}: {error}"
+        for at in places[1:]:
+            for made, copy in zip((video, audio), files(names[at]), strict=True):
+                if made.exists():
+                    shutil.copyfile(made, copy)
+        return frame_count
 
-    frame_counts, failures = {}, {}
+    # A line is a sample for each of its viewers and speakers, and is cut once.
+    alike = defaultdict(list)
+    for at, one in enumerate(samples):
+        alike[one.media, one.audio, one.start_s, one.end_s, one.language, one.fault].append(at)
+    outcomes: dict[int, int | str] = {}
     with ThreadPoolExecutor(usable_cores()) as pool:
         try:
-            for sample, name, outcome in zip(samples, names, pool.map(attempt, samples, names), strict=True):
-                if isinstance(outcome, str):
-                    failures[sample.id] = outcome
-                elif outcome:
-                    frame_counts[name] = outcome
-                advance(1)
+            for places, outcome in zip(alike.values(), pool.map(attempt, alike.values()), strict=True):
+                outcomes |= dict.fromkeys(places, outcome)
+                advance(len(places))
         finally:
             pool.shutdown(cancel_futures=True)
-    return frame_counts, failures
+    in_order = sorted(outcomes.items())
+    frame_counts = {names[at]: outcome for at, outcome in in_order if outcome and isinstance(outcome, int)}
+    return frame_counts, {samples[at].id: outcome for at, outcome in in_order if isinstance(outcome, str)}
 
 
 def _cut(sample: Sample, video: Path, audio: Path, deadline_s: float) -> int:

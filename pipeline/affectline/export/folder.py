@@ -36,7 +36,7 @@ def replace_export(
             raise AffectlineError(f"Another export is writing to {folder}. Wait for it to end.") from None
         try:
             now: dict[str, Any] = {"dataset": dataset, "formats": sorted(formats), "files": []}
-            earlier = json.loads(record.read_text()) if record.exists() else now
+            earlier = _load(record) if record.exists() else now
             _require_same_kind(folder, earlier, now)
             _replaceable(folder, earlier["files"], entries)
             shutil.rmtree(work, ignore_errors=True)
@@ -59,6 +59,16 @@ def replace_export(
                 with suppress(OSError):
                     for path in created:
                         path.rmdir()
+
+
+def _load(record: Path) -> dict[str, Any]:
+    try:
+        return json.loads(record.read_text())
+    except ValueError as error:
+        raise ProjectError(
+            f"{record}, which tells the earlier export's files from yours, is damaged. "
+            f"Remove that export and {_OWN}, or name another folder with --to."
+        ) from error
 
 
 def _save(record: Path, content: dict[str, Any]) -> None:
