@@ -175,7 +175,7 @@ def _as_float32(values: Any) -> np.ndarray:
     array = np.ma.asarray(values)
     if array.dtype.kind == "c":
         raise TypeError("these are complex. Take `abs` of them, or give each part a column.")
-    return np.asarray(array.astype(np.float32).filled(np.nan))
+    return np.asarray(np.ma.filled(array.astype(np.float32), np.nan))
 
 
 def _files_at(path: Path) -> Iterator[Path]:
