@@ -1,3 +1,4 @@
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -136,6 +137,26 @@ def test_each_kind_of_file_says_what_it_lacks(project, tmp_path):
         ("silent.mkv@1.000", {"frames", "text"}),
     ]
     assert all(own["label"] in ("a", "b") and not own["failed"] for own in predictions)
+
+
+def test_a_recording_belongs_to_the_nearest_file_of_its_name(project, tmp_path):
+    for name in ("a/video/scene.mp4", "b/scene.mp4", "c/scene.mp4"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        shutil.copy(project.root / "6.mp4", tmp_path / name)
+    (tmp_path / "a/Scene.csv.gz").write_bytes(gzip.compress((project.root / "6.csv").read_bytes()))
+    (session := tmp_path / "c/scene").mkdir()
+    (session / "EDA.csv").write_text("1600000000\n4\n" + "".join(f"{2 + at / 50}\n" for at in range(80)))
+    names = ["a/video/scene.mp4", "b/scene.mp4", "c/scene.mp4", "a/Scene.csv.gz", "c/scene"]
+    predictions = predicted(project, "fusion", *(tmp_path / name for name in names))
+    assert [(own["absent"], own["failed"]) for own in predictions] == [
+        (["text"], {}),
+        (["text", "eda"], {}),
+        (["text"], {}),
+    ]
+    stored = affectline.open(project.root).predictions("fusion").to_pylist()
+    assert_as_stored(predictions[:1], stored[:1])
+    with pytest.raises(ProjectError, match=r"may belong to .*b/scene.mp4 or to .*c/scene.mp4"):
+        predicted(project, "fusion", *(tmp_path / name for name in names[1:4]))
 
 
 def test_the_folds_models_are_averaged(project, tmp_path):

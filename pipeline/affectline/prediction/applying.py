@@ -9,7 +9,8 @@ from affectline.errors import ProjectError, StaleError
 from affectline.freshness.snapshot import Snapshot
 from affectline.freshness.survey import Survey
 from affectline.prediction.features import Visitor
-from affectline.prediction.files import FileReader, kind_of
+from affectline.prediction.files import FileReader
+from affectline.prediction.names import kind_of
 from affectline.progress import Progress, no_progress
 from affectline.project_file import require_known
 from affectline.samples import Sample

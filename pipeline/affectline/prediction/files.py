@@ -9,36 +9,20 @@ from affectline.datasets.contract import Analyse, Dataset
 from affectline.datasets.eda_settings import EdaSettings
 from affectline.datasets.episodes.dataset import EpisodesDataset, samples_of
 from affectline.datasets.episodes.dialogues import with_dialogues
-from affectline.datasets.episodes.folder import TEXT_SUFFIXES, Episode, Sidecar
+from affectline.datasets.episodes.folder import Episode, Sidecar
 from affectline.datasets.episodes.scripts import ScriptReader
-from affectline.datasets.files import VIDEO_SUFFIXES
 from affectline.datasets.recordings import RecordingsDataset
 from affectline.datasets.roles import one_spelling
-from affectline.eda.formats import SUFFIXES as EDA_SUFFIXES
 from affectline.errors import AffectlineError, ProjectError
-from affectline.features.frames import SOUND_SUFFIXES
+from affectline.prediction.names import kind_of, owners_of_recordings
 from affectline.samples import Sample
 
-_KINDS = {"video": VIDEO_SUFFIXES, "sound": SOUND_SUFFIXES, "subtitles": TEXT_SUFFIXES, "eda": EDA_SUFFIXES}
 # What an `episodes` dataset says of episodes in general, and not of its own files.
 _GENERAL_KEYS = {"encoding", "dialogue_gap_s", "cut_gap_s"}
 
 
 class _NoSubtitlesError(Exception):
     pass
-
-
-def kind_of(path: Path) -> str:
-    if not path.is_file():
-        problem = "is a folder" if path.is_dir() else "does not exist"
-        raise ProjectError(f"{path} {problem}. Name a video, sound, subtitle or EDA file.")
-    for kind, suffixes in _KINDS.items():
-        if path.name.lower().endswith(tuple(suffixes)):
-            return kind
-    raise ProjectError(
-        f"{path} is not named like a video, sound, subtitle (SRT, WebVTT, ASS) or EDA file. Convert it, or "
-        "correct its extension."
-    )
 
 
 @dataclass(frozen=True)
@@ -49,23 +33,20 @@ class FileReader:
     analyse: Analyse
 
     def read(self, paths: Sequence[Path]) -> dict[Path, list[Sample]]:
-        """A recording that has the name of another file, apart from its extension, belongs to that file."""
+        """A recording that belongs to another file has no entry of its own."""
         kinds = {path: kind_of(path) for path in paths}
-        recordings = [path for path, kind in kinds.items() if kind == "eda"]
-        others = {path.stem for path, kind in kinds.items() if kind != "eda"}
+        owners = owners_of_recordings(kinds)
         files = {}
         for path, kind in kinds.items():
             if kind != "eda":
                 samples = self._samples(path, kind)
-                own = [
-                    one for other in recordings if other.stem == path.stem for one in self._recordings(other)
-                ]
+                own = [one for other in owners if path in owners[other] for one in self._recordings(other)]
                 if len(own) > 1:
                     raise ProjectError(
                         f"{len(own)} recordings have the name of {path}. Give it one at a time."
                     )
                 files[path] = self._with_recording(samples, own[0]) if own else samples
-            elif path.stem not in others:
+            elif not owners[path]:
                 files[path] = self._recordings(path)
         return files
 

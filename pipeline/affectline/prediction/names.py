@@ -1,0 +1,58 @@
+"""What the names of new files tell: the kind of each, and which file a recording belongs to."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from affectline.datasets.episodes.folder import TEXT_SUFFIXES, folded
+from affectline.datasets.files import VIDEO_SUFFIXES, in_real_folder
+from affectline.eda.formats import SUFFIXES as EDA_SUFFIXES
+from affectline.eda.formats import files_of
+from affectline.errors import ProjectError
+from affectline.features.frames import SOUND_SUFFIXES
+
+_KINDS = {"video": VIDEO_SUFFIXES, "sound": SOUND_SUFFIXES, "subtitles": TEXT_SUFFIXES, "eda": EDA_SUFFIXES}
+
+
+def kind_of(path: Path) -> str:
+    # The session of an Empatica wristband.
+    if path.is_dir() and files_of(path) != (path,):
+        return "eda"
+    if not path.is_file():
+        problem = "is a folder" if path.is_dir() else "does not exist"
+        raise ProjectError(f"{path} {problem}. Name a video, sound, subtitle or EDA file.")
+    for kind, suffixes in _KINDS.items():
+        if path.name.lower().endswith(tuple(suffixes)):
+            return kind
+    raise ProjectError(
+        f"{path} is not named like a video, sound, subtitle (SRT, WebVTT, ASS) or EDA file. Convert it, or "
+        "correct its extension."
+    )
+
+
+def owners_of_recordings(kinds: Mapping[Path, str]) -> dict[Path, list[Path]]:
+    """Each recording -> the files of its name that lie nearest to it. There may be none."""
+    namesakes: dict[str, dict[Path, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for path, kind in kinds.items():
+        if kind != "eda":
+            namesakes[_stem(path)][in_real_folder(path).parent].append(path)
+    return {path: _nearest(path, namesakes[_stem(path)]) for path, kind in kinds.items() if kind == "eda"}
+
+
+def _stem(path: Path) -> str:
+    name = folded(path.name)
+    return name if path.is_dir() else Path(name.removesuffix(".gz")).stem
+
+
+def _nearest(recording: Path, by_folder: Mapping[Path, list[Path]]) -> list[Path]:
+    home = in_real_folder(recording).parent
+    if home in by_folder or not by_folder:
+        return by_folder.get(home, [])
+    shared = {folder: len(os.path.commonpath([home, folder])) for folder in by_folder}
+    first, *others = (by_folder[folder] for folder in shared if shared[folder] == max(shared.values()))
+    if others:
+        raise ProjectError(
+            f"{recording} may belong to {first[0]} or to {others[0][0]}. Name one of them at a time."
+        )
+    return first
