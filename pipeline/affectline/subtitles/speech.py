@@ -27,6 +27,8 @@ _NOTES = "\u2669\u266a\u266b\u266c\U0001f3b5\U0001f3b6"
 _SOUND = re.compile(
     r"\[(?P<square>[^][]*)\]|\u3010(?P<lenticular>[^\u3010\u3011]*)\u3011"
     r"|[(\uff08](?P<round>[^()\uff08\uff09]*)[)\uff09]"
+    # Notes in a row of their own, which no others close, are music behind the words below.
+    rf"|(?P<music>^[{_NOTES}]+(?: ?{_ASIDE})?$(?![^{_NOTES}]*[{_NOTES}]))"
     rf"|(?P<sung>[{_NOTES}]+[^{_NOTES}]*[{_NOTES}]*|^# [^#]*#?)"
     r"|^\*(?P<starred>[^*]+)\*$",
     re.MULTILINE,
