@@ -166,6 +166,14 @@ def extract_file(path):
     return encoder.encode([encoder.decode(eda_source(Sample("", eda=path)))])[0]
 
 
+def test_a_code_for_a_missing_value_is_a_gap(tmp_path):
+    signal = planted()
+    signal[[3, 4]] = -99, -999
+    row = extract_file(write_e4(tmp_path, signal))
+    assert (row["flags"].tolist(), row["gap_share"]) == (["gap"], 2 / len(signal))
+    np.testing.assert_allclose(row["response_onset_s"], ONSETS_S, atol=0.3)
+
+
 def test_the_warm_up_of_an_e4_is_neither_a_response_nor_contact_loss(tmp_path):
     row = extract_file(write_e4(tmp_path, np.r_[0, 3.9, 4.8, planted()[3:]]))
     assert (row["flags"].tolist(), row["gap_share"]) == (["gap"], 1 / 60)

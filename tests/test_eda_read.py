@@ -41,6 +41,8 @@ UNDERSTOOD = {
     "title and units": ("Study 4\n\nTime,EDA\nms,nS\n0,500\n250,1500\n500,2250\n", {}),
     "unit given twice": ("Time (ms),EDA\nms,uS\n0,0.5\n250,1.5\n500,2.25\n", {}),
     "empty line between times": ("time,eda\n0,0.5\n\n0.25,1.5\n0.5,2.25\n", {}),
+    "one person": ("time,eda,subject,note\n0,0.5,07,go\n0.25,1.5,07,\n0.5,2.25,,\n", {}),
+    "one person, named once": ("time,eda,participant\n0,0.5,P7\n0.25,1.5,\n0.5,2.25,\n", {}),
     "index column": (",time,eda\n0,0,0.5\n1,0.25,1.5\n2,0.5,2.25\n", {}),
     "named by column": ("time,eda,left\n0,9,0.5\n0.25,9,1.5\n0.5,9,2.25\n", {"column": "Left"}),
     "unix milliseconds by their size": ("time,eda\n1.6e12,.5\n1600000000250,1.5\n1600000000500,2.25\n", {}),
@@ -259,3 +261,20 @@ def test_faults_that_are_not_in_the_content_are_not_bad_input(tmp_path, read):
 def test_three_digits_after_a_comma_are_decimals_by_their_unit_or_by_another_column(read, text):
     (recording,) = read(text, rate_hz=4)
     assert recording.microsiemens.tolist() == [2.137, 12.5]
+
+
+@pytest.mark.parametrize("people", [("1", "2"), ("ann", "bo")])
+def test_a_long_table_of_several_people_is_not_one_recording(read, people):
+    rows = "".join(f"{person},{at / 4},2.5\n" for at in range(40) for person in people)
+    with pytest.raises(BadInputError, match="line 3: 'Subject ID' changes"):
+        read("Subject ID,time,EDA\n" + rows)
+
+
+@pytest.mark.parametrize(("rate_hz", "tick_s", "length_s"), [(4, 60, 300), (51.2, 1, 30), (128, 1, 5)])
+@pytest.mark.parametrize("phase", [0, 0.3, 0.77])
+def test_times_that_are_cut_to_the_second_or_minute_give_the_true_rate(
+    read, rate_hz, tick_s, length_s, phase
+):
+    ticks = np.floor(np.arange(round(rate_hz * length_s)) / rate_hz / tick_s + phase + 1e-9)
+    (recording,) = read("time (s),EDA\n" + "".join(f"{tick * tick_s},2.5\n" for tick in ticks))
+    assert (recording.rate_hz, len(recording.microsiemens)) == (rate_hz, len(ticks))

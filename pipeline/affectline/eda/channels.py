@@ -31,6 +31,7 @@ _NUMBERED = re.compile(r"\b(eda|gsr)\d+[a-d]?\b")
 # What comes first is the name that the user gave the device.
 _SHIMMER = re.compile(r".*\b(gsr( skin (conductance|resistance))?) cal")
 _TIME = re.compile(r"t|(elapsed|unix)?time(stamps?|elapsed)?|elapsed|datetime")
+_PERSON = re.compile(r"(sub(j|ject)?|participant|listener|viewer|respondent)(id|no|nr|number|name|code)?")
 _LISTENER = re.compile(r"[ps]?\d{2,}|(sub|subject|participant|listener)\d+")
 
 
@@ -85,6 +86,10 @@ class Heading(NamedTuple):
             return self.unit in TO_SECONDS and self.unit != "us"
         is_stamp = bool({"timestamp", "timestampsync"}.intersection(self.subject.split()))
         return is_stamp or bool(_TIME.fullmatch(self.subject.replace(" ", "")))
+
+    @property
+    def names_person(self) -> bool:
+        return bool(_PERSON.fullmatch(self.subject.replace(" ", "")))
 
     @property
     def is_listener(self) -> bool:

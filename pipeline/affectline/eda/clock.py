@@ -14,6 +14,8 @@ _JITTER_S = 0.1
 _PAUSE_S = 0.5
 # As seconds, longer steps are under 2.5 Hz. As milliseconds they include 1000, 1024, 2000 and 2048 Hz.
 _AMBIGUOUS_STEP = 0.4
+# The standard deviation, in rows, of a moment that is known only to the nearest row.
+_ROUNDED_ROW = 12**-0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,14 +121,9 @@ def _unsteady(
     run = np.r_[0, pauses.cumsum()]
     rows = np.arange(len(times))
     middle_time, middle_row = _means(run, times), _means(run, rows.astype(np.float64))
-    from_middle, elapsed = rows - middle_row[run], times - middle_time[run]
-    spread = float(from_middle @ from_middle)
-    step = float(from_middle @ elapsed) / spread
-    if step <= 0:
-        raise BadInputError("The times show no sampling rate. Correct them, or remove their column.")
-    jitter = elapsed - step * from_middle
+    step, error = _fitted_step(times, run)
+    jitter = times - middle_time[run] - step * (rows - middle_row[run])
     if np.abs(jitter).max() <= slack:
-        error = 2 * float(jitter.std()) / spread**0.5 / step
         step = second / _roundest(second / step, error)
         skipped = middle_time / step - middle_row
         places = rows + np.maximum((skipped - skipped[0]).round(), 0).astype(np.int64)[run]
@@ -134,6 +131,21 @@ def _unsteady(
     # The rate is then the grid's own, and a round one serves as well as the mean.
     step = 1 / float(f"{1 / np.diff(times)[~pauses].mean():.3g}")
     return step, 0.0, np.maximum(times, 0) / step
+
+
+def _fitted_step(times: np.ndarray, run: np.ndarray) -> tuple[float, float]:
+    """By least squares, with its relative error. `run` numbers the stretches between pauses."""
+    rows, least_jitter = np.arange(len(times)), 0.0
+    # A line through all rows of a staircase is too flat. Those at which the time changes lie on the true one.
+    changes = np.flatnonzero((np.diff(times) != 0) & (np.diff(run) == 0)) + 1
+    if 2 * len(changes) < len(times) and len(changes) > len(np.unique(run[changes])):
+        rows, least_jitter = changes, _ROUNDED_ROW
+    run = run[rows]
+    from_middle, elapsed = (own - _means(run, own)[run] for own in (rows.astype(np.float64), times[rows]))
+    spread = float(from_middle @ from_middle)
+    if (step := float(from_middle @ elapsed) / spread) <= 0:
+        raise BadInputError("The times show no sampling rate. Correct them, or remove their column.")
+    return step, 2 * max(float((elapsed / step - from_middle).std()), least_jitter) / spread**0.5
 
 
 def _roundest(rate_hz: float, error: float) -> float:

@@ -42,6 +42,7 @@ def read_plain(content: bytes, column: str | None, e4_tags: bytes = b"") -> list
     if filled and not any(map(_is_value, filled)):
         raise NotARecordingError(f"'{headings[chosen[0]].text}' holds text, not samples. {_EXPORT}")
     _check_all_named(headings, body, is_wide=bool(listeners))
+    _check_one_person(headings, body)
 
     clock = _clock(headings, body)
     if clock is None:
@@ -112,6 +113,16 @@ def _check_all_named(headings: list[Heading], body: Sheet, *, is_wide: bool) -> 
             raise BadInputError(
                 f"line {line}: a cell is in a column without a heading. "
                 "Name every column, and check for decimal commas."
+            )
+
+
+def _check_one_person(headings: list[Heading], body: Sheet) -> None:
+    """In a long table, people's rows would pass for one longer or faster recording."""
+    for index, heading in enumerate(headings):
+        if heading.names_person and (line := body.first_change(index)):
+            raise BadInputError(
+                f"line {line}: '{heading.text}' changes, so the table holds several people. "
+                "Give each a file of their own."
             )
 
 

@@ -23,6 +23,8 @@ _RINGING_S = 40.0
 _JUMP_MICROSIEMENS = 5.0
 _JUMP_WITHIN_S = 0.01
 _WARM_UP_S = 1.0
+# Statistics programs write -99, -999 or the like for a missing value.
+_MISSING_CODE_FROM = -99
 
 _FAULTS = {
     "clipped": "is clipped at the top of the sensor's range (saturated)",
@@ -72,10 +74,10 @@ class Quality:
 def without_artefacts(recording: Recording) -> Recording:
     """With gaps where the values cannot be the skin's. A moment of those can outweigh a minute of signal."""
     values = recording.microsiemens
-    false = np.zeros(len(values), bool)
+    false = values <= _MISSING_CODE_FROM
     reach = int(recording.rate_hz * _JUMP_WITHIN_S)
     if reach and (jumps := np.abs(np.diff(values, prepend=values[0])) > _JUMP_MICROSIEMENS).any():
-        false = np.convolve(jumps, np.ones(2 * reach + 1))[reach:-reach] > 0
+        false |= np.convolve(jumps, np.ones(2 * reach + 1))[reach:-reach] > 0
     # An Empatica E4 opens with a zero, and climbs from it to the skin's level.
     warm_up = round(_WARM_UP_S * recording.rate_hz)
     if len(values) > max(warm_up, 1) and values[0] == 0 and values[1] >= _POOR_CONTACT_MICROSIEMENS:

@@ -63,6 +63,18 @@ class Sheet:
         filled = np.flatnonzero(~np.isnan(self._below(index)))
         return self.rows[-1].line + 1 + int(filled[0]) if len(filled) else None
 
+    def first_change(self, index: int) -> int | None:
+        """The line of the column's first cell that differs from those above it. Empty ones do not count."""
+        cells = [(row.line, cell) for row, cell in zip(self.rows, self.cells(index), strict=True)]
+        for value, at in zip(*np.unique(self._below(index), return_index=True), strict=True):
+            cells.append((self.rows[-1].line + 1 + int(at), repr(float(value))))
+        first_lines: dict[str, int] = {}
+        for line, cell in sorted(cells):
+            if cell.casefold() not in MISSING:
+                # In the block, 07 has become 7.0.
+                first_lines.setdefault(cell.removesuffix(".0").lstrip("0"), line)
+        return list(first_lines.values())[1] if len(first_lines) > 1 else None
+
     def numbers(self, index: int, *, are_times: bool = False, are_small: bool = False) -> np.ndarray:
         """float64 [rows], with NaN where a value is missing. Clock times and dates give seconds.
 
