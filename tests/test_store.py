@@ -71,9 +71,10 @@ def test_parts_are_plain_parquet_with_provenance(empty):
     (path,) = files(empty)
     expected = row(5)["grid"]
     assert np.array_equal(polars.read_parquet(path)["grid"].to_numpy()[0], expected)
-    assert np.array_equal(
-        duckdb.execute("select grid from read_parquet(?)", [str(path)]).fetchone()[0], expected
-    )
+    # An unfinished result on DuckDB's shared connection would block the next test that uses it.
+    with duckdb.connect() as connection:
+        [(grid,)] = connection.execute("select grid from read_parquet(?)", [str(path)]).fetchall()
+    assert np.array_equal(grid, expected)
     provenance = json.loads(pq.read_schema(path).metadata[b"affectline"])
     assert (provenance["format"], provenance["fingerprint"]) == (1, empty.fingerprint)
     assert provenance["recipe"] == empty.recipe
