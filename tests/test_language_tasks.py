@@ -22,7 +22,7 @@ from affectline.models import checkpoint
 from affectline.models.language import backbone
 from affectline.models.language.tuning import Stage
 from affectline.project_file import read_project_file
-from affectline.tasks.plan import plan_task
+from affectline.tasks.planning import plan_task
 from affectline.tasks.results import update_model
 from planted import figures, fill, plant, train
 from projects import command, imported_modules

@@ -14,7 +14,7 @@ from affectline.store.parts import write_part
 from affectline.store.seals import is_seal_broken
 from affectline.tasks import fitting
 from affectline.tasks.keys import task_keys
-from affectline.tasks.plan import plan_task
+from affectline.tasks.planning import plan_task
 from affectline.tasks.results import update_model
 from generated_suites import write_wheels
 from planted import fill, plant, train

@@ -8,7 +8,7 @@ from safetensors import safe_open
 from sklearn.metrics import f1_score
 
 import affectline
-from affectline.tasks import plan
+from affectline.tasks import planning
 from projects import Sandbox, trained
 
 SPLITS = ["train"] * 30 + ["dev"] * 9 + ["test"] * 12
@@ -91,7 +91,7 @@ def test_what_a_fixed_split_shares_with_training_is_counted(lines):
 
 
 def test_another_column_as_the_label_and_one_plan_for_the_whole_run(lines, monkeypatch):
-    monkeypatch.setattr(plan, "read_rows", read_rows := Mock(wraps=plan.read_rows))
+    monkeypatch.setattr(planning, "read_rows", read_rows := Mock(wraps=planning.read_rows))
     lines.settings["tasks"]["mood"]["label"] = "Other"
     lines.run()
     assert read_rows.call_count == 1

@@ -88,7 +88,7 @@ class Project:
 
     def predictions(self, task: str) -> pa.Table:
         """`dataset`, `id`, `fold_by`, `fold`, `seed`, the predicted `label`, `probabilities`, and `gold`."""
-        from affectline.tasks.plan import plan_task
+        from affectline.tasks.planning import plan_task
         from affectline.tasks.results import predictions_with_gold
 
         with self._snapshot() as snapshot:
@@ -97,7 +97,7 @@ class Project:
     def scores(self, task: str) -> pa.Table:
         """One row for each dataset, protocol, system and metric, with its `value` and how it came about."""
         from affectline.judging.tasks import with_overlaps
-        from affectline.tasks.plan import plan_task
+        from affectline.tasks.planning import plan_task
         from affectline.tasks.results import stored
 
         with self._snapshot() as snapshot:

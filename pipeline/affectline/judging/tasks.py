@@ -21,7 +21,8 @@ from affectline.scoring.intervals import estimate
 from affectline.store.hashes import stamp_of
 from affectline.store.parts import list_parts
 from affectline.tasks.keys import task_keys
-from affectline.tasks.plan import Plan, plan_task
+from affectline.tasks.plan import Plan
+from affectline.tasks.planning import plan_task
 from affectline.tasks.results import predictions_with_gold
 
 _COLUMNS = ["dataset", "id", "fold_by", "seed", "explanation", "reference"]

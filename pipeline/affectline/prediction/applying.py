@@ -15,7 +15,8 @@ from affectline.progress import Progress, no_progress
 from affectline.project_file import require_known
 from affectline.samples import Sample
 from affectline.store.parts import provenance_of, read_if_whole
-from affectline.tasks.plan import Plan, plan_task
+from affectline.tasks.plan import Plan
+from affectline.tasks.planning import plan_task
 from affectline.tasks.rows import Row, read_rows
 from affectline.updating.writing import open_updater
 from affectline.upkeep.changes import changed_recipe

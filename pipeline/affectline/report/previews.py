@@ -11,7 +11,7 @@ from affectline.freshness.snapshot import Snapshot
 from affectline.freshness.survey import Survey
 from affectline.report.confusion import confusions
 from affectline.tasks.keys import task_keys
-from affectline.tasks.plan import plan_task
+from affectline.tasks.planning import plan_task
 from affectline.tasks.results import predictions_with_gold
 
 # The sample that is shown is the most eventful of a dataset's first few.

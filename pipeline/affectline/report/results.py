@@ -12,7 +12,8 @@ from affectline.freshness.snapshot import Snapshot
 from affectline.judging.tasks import stored_overlaps
 from affectline.report.confusion import Confusion, confusions
 from affectline.report.coverage import within
-from affectline.tasks.plan import Plan, plan_task
+from affectline.tasks.plan import Plan
+from affectline.tasks.planning import plan_task
 from affectline.tasks.results import predictions_with_gold, stored, summarise
 
 EXPLANATIONS_SHOWN = 5

@@ -9,7 +9,8 @@ from affectline.freshness.snapshot import Snapshot
 from affectline.store.hashes import stamp_of
 from affectline.store.parts import read_if_whole
 from affectline.tasks.language_model import find_language_model
-from affectline.tasks.plan import Plan, plan_task, wheels_state
+from affectline.tasks.plan import Plan
+from affectline.tasks.planning import plan_task, wheels_state
 
 
 @dataclass(frozen=True)

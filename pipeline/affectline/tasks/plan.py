@@ -1,27 +1,20 @@
 """Everything that a task's model and scores depend on, and the keys that follow from it."""
 
-import logging
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
 from affectline.datasets.benchmark import Benchmark
-from affectline.errors import ProjectError, nearest
-from affectline.freshness.snapshot import Snapshot
 from affectline.freshness.survey import Survey
-from affectline.samples import Sample
 from affectline.scoring.labels import words
-from affectline.scoring.metrics import NEEDS_WHEELS
-from affectline.scoring.wheels import wheel_files
 from affectline.settings import Head, Metric
 from affectline.store.keys import digest
-from affectline.tasks.classes import require_distinct, share_classes
-from affectline.tasks.language_model import LanguageModel, find_language_model
-from affectline.tasks.rows import Row, extra_columns, read_rows, unit_name
+from affectline.tasks.classes import share_classes
+from affectline.tasks.language_model import LanguageModel
+from affectline.tasks.rows import Row
 from affectline.tasks.settings import Task
-from affectline.tasks.shared_lines import SharedLines, find_shared_lines, names_episodes
+from affectline.tasks.shared_lines import SharedLines
 
 # Raise these whenever the same features and labels give other predictions, or those give other scores.
 MODEL_VERSION = 2
@@ -30,13 +23,6 @@ SCORES_VERSION = 3
 LANGUAGE_VERSION = 1
 
 _KEYED_FIELDS = ("dataset", "id", "split", "unit", "fold_units", "dialogue", "speaker", "history")
-_USUAL_METRICS: dict[Head, tuple[Metric, ...]] = {
-    "single": ("accuracy", "weighted_f1", "macro_f1", "uar"),
-    "multi": ("map",),
-    "sentiment": ("waf_unibench", "waf_mmeverse"),
-}
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -161,119 +147,3 @@ class Plan:
     @property
     def scores_path(self) -> Path:
         return self.store / "scores" / f"{self.scores_key}.parquet"
-
-
-def plan_task(snapshot: Snapshot, name: str, *, download: bool = False) -> Plan:
-    """Raises StaleError unless all of the task's features are up to date."""
-    surveys = {pair: snapshot.complete_survey(*pair) for pair in snapshot.task_inputs(name)}
-    task = snapshot.file.tasks[name]
-    samples = {dataset: snapshot.samples(dataset) for dataset in task.datasets}
-    language = find_language_model(snapshot, name, download=download) if task.model == "language" else None
-    # A snapshot lasts for a whole run, in which any of these can change.
-    basis = surveys, samples, language, wheels_state(snapshot)
-    if name not in snapshot.plans or snapshot.plans[name][0] != basis:
-        snapshot.plans[name] = basis, _make_plan(snapshot, name, *basis)
-    return snapshot.plans[name][1]
-
-
-def wheels_state(snapshot: Snapshot) -> tuple[str, ...] | str:
-    """Their hashes, or why there are none. That is an error only for a task that needs them."""
-    if (folder := snapshot.file.wheels) is None:
-        return ()
-    try:
-        hashes = tuple(snapshot.model_hashes.stamp_and_sha256(path)[1] for path in wheel_files(folder))
-    except (ProjectError, OSError) as error:
-        return str(error)
-    snapshot.model_hashes.save()
-    return hashes
-
-
-def _make_plan(
-    snapshot: Snapshot,
-    name: str,
-    surveys: Mapping[tuple[str, str], Survey],
-    samples: Mapping[str, Sequence[Sample]],
-    language: LanguageModel | None,
-    wheel_state: tuple[str, ...] | str,
-) -> Plan:
-    task = snapshot.file.tasks[name]
-    if task.reads_words:
-        samples = {dataset: snapshot.samples_for(dataset, "text", complete=True) for dataset in samples}
-        surveys = {pair: survey for pair, survey in surveys.items() if pair[1] not in ("text", "transcript")}
-    rows, first_with = [], dict[str, str]()
-    for dataset, own in samples.items():
-        keys = [survey.stored_keys() for (owner, _), survey in surveys.items() if owner == dataset]
-        rows += read_rows(name, task, dataset, own, keys, first_with)
-    if task.reasons and not any(row.explained for row in rows):
-        closest = nearest(task.reasons, [column for own in samples.values() for column in extra_columns(own)])
-        raise ProjectError(f"tasks.{name}.reasons: no dataset has a column '{task.reasons}'. {closest}")
-    surveys = _trainable(name, surveys, rows)
-    benchmarks = {dataset: _benchmark(snapshot, task, dataset) for dataset in samples}
-    head = _head(name, task, [benchmark.head for benchmark in benchmarks.values() if benchmark])
-    # A benchmark's own scripts score whatever its file says.
-    require_distinct(name, head, [row for row in rows if not benchmarks[row.dataset]])
-    members = {
-        dataset: Member(unit_name(samples[dataset], dataset), own, _metrics(snapshot, name, head, own))
-        for dataset, own in benchmarks.items()
-    }
-    needs_wheels = any(NEEDS_WHEELS.intersection(member.metrics) for member in members.values())
-    wheels, hashes = (snapshot.file.wheels, wheel_state) if needs_wheels else (None, ())
-    if isinstance(hashes, str):
-        raise ProjectError(hashes)
-    if task.drop_shared_lines and sum(map(names_episodes, samples.values())) < 2:
-        raise ProjectError(
-            f"tasks.{name}: `drop_shared_lines` needs two datasets with an `episode` column. Remove it, "
-            "or for EmoryNLP use the JSON or CSV files."
-        )
-    shared = find_shared_lines(rows, samples)
-    return Plan(snapshot.file.store, task, head, rows, members, surveys, shared, wheels, hashes, language)
-
-
-def _trainable(
-    name: str, surveys: Mapping[tuple[str, str], Survey], rows: Sequence[Row]
-) -> dict[tuple[str, str], Survey]:
-    """Without the features that no training sample has, which would meet weights that were never trained."""
-    training = {(row.dataset, id_) for row in rows if row.split == "train" for id_ in row.seen_ids}
-    holders: dict[str, set[tuple[str, str]]] = defaultdict(set)
-    for (dataset, feature), survey in surveys.items():
-        holders[feature].update((dataset, id_) for id_ in survey.stored_keys())
-    unused = [feature for feature, own in holders.items() if training and own and own.isdisjoint(training)]
-    for feature in unused:
-        logger.warning("tasks.%s: no training sample has '%s', so it is left out.", name, feature)
-    return {pair: survey for pair, survey in surveys.items() if pair[1] not in unused}
-
-
-def _benchmark(snapshot: Snapshot, task: Task, dataset: str) -> Benchmark | None:
-    samples = snapshot.samples(dataset)
-    # Forecasting on a recognition corpus is not that corpus's benchmark, nor the reverse.
-    if (task.model == "forecast") != any(sample.history for sample in samples):
-        return None
-    return snapshot.file.datasets[dataset].benchmark(task.label.casefold(), task.split.casefold(), samples)
-
-
-def _head(name: str, task: Task, theirs: Sequence[Head]) -> Head:
-    if not task.head and len(set(theirs)) > 1:
-        raise ProjectError(
-            f"tasks.{name}: its datasets' labels are of different kinds ({', '.join(sorted(set(theirs)))}). "
-            "Give each kind a task of its own, or set `head`."
-        )
-    head = task.head or next(iter(theirs), "single")
-    if head != "single" and task.architecture == "fusion":
-        raise ProjectError(
-            f'tasks.{name}: gated fusion has no "{head}" head. Add `fusion = "conv_attention"`.'
-        )
-    if head == "multi" and task.model == "language" and task.balance:
-        raise ProjectError(f"tasks.{name}: `balance` has no effect on a list that is written. Remove it.")
-    return head
-
-
-def _metrics(snapshot: Snapshot, name: str, head: Head, benchmark: Benchmark | None) -> tuple[Metric, ...]:
-    metrics = snapshot.file.tasks[name].metrics or (benchmark.metrics if benchmark else _USUAL_METRICS[head])
-    if snapshot.file.wheels or not (skipped := [metric for metric in metrics if metric in NEEDS_WHEELS]):
-        return metrics
-    logger.warning(
-        "tasks.%s: %s is left out. Set `wheels` in the project file to the folder of the emotion wheels.",
-        name,
-        " and ".join(skipped),
-    )
-    return tuple(metric for metric in metrics if metric not in skipped) or _USUAL_METRICS[head]

@@ -16,7 +16,8 @@ from affectline.progress import Progress, no_progress
 from affectline.scoring.suites import suite_means
 from affectline.store.parts import provenance_of, read_if_whole, read_parts, write_part
 from affectline.tasks.keys import TaskKeys, task_keys
-from affectline.tasks.plan import SCORES_VERSION, Plan, plan_task
+from affectline.tasks.plan import SCORES_VERSION, Plan
+from affectline.tasks.planning import plan_task
 from affectline.tasks.scores import CONTEXT, score
 from affectline.upkeep.claims import note_result
 
