@@ -80,7 +80,7 @@ def judge_and_report(
     remarks = list(_mismatches(judgement, "score 0"))
     if judgement.unjudged_ids:
         cases = [f"{_quoted(id_)} ({reason})" for id_, reason in judgement.unjudged_ids.items()]
-        remarks.append(f"Unjudged, until --retry-failed asks again: {_some(cases)}")
+        remarks.append(f"Unjudged: {_some(cases)}. Run with --retry-failed to ask again about them all.")
     for remark in remarks:
         warn(remark)
     excessive = 100 * max(judgement.unjudged.values()) > MAX_UNJUDGED_PERCENT * judgement.samples
