@@ -9,7 +9,6 @@ targets. Needs the `dev` extra, the ffmpeg program, and an otherwise idle machin
 """
 
 import argparse
-import os
 import resource
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from affectline.cores import usable_cores
 from affectline.features.contract import Encoder, Source
 from affectline.features.crop import Crop
 from affectline.features.decoders import PictureDecoder, SoundDecoder
@@ -33,7 +33,7 @@ from affectline.store.shelf import Shelf, ShelfWriter
 MAX_RATIO, MAX_GB = 1.3, 2
 SECONDS_PER_LINE = 4.5
 WIDTH, HEIGHT, FPS, REEL_S = 1280, 720, 24, 54
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+CORES = usable_cores()
 FFMPEG = ["ffmpeg", "-nostdin", "-v", "error", "-y"]
 
 
