@@ -48,9 +48,9 @@ def run_project(
             raise_on_error=False,
             run_id=run_id,
         )
-    errors = [getattr(event.event_specific_data, "error", None) for event in result.all_events]
-    if any(error and error.cls_name == dg.DagsterExecutionInterruptedError.__name__ for error in errors):
-        raise KeyboardInterrupt
+        errors = [getattr(event.event_specific_data, "error", None) for event in result.all_events]
+        if any(error and error.cls_name == dg.DagsterExecutionInterruptedError.__name__ for error in errors):
+            raise KeyboardInterrupt
     outcome = workbench.outcome
     if not (result.success or outcome.errors or any(finding.fails_run for finding in outcome.checks)):
         raise RuntimeError(f"Dagster's run {run_id} did not finish; `affectline ui` shows its log.")

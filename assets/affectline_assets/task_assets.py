@@ -6,8 +6,7 @@ from typing import Any
 import dagster as dg
 import pyarrow as pa
 
-from affectline.checks.finding import Finding
-from affectline.checks.splits import UNSEEN_TESTS, unseen_tests
+from affectline.checks.scores import SCORE_CHECKS, check_scores
 from affectline.freshness.snapshot import Snapshot
 from affectline.report.previews import confusion_previews
 from affectline.store.keys import digest
@@ -63,7 +62,7 @@ def task_assets(
         description="Metrics in percent with 95% intervals, beside baselines and published figures.",
         code_version=digest([SCORES_VERSION, model_version]),
         kinds={"parquet"},
-        check_specs=[check_spec([name, "scores"], UNSEEN_TESTS)],
+        check_specs=[check_spec([name, "scores"], check) for check in SCORE_CHECKS],
     )
     def scores(workbench: dg.ResourceParam[Workbench]) -> dg.MaterializeResult:
         now = workbench.snapshot
@@ -71,13 +70,13 @@ def task_assets(
             key, table = update_scores(now, name)
             pictures = previews(now, f"{name}/scores", confusion_previews(now, name))
         summaries = summarise(name, task.model, table)
-        finding = Finding.of(f"{name}/scores", UNSEEN_TESTS, unseen_tests(summaries))
+        findings = check_scores(name, summaries)
         workbench.outcome.scores.extend(summaries)
-        workbench.outcome.checks.append(finding)
+        workbench.outcome.checks.extend(findings)
         return dg.MaterializeResult(
             data_version=dg.DataVersion(key),
             metadata=_plotted(summaries, several=len(task.fold_by or ()) > 1) | pictures | _table(table),
-            check_results=[check_result(finding)],
+            check_results=list(map(check_result, findings)),
         )
 
     return [model, scores, *overlap_assets(snapshot, name, model_version)]

@@ -17,6 +17,7 @@ from affectline.errors import AffectlineError
 from affectline.freshness.snapshot import Snapshot
 from affectline.progress import LOG_EVERY_S, Progress, no_progress
 from affectline.project_file import ProjectFile
+from affectline.report.page import keeping_report_true
 from affectline.tasks.results import ModelReport
 from affectline.updating.extraction import FeatureReport, Updater
 from affectline.updating.writing import open_updater
@@ -59,7 +60,10 @@ class Workbench:
 def open_workbench(
     snapshot: Snapshot, *, retry_failed: bool = False, progress: Progress = no_progress
 ) -> Iterator[Workbench]:
-    with open_updater(snapshot, retry_failed=retry_failed, progress=progress) as update:
+    with (
+        keeping_report_true(snapshot),
+        open_updater(snapshot, retry_failed=retry_failed, progress=progress) as update,
+    ):
         yield Workbench(snapshot, update, Outcome())
 
 

@@ -1,10 +1,13 @@
 """`affectline run`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from affectline.project_file import read_project_file
+from affectline.errors import AffectlineError, ProjectError
+from affectline.project_file import FILE_NAME, ProjectFile, read_project_file
+from affectline.report.withdrawal import withdraw_report
 from affectline.tasks.results import summarise_suites
 from affectline_assets.launch import run_project
 from affectline_assets.workbench import Outcome
@@ -21,7 +24,7 @@ def run_and_report(
 ) -> int:
     """Returns the exit status."""
     with interruptible():
-        file = read_project_file(folder)
+        file = _project_file(folder)
         outcome = run_project(file, only=only, retry_failed=retry_failed, progress=show_progress)
     outcome.checks = with_coverage(outcome.checks, outcome.features, file.options.max_failed_percent)
     report = _report(outcome)
@@ -36,6 +39,18 @@ def run_and_report(
         if outcome.report_path:
             say(f"Report: {outcome.report_path}", "dim")
     return exit_status(outcome.checks, outcome.errors)
+
+
+def _project_file(folder: Path) -> ProjectFile:
+    """A wrong one has been edited since the report was written, which is therefore withdrawn."""
+    try:
+        return read_project_file(folder)
+    except ProjectError:
+        root = (folder.parent if folder.name == FILE_NAME else folder).expanduser()
+        with suppress(AffectlineError, OSError):
+            if (root / FILE_NAME).is_file():
+                withdraw_report(root)
+        raise
 
 
 def _report(outcome: Outcome) -> dict[str, Any]:

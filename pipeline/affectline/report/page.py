@@ -1,7 +1,8 @@
 """Bringing a project's report up to date."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,14 +11,19 @@ from typing import Any
 from affectline.errors import AffectlineError, ProjectError
 from affectline.freshness.snapshot import Snapshot
 from affectline.judging.tasks import stored_overlaps
+from affectline.report.withdrawal import (
+    FILE_NAME,
+    SIGNATURE,
+    is_withdrawn,
+    last_page,
+    show_page,
+    withdraw_report,
+)
 from affectline.store.keys import KEY_LENGTH
-from affectline.store.parts import publish
 from affectline.tasks.keys import task_keys
 
 # Raise it whenever the same project gives another page.
-REPORT_VERSION = 1
-FILE_NAME = "report.html"
-_SIGNATURE = b'<meta name="generator" content="Affectline">'
+REPORT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -30,19 +36,41 @@ class Report:
 
 def update_report(snapshot: Snapshot) -> Report:
     """Whatever is not up to date, or is wrong, is shown as such."""
-    path = snapshot.file.root / FILE_NAME
-    page = before = path.read_bytes() if path.exists() else b""
-    if before and _SIGNATURE not in before:
+    root = snapshot.file.root
+    path, page = root / FILE_NAME, last_page(root)
+    if page and SIGNATURE not in page:
         raise ProjectError(f"{path} was not written by Affectline, whose report goes there. Rename it.")
     inputs = _inputs(snapshot)
-    if snapshot.receipts.recall("report", inputs) != _key(before):
+    if snapshot.receipts.recall("report", inputs) != _key(page):
         from affectline.report.rendering import render
 
         page = render(snapshot).encode(errors="backslashreplace")
-        if page != before:
-            publish(path, lambda temporary: temporary.write_bytes(page))
         snapshot.receipts.keep("report", inputs, _key(page))
+    show_page(root, page)
     return Report(path, _key(page), len(page))
+
+
+@contextmanager
+def keeping_report_true(snapshot: Snapshot) -> Iterator[None]:
+    """For around any run, so that a report from before it is never left looking current.
+
+    The page is withdrawn first, since a run that is killed has no later chance. If the run does not bring it
+    up to date, that is done afterwards, unless the user is waiting for an interrupt to take effect.
+    """
+
+    def catch_up() -> None:
+        # The notice stays, and the run's own errors are the ones to hear of.
+        with suppress(AffectlineError, OSError):
+            if is_withdrawn(snapshot.file.root):
+                update_report(snapshot)
+
+    withdraw_report(snapshot.file.root)
+    try:
+        yield
+    except AffectlineError:
+        catch_up()
+        raise
+    catch_up()
 
 
 def _key(page: bytes) -> str:
