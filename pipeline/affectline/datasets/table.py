@@ -54,7 +54,13 @@ class TableDataset(Dataset, EdaSettings):
 
     def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
         path = self.location(root)
-        table = read_table(path, [*ROLES, *self.columns.values()], encoding=self.encoding, sheet=self.sheet)
+        table = read_table(
+            path,
+            [*ROLES, *self.columns.values()],
+            encoding=self.encoding,
+            sheet=self.sheet,
+            language=self.language,
+        )
         samples = read_samples(table, assign_roles(table, self.columns), self)
         if self.boxes is None:
             return samples

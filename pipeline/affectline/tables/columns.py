@@ -98,9 +98,14 @@ class Table:
 
 
 def read_table(
-    path: Path, expected: Iterable[str], *, encoding: str | None = None, sheet: str | None = None
+    path: Path,
+    expected: Iterable[str],
+    *,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    language: str | None = None,
 ) -> Table:
-    return find_table(path, read_grid(path, encoding=encoding, sheet=sheet), expected)
+    return find_table(path, read_grid(path, encoding=encoding, sheet=sheet, language=language), expected)
 
 
 def find_table(path: Path, grid: list[Row], expected: Iterable[str]) -> Table:

@@ -6,9 +6,8 @@ import re
 from itertools import groupby, islice, pairwise
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from affectline.tables.rows import PADDING, Row, TableError, check_size
+from affectline.tables.text import UnsureEncodingError, decode_text
 
 # In order of preference: a comma is the likeliest to be part of a cell.
 _SEPARATORS = "\t;|,"
@@ -22,35 +21,19 @@ _QUOTE_REMEDY = 'Close or remove the quote; inside a quoted cell, write " as "".
 
 
 def read_delimited(path: Path, content: bytes, encoding: str | None, separator: str = "") -> list[Row]:
-    text = decode_text(path, content, encoding)
+    """For files whose numbers matter and not their words: the likeliest encoding will do."""
+    try:
+        text = decode_text(path, content, encoding)
+    except UnsureEncodingError as error:
+        text = decode_text(path, content, error.likeliest)
+    return split_text(path, text, separator)
+
+
+def split_text(path: Path, text: str, separator: str = "") -> list[Row]:
     check_size(path, rows=max(text.count("\n"), text.count("\r")))
     if declared := _DECLARED.match(text):
         return _split(path, text[declared.end() :], declared[1])
     return _split(path, text, separator or _separator(path, text))
-
-
-def decode_text(path: Path, content: bytes, encoding: str | None) -> str:
-    try:
-        # Left to choose among all code pages, the library takes short cp1252 files for cp1250 or Big5.
-        # Left to judge how natural the text looks, it takes valid UTF-8 for cp1252 when that holds rare
-        # Chinese characters or MELD's control characters. With one byte to judge, validity alone decides.
-        decoded = (
-            content.decode(encoding)
-            if encoding
-            else from_bytes(
-                content,
-                cp_isolation=["utf_8", "utf_16", "cp1252"],
-                steps=1,
-                chunk_size=1,
-                preemptive_behaviour=False,
-            ).best()
-        )
-    except (UnicodeError, LookupError) as error:
-        raise TableError(path, f"cannot be read as {encoding} ({error}). Correct `encoding`.") from error
-    if decoded is None or "\0" in str(decoded):
-        found = "bytes that are not text" if decoded is None else "NUL characters"
-        raise TableError(path, f"the file holds {found}. Save it as UTF-8 text, or name its `encoding`.")
-    return str(decoded).removeprefix("\ufeff")
 
 
 def _separator(path: Path, text: str) -> str:
