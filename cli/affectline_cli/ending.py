@@ -10,8 +10,7 @@ from affectline.checks.finding import Finding
 from affectline.errors import AffectlineError, ProjectError
 from affectline.updating.extraction import FeatureReport
 from affectline_cli.display import complain, warn
-
-INTERRUPTED = 130
+from affectline_cli.interrupts import INTERRUPTED
 
 
 @contextmanager

@@ -1,9 +1,27 @@
 """The options that commands share."""
 
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from affectline.urls import refuse_url
+
 Folder = Annotated[Path, typer.Option("--project", "-p", metavar="DIR", help="The project's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+
+
+def refusing_urls(command: Callable[..., None]) -> Callable[..., None]:
+    """The command, with a check of every path that it is given."""
+
+    @wraps(command)
+    def checked(**arguments: Any) -> None:
+        for value in arguments.values():
+            for path in value if isinstance(value, list) else [value]:
+                if isinstance(path, Path):
+                    refuse_url("A path", path)
+        command(**arguments)
+
+    return checked

@@ -20,6 +20,7 @@ from affectline.plugins.extractor import PluginExtractor
 from affectline.plugins.finding import Plugin, find_plugins
 from affectline.settings import Precision, Settings
 from affectline.tasks.settings import Task
+from affectline.urls import refuse_url
 
 FILE_NAME = "affectline.toml"
 # Names become folders of the store and parts of Dagster's asset keys.
@@ -37,6 +38,8 @@ class Options(Settings):
     precision: Precision = "fp32"
     device: Literal["auto", "cuda", "mps", "cpu"] = "auto"
     store: str = Field(default="store", min_length=1)
+    # A folder for Dagster's databases, which need a local disk. It may hold ~ and environment variables.
+    dagster_home: str | None = Field(default=None, min_length=1)
     # The folder of the emotion wheels' tables, for `hit_rate` and `wheel_f`.
     wheels: str | None = Field(default=None, min_length=1)
     max_failed_percent: float = Field(default=2.0, ge=0, le=100)
@@ -90,6 +93,7 @@ class ProjectFile:
 
 
 def read_project_file(folder: Path) -> ProjectFile:
+    refuse_url("A project's folder", folder)
     folder = folder.expanduser().resolve()
     path = folder if folder.name == FILE_NAME else folder / FILE_NAME
     if not path.is_file():
@@ -119,6 +123,8 @@ def _check(root: Path, document: dict[str, Any]) -> ProjectFile:
     options = _validate(Options, document, "")
     if not options.datasets:
         raise ProjectError("there is no [datasets.NAME] table. Add one, or run `affectline init PATH`.")
+    for key, path in _paths(options):
+        refuse_url(key, path, root)
     _check_names("datasets", options.datasets)
     _check_names("tasks", options.tasks)
     own_features, own_kinds = find_plugins(root, options.plugins, _mentioned(options), _TAKEN)
@@ -159,6 +165,30 @@ def _check_names(section: str, tables: Mapping[str, Any]) -> None:
         # Dagster does not tell '-' from '_', nor some file systems one letter case from the other.
         if (twin := seen.setdefault(name.lower().replace("-", "_"), name)) != name:
             raise ProjectError(f"{section}.{name} is too much like {section}.{twin}. Rename one.")
+
+
+def _paths(options: Options) -> Iterator[tuple[str, str]]:
+    """Each key that may name a file or a folder, with its text. A plug-in's own keys mean what it likes."""
+    own = options.model_dump(include={"store", "wheels", "dagster_home", "plugins"})
+    for name, table in options.datasets.items():
+        built_in = str(table.get("kind", "table")) in KINDS
+        own[f"datasets.{name}"] = table if built_in else {"path": table.get("path")}
+    own["features"] = {name: table for name, table in options.features.items() if name in EXTRACTORS}
+    for key, value in own.items():
+        yield from texts_in(value, key)
+
+
+def texts_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Every string in a setting, at any depth, after its dotted key. Names of columns are left out."""
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, list | tuple):
+        for inner in value:
+            yield from texts_in(inner, key)
+    elif isinstance(value, dict):
+        for name, inner in value.items():
+            if name != "columns":
+                yield from texts_in(inner, f"{key}.{name}")
 
 
 def _mentioned(options: Options) -> Iterator[str]:

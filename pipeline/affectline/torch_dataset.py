@@ -20,6 +20,7 @@ from affectline.samples import samples_table
 from affectline.selection import select
 from affectline.store.copies import ColumnCopy, copies_folder
 from affectline.store.keys import digest
+from affectline.urls import refuse_url
 
 # What cross_entropy ignores.
 NO_LABEL = -100
@@ -130,4 +131,5 @@ def _folder(file: ProjectFile, scratch: Path | None) -> Path:
         if os.access(next(filter(Path.exists, (own, *own.parents))), os.W_OK):
             return own
         scratch = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    refuse_url("scratch", scratch)
     return scratch.expanduser().resolve() / "affectline" / digest(str(file.root))

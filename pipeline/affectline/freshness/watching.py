@@ -8,7 +8,7 @@ from typing import Any
 from affectline.datasets.files import visible_files
 from affectline.errors import AffectlineError
 from affectline.freshness.snapshot import Snapshot
-from affectline.project_file import FILE_NAME, ProjectFile
+from affectline.project_file import FILE_NAME, ProjectFile, texts_in
 from affectline.samples import Sample, samples_from_table
 from affectline.store.hashes import stamp_of
 from affectline.store.keys import digest
@@ -46,7 +46,7 @@ class Watcher:
         """The dataset's table or the files in its folder, and whatever else its settings name."""
         root, settings = self._file.root, self._file.datasets[dataset]
         places = [settings.location(root)]
-        for text in _texts(settings.model_dump(exclude={"path", "kind", "columns", "features"})):
+        for _, text in texts_in(settings.model_dump(exclude={"path", "kind", "features"})):
             with suppress(OSError, RuntimeError):
                 if text and (place := root / Path(text).expanduser()).is_file():
                     places.append(place)
@@ -58,14 +58,6 @@ class Watcher:
             for path in visible_files(place):
                 if not (path.suffix in _NOT_SOURCES or path.name == FILE_NAME or str(path).startswith(store)):
                     yield path
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict):
-        for inner in value.values():
-            yield from _texts(inner)
 
 
 def _named_files(snapshot: Snapshot, dataset: str) -> list[str]:
