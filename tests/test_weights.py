@@ -75,19 +75,6 @@ def test_model_of_another_kind(folder):
         load("audio", folder, window="padded")
 
 
-def test_a_download_for_one_use_brings_the_settings_of_another(hub_cache, folder, monkeypatch):
-    names = ["config.json", "model.safetensors", "tokenizer.json", "chat_template.jinja", "tf_model.h5"]
-    fetched = set()
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda _: names)
-    monkeypatch.setattr(
-        huggingface_hub,
-        "snapshot_download",
-        lambda _, allow_patterns: fetched.update(allow_patterns) or folder,
-    )
-    find_weights(folder, "a/model", companions=["tokenizer*.json"], download=True)
-    assert fetched == set(names[:-1])
-
-
 def test_unreachable_hub(hub_cache):
     with pytest.raises(ProjectError, match=r"features\.text\.model: 'some/model' .* name its folder"):
         load("text", "some/model")

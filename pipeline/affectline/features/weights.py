@@ -1,14 +1,16 @@
 """From a model's name to the files that define it, without importing torch once they are on disk."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, Literal
 
 from affectline.errors import ProjectError, nearest
+from affectline.features import hub
+from affectline.features.hub import WeightsMissingError
 from affectline.features.open_clip_names import catalogue_path, open_clip_catalogue
 from affectline.store.keys import digest
 
@@ -16,15 +18,26 @@ OPEN_CLIP_CONFIG = "open_clip_config.json"
 CONFIG = "config.json"
 # In order of preference; the first that matches is the only one downloaded, hashed and loaded.
 _OPEN_CLIP_WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.safetensors", "open_clip_*.bin")
-_WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors", "pytorch_model.bin", "pytorch_model-*-of-*.bin")
+_WEIGHTS = (
+    *("model.safetensors", "model-*-of-*.safetensors", "pytorch_model.bin", "pytorch_model-*-of-*.bin"),
+    "model.safetensors-*-of-*.safetensors",
+)
 _SHARD_LISTS = ("model.safetensors.index.json", "pytorch_model.bin.index.json")
 # Downloaded whatever the model is wanted for, since the next use takes what is on disk to be complete.
 _SMALL_FILES = ("*.json", "*.jinja", "*.txt", "*.model")
+_OPEN_CLIP_CHECKPOINTS = (*_OPEN_CLIP_WEIGHTS[:2], "open_clip_pytorch_model.bin")
+# What a hub without a listing is asked for: every name under which the libraries save a file that we hash.
+_USUAL_FILES = (
+    *(*_OPEN_CLIP_CHECKPOINTS, "model.safetensors", "pytorch_model.bin", *_SHARD_LISTS),
+    *("preprocessor_config.json", "processor_config.json", "generation_config.json"),
+    *("chat_template.jinja", "chat_template.json"),
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("vocab.txt", "vocab.json", "vocab.bpe", "merges.txt", "bpe.codes", "dict.txt", "tekken.json"),
+    *("tokenizer.model", "spiece.model", "sentencepiece.model", "sentencepiece.bpe.model", "tiktoken.model"),
+    *("spm.model", "spm_char.model", "bpe.model", "source.spm", "target.spm"),
+    *(f"tokenizer.model.{version}" for version in ("v1", "v2", "v3", "v7", "v7m1")),
+)
 _PREPROCESSING = ("mean", "std", "interpolation", "resize_mode")
-
-
-class WeightsMissingError(ProjectError):
-    """The named weights are not on this machine."""
 
 
 @dataclass(frozen=True)
@@ -108,8 +121,7 @@ def _folder_weights(folder: Path, companions: Sequence[str]) -> Weights:
             f"{folder} is not a model's folder: it needs {CONFIG} with model.safetensors, "
             f"or {OPEN_CLIP_CONFIG} with open_clip_model.safetensors."
         )
-    # The last field of a shard's name is how many there are.
-    if "-of-" in checkpoints[0] and not Path(checkpoints[0]).stem.endswith(f"-{len(checkpoints):05d}"):
+    if "-of-" in checkpoints[0] and not _has_all_shards(folder, checkpoints):
         raise WeightsMissingError(
             f"{folder} lacks some of the shards that go with {checkpoints[0]}. Copy them."
         )
@@ -119,51 +131,43 @@ def _folder_weights(folder: Path, companions: Sequence[str]) -> Weights:
     return weights
 
 
+def _has_all_shards(folder: Path, shards: Sequence[str]) -> bool:
+    """By their list, or else by the last field of a shard's name, which is how many there are."""
+    with suppress(OSError, ValueError, LookupError):
+        return _shards_in(folder / _SHARD_LISTS[shards[0].endswith(".bin")]) <= set(shards)
+    return Path(shards[0]).stem.endswith(f"-{len(shards):05d}")
+
+
+def _shards_in(shard_list: Path) -> set[str]:
+    return set(json.loads(shard_list.read_bytes())["weight_map"].values())
+
+
 def _hub_weights(repository: str, companions: Sequence[str], download: bool) -> Weights:
-    import huggingface_hub as hub
-
-    try:
-        # What is on disk wins: a rerun needs no network, and a change on the hub alters no feature.
-        for config in (OPEN_CLIP_CONFIG, CONFIG):
-            if isinstance(cached := hub.try_to_load_from_cache(repository, config), str):
-                return _folder_weights(Path(cached).parent, companions)
-    except (WeightsMissingError, hub.errors.HFValidationError):
-        pass
+    # What is on disk wins: a rerun needs no network, and a change on the hub alters no feature.
+    config = hub.cached_file(repository, OPEN_CLIP_CONFIG) or hub.cached_file(repository, CONFIG)
+    if config and not hub.is_unfinished(config.parent):
+        with suppress(WeightsMissingError):
+            return _folder_weights(config.parent, companions)
     if not download:
         raise WeightsMissingError(f"'{repository}' has not been downloaded.")
-    with _downloading(repository):
-        descriptions, checkpoints = _choose(hub.list_repo_files(repository), (*companions, *_SMALL_FILES))
-        # Weights come last, so that an interrupted download never looks complete.
-        hub.snapshot_download(repository, allow_patterns=descriptions)
-        folder = hub.snapshot_download(repository, allow_patterns=descriptions + checkpoints)
-    return _folder_weights(Path(folder), companions)
+    with hub.downloading(repository):
+        descriptions, checkpoints = _choose(_hub_names(repository), (*companions, *_SMALL_FILES))
+        folder = hub.download_files(repository, descriptions + checkpoints)
+    return _folder_weights(folder, companions)
 
 
-def hub_file(repository: str, name: str, *, download: bool) -> Path:
-    """A model that is a single file on the Hugging Face hub. As for any other, what is on disk wins."""
-    import huggingface_hub as hub
-    from huggingface_hub.errors import HFValidationError
-
-    with suppress(HFValidationError):
-        if isinstance(cached := hub.try_to_load_from_cache(repository, name), str):
-            return Path(cached)
-    if not download:
-        raise WeightsMissingError(f"'{repository}' has not been downloaded.")
-    with _downloading(repository):
-        return Path(hub.hf_hub_download(repository, name))
-
-
-@contextmanager
-def _downloading(repository: str) -> Iterator[None]:
-    try:
-        yield
-    # The hub's client passes on its HTTP library's exceptions, which share no base class with its own.
-    except Exception as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-        raise WeightsMissingError(
-            f"'{repository}' is not a local folder and could not be downloaded from the Hugging Face hub "
-            f"({cause}). Check the name and the connection, or download it elsewhere and name its folder."
-        ) from error
+def _hub_names(repository: str) -> list[str]:
+    """The repository's files by its listing or, without one, those of the usual names that it serves."""
+    if {CONFIG, OPEN_CLIP_CONFIG} & set(names := hub.listed_files(repository)):
+        return names
+    if not (names := [name for name in (CONFIG, OPEN_CLIP_CONFIG) if hub.is_served(repository, name)]):
+        raise FileNotFoundError(f"it has no {CONFIG}")
+    names += [name for name in _USUAL_FILES if hub.is_served(repository, name)]
+    for shard_list in set(_SHARD_LISTS) & set(names):
+        shards = sorted(_shards_in(hub.download_file(repository, shard_list)))
+        # Some repositories have dropped one format's shards, and kept their list.
+        names += shards if hub.is_served(repository, shards[0]) else []
+    return list(dict.fromkeys(names))
 
 
 def _open_clip_weights(root: Path, architecture: str, pretrained: str | None, download: bool) -> Weights:
@@ -183,12 +187,14 @@ def _open_clip_weights(root: Path, architecture: str, pretrained: str | None, do
             f"{architecture} needs `pretrained`, a checkpoint file or a tag; {wrong}. {nearest(tag, tags)}"
         )
     release = tags[tag]
-    repository, _, file_name = release.get("hf_hub", "").rpartition("/")
-    if not repository or file_name:
+    repository, _, name = release.get("hf_hub", "").rpartition("/")
+    if not repository:
         raise WeightsMissingError(
-            f"{architecture} '{tag}' has no folder on the hub. Download it and set `pretrained` to the file."
+            f"{architecture} '{tag}' is not on the hub. Download it and set `pretrained` to the file."
         )
-    checkpoint = _hub_weights(repository, (), download).files[-1]
+    # The checkpoint alone, which is all that open_clip's own client leaves in the cache.
+    names = (Path(name).with_suffix(".safetensors").name, name) if name else _OPEN_CLIP_CHECKPOINTS
+    checkpoint = hub.hub_file(repository, *names, download=download)
     # open_clip only warns when OpenAI's weights meet an architecture without QuickGELU.
     arguments["force_quick_gelu"] = release.get("quick_gelu", False)
     arguments["force_preprocess_cfg"] = {key: release[key] for key in _PREPROCESSING if key in release}

@@ -3,7 +3,8 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from affectline.features.weights import WeightsMissingError, hub_file, local_path
+from affectline.features.hub import hub_file
+from affectline.features.weights import WeightsMissingError, local_path
 
 CASCADE = "cascade"
 YUNET = "opencv/face_detection_yunet"
