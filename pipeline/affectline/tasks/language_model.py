@@ -7,12 +7,14 @@ from affectline.errors import ProjectError
 from affectline.features.text import TextExtractor
 from affectline.features.weights import Weights, WeightsMissingError, find_weights
 from affectline.freshness.snapshot import Snapshot
+from affectline.project_file import ProjectFile
 from affectline.store.parts import provenance_of, read_if_whole
 
 COMPANIONS = (
     *TextExtractor.companions,
     *("tekken.json", "tokenizer.model.*", "chat_template.*", "generation_config.json"),
 )
+PEFT_MISSING = "`language` needs peft. Run `pip install 'affectline[language]'`."
 
 
 @dataclass(frozen=True)
@@ -22,17 +24,29 @@ class LanguageModel:
     digest: str
 
 
+def language_weights(file: ProjectFile, name: str, *, download: bool) -> Weights:
+    """Of the task with this name."""
+    try:
+        return find_weights(
+            file.root, file.tasks[name].language_model, companions=COMPANIONS, download=download
+        )
+    except ProjectError as error:
+        raise type(error)(f"tasks.{name}.language_model: {error}") from error
+
+
 def find_language_model(snapshot: Snapshot, name: str, *, download: bool) -> LanguageModel:
     """Without `download`, one that is not here is taken to be what the store last tuned under its name."""
     model = snapshot.file.tasks[name].language_model
     if download and not find_spec("peft"):
-        raise ProjectError(f"tasks.{name}: `language` needs peft. Run `pip install 'affectline[language]'`.")
+        raise ProjectError(f"tasks.{name}: {PEFT_MISSING}")
     try:
-        weights = find_weights(snapshot.file.root, model, companions=COMPANIONS, download=download)
+        weights = language_weights(snapshot.file, name, download=download)
         hashes = [snapshot.model_hashes.stamp_and_sha256(path)[1] for path in weights.files]
-    except (ProjectError, OSError) as error:
-        if isinstance(error, WeightsMissingError) and not download:
-            return LanguageModel(None, _last_tuned(snapshot, model))
+    except WeightsMissingError:
+        if download:
+            raise
+        return LanguageModel(None, _last_tuned(snapshot, model))
+    except OSError as error:
         raise ProjectError(f"tasks.{name}.language_model: {error}") from error
     snapshot.model_hashes.save()
     # A chat template that is renamed to chat_template.old is no longer read.
