@@ -9,7 +9,7 @@ from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
 from affectline_assets.assets import build_assets
 from affectline_assets.automation import JOB_NAME, schedules, watch_sensors
-from affectline_assets.instance import dagster_home
+from affectline_assets.instance import dagster_folder
 from affectline_assets.turns import killed_runs_sensor
 from affectline_assets.workbench import workbench_resource
 
@@ -23,7 +23,7 @@ def defs() -> dg.Definitions:
         assets=build_assets(Snapshot(file, writable=True, recalls_media=True)),
         jobs=[dg.define_asset_job(JOB_NAME, description="What `affectline run` does.")],
         schedules=schedules(file),
-        sensors=[*watch_sensors(file), killed_runs_sensor(dagster_home(file))],
+        sensors=[*watch_sensors(file), killed_runs_sensor(dagster_folder(file))],
         resources={"workbench": workbench_resource(file)},
         # A process for each step would import torch and load a shared model again every time.
         executor=dg.in_process_executor,

@@ -1,16 +1,27 @@
 """The project's own Dagster instance, which `affectline run` and `affectline ui` share."""
 
-import fcntl
+import logging
 import os
 import re
+import tempfile
 from pathlib import Path
+from string import Template
 
 import dagster as dg
 
-from affectline.errors import ProjectError
-from affectline.project_file import ProjectFile
+from affectline.errors import AffectlineError, ProjectError, explaining_shortages
+from affectline.project_file import FILE_NAME, ProjectFile
+from affectline.store.keys import digest
+from affectline.store.locks import locked
 from affectline.store.parts import publish
+from affectline_assets.databases import (
+    can_hold_databases,
+    set_aside_damaged_history,
+    set_aside_damaged_logs,
+)
+from affectline_assets.turns import IN_PROGRESS
 
+_CAUSE_CHARACTERS = 300
 _SETTINGS = """\
 telemetry:
   enabled: false
@@ -42,23 +53,96 @@ compute_logs:
   class: NoOpComputeLogManager
 """
 
+logger = logging.getLogger(__name__)
 
-def dagster_home(file: ProjectFile) -> Path:
-    """The instance's folder. Its dagster.yaml is written once, and is the user's to edit after that."""
-    home = file.state / "dagster"
-    # Dagster puts the path into a database URL as it stands.
-    if re.search(r"\?|%[0-9A-Fa-f]{2}", str(home)):
-        raise ProjectError(f"Dagster cannot work under a path with '?' or '%' in it. Rename {file.root}.")
+
+def dagster_folder(file: ProjectFile) -> Path:
+    """The project's own folder, which every machine sees. It holds the runs' locks, and dagster.yaml.
+
+    That file is written once, and is the user's to edit after that.
+    """
     if not os.access(file.root, os.W_OK):
         raise ProjectError(f"{file.root} is read-only. It can be read as it is; to run it, copy it.")
-    if not (home / "dagster.yaml").exists():
-        publish(home / "dagster.yaml", lambda temporary: temporary.write_text(_SETTINGS))
+    settings = file.state / "dagster" / "dagster.yaml"
+    # A power cut can leave it empty, which would turn Dagster's telemetry on.
+    if not (settings.exists() and settings.read_bytes().strip(b"\0 \r\n")):
+        publish(settings, lambda temporary: temporary.write_text(_SETTINGS))
+    return settings.parent
+
+
+def dagster_home(file: ProjectFile) -> Path:
+    """The instance's folder, with its databases: the project's own, or another with a copy of its settings."""
+    home = own = dagster_folder(file)
+    if file.options.dagster_home:
+        home = _home_in(_expanded(file, file.options.dagster_home), file)
+    elif not can_hold_databases(own):
+        home = _home_in(Path(tempfile.gettempdir()), file)
+        logger.warning(
+            "%s is on a file system without locks, so Dagster's run history goes to %s. "
+            "To choose the place, set `dagster_home` in the project file.",
+            *(file.root, home),
+        )
+    # Dagster puts the path into a database URL as it stands.
+    if re.search(r"\?|%[0-9A-Fa-f]{2}", str(home)):
+        raise ProjectError(
+            f"Dagster cannot work under {home}, a path with '?' or '%' in it. "
+            "Rename the folder, or set `dagster_home` in the project file to another."
+        )
+    settings, copy = (own / "dagster.yaml").read_bytes(), home / "dagster.yaml"
+    if not copy.exists() or copy.read_bytes() != settings:
+        publish(copy, lambda temporary: temporary.write_bytes(settings))
     return home
 
 
 def open_instance(file: ProjectFile) -> dg.DagsterInstance:
+    """Damaged databases are set aside first."""
     home = dagster_home(file)
     # Two processes that create the instance's databases at once leave one of them with half a schema.
-    with (home / "creation.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        return dg.DagsterInstance.from_config(str(home))
+    with (home / "creation.lock").open("w") as lock, locked(lock):
+        set_aside_damaged_history(home)
+        instance = _load(home, dagster_folder(file) / "dagster.yaml")
+        # A killed run's log is written to once more.
+        set_aside_damaged_logs(home, instance.get_run_ids(dg.RunsFilter(statuses=IN_PROGRESS)))
+    return instance
+
+
+def _load(home: Path, settings: Path) -> dg.DagsterInstance:
+    try:
+        with explaining_shortages():
+            return dg.DagsterInstance.from_config(str(home))
+    except (AffectlineError, OSError):
+        raise
+    # The errors of Dagster, of its YAML parser and of SQLAlchemy share no base class.
+    except Exception as error:
+        cause = " ".join(str(error).split())[:_CAUSE_CHARACTERS]
+        raise ProjectError(
+            f"Dagster cannot start ({cause}). Correct {settings}, or move it away to get the usual one. "
+            f"If that does not help, move {home} away, which holds only the history of runs."
+        ) from error
+
+
+def _expanded(file: ProjectFile, text: str) -> Path:
+    try:
+        text = Template(text).substitute(
+            {"TMPDIR": tempfile.gettempdir()} | {name: value for name, value in os.environ.items() if value}
+        )
+    except (KeyError, ValueError) as error:
+        cause = f"${error.args[0]} is not set" if isinstance(error, KeyError) else "write a plain $ as $$"
+        raise ProjectError(f"{file.root / FILE_NAME}: dagster_home cannot be {text!r}: {cause}.") from None
+    return file.root / Path(text).expanduser()
+
+
+def _home_in(folder: Path, file: ProjectFile) -> Path:
+    """A folder for this project and this user alone."""
+    home = folder / f"affectline-{digest([str(file.root), os.getuid()])[:12]}"
+    remedy = "Set `dagster_home` in the project file to a folder of your own on a local disk."
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ProjectError(f"{home} cannot be made ({error.strerror}). {remedy}") from error
+    # Whoever can write dagster.yaml can have any code run.
+    if home.lstat().st_uid != os.getuid():
+        raise ProjectError(f"{home} belongs to another user. {remedy}")
+    if not can_hold_databases(home):
+        raise ProjectError(f"{home} is on a file system without locks, which Dagster needs. {remedy}")
+    return home

@@ -12,7 +12,7 @@ from affectline.updating.only import named_assets
 from affectline_assets.assets import build_assets
 from affectline_assets.automation import JOB_NAME, schedules
 from affectline_assets.cancelling import interrupt_when_cancelled
-from affectline_assets.instance import dagster_home, open_instance
+from affectline_assets.instance import dagster_folder, open_instance
 from affectline_assets.turns import take_turn
 from affectline_assets.workbench import Outcome, open_workbench
 
@@ -30,7 +30,7 @@ def run_project(
     run_id, snapshot = str(uuid.uuid4()), Snapshot(file, writable=True)
     with (
         open_instance(file) as instance,
-        take_turn(dagster_home(file), instance, run_id),
+        take_turn(dagster_folder(file), instance, run_id),
         open_workbench(snapshot, retry_failed=retry_failed, progress=progress) as workbench,
         interrupt_when_cancelled(instance, run_id),
     ):

@@ -22,7 +22,7 @@ from affectline.tasks.results import ModelReport
 from affectline.updating.extraction import FeatureReport, Updater
 from affectline.updating.writing import open_updater
 from affectline_assets.cancelling import exit_when_finished
-from affectline_assets.instance import dagster_home
+from affectline_assets.instance import dagster_folder
 from affectline_assets.turns import take_turn
 
 
@@ -78,7 +78,7 @@ def workbench_resource(file: ProjectFile) -> dg.ResourceDefinition:
         progress = partial(_logged_progress, context.log)
         try:
             with (
-                take_turn(dagster_home(file), context.instance, context.run.run_id),
+                take_turn(dagster_folder(file), context.instance, context.run.run_id),
                 open_workbench(
                     Snapshot(file, writable=True), progress=progress, **context.resource_config
                 ) as opened,

@@ -17,6 +17,7 @@ from affectline.errors import ProjectError
 from affectline.project_file import FILE_NAME, ProjectFile, read_project_file
 from affectline_assets.automation import schedules
 from affectline_assets.cancelling import cancel_launched_runs
+from affectline_assets.databases import set_aside_damaged_logs
 from affectline_assets.definitions import PROJECT_VARIABLE
 from affectline_assets.instance import dagster_home, open_instance
 from affectline_cli.display import complain, say
@@ -24,6 +25,8 @@ from affectline_cli.display import complain, say
 HOST = "127.0.0.1"
 LOCATION = "affectline"
 LOOK_EVERY_S = 2.0
+# Those of the latest runs, which the UI opens by itself.
+LOGS_CHECKED = 200
 # Dagster's minute is too short to list a corpus on a network drive, or to start a run on a busy machine.
 CALL_DEADLINE_S = 900
 
@@ -34,8 +37,9 @@ def serve(folder: Path, port: int) -> None:
     """Runs `dagster dev` in this process, so that signals reach it directly."""
     file = _read(folder)
     _require_free(port)
-    open_instance(file).dispose()
     home = dagster_home(file)
+    with open_instance(file) as instance:
+        set_aside_damaged_logs(home, instance.get_run_ids(limit=LOGS_CHECKED))
     say(f"Starting the Dagster UI at http://{HOST}:{port} (Ctrl-C stops it)")
     os.environ.update({"DAGSTER_HOME": str(home), PROJECT_VARIABLE: str(file.root)})
     os.environ.setdefault("DAGSTER_GRPC_TIMEOUT_SECONDS", str(CALL_DEADLINE_S))

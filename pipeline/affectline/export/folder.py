@@ -1,15 +1,15 @@
 """The folder that an export goes to. It may hold an earlier export, and files that are the user's."""
 
-import fcntl
 import json
 import os
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from affectline.errors import AffectlineError, ProjectError
+from affectline.store.locks import LEASES_FOLDER, locked
 from affectline.store.parts import publish
 
 # Put in place last, so that its presence marks a whole export.
@@ -29,9 +29,9 @@ def replace_export(
     created = [path for path in (own, *own.parents) if not path.exists()]
     own.mkdir(parents=True, exist_ok=True)
     record, work = own / "files.json", own / "work"
-    with (own / "lock").open("a") as lock:
+    with (own / "lock").open("a") as lock, ExitStack() as held:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held.enter_context(locked(lock, wait=False))
         except BlockingIOError:
             raise AffectlineError(f"Another export is writing to {folder}. Wait for it to end.") from None
         try:
@@ -56,6 +56,7 @@ def replace_export(
             shutil.rmtree(work, ignore_errors=True)
             if not record.exists():
                 (own / "lock").unlink()
+                shutil.rmtree(own / LEASES_FOLDER, ignore_errors=True)
                 with suppress(OSError):
                     for path in created:
                         path.rmdir()

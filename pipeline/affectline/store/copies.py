@@ -7,12 +7,11 @@ disk, and what the system caches never counts as the process's memory.
 Whoever has a copy open holds a shared lock on it, and nothing removes it meanwhile.
 """
 
-import fcntl
 import json
 import os
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,6 +23,7 @@ import pyarrow as pa
 from affectline.errors import AffectlineError, ProjectError
 from affectline.store.arrays import to_numpy
 from affectline.store.keys import digest
+from affectline.store.locks import locked
 from affectline.store.parts import publish
 from affectline.store.shelf import Contents
 
@@ -62,9 +62,11 @@ class ColumnCopy:
 
     def __init__(self, path: Path, row_type: RowType, count: int) -> None:
         self.path, self.row_type = path, row_type
-        self._file = os.open(path, os.O_RDONLY)
-        weakref.finalize(self, os.close, self._file)
-        fcntl.flock(self._file, fcntl.LOCK_SH)
+        with ExitStack() as opened:
+            file = opened.enter_context(path.open("rb", buffering=0))
+            opened.enter_context(locked(file, shared=True))
+            weakref.finalize(self, opened.pop_all().close)
+        self._file = file.fileno()
         self._spans = np.fromfile(path, np.int64, 2 * count).reshape(count, 2)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -98,7 +100,7 @@ def open_copies(
     copies = {}
     folder.mkdir(parents=True, exist_ok=True)
     # The processes of one training job all arrive here together, and the first copies for the rest.
-    with _turn(folder, fcntl.LOCK_EX):
+    with _turn(folder, wait=True):
         for path in _idle(folder):
             if not path.name.startswith(origin):
                 path.unlink()
@@ -122,22 +124,21 @@ def remove_idle_copies(root: Path) -> None:
 
 def _all_idle(root: Path) -> Iterator[Path]:
     for lock in sorted(root.rglob(_LOCK)):
-        with suppress(BlockingIOError), _turn(lock.parent, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with suppress(BlockingIOError), _turn(lock.parent, wait=False):
             yield from _idle(lock.parent)
 
 
 @contextmanager
-def _turn(folder: Path, mode: int) -> Iterator[None]:
-    with (folder / _LOCK).open("a") as lock:
-        fcntl.flock(lock, mode)
+def _turn(folder: Path, *, wait: bool) -> Iterator[None]:
+    with (folder / _LOCK).open("a") as lock, locked(lock, wait=wait):
         yield
 
 
 def _idle(folder: Path) -> Iterator[Path]:
     for path in sorted([*folder.glob("*.rows"), *folder.glob(".*.tmp")]):
         try:
-            with path.open("r+b") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with path.open("r+b") as file, locked(file, wait=False):
+                pass
         except (BlockingIOError, PermissionError):
             continue
         yield path

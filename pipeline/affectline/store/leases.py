@@ -1,9 +1,10 @@
 """Who is at work on a store: any number of jobs, or one `gc`.
 
 A lease is an empty file, so it can be taken on a full disk. On its own machine it ends with its process,
-through a file lock. Locks need not reach other machines, and there it ends when it is no longer renewed.
+which a file lock or else the process's number tells. On others it ends when it is no longer renewed.
 """
 
+import errno
 import fcntl
 import logging
 import os
@@ -15,16 +16,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import IO, Any
 
 from affectline.errors import AffectlineError, explaining_shortages
 
 RENEW_EVERY_S = 30.0
 # Generous, because the machines' clocks may differ.
 LAPSES_AFTER_S = 600.0
-_POLL_S = 0.2
-
-Role = Literal["job", "gc"]
+POLL_S = 0.2
+# What a file system without locks answers: Lustre, NFS without its lock service, others, and Linux's own
+# ENOTSUPP, which some drivers let out.
+NO_LOCKS = {errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL, 524}
 
 logger = logging.getLogger(__name__)
 
@@ -49,42 +51,54 @@ class Lease:
     def is_live(self) -> bool:
         try:
             with self.path.open("rb") as file:
-                if self.holder["host"] == socket.gethostname():
-                    try:
-                        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                        return False
-                    except BlockingIOError:
-                        return True
-                    except OSError:
-                        # Lustre, for one, can be mounted without locks.
-                        pass
+                if self.holder["host"] == socket.gethostname() and (
+                    flock(file, shared=True, wait=False) or not _exists(int(self.holder["pid"]))
+                ):
+                    return False
                 return time.time() - os.fstat(file.fileno()).st_mtime < LAPSES_AFTER_S
+        except BlockingIOError:
+            return True
         except FileNotFoundError:
             return False
 
 
+def flock(file: IO[Any], *, shared: bool = False, wait: bool = True) -> bool:
+    """Locks an open file until it is closed, or returns False if its file system has no locks."""
+    try:
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+    except OSError as error:
+        if error.errno not in NO_LOCKS:
+            raise
+        return False
+    return True
+
+
 def leases(store: Path) -> list[Lease]:
-    return [Lease(path) for path in sorted(store.glob("running/[!.]*+[0-9]*+*+*"))]
+    return leases_in(store / "running")
+
+
+def leases_in(folder: Path) -> list[Lease]:
+    return [Lease(path) for path in sorted(folder.glob("[!.]*+[0-9]*+*+*"))]
 
 
 @contextmanager
 def writing_to(store: Path) -> Iterator[None]:
     """Waits for a `gc` to finish, and keeps any from starting."""
     # Both sides take their lease before they look for the other's, so at least one of them sees it.
-    with _hold(store, "job"):
+    with hold_lease(store / "running", "job"):
         waited = False
         while any(lease.role == "gc" and lease.is_live() for lease in leases(store)):
             if not waited:
                 logger.warning("Waiting for `affectline gc` to finish with %s.", store)
             waited = True
-            time.sleep(_POLL_S)
+            time.sleep(POLL_S)
         yield
 
 
 @contextmanager
 def alone_in(store: Path) -> Iterator[None]:
     """Raises StoreBusyError if anything else is at work."""
-    with _hold(store, "gc") as own:
+    with hold_lease(store / "running", "gc") as own:
         for lease in require_idle(store, own):
             lease.path.unlink(missing_ok=True)
         yield
@@ -102,9 +116,10 @@ def require_idle(store: Path, own: Lease | None = None) -> list[Lease]:
 
 
 @contextmanager
-def _hold(store: Path, role: Role) -> Iterator[Lease]:
-    name = f"{role}+{os.getpid()}+{uuid.uuid4().hex[:12]}+{socket.gethostname()}"
-    path, unlocked = store / "running" / name, store / "running" / f".{name}.tmp"
+def hold_lease(folder: Path, role: str) -> Iterator[Lease]:
+    pid = os.getpid()
+    name = f"{role}+{pid}+{uuid.uuid4().hex[:12]}+{socket.gethostname()}"
+    path, unlocked = folder / name, folder / f".{name}.tmp"
     ended = threading.Event()
 
     def renew() -> None:
@@ -112,17 +127,26 @@ def _hold(store: Path, role: Role) -> Iterator[Lease]:
             with suppress(OSError):
                 os.utime(path)
 
-    with explaining_shortages(store):
+    with explaining_shortages(folder.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
         file = unlocked.open("wb")
     with file:
-        with suppress(OSError):
-            fcntl.flock(file, fcntl.LOCK_EX)
+        flock(file)
         # Under its real name it must never be seen without its lock.
         unlocked.rename(path)
         threading.Thread(target=renew, name="lease", daemon=True).start()
         try:
             yield Lease(path)
         finally:
-            ended.set()
-            path.unlink(missing_ok=True)
+            # A forked child, such as a DataLoader's worker, must leave its parent's lease.
+            if os.getpid() == pid:
+                ended.set()
+                path.unlink(missing_ok=True)
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
