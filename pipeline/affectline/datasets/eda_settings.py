@@ -8,7 +8,7 @@ from affectline.eda.devices.plux import device_named
 from affectline.eda.units import unit_named
 from affectline.settings import Settings
 from affectline.tables.columns import Table
-from affectline.tables.numbers import parse_numbers, parse_seconds
+from affectline.tables.numbers import parse_numbers
 from affectline.tables.rows import TableError
 
 # The columns of a table that say how a row's recording is read, and where the row's clock starts in it.
@@ -37,7 +37,10 @@ class EdaSettings(Settings):
 
 
 def eda_fields_by_row(
-    table: Table, cells: dict[str, list[str]], spans_s: list[tuple[float | None, float | None]]
+    table: Table,
+    cells: dict[str, list[str]],
+    spans_s: list[tuple[float | None, float | None]],
+    offsets_s: list[float | None],
 ) -> list[dict[str, Any]]:
     """For each row, the keywords of `Sample` that its cells of `EDA_ROLES` give."""
     fields: list[dict[str, Any]] = [{} for _ in table.rows]
@@ -51,7 +54,6 @@ def eda_fields_by_row(
             raise TableError(table.path, f"eda_rate_hz is {rate_hz:g}. Give a rate above 0.", lines[row])
         fields[row]["eda_rate_hz"] = rate_hz
 
-    offsets_s = parse_seconds(cells["eda_offset_s"], lines, table.path)
     for row, (own, offset_s, (start_s, end_s)) in enumerate(zip(fields, offsets_s, spans_s, strict=True)):
         own |= {role: cells[role][row] for role in ("eda_column", "eda_mark") if cells[role][row]}
         try:

@@ -16,6 +16,15 @@ from affectline.datasets.roles import (
     path_in,
     read_samples,
 )
+from affectline.datasets.spans import (
+    SPAN_ROLES,
+    FrameRateError,
+    TimeSettings,
+    describe_unused,
+    find_span,
+    read_spans,
+    unused_times,
+)
 from affectline.eda import formats
 from affectline.eda.sources import eda_source, locate
 from affectline.errors import AffectlineError
@@ -23,6 +32,7 @@ from affectline.features.frames import SOUND_SUFFIXES
 from affectline.samples import Sample
 from affectline.tables.columns import Table, column_key
 from affectline.tables.rows import TableError
+from affectline.tables.time_headers import unit_of
 
 _FOLDS = 5
 _MEDIA = (*VIDEO_SUFFIXES, *SOUND_SUFFIXES)
@@ -34,29 +44,27 @@ _USUAL_HEADERS = {
     "media": f"video video_path video_file {_FILE} audio audio_path audio_file wav",
     "eda": f"eda_file eda_path gsr gsr_file {_FILE}",
     "text": "utterance transcript transcription sentence line subtitle caption",
-    "start_s": "start start_time start_sec start_seconds begin onset",
-    "end_s": "end end_time end_sec end_seconds stop",
     "speaker": "speaker_id speaker_name character",
     "dialogue": "dialogue_id dialog dialog_id conversation conversation_id",
     "group": "actor actor_id participant participant_id subject subject_id listener",
     "split": "set subset partition mode",
     "label": "emotion emotion_label labels class category target sentiment valence arousal",
 }
-KNOWN_HEADERS = (*ROLES, *" ".join(_USUAL_HEADERS.values()).split())
+_USUAL_TIMES = ("start", "start_time", "begin", "onset", "end", "end_time", "stop")
+KNOWN_HEADERS = (*ROLES, *_USUAL_TIMES, *" ".join(_USUAL_HEADERS.values()).split())
 
 _FITS: dict[str, Callable[[str], bool]] = {
     "media": lambda cell: cell.lower().endswith(_MEDIA),
     "eda": lambda cell: cell.lower().endswith(formats.SUFFIXES),
     # Not a sentence's number or code.
     "text": lambda cell: not re.fullmatch(r"\S*\d\S*", cell),
-    "start_s": lambda cell: cell[0].isdigit(),
-    "end_s": lambda cell: cell[0].isdigit(),
     "split": lambda cell: cell.lower() in SPLITS,
 }
 
 
 def propose(table: Table, settings: dict[str, Any]) -> Proposal | None:
     """None if no column holds media, text or EDA recordings. `settings` are the keys known so far."""
+    _refuse_headless(table)
     roles = _guess_roles(table)
     if not any(role in roles for role in INPUT_ROLES):
         return None
@@ -70,12 +78,13 @@ def propose(table: Table, settings: dict[str, Any]) -> Proposal | None:
         settings = settings | {"columns": columns}
     name = identifier(table.path.parent.name) or identifier(table.path.stem) or "table"
     notes = []
-    if "start_s" in columns or "end_s" in columns:
-        notes.append("Check that the start and end columns are times within each file, in seconds.")
+    if timed := [columns[role] for role in SPAN_ROLES if role in columns]:
+        units = "" if all(map(unit_of, timed)) else ", in seconds"
+        notes.append(f"Check that the start and end columns are times within each file{units}.")
     tasks = {}
     try:
         roles = assign_roles(table, columns)
-        samples = read_samples(table, roles)
+        samples = _samples(table, roles, notes)
     except TableError as error:
         notes.append(f"Correct {table.path.name}, then add a task: {error.cause}")
     else:
@@ -84,6 +93,36 @@ def propose(table: Table, settings: dict[str, Any]) -> Proposal | None:
         if task := _task(samples, notes):
             tasks[f"{name}_{identifier(roles['label']) or 'label'}"] = task
     return Proposal(name, table.path, settings, tasks, tuple(notes))
+
+
+def _samples(table: Table, roles: dict[str, str], notes: list[str]) -> list[Sample]:
+    times = TimeSettings()
+    try:
+        read_spans(table, roles)
+    except FrameRateError:
+        notes.append("The times count frames or samples. Add their `frame_rate_hz` to the dataset.")
+        # A task does not depend on the rate.
+        times = TimeSettings(frame_rate_hz=100)
+    if unused := unused_times(table, roles, times):
+        notes.append(f"{table.path.name}: {describe_unused(unused, roles)}")
+    return read_samples(table, roles, times=times)
+
+
+def _refuse_headless(table: Table) -> None:
+    """ELAN's default export has a tier's name, its times and its annotation in each row, and no header."""
+    first, *others = table.header.cells
+    times = [cell for cell in others if re.fullmatch(r"\d[\d:.]*", cell)]
+    if (
+        first[:1].isalpha()
+        and times[1:]
+        and table.path.suffix.lower() == ".txt"
+        and not {*table.keys} & {*KNOWN_HEADERS}
+    ):
+        problem = (
+            f"'{times[0]}' is a value, not a column name. Add a header row that names columns such as media, "
+            "start_s (or start_ms), end_s and label. ELAN writes one with 'Separate column for each tier'."
+        )
+        raise TableError(table.path, problem, table.header.line)
 
 
 def reading_notes(samples: Sequence[Sample]) -> list[str]:
@@ -109,8 +148,10 @@ def _guess_roles(table: Table) -> dict[str, str]:
     names = table.header.cells
     positions = {key.replace("_", ""): position for position, key in enumerate(table.keys) if key}
     roles: dict[str, str] = {}
+    span = find_span(table) if _has_files(table) else {}
     for role in ROLES:
-        if role in ("start_s", "end_s") and not _has_files(table):
+        if role in SPAN_ROLES:
+            roles |= {role: span[role]} if role in span else {}
             continue
         usual = [header.replace("_", "") for header in (role, *_USUAL_HEADERS.get(role, "").split())]
         candidates = [positions[header] for header in usual if header in positions]

@@ -3,20 +3,22 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from affectline.datasets.eda_settings import EDA_ROLES, EdaSettings, eda_fields_by_row
 from affectline.datasets.files import slashed
+from affectline.datasets.spans import SPAN_ROLES, Span, TimeSettings, elan_span, read_spans, read_times
 from affectline.errors import nearest
 from affectline.samples import FIELDS, Sample, Split
 from affectline.scoring.labels import distinct_classes, folded, unpunctuated
 from affectline.tables.columns import Table, column_key
-from affectline.tables.numbers import parse_seconds, respell_numbers
+from affectline.tables.numbers import respell_numbers
 from affectline.tables.rows import TableError
 
 ROLES = (
-    *("id", "media", "start_s", "end_s", "text", "eda", *EDA_ROLES),
+    *("id", "media", *SPAN_ROLES, "text", "eda", *EDA_ROLES),
     *("speaker", "dialogue", "group", "split", "label"),
 )
 INPUT_ROLES = ("media", "text", "eda")
@@ -33,16 +35,29 @@ MAX_CLASSES = 100
 _EXTENSION = re.compile(r"\.\d?[A-Za-z][A-Za-z\d]{0,6}$")
 
 
-def assign_roles(table: Table, mapped: Mapping[str, str]) -> dict[str, str]:
-    """Role to column name: the mapped columns, and those that are named after a role."""
+def assign_roles(table: Table, mapped: Mapping[str, str], unused: Sequence[str] = ()) -> dict[str, str]:
+    """Role to column name: the mapped columns, those that are named after a role, and ELAN's times."""
     taken = {table.position(name) for name in mapped.values()}
     # A column that is mapped to another role is not also read under its own name, unless asked for.
     free = {key for position, key in enumerate(table.keys) if position not in taken}
-    return {role: role for role in ROLES if role in free} | dict(mapped)
+    roles = {role: role for role in ROLES if role in free} | dict(mapped)
+    # Without a start it is the length of the whole file, and beside an end it says nothing more.
+    if "duration_s" not in mapped and ("start_s" not in roles or "end_s" in roles):
+        roles.pop("duration_s", None)
+    if roles.keys() & {"media", "eda"} and not roles.keys() & SPAN_ROLES:
+        roles |= elan_span(
+            table, [table.header.cells[table.position(name)] for name in (*mapped.values(), *unused)]
+        )
+    return roles
 
 
 def read_samples(
-    table: Table, roles: Mapping[str, str], reading: EdaSettings | None = None, *, numbered: bool = False
+    table: Table,
+    roles: Mapping[str, str],
+    reading: EdaSettings | None = None,
+    *,
+    numbered: bool = False,
+    times: TimeSettings | None = None,
 ) -> list[Sample]:
     """One sample per row. Paths are taken from the table's folder, and need not exist.
 
@@ -51,22 +66,20 @@ def read_samples(
     cells = {role: table.column(roles[role]) if role in roles else [""] * len(table.rows) for role in ROLES}
     _check_inputs(table, roles, cells)
     media, eda = _file_names(table, cells["media"]), _file_names(table, cells["eda"])
-    starts_s, ends_s = _spans(table, cells["start_s"], cells["end_s"])
+    spans_s = read_spans(table, roles, times)
+    (offsets_s,) = read_times(table, [roles.get("eda_offset_s")])
+    eda_fields = eda_fields_by_row(table, cells, spans_s, offsets_s)
     if numbered:
         ids = [str(row + 1) for row in range(len(table.rows))]
     elif "id" in roles:
         ids = table.filled(roles["id"])
         table.check_unique(ids, "Make the ids distinct, or map `id` to another column.")
     else:
-        ids = [
-            _default_id(media[row] or eda[row], starts_s[row], ends_s[row], row + 1)
-            for row in range(len(table.rows))
-        ]
+        ids = _default_ids(media, eda, spans_s, eda_fields)
         table.check_unique(ids, "Remove one of the rows, or add an `id` column.")
     paths = {name: path_in(table, name) for name in {*media, *eda} if name}
     usual = reading.eda_fields() if reading else {}
-    eda_fields = eda_fields_by_row(table, cells, list(zip(starts_s, ends_s, strict=True)))
-    commas = any("," in cell and not {".", ":"} & {*cell} for cell in cells["start_s"] + cells["end_s"])
+    commas = any("," in cell and not {".", ":"} & {*cell} for role in SPAN_ROLES for cell in cells[role])
     for role in ("speaker", "dialogue", "group", "label"):
         cells[role] = respell_numbers(cells[role], decimal_commas=commas)
     speakers = one_spelling(cells["speaker"])
@@ -81,8 +94,8 @@ def read_samples(
         Sample(
             id=ids[row],
             media=paths.get(media[row]),
-            start_s=starts_s[row],
-            end_s=ends_s[row],
+            start_s=spans_s[row][0],
+            end_s=spans_s[row][1],
             text=cells["text"][row].replace("\xa0", " ") or None,
             eda=paths.get(eda[row]),
             **(usual | eda_fields[row] if eda[row] else {}),
@@ -137,20 +150,21 @@ def _file_names(table: Table, cells: list[str]) -> list[str]:
     return names
 
 
-def _spans(table: Table, starts: list[str], ends: list[str]) -> tuple[list[float | None], list[float | None]]:
-    # Parsed as one column, so that each shows what the other's commas mean.
-    seconds = parse_seconds(starts + ends, table.lines * 2, table.path)
-    starts_s, ends_s = seconds[: len(starts)], seconds[len(starts) :]
-    for row, start, end, start_s, end_s in zip(table.rows, starts, ends, starts_s, ends_s, strict=True):
-        if start_s is not None and start_s < 0:
-            raise TableError(table.path, f"the start '{start}' is negative. Count from 0.", row.line)
-        if end_s is not None and end_s <= (start_s or 0):
-            problem = (
-                f"the end '{end}' is not after the start '{start or 0}'. "
-                "Give the time at which the span ends, not its length."
+def _default_ids(
+    media: list[str], eda: list[str], spans_s: list[Span], eda_fields: list[dict[str, Any]]
+) -> list[str]:
+    """Rows that share a file and a span are told apart by the EDA that they read, as in a.csv#trial_2."""
+    ids = [_default_id(media[row] or eda[row], *span_s, row + 1) for row, span_s in enumerate(spans_s)]
+    counts = Counter(ids)
+    for row, fields in enumerate(eda_fields):
+        if counts[ids[row]] > 1 and eda[row]:
+            start_s = spans_s[row][0] or 0
+            offset_s = round(fields.get("eda_start_s", start_s) - start_s, 6)
+            place = fields.get("eda_mark", "") + (f"{offset_s:+}".removesuffix(".0") if offset_s else "")
+            ids[row] = "#".join(
+                filter(None, (ids[row], media[row] and eda[row], fields.get("eda_column"), place))
             )
-            raise TableError(table.path, problem, row.line)
-    return starts_s, ends_s
+    return ids
 
 
 def _default_id(file_name: str, start_s: float | None, end_s: float | None, ordinal: int) -> str:

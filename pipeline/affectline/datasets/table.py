@@ -1,5 +1,6 @@
 """Any corpus that comes with a table of its samples."""
 
+import logging
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from affectline.datasets.episodes.viewers import ViewerTable
 from affectline.datasets.files import in_real_folder
 from affectline.datasets.guess import KNOWN_HEADERS, propose
 from affectline.datasets.roles import ROLES, assign_roles, read_samples
+from affectline.datasets.spans import TimeSettings, describe_unused, unused_times
 from affectline.eda.devices.e4 import E4_OTHER_FILES
 from affectline.eda.formats import Reading, readings_of
 from affectline.errors import ProjectError, nearest
@@ -22,6 +24,7 @@ from affectline.samples import Sample
 from affectline.tables.columns import read_table
 from affectline.tables.grid import SUFFIXES
 from affectline.tables.rows import TableError
+from affectline.tables.text import UnsureEncodingError
 from affectline.tables.typed import SeveralSheetsError
 
 # A folder may also hold a CSV file for each EDA recording.
@@ -29,8 +32,10 @@ _TABLES_TRIED = 20
 _SMALL_BYTES = 2**20
 _USUAL_FILE_NAMES = ("label", "annotation", "metadata", "sample", "clip", "trial")
 
+logger = logging.getLogger(__name__)
 
-class TableDataset(Dataset, EdaSettings):
+
+class TableDataset(Dataset, EdaSettings, TimeSettings):
     """A CSV, TSV, xlsx or Parquet file with one row per sample."""
 
     kind: Literal["table"] = "table"
@@ -61,7 +66,10 @@ class TableDataset(Dataset, EdaSettings):
             sheet=self.sheet,
             language=self.language,
         )
-        samples = read_samples(table, assign_roles(table, self.columns), self)
+        roles = assign_roles(table, self.columns, self.unused_times)
+        if unused := unused_times(table, roles, self):
+            logger.warning("%s: %s", path, describe_unused(unused, roles))
+        samples = read_samples(table, roles, self, times=self)
         if self.boxes is None:
             return samples
         return with_boxes(samples, root / Path(self.boxes).expanduser(), self.encoding)
@@ -85,9 +93,14 @@ def _recognise_file(path: Path) -> Proposal | None:
         raise
 
 
-def _recognise_table(path: Path, sheet: str | None = None) -> Proposal | None:
+def _recognise_table(path: Path, sheet: str | None = None, encoding: str | None = None) -> Proposal | None:
     try:
-        table = read_table(path, KNOWN_HEADERS, sheet=sheet)
+        table = read_table(path, KNOWN_HEADERS, sheet=sheet, encoding=encoding)
+    except UnsureEncodingError as error:
+        # There is no project file yet to name it in. The guess is not written, so a run asks again.
+        proposal = _recognise_table(path, encoding=error.likeliest)
+        note = f'{path.name}: its encoding is unclear. Add encoding = "{error.likeliest}" if that is right.'
+        return proposal and replace(proposal, notes=(note, *proposal.notes))
     except SeveralSheetsError as error:
         for name in error.sheets:
             # A cover sheet or a page of notes need not be a table at all.

@@ -1,23 +1,35 @@
 """Text tables separated by commas, semicolons, tabs or pipes."""
 
-import csv
+import importlib.util
 import io
 import re
 from itertools import groupby, islice, pairwise
 from pathlib import Path
+from types import ModuleType
 
-from affectline.tables.rows import PADDING, Row, TableError, check_size
+from affectline.tables.rows import MAX_BYTES, PADDING, Row, TableError, check_size
 from affectline.tables.text import UnsureEncodingError, decode_text
 
 # In order of preference: a comma is the likeliest to be part of a cell.
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\0"
 _SNIFFED_LINES = 200
-# Under the csv module's limit on one cell, which a stray quote would otherwise reach.
 _SNIFFED_CHARACTERS = 100_000
 _DECLARED = re.compile(r'"?sep=([^\r\n])"?[,;\t ]*(?=[\r\n]|$)', re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+\-\u2212]?(\d+|\d{1,3}(?:\.\d{3})+),\d+(?:[eE][+-]?\d+)?")
 _QUOTE_REMEDY = 'Close or remove the quote; inside a quoted cell, write " as "".'
+
+
+def _own_csv() -> ModuleType:
+    """A second instance of csv's parser, since all users of one instance share its limit on a cell."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec and spec.loader
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    module.field_size_limit(MAX_BYTES)
+    return module
+
+
+csv = _own_csv()
 
 
 def read_delimited(path: Path, content: bytes, encoding: str | None, separator: str = "") -> list[Row]:
@@ -104,8 +116,8 @@ def _split(path: Path, text: str, separator: str) -> list[Row]:
 
 
 def _holds_rows(cells: list[str], separator: str) -> bool:
-    """Whether each line of a record would be a full row by itself, as between two stray quotes."""
+    """Whether nearly each line of a record would be a full row by itself, as between two stray quotes."""
     lines = [line for line in separator.join(cells).split("\n") if line.strip(PADDING)]
     # A separator followed by a space is taken for the punctuation of a sentence.
     widths = [1 + line.count(separator) - line.count(separator + " ") for line in lines]
-    return len(lines) > 1 and min(widths) >= len(cells)
+    return len(lines) > 1 and sum(width >= len(cells) for width in widths) > 0.9 * len(lines)

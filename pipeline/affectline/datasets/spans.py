@@ -1,0 +1,219 @@
+"""The columns of a table that say where each row starts and ends, in whichever unit they are written."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Literal
+
+from pydantic import Field
+
+from affectline.settings import Settings
+from affectline.tables.columns import Table, column_key
+from affectline.tables.numbers import parse_seconds
+from affectline.tables.rows import TableError
+from affectline.tables.time_headers import TimeUnit, is_elans, mentions_time, role_of, unit_of
+
+SPAN_ROLES = ("start_s", "end_s", "duration_s")
+Span = tuple[float | None, float | None]
+
+_PER_SECOND: dict[TimeUnit, float] = {"s": 1, "ms": 1e3, "us": 1e6, "min": 1 / 60}
+_STANDARD_RATES_HZ: dict[TimeUnit, float] = {"pal": 25, "ntsc": 30 / 1.001}
+_TIMECODE = re.compile(r"(\d+):([0-5]\d):([0-5]\d)([:;])(\d\d)")
+_MILLISECONDS = re.compile(r"(.*\d)\s*(?:ms|msec)", re.IGNORECASE)
+_LOOKS_LIKE_TIME = re.compile(r"[\[(]?(?:\d+:\d\d(?!\d)|\d[\d.,]* ?(?:ms|secs?)\b|\d+[.,]\d+ ?s\b)")
+_LOOKS_LIKE_NUMBER = re.compile(r"[-\[(]?\.?\d")
+_CELLS_LOOKED_AT = 200
+# Two forms of one time differ by a frame or two at most.
+_SAME_WITHIN_S = 0.07
+
+
+class TimeSettings(Settings):
+    # Of the span's columns, whatever their headers say.
+    time_unit: Literal["s", "ms", "us", "min", "frames"] | None = None
+    frame_rate_hz: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    # Columns that look like times, and are meant to be kept as plain columns.
+    unused_times: tuple[str, ...] = ()
+
+
+class FrameRateError(TableError):
+    """Times are counted in frames, and no rate is given."""
+
+
+def find_span(table: Table, taken: Sequence[str] = ()) -> dict[str, str]:
+    """Role to header, for the columns that best give a start and an end or duration. None of `taken` is."""
+    names = [
+        name
+        for at, name in enumerate(table.header.cells)
+        if role_of(name) and name not in taken and _mostly(_LOOKS_LIKE_NUMBER, table, at, if_empty=True)
+    ]
+    roles = {role: name for name in sorted(names, key=_merit) if (role := role_of(name))}
+    # Only an onset makes an offset the end; otherwise it is a shift between two clocks.
+    if "offset" in roles.get("end_s", "").lower() and "onset" not in roles.get("start_s", "").lower():
+        del roles["end_s"]
+    # Without a start, a duration is that of the whole file.
+    if "end_s" in roles or "start_s" not in roles:
+        roles.pop("duration_s", None)
+    return roles
+
+
+def elan_span(table: Table, taken: Sequence[str] = ()) -> dict[str, str]:
+    """As `find_span`, among the headers that ELAN writes, which can mean nothing else."""
+    return find_span(table, [*taken, *(name for name in table.header.cells if not is_elans(name))])
+
+
+def read_spans(table: Table, roles: Mapping[str, str], settings: TimeSettings | None = None) -> list[Span]:
+    """Each row's start and end in seconds. None is the file's own."""
+    names = [roles.get(role) for role in SPAN_ROLES]
+    spans = []
+    for row, (start_s, end_s, duration_s) in enumerate(zip(*read_times(table, names, settings), strict=True)):
+        by_duration = end_s is None and duration_s is not None
+        if end_s is None and duration_s is not None:
+            end_s = round((start_s or 0) + duration_s, 9)
+        is_negative = start_s is not None and start_s < 0
+        if is_negative or (end_s is not None and end_s <= (start_s or 0)):
+            start, end, duration = (table.column(name)[row] if name else "" for name in names)
+            if is_negative:
+                problem = f"the start '{start}' is negative. Count from 0."
+            elif by_duration:
+                problem = f"the duration '{duration}' is not above 0. Correct it, or remove the row."
+            else:
+                problem = (
+                    f"the end '{end}' is not after the start '{start or 0}'. "
+                    "Give the time at which the span ends, not its length."
+                )
+            raise TableError(table.path, problem, table.rows[row].line)
+        spans.append((start_s, end_s))
+    return spans
+
+
+def read_times(
+    table: Table, names: Sequence[str | None], settings: TimeSettings | None = None
+) -> list[list[float | None]]:
+    """Each named column in seconds. None gives an empty column."""
+    settings = settings or TimeSettings()
+    columns = {name: table.column(name) for name in names if name}
+    # Parsed as one column, so that each shows what the others' commas mean.
+    cells = [cell for column in columns.values() for cell in column]
+    numbers = iter(parse_seconds(list(map(_bare, cells)), table.lines * len(columns), table.path))
+    seconds = {}
+    for name, column in columns.items():
+        unit = settings.time_unit or unit_of(table.header.cells[table.position(name)]) or "s"
+        if unit == "ms":
+            _refuse_grouped(table, name, column)
+        seconds[name] = [
+            _in_seconds(table, row, cell, next(numbers), unit, settings.frame_rate_hz)
+            for row, cell in enumerate(column)
+        ]
+    return [seconds[name] if name else [None] * len(table.rows) for name in names]
+
+
+def unused_times(table: Table, roles: Mapping[str, str], settings: TimeSettings | None = None) -> list[str]:
+    """The headers of the columns that look like times and have no role, unless they repeat the span."""
+    settings = settings or TimeSettings()
+    taken = {table.position(name) for name in (*roles.values(), *settings.unused_times)}
+    names = [
+        name
+        for at, name in enumerate(table.header.cells)
+        if at not in taken
+        and name
+        and _mostly(_LOOKS_LIKE_NUMBER if mentions_time(name) else _LOOKS_LIKE_TIME, table, at)
+    ]
+    if not names or not roles.keys() & SPAN_ROLES:
+        # With no other time to count from, a duration is that of the whole file.
+        return [] if all(role_of(name) == "duration_s" for name in names) else names
+    spans = read_spans(table, roles, settings)
+    return [name for name in names if not _repeats(table, name, spans, settings)]
+
+
+def describe_unused(names: Sequence[str], roles: Mapping[str, str]) -> str:
+    """A warning about what `unused_times` found."""
+    listed = ", ".join(f'"{name}"' for name in names)
+    found = (
+        f"the columns {listed} look like times, but are"
+        if names[1:]
+        else f"the column {listed} looks like a time, but is"
+    )
+    effect = ""
+    if roles.keys() & {"media", "eda", "episode"} and not roles.keys() & {"end_s", "duration_s"}:
+        effect = ", so each row " + (
+            "runs to the end of its file" if "start_s" in roles else "is a whole file"
+        )
+    return (
+        f"{found} not used{effect}. Map a span's start_s, and its end_s or duration_s, in `columns`; "
+        f"or, if this is meant, write unused_times = [{listed}]."
+    )
+
+
+def _merit(header: str) -> tuple[bool, bool, bool, int]:
+    key = column_key(header)
+    counts_frames = unit_of(header) in ("frames", *_STANDARD_RATES_HZ)
+    return key in SPAN_ROLES, not counts_frames, key.startswith(("start", "end")), -len(key)
+
+
+def _mostly(pattern: re.Pattern[str], table: Table, position: int, *, if_empty: bool = False) -> bool:
+    cells = list(filter(None, table.cells(position)))[:_CELLS_LOOKED_AT]
+    return 2 * sum(bool(pattern.match(cell)) for cell in cells) > len(cells) if cells else if_empty
+
+
+def _bare(cell: str) -> str:
+    if _TIMECODE.fullmatch(cell):
+        return ""
+    return found[1] if (found := _MILLISECONDS.fullmatch(cell)) else cell
+
+
+def _in_seconds(
+    table: Table, row: int, cell: str, number: float | None, unit: TimeUnit, rate_hz: float | None
+) -> float | None:
+    if not cell:
+        return None
+    if number is not None:
+        if _MILLISECONDS.fullmatch(cell):
+            unit = "ms"
+        elif ":" in cell or cell[-1].isalpha():
+            unit = "s"
+        if unit in _PER_SECOND:
+            return number if unit == "s" else round(number / _PER_SECOND[unit], 9)
+    line = table.rows[row].line
+    if not (rate_hz := _STANDARD_RATES_HZ.get(unit, rate_hz)):
+        problem = f"'{cell}' counts frames or samples. Set `frame_rate_hz`, or write seconds (12.5)."
+        raise FrameRateError(table.path, problem, line)
+    if number is None:
+        hours, minutes, seconds, mark, frames = _TIMECODE.findall(cell)[0]
+        if int(frames) >= (per_second := round(rate_hz)):
+            problem = f"'{cell}' is not a timecode at {rate_hz:g} frames a second. Correct `frame_rate_hz`."
+            raise TableError(table.path, problem, line)
+        minutes = int(hours) * 60 + int(minutes)
+        number = (minutes * 60 + int(seconds)) * per_second + int(frames)
+        if (mark == ";" or unit == "ntsc") and rate_hz != per_second:
+            # Drop-frame timecode skips two numbers in 30 each minute, except every tenth minute.
+            number -= per_second // 15 * (minutes - minutes // 10)
+    return round(number / rate_hz, 6)
+
+
+def _refuse_grouped(table: Table, name: str, cells: list[str]) -> None:
+    """12.000 milliseconds are twelve seconds to a German spreadsheet."""
+    if not any(re.match(r"\d{4}", cell) for cell in cells):
+        for row, cell in zip(table.rows, cells, strict=True):
+            if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell):
+                problem = (
+                    f"'{cell}' under '{name}' may be {cell.replace('.', '')} or {float(cell):g} ms. "
+                    'Write whole milliseconds, or set time_unit = "s".'
+                )
+                raise TableError(table.path, problem, row.line)
+
+
+def _repeats(table: Table, name: str, spans: Sequence[Span], settings: TimeSettings) -> bool:
+    starts_s, ends_s = zip(*spans, strict=True)
+    durations_s = [end_s and end_s - (start_s or 0) for start_s, end_s in spans]
+    with suppress(TableError):
+        # The unit that is set holds for a further column only if that states none.
+        own = settings.model_copy(update={"time_unit": None}) if unit_of(name) else settings
+        (times_s,) = read_times(table, [name], own)
+        return any(
+            all(
+                time_s is None or (used_s is not None and abs(time_s - used_s) <= _SAME_WITHIN_S)
+                for time_s, used_s in zip(times_s, used, strict=True)
+            )
+            for used in (starts_s, ends_s, durations_s)
+        )
+    return False
