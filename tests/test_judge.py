@@ -276,6 +276,76 @@ def test_parameters_that_a_reasoning_model_refuses_are_left_out(overlap, server)
     assert overlap()["metrics"] == BOTH
 
 
+def fields_of(request):
+    return {name: value for name, value in request.body.items() if name not in ("model", "messages")}
+
+
+@pytest.mark.parametrize("details", [{"param": "max_tokens", "code": "unsupported_parameter"}, {}])
+def test_the_limit_is_kept_where_the_server_wants_max_completion_tokens(details, overlap, server):
+    message = "Unsupported parameter: 'max_tokens' is not supported with this model."
+    refusal = Raw(400, {"error": {"message": message, **details}})
+    server.script = lambda request: refusal if "max_tokens" in request.body else None
+    assert overlap("--judge-max-tokens", 99)["metrics"] == BOTH
+    assert fields_of(server.requests[-1]) == {"temperature": 0, "max_completion_tokens": 99}
+
+
+NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
+
+
+@pytest.mark.parametrize(
+    ("options", "sent"),
+    [
+        (("--judge-omit", "temperature"), {"max_tokens": 2048}),
+        (("--judge-request", '{"temperature": null, "max_tokens": null}'), {}),
+        (("--judge-request", '{"max_completion_tokens": 9}'), {"temperature": 0, "max_completion_tokens": 9}),
+        (("--judge-request", json.dumps(NO_THINKING)), {"temperature": 0, "max_tokens": 2048, **NO_THINKING}),
+    ],
+)
+def test_other_request_fields_are_sent_and_have_their_own_replies(options, sent, overlap, server):
+    usual = overlap()
+    server.requests.clear()
+    assert overlap(*options)["judge"].keys() - usual["judge"].keys() == {"request"}
+    overlap(*options)
+    assert overlap()["judge"] == usual["judge"]
+    assert list(map(fields_of, server.requests)) == [sent] * REQUESTS
+
+
+def test_the_project_file_takes_request_fields_and_without_them_keeps_its_replies(tmp_path):
+    def judge(lines):
+        tables = '[datasets.a]\nkind = "table"\npath = "a.csv"\n[judge]\nurl = "http://a/v1"\nmodel = "m"\n'
+        (tmp_path / "affectline.toml").write_text(tables + lines)
+        return read_project_file(tmp_path).options.judge
+
+    own = judge('omit = ["temperature"]\n[judge.request]\nchat_template_kwargs.enable_thinking = false')
+    assert own.request_fields == {"max_tokens": 2048, **NO_THINKING}
+    usual = (judge(lines) for lines in ("", "max_tokens = 9", "request.temperature = 0"))
+    assert {replies.folder_of(tmp_path, one).name for one in usual} == {"727fa46b825b6ae42a36729d2ec36f15"}
+
+
+def test_a_field_that_the_user_set_is_never_dropped(overlap, server):
+    refusal = Raw(400, {"error": {"param": "temperature", "code": "unsupported_value"}})
+    server.script = lambda request: refusal if "temperature" in request.body else None
+    with pytest.raises(ProjectError, match="correct `request`"):
+        overlap("--judge-request", '{"temperature": 0.7}')
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ("seed=1", "not JSON"),
+        ("[1]", "dictionary"),
+        ('{"seed": NaN}', "--judge-request"),
+        ('{"stream": true}', "remove `stream`"),
+        ('{"extra_body": {}}', "Give its fields directly"),
+        ('{"api_key": "secret"}', "belongs in the environment"),
+    ],
+)
+def test_request_fields_that_cannot_work_are_refused(fields, message, overlap, server):
+    with pytest.raises(ProjectError, match=message):
+        overlap("--judge-request", fields)
+    assert not server.requests
+
+
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_replies_outlast_an_interruption(overlap, arguments, server, tmp_path, stop, status):
     server.script = lambda request: time.sleep(300) if len(server.requests) > 3 else None

@@ -1,5 +1,6 @@
 """`affectline score`."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,6 +15,15 @@ from affectline_cli.options import AsJson
 def _for_overlap(metavar: str, text: str, setting: str | None = None) -> Any:
     default = f"{Judge.model_fields[setting].default:g}" if setting else False
     return typer.Option(metavar=metavar, help=text, show_default=default, rich_help_panel="For overlap")
+
+
+def _fields(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise ProjectError(
+            f"""--judge-request is not JSON ({error}). Write it like '{{"seed": 1}}'."""
+        ) from None
 
 
 def command(
@@ -40,6 +50,10 @@ def command(
     judge_concurrency: Annotated[int | None, _for_overlap("N", "Requests at a time.", "concurrency")] = None,
     judge_timeout_s: Annotated[float | None, _for_overlap("S", "The wait for a reply.", "timeout_s")] = None,
     judge_max_tokens: Annotated[int | None, _for_overlap("N", "The longest reply.", "max_tokens")] = None,
+    judge_request: Annotated[str | None, _for_overlap("JSON", "Further fields of each request.")] = None,
+    judge_omit: Annotated[
+        list[str] | None, _for_overlap("FIELD", "Leave out temperature or max_tokens.")
+    ] = None,
     store: Annotated[
         Path | None, _for_overlap("DIR", "Where replies are kept, if not in ~/.cache/affectline.")
     ] = None,
@@ -58,6 +72,8 @@ def command(
         "concurrency": judge_concurrency,
         "timeout_s": judge_timeout_s,
         "max_tokens": judge_max_tokens,
+        "request": None if judge_request is None else _fields(judge_request),
+        "omit": judge_omit or None,
     }
     judge = {name: value for name, value in options.items() if value is not None}
     if metric == "overlap":

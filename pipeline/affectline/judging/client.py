@@ -27,8 +27,10 @@ LONGEST_WAIT_S = 60.0
 CONNECT_S = 5.0
 _QUOTED_CHARACTERS = 300
 _ROLES = ("user", "assistant")
-# OpenAI's reasoning models take neither.
-_OPTIONAL = ("temperature", "max_tokens")
+# OpenAI's reasoning models refuse the first two. Each has the field that is tried in its place, if any.
+_STAND_INS = {"temperature": None, "max_tokens": "max_completion_tokens", "max_completion_tokens": None}
+# A proxy may pass on OpenAI's message without its `param` and `code`.
+_UNSUPPORTED = re.compile(r"Unsupported (?:parameter|value): \W*(\w+)")
 # By `finish_reason`. The 1 at the end of such a reply may be the start of a 10.
 _UNFINISHED = {
     "length": "a reply cut off at `max_tokens`",
@@ -57,10 +59,16 @@ def _text_of(content: Any) -> str:
     return (content or "").encode(errors="replace").decode()
 
 
+def _unsupported_field(error: openai.APIStatusError) -> str | None:
+    if str(error.code).startswith("unsupported") and isinstance(error.param, str):
+        return error.param
+    return match[1] if (match := _UNSUPPORTED.search(error.message)) else None
+
+
 class Client:
     def __init__(self, judge: Judge) -> None:
         self._judge, self._key = judge, read_key(judge)
-        self._parameters: dict[str, Any] = {"temperature": 0, "max_tokens": judge.max_tokens}
+        self._fields = judge.request_fields
         self._answered = 0
         self._paused_until_s = 0.0
         transport = openai.DefaultAsyncHttpxClient(
@@ -120,7 +128,7 @@ class Client:
 
     async def _request(self, prompt: Prompt) -> Reply:
         messages = [{"role": role, "content": turn} for role, turn in zip(cycle(_ROLES), prompt)]
-        body = {"model": self._judge.model, "messages": messages, **self._parameters}
+        body = {"model": self._judge.model, "messages": messages, **self._fields}
         try:
             async with asyncio.timeout(self._judge.timeout_s):
                 # As text, since a wrong URL can answer with anything.
@@ -131,12 +139,22 @@ class Client:
             cause = self._quoted(str(error.__cause__ or "") or error.message)
             raise _FailureError("unreachable", f"no connection ({cause})") from None
         except openai.APIStatusError as error:
-            if error.param in _OPTIONAL and error.param in body and str(error.code).startswith("unsupported"):
-                logger.warning("The judge takes no `%s`, so its own default applies.", error.param)
-                self._parameters.pop(error.param, None)
+            name = _unsupported_field(error)
+            # What the user asked for is never dropped.
+            if name in _STAND_INS and name in body and name not in self._judge.request:
+                self._do_without(name)
                 return await self._request(prompt)
             raise self._failure(error) from None
         return self._reply(response)
+
+    def _do_without(self, name: str) -> None:
+        # Several requests may have been refused at once.
+        if (value := self._fields.pop(name, None)) is None:
+            return
+        if stand_in := _STAND_INS[name]:
+            self._fields[stand_in] = value
+        else:
+            logger.warning("The judge takes no `%s`, so its own default applies.", name)
 
     def _reply(self, response: str) -> Reply:
         try:
@@ -178,6 +196,11 @@ class Client:
                 remedy = "Check the server, raise the timeout, or lower the concurrency."
             case "broken", int():
                 remedy = "Check the model's name and the server's log, and run again."
+            case _, 400 | 422:
+                remedy = (
+                    "Check the model's name. If a field is refused, correct `request` or name it in `omit` "
+                    "(--judge-request, --judge-omit)."
+                )
             case _:
                 remedy = (
                     "Check the model's name, and that the URL is the API's base, which often ends in /v1."

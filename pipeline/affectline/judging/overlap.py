@@ -1,5 +1,6 @@
 """EMER's two measures of an explanation: how far its clues, and its emotions, are the reference's."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -98,9 +99,10 @@ def tally(ids: Sequence[str], marks: Mapping[str, Sequence[Sequence[Mark]]]) -> 
 
 def signature(replies: Replies) -> dict[str, Any]:
     """Scores can be compared or averaged only where all of this is equal."""
+    changed = replies.judge.changed_fields
     return {
         "model": replies.judge.model,
         "url": replies.judge.url,
         "served_model": replies.served_model,
         "prompt_version": prompts.PROMPT_VERSION,
-    }
+    } | ({"request": json.dumps(changed, sort_keys=True)} if changed else {})

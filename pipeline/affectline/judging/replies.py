@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 
@@ -52,8 +52,9 @@ def folder_of(store: Path, judge: Judge) -> Path:
     return store / "replies" / digest(_identity(judge))
 
 
-def _identity(judge: Judge) -> dict[str, str]:
-    return {"url": judge.url, "model": judge.model}
+def _identity(judge: Judge) -> dict[str, Any]:
+    changed = judge.changed_fields
+    return {"url": judge.url, "model": judge.model} | ({"request": changed} if changed else {})
 
 
 class Replies:

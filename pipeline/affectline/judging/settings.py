@@ -1,14 +1,16 @@
 """The [judge] table, which the options of `affectline score overlap` mirror."""
 
-from typing import Any
+import json
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, JsonValue, field_validator, model_validator
 
 from affectline.errors import nearest
 from affectline.settings import Settings
 
 _KEY_BELONGS = "A key belongs in the environment; a refused request names the variable."
+_FIELD_BELONGS = "A field of the request belongs in [judge.request]."
 
 
 class Judge(Settings):
@@ -21,6 +23,26 @@ class Judge(Settings):
     timeout_s: float = Field(default=120.0, gt=0, le=3600)
     # Of one reply, with a reasoning model's thoughts.
     max_tokens: int = Field(default=2048, ge=1)
+    # Further fields of every request, as the server's API names them. None leaves one out.
+    request: dict[str, JsonValue] = Field(default_factory=dict)
+    # TOML has no None.
+    omit: tuple[Literal["temperature", "max_tokens"], ...] = ()
+
+    @property
+    def changed_fields(self) -> dict[str, Any]:
+        """How the requests differ from the usual ones. A field that is left out is None."""
+        changed = self.request | dict.fromkeys(self.omit)
+        return {
+            name: changed[name] for name in sorted(changed) if (name, changed[name]) != ("temperature", 0)
+        }
+
+    @property
+    def request_fields(self) -> dict[str, Any]:
+        """What is sent beside the model's name and the messages."""
+        # OpenAI refuses a request with both limits.
+        limit = {} if self.request.get("max_completion_tokens") else {"max_tokens": self.max_tokens}
+        fields = {"temperature": 0, **limit, **self.changed_fields}
+        return {name: value for name, value in fields.items() if value is not None}
 
     @property
     def host(self) -> str:
@@ -33,10 +55,21 @@ class Judge(Settings):
             raise ValueError("write it as a [judge] table, with `url` and `model`.")
         for name in table.keys() - cls.model_fields.keys():
             secret = name.endswith(("key", "token", "password"))
-            raise ValueError(
-                f"it has no `{name}`. {_KEY_BELONGS if secret else nearest(name, cls.model_fields)}"
-            )
+            remedy = _KEY_BELONGS if secret else f"{nearest(name, cls.model_fields)} {_FIELD_BELONGS}"
+            raise ValueError(f"it has no `{name}`. {remedy}")
         return table
+
+    @field_validator("request")
+    @classmethod
+    def _can_be_sent(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if "api_key" in fields:
+            raise ValueError(f"remove `api_key`, since the fields are stored. {_KEY_BELONGS}")
+        if "extra_body" in fields:
+            raise ValueError("`extra_body` is a word of OpenAI's Python client. Give its fields directly.")
+        if own := [name for name in ("model", "messages", "stream") if fields.get(name, False) is not False]:
+            raise ValueError(f"remove `{own[0]}`, which Affectline sets.")
+        json.dumps(fields, allow_nan=False)
+        return fields
 
     @field_validator("url", mode="before")
     @classmethod

@@ -26,7 +26,13 @@ from affectline.tasks.planning import plan_task
 from affectline.tasks.results import predictions_with_gold
 
 _COLUMNS = ["dataset", "id", "fold_by", "seed", "explanation", "reference"]
-_JUDGE = {"model": pa.string(), "url": pa.string(), "served_model": pa.string(), "prompt_version": pa.int64()}
+_JUDGE = {
+    "model": pa.string(),
+    "url": pa.string(),
+    "served_model": pa.string(),
+    "prompt_version": pa.int64(),
+    "request": pa.string(),
+}
 _SCHEMA = pa.schema(
     {
         **dict.fromkeys(("dataset", "protocol", "system", "metric"), pa.string()),
