@@ -1,5 +1,7 @@
 """The GPU path. Its logic runs on the CPU, and the tests named `on_a_gpu` need CUDA."""
 
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,9 +11,10 @@ import torch
 import torch.nn.functional as F
 
 from affectline.encoders import engine
-from affectline.errors import ProjectError
-from affectline.features.kinds import PROFILES
+from affectline.errors import ProjectError, explaining_shortages
+from affectline.features.kinds import EXTRACTORS, PROFILES
 from affectline.media.video import Frames
+from affectline.runners.local import LocalRunner
 from extracting import load, relative_error, tokens_of
 from generated_media import tones
 from seeded_models import save_open_clip
@@ -71,18 +74,42 @@ def test_a_pass_halves_until_it_fits_and_stays_there(feature, small_models, gpu_
     assert not refused
 
 
+# Older releases of torch raise a plain RuntimeError.
+AcceleratorError = getattr(torch, "AcceleratorError", RuntimeError)
+SHORTAGES = [
+    AcceleratorError("CUDA error: out of memory\nSearch for `cudaErrorMemoryAllocation' in the docs"),
+    RuntimeError("CUDA driver error: out of memory"),
+    RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"),
+    RuntimeError("MPS backend out of memory (MPS allocated: 9.01 GB, other allocations: 1.2 MB)"),
+    RuntimeError("Invalid buffer size: 14.40 GB"),
+    RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 8000000000 bytes."),
+    MemoryError(),
+]
+
+
+@pytest.mark.parametrize("error", SHORTAGES, ids=lambda error: repr(error)[:40])
+def test_a_pass_halves_however_the_shortage_is_spelt(error, gpu_passes):
+    def work(size):
+        if size > 8:
+            raise error
+        return size
+
+    assert engine.Engine(torch.nn.Linear(8, 8), "fp32", "cpu", unit="frames").run(work) == 8
+
+
 @pytest.mark.parametrize(
     ("error", "message"),
     [
         (torch.OutOfMemoryError, r'too little free memory.*device = "cpu"'),
         (lambda: RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED"), "too little free memory"),
-        (lambda: RuntimeError("another fault"), "another fault"),
+        (lambda: AcceleratorError("CUDA error: out of memory"), "too little free memory"),
+        (lambda: AcceleratorError("CUDA error: an illegal memory access"), "illegal memory access"),
     ],
 )
 def test_no_room_for_one_item_says_what_to_do(error, message, small_models, monkeypatch):
     encoder = load("frames", small_models / "frames")
     limit_memory(monkeypatch, 0, error)
-    with pytest.raises((ProjectError, RuntimeError), match=message):
+    with pytest.raises((ProjectError, RuntimeError), match=message), explaining_shortages():
         encoder.encode(inputs_for("frames", encoder))
 
 
@@ -126,6 +153,31 @@ def test_fused_blocks_compile_once_whatever_the_batch(model, graphs, small_model
     assert relative_error(alone, together[1:]) < 1e-5
     assert relative_error(together, expected) > 1e-5
     assert least_cosine(together, expected) > 0.999
+
+
+@pytest.mark.parametrize("feature", ["frames", "audio", "text", "transcript"])
+def test_unloading_frees_the_weights_at_once(feature, graphs, small_models, monkeypatch):
+    def watching(self, network, *args, **kwargs):
+        start(self, network, *args, **kwargs)
+        weights.extend(map(weakref.ref, network.parameters()))
+
+    start, weights = engine.Engine.__init__, []
+    monkeypatch.setattr(engine.Engine, "__init__", watching)
+    runner = LocalRunner("cpu", 60)
+    extractor = EXTRACTORS[feature](
+        model=str(small_models / feature.replace("transcript", "audio")),
+        precision="bf16",
+        **WINDOW.get(feature, {}),
+    )
+    gc.disable()
+    try:
+        runner._encoders["own"] = extractor.load(extractor.find_weights(small_models, download=False), "cpu")
+        assert bool(graphs) == (feature in ("frames", "audio"))
+        runner.close()
+        assert weights
+        assert sum(weight() is not None for weight in weights) == 0
+    finally:
+        gc.enable()
 
 
 def test_a_model_without_blocks_still_multiplies_in_bf16(graphs):

@@ -74,7 +74,8 @@ def test_int8_kernels_give_the_plain_integer_product(width):
     ("cuda", "mps", "expected"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
 )
 def test_device_order(cuda, mps, expected, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr("affectline.encoders.cuda.usable_gpus", lambda: [0] * cuda)
+    monkeypatch.setattr("affectline.encoders.cuda.why_unusable", lambda: None)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert choose_device().type == expected
     if not cuda:
@@ -94,7 +95,6 @@ def test_device_order(cuda, mps, expected, monkeypatch):
 def test_suitable_precision(device, machine, expected, monkeypatch):
     monkeypatch.setattr("platform.machine", lambda: machine)
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": machine == "x86_64"})
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
     assert suitable_precision(torch.device(device)) == expected
 

@@ -15,7 +15,7 @@ from affectline.features.cuts import CutsExtractor
 from affectline.features.text import TextExtractor
 from affectline.features.transcript import TranscriptExtractor
 from affectline.features.weights import Weights
-from affectline.runners import gpus, spread, worker
+from affectline.runners import spread, worker
 from affectline.runners.cluster import Place, plan_places
 from affectline.runners.contract import Input, Job
 from affectline.runners.local import LocalRunner
@@ -124,19 +124,6 @@ def test_a_cluster_has_a_place_for_each_gpu_or_else_for_every_few_cores():
     assert places(nodes, "cpu") == [Place("head", 2, 0), *[Place("big", 6, 0)] * 3]
     assert places(nodes[::2], "auto") == [Place("head", 2, 0)]
     assert places(nodes[::2], "cuda") == []
-
-
-@pytest.mark.parametrize(
-    ("named", "count", "expected"),
-    [(None, 2, ["0", "1"]), ("5, GPU-a", 2, ["5", "GPU-a"]), ("1,9", 1, ["1"]), ("", 0, [])],
-)
-def test_workers_get_only_the_gpus_that_this_process_was_given(monkeypatch, named, count, expected):
-    monkeypatch.setattr(gpus.shutil, "which", lambda name: name)
-    monkeypatch.setattr("torch.cuda.device_count", lambda: count)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    if named is not None:
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", named)
-    assert gpus.visible_gpus() == expected
 
 
 def test_shards_are_disjoint_and_even_and_keep_files_and_equal_texts_together():

@@ -21,7 +21,11 @@ _REMEDIES = {
     ),
 }
 # torch and SQLite tell these apart from their other errors only in words.
-_MEMORY_WORDS = re.compile(r"out of memory|can't allocate memory|bad_alloc")
+_MEMORY_WORDS = re.compile(r"can't allocate memory|not enough memory|bad_alloc")
+# Those of CUDA's runtime, of cuBLAS, cuDNN and their like, and of MPS.
+_DEVICE_MEMORY_WORDS = re.compile(
+    r"out.of.memory|cudaErrorMemoryAllocation|_ALLOC(ATION)?_FAILED|Invalid buffer size", re.IGNORECASE
+)
 _DISK_WORDS = re.compile(r"database or disk is full|disk I/O error")
 
 
@@ -55,12 +59,30 @@ class ShortageError(AffectlineError):
     """
 
 
+class DeviceMemoryError(ProjectError, ShortageError):
+    """The GPU cannot hold even the smallest pass. The message names the settings that would help."""
+
+
+def is_out_of_device_memory(error: BaseException) -> bool:
+    """Only torch's own allocator raises OutOfMemoryError. The rest is an AcceleratorError or RuntimeError."""
+    return isinstance(error, RuntimeError) and (
+        type(error).__name__ == "OutOfMemoryError" or bool(_DEVICE_MEMORY_WORDS.search(str(error)))
+    )
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Of the machine or of its GPU."""
+    return (
+        isinstance(error, MemoryError)
+        or is_out_of_device_memory(error)
+        or (isinstance(error, RuntimeError) and bool(_MEMORY_WORDS.search(str(error))))
+    )
+
+
 def describe_transient(error: BaseException | None) -> str | None:
     """The cause and the remedy, if the machine is to blame for this error or for one that led to it."""
     while error is not None:
-        if isinstance(error, MemoryError) or (
-            isinstance(error, RuntimeError) and _MEMORY_WORDS.search(str(error))
-        ):
+        if is_out_of_memory(error):
             return f"Out of memory ({type(error).__name__}). {_NO_MEMORY}"
         if type(error).__module__ == "sqlite3" and _DISK_WORDS.search(str(error)):
             return f"Dagster's records cannot be written, so the disk is full or failing. {_NO_SPACE}"

@@ -1,6 +1,7 @@
 """Where and how a network runs: its device, its precision and its share of the cores."""
 
 import ctypes
+import logging
 import os
 import platform
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from affectline.encoders import cuda
 from affectline.encoders.dinov2 import Dinov2
 from affectline.encoders.fusing import fuse, repeated_blocks
 from affectline.encoders.int8 import has_int8_kernels
@@ -20,7 +22,7 @@ from affectline.encoders.precision import (
     has_narrow_blas,
     prepare_products,
 )
-from affectline.errors import ProjectError
+from affectline.errors import DeviceMemoryError, ProjectError, is_out_of_device_memory, is_out_of_memory
 from affectline.settings import Precision
 
 CORES = torch.get_num_threads()
@@ -33,14 +35,30 @@ PASS_SIZES = {"tokens": (1024, 16384), "frames": (4, 128)}
 
 _Result = TypeVar("_Result")
 
+logger = logging.getLogger(__name__)
+
 
 def choose_device(name: str = "auto") -> torch.device:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if name == "auto":
-        name = next(kind for kind, usable in available.items() if usable)
-    if not available[name]:
-        raise ProjectError(f'torch finds no {name} device. Remove `device = "{name}"` from the project file.')
-    return torch.device(name)
+    """With "auto", a GPU that is there but cannot be used is passed over with a warning."""
+    if name in ("auto", "cuda"):
+        if gpus := cuda.usable_gpus():
+            # The first GPU may be an old one that only drives the screen.
+            if gpus[0]:
+                torch.cuda.set_device(gpus[0])
+            return torch.device("cuda", gpus[0] or None)
+        if (cause := cuda.why_unusable()) and name == "cuda":
+            raise ProjectError(f'`device = "cuda"` cannot be used. {cause}')
+        # An empty list, or -1, is the usual way to ask for no GPU.
+        if cause and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+            logger.warning("The GPU is not used. %s", cause)
+    if name in ("auto", "mps") and torch.backends.mps.is_available():
+        return torch.device("mps")
+    if name in ("auto", "cpu"):
+        return torch.device("cpu")
+    raise ProjectError(
+        f"torch finds no {name} device. Run this on a machine that has one, with its driver, "
+        f'or remove `device = "{name}"` from the project file.'
+    )
 
 
 def suitable_precision(device: torch.device) -> Precision:
@@ -94,10 +112,11 @@ class Engine:
             if precision == "int8" and self.on_cpu and has_int8_kernels() and isinstance(network, Dinov2):
                 network.fuse_int8()
             self._products = {} if self.fused else prepare_products(network, precision)
-        except torch.OutOfMemoryError as error:
-            raise _too_little_memory() from error
+        except RuntimeError as error:
+            _stop_if_the_device_is_full(error)
+            raise
         for block in blocks:
-            block.forward = fuse(block.forward, self.device)
+            fuse(block, self.device)
         if self.on_cpu:
             keep_freed_memory()
         if self.on_cuda:
@@ -115,14 +134,15 @@ class Engine:
             try:
                 with self.running():
                     return work(size)
-            except RuntimeError as error:
-                # cuBLAS and cuDNN take memory of their own when a thread first uses them.
-                if not isinstance(error, torch.OutOfMemoryError) and "_ALLOC_FAILED" not in str(error):
-                    raise
+            except (RuntimeError, MemoryError) as error:
                 if size == 1:
-                    raise _too_little_memory() from error
+                    _stop_if_the_device_is_full(error)
+                if size == 1 or not is_out_of_memory(error):
+                    raise
                 # Another lane may have run out at the same size.
                 self.pass_size = min(self.pass_size, size // 2)
+            # cuBLAS, cuDNN and kernels that are being loaded cannot take memory that torch has kept.
+            torch.cuda.empty_cache()
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -160,8 +180,9 @@ def _fuses(precision: Precision, device: torch.device) -> bool:
     return precision == "bf16" and device.type == "cuda" and has_bf16_kernels(device)
 
 
-def _too_little_memory() -> ProjectError:
-    return ProjectError(
-        "The GPU has too little free memory for this model. "
-        'Free some, name a smaller model, or set `device = "cpu"`.'
-    )
+def _stop_if_the_device_is_full(error: Exception) -> None:
+    if is_out_of_device_memory(error):
+        raise DeviceMemoryError(
+            "The GPU has too little free memory for this model. "
+            'Free some, name a smaller model, or set `device = "cpu"`.'
+        ) from error

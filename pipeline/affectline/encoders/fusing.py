@@ -1,8 +1,9 @@
 """`bf16` on a GPU: whole blocks under autocast, with fused attention, compiled."""
 
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+import weakref
+from collections.abc import Iterator
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -15,21 +16,26 @@ _ONE_AT_A_TIME = threading.Lock()
 _MAX_SHAPES = 64
 
 
-def fuse(block: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
-    """Blocks that share their code and shapes are compiled once. What passes between them stays fp32."""
+def fuse(block: nn.Module, device: torch.device) -> None:
+    """In place. Blocks of the same code and shapes are compiled once. What passes between them is fp32."""
+    forward = type(block).forward
 
-    def in_bf16(*args: Any, **kwargs: Any) -> Any:
+    def in_bf16(own: nn.Module, *args: Any, **kwargs: Any) -> Any:
         with torch.autocast(device.type, torch.bfloat16):
-            return tree_map_only(Tensor, Tensor.float, block(*args, **kwargs))
+            return tree_map_only(Tensor, Tensor.float, forward(own, *args, **kwargs))
 
     compiled = torch.compile(in_bf16, dynamic=False)
+    config = torch._dynamo.config
+    limit = "recompile_limit" if hasattr(config, "recompile_limit") else "cache_size_limit"
+    # The block holds `call`. Were it held in turn, its weights would outlast the encoder.
+    weak_block = weakref.ref(block)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         # Without a C compiler, or on a card that Triton lacks, torch warns and runs the block as it is.
-        with _ONE_AT_A_TIME, torch._dynamo.config.patch(suppress_errors=True, recompile_limit=_MAX_SHAPES):
-            return compiled(*args, **kwargs)
+        with _ONE_AT_A_TIME, config.patch({"suppress_errors": True, limit: _MAX_SHAPES}):
+            return compiled(cast(nn.Module, weak_block()), *args, **kwargs)
 
-    return call
+    block.forward = call
 
 
 def repeated_blocks(network: nn.Module) -> Iterator[nn.Module]:

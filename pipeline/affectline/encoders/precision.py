@@ -4,11 +4,13 @@ Rounding turns the smallest difference into a visible one, so bf16 and int8 are 
 same bits whichever rows share its batch.
 """
 
+import platform
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -19,19 +21,25 @@ from affectline.settings import Precision
 Product = Callable[[Tensor, Tensor | None], Tensor]
 
 
+def _x86_extensions() -> set[str]:
+    """As LLVM names them. Only recent releases of torch tell them."""
+    if platform.machine() != "x86_64":
+        return set()
+    return {name for name, present in get_host_cpu_features().items() if present}
+
+
 def has_bf16_kernels(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return device.type == "cpu" and "avx512bf16" in _x86_extensions()
 
 
 def has_narrow_blas(device: torch.device) -> bool:
     """torch multiplies fp32 with Intel's MKL, which on AMD's processors leaves AVX-512 unused."""
-    processor = torch.cpu.get_capabilities()
+    # Only AMD's have SSE4a.
     return (
         device.type == "cpu"
-        and "AMD" in processor.get("cpu_name", "")
-        and bool(processor.get("avx512_f"))
+        and {"sse4a", "avx512f"} <= _x86_extensions()
         and torch.backends.mkl.is_available()
         and torch.backends.mkldnn.is_available()
     )

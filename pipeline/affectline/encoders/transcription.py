@@ -1,8 +1,10 @@
 """From a waveform to the columns of `transcript`, with openai-whisper's transcriber."""
 
 import threading
+import weakref
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -55,7 +57,8 @@ class Transcriber:
         self.engine = Engine(model.encoder, precision, device, max_lanes=1)
         model.to(self.engine.device).eval()
         model.encoder = _EncodeOnce(model.encoder, self.engine)
-        model.decode = self._decode_window
+        # Weakly, or the model and this would keep each other loaded.
+        model.decode = partial(Transcriber._decode_window, weakref.proxy(self))
 
     def encode(self, sounds: Sequence[Sound]) -> list[Arrays | BadInputError]:
         with _ONE_AT_A_TIME, torch.inference_mode():

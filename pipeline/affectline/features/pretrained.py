@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from affectline.errors import AffectlineError, ProjectError
+from affectline.errors import AffectlineError, ProjectError, ShortageError
 from affectline.features.contract import Encoder, Extractor
 from affectline.features.weights import Weights, find_weights
 from affectline.settings import Precision
@@ -36,7 +36,7 @@ class PretrainedExtractor(Extractor):
         assert weights is not None
         try:
             return self._load(weights, device)
-        except MemoryError:
+        except (MemoryError, ShortageError):
             raise
         # Each library has its own exceptions for a folder that it cannot make sense of.
         except Exception as error:

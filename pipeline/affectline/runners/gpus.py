@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from pathlib import Path
 
 from affectline.cores import usable_cores
 from affectline.runners.children import Child
@@ -17,14 +18,13 @@ from affectline.runners.worker import Report, Setup
 def visible_gpus() -> list[str]:
     """For each GPU that torch can use, the value of CUDA_VISIBLE_DEVICES that leaves only it."""
     # Without a driver there is no need to import torch yet, and decoding can start first.
-    if not shutil.which("nvidia-smi"):
+    if not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
         return []
-    import torch
+    from affectline.encoders.cuda import usable_gpus
 
-    count = torch.cuda.device_count()
     # Slurm and users name their own, by number or by UUID.
-    named = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
-    return [name.strip() for name in named.split(",")[:count]]
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [named.split(",")[index].strip() if named else str(index) for index in usable_gpus()]
 
 
 class _GpuProcess(Child):
