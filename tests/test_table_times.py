@@ -158,6 +158,12 @@ def test_a_duration_beside_an_end_stays_a_column_and_is_named_if_it_disagrees(re
     assert '"duration_s" looks like a time' in caplog.text
 
 
+def test_a_time_that_face_boxes_leave_unused_is_named(read, tmp_path, caplog):
+    (tmp_path / "b.csv").write_text("id,person,time_ms,x0,y0,x1,y1\na.mp4,ann,500,0,0,1,1\n")
+    read("media\na.mp4\n", boxes="b.csv")
+    assert "b.csv: 'time_ms' looks like a time" in caplog.text
+
+
 def test_other_numbers_are_not_times(after_init, caplog):
     header = "age|from|to|length|valence_min|sample|SCL (µS)|sentiment|time_of_day|times_seen|duration_s"
     samples, _ = after_init(table(header, "31|1|2|12|0.2|4|2.5|1|morning|3|4.5"))

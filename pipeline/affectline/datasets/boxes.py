@@ -1,11 +1,13 @@
 """A table of face boxes that comes with a dataset."""
 
+import logging
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from affectline.datasets.spans import unused_times
 from affectline.errors import nearest
 from affectline.samples import FaceBox, Sample
 from affectline.tables.columns import Table, read_table
@@ -15,10 +17,17 @@ from affectline.tables.rows import TableError
 _CORNERS = ("x0", "y0", "x1", "y1")
 _COLUMNS = ("id", "person", "time_s", *_CORNERS)
 
+logger = logging.getLogger(__name__)
+
 
 def with_boxes(samples: Sequence[Sample], path: Path, encoding: str | None = None) -> list[Sample]:
     """The samples, each with the boxes that the table gives it."""
     table = read_table(path, _COLUMNS, encoding=encoding)
+    if "time_s" not in table.keys:
+        for name in unused_times(table, {role: role for role in _COLUMNS if role in table.keys}):
+            logger.warning(
+                "%s: '%s' looks like a time, but is not used. Give seconds as `time_s`.", path, name
+            )
     by_id = {sample.id: sample for sample in samples}
     # id -> line -> box
     found: dict[str, dict[int, FaceBox]] = defaultdict(dict)

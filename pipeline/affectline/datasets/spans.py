@@ -98,8 +98,8 @@ def read_times(
     seconds = {}
     for name, column in columns.items():
         unit = settings.time_unit or unit_of(table.header.cells[table.position(name)]) or "s"
-        if unit == "ms":
-            _refuse_grouped(table, name, column)
+        if unit in ("ms", "us", "frames"):
+            _refuse_grouped(table, name, column, unit)
         seconds[name] = [
             _in_seconds(table, row, cell, next(numbers), unit, settings.frame_rate_hz)
             for row, cell in enumerate(column)
@@ -190,14 +190,14 @@ def _in_seconds(
     return round(number / rate_hz, 6)
 
 
-def _refuse_grouped(table: Table, name: str, cells: list[str]) -> None:
+def _refuse_grouped(table: Table, name: str, cells: list[str], unit: TimeUnit) -> None:
     """12.000 milliseconds are twelve seconds to a German spreadsheet."""
     if not any(re.match(r"\d{4}", cell) for cell in cells):
         for row, cell in zip(table.rows, cells, strict=True):
             if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell):
                 problem = (
-                    f"'{cell}' under '{name}' may be {cell.replace('.', '')} or {float(cell):g} ms. "
-                    'Write whole milliseconds, or set time_unit = "s".'
+                    f"'{cell}' under '{name}' may be {cell.replace('.', '')} or {float(cell):g} {unit}. "
+                    'Write whole numbers with no separator, or set time_unit = "s".'
                 )
                 raise TableError(table.path, problem, row.line)
 
