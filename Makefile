@@ -1,14 +1,18 @@
 PYTHON ?= python3
+# Where torch comes from on Linux without a GPU. `make CPU_INDEX= demo` takes the usual wheels, with CUDA.
+CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip
+# Two processes whose threads spin while they wait would take the cores from each other.
+pytest = OMP_WAIT_POLICY=PASSIVE $(1)/bin/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install floors
 
-demo: install
+demo: .venv/product
 	$(BIN)/affectline demo
 
-# Two processes whose threads spin while they wait would take the cores from each other.
 test: install
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(call pytest,.venv)
 
 lint: install
 	$(BIN)/ruff check
@@ -18,8 +22,32 @@ lint: install
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+# The tests, with every dependency at the lowest version that pyproject.toml allows.
+floors:
+	$(PYTHON) -m venv .venv/floors
+	grep -oE '"[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > .venv/floors/constraints.txt
+	.venv/floors/bin/python -m pip install --constraint .venv/floors/constraints.txt --editable ".[dev]"
+	$(call pytest,.venv/floors)
+
+.venv/installed: pyproject.toml .venv/created
+	$(PIP) install --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# Most modules are never imported, so compiling them all would be time lost.
+.venv/product: pyproject.toml .venv/created
+	$(PIP) install --no-compile --constraint constraints.txt --editable .
+	touch $@
+
+# A CUDA build that is there stays. torch and torchvision come as a pair or not at all: mixed, they do not import.
+.venv/created: constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
+	@if [ -n "$(CPU_INDEX)" ] && [ "$$(uname)" = Linux ] && ! nvidia-smi -L 2>/dev/null | grep -q '^GPU' \
+		&& ! $(PIP) list --format=freeze | grep -q '^torch==[0-9.]*$$'; then \
+		echo "There is no NVIDIA GPU, so torch's CPU wheels are sought at $(CPU_INDEX)"; \
+		$(PIP) install --no-compile --no-deps --retries 0 --timeout 10 --index-url "$(CPU_INDEX)" \
+			$$(sed -nE 's/^(torch|torchvision)==[0-9.]+/&+cpu/p' constraints.txt) 2>.venv/cpu-wheels.log || { \
+			echo "They cannot be had (see .venv/cpu-wheels.log). The usual, larger wheels are installed."; \
+			$(PIP) uninstall --yes torch torchvision >/dev/null 2>&1; }; \
+	fi
 	touch $@
