@@ -72,6 +72,26 @@ def test_shared_passes_and_batches_give_what_single_ones_do(tokenizer, name):
     assert backbone.write(prompts, media, 4) == texts
 
 
+@torch.no_grad()
+def test_answering_halves_its_batch_until_it_fits(tokenizer):
+    def limit(_, args, kwargs):
+        if kwargs.get("inputs_embeds") is not None and kwargs["inputs_embeds"].shape[:2].numel() > 6:
+            refused.append(1)
+            raise getattr(torch, "AcceleratorError", RuntimeError)("CUDA error: out of memory")
+
+    backbone, refused = seeded_backbone(tokenizer), []
+    prompts, answers, media = (
+        [[5, 6, 7, 8], [20, 21, 22], [30, 31, 32, 33]],
+        [[[40], [41]]] * 3,
+        torch.zeros(0, 32),
+    )
+    likelihoods, texts = backbone.likelihoods(prompts, answers, media), backbone.write(prompts, media, 3)
+    backbone.model.register_forward_pre_hook(limit, with_kwargs=True)
+    torch.testing.assert_close(backbone.likelihoods(prompts, answers, media), likelihoods)
+    assert backbone.write(prompts, media, 3) == texts
+    assert len(refused) == 4
+
+
 def test_a_prompt_is_the_chat_template_around_the_words():
     tokenizer = hf.AutoTokenizer.from_pretrained(SMALL_MODEL)
     script = Script(Turn("Bo", "We won!"), (Turn("Ann", "Well?"), Turn("Cy", None)), ("joy", "anger"))

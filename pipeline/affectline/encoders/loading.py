@@ -63,7 +63,7 @@ def load_open_clip(weights: Weights, **options: Any) -> Any:
 def _project_at_once(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
     """CLIP's blocks pass their input three times. It then meets slices of a weight, which stay in fp32."""
     if args and kwargs.get("k_x") is args[0] and kwargs.get("v_x") is args[0]:
-        kwargs = kwargs | {"k_x": None, "v_x": None}
+        kwargs = {**kwargs, "k_x": None, "v_x": None}
     return args, kwargs
 
 

@@ -17,6 +17,7 @@ from affectline.encoders.engine import keep_freed_memory
 from affectline.encoders.precision import has_bf16_kernels
 from affectline.errors import AffectlineError, ProjectError, describe_transient, nearest
 from affectline.features.weights import Weights
+from affectline.models.halving import in_halves
 from affectline.models.language.prompts import Prompter
 from affectline.models.language.tree import ROOT, Tree
 from affectline.tasks.settings import Task
@@ -61,6 +62,12 @@ class Backbone:
     ) -> Tensor:
         """The log probability of each prompt's answers, end to end."""
         pairs = list(zip(prompts, answers, strict=True))
+        # With gradients, each half's activations would be kept, so only the trainer can save memory.
+        if torch.is_grad_enabled():
+            return self._likelihoods(pairs, media)
+        return torch.cat(in_halves(lambda part: self._likelihoods(pairs[part], media), len(pairs)))
+
+    def _likelihoods(self, pairs: Sequence[tuple[Tokens, Sequence[Tokens]]], media: Tensor) -> Tensor:
         if self.reads_trees and all(len(one) + max(map(len, own)) <= self._window for one, own in pairs):
             return self._read(pairs, media, branching=True)
         values = []
@@ -77,6 +84,10 @@ class Backbone:
 
     def write(self, prompts: Sequence[Tokens], media: Tensor, most_tokens: int) -> list[str]:
         """The likeliest token at each step."""
+        parts = in_halves(lambda part: self._write(prompts[part], media, most_tokens), len(prompts))
+        return [text for texts in parts for text in texts]
+
+    def _write(self, prompts: Sequence[Tokens], media: Tensor, most_tokens: int) -> list[str]:
         embedded = [self._embed(prompt, media) for prompt in prompts]
         present = [torch.ones(len(own), dtype=torch.long, device=own.device) for own in embedded]
         inputs, mask = (

@@ -1,0 +1,22 @@
+"""Making a pass in smaller parts when memory runs out."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+
+from affectline.errors import is_out_of_memory
+
+_Result = TypeVar("_Result")
+
+
+def in_halves(work: Callable[[slice], _Result], stop: int, start: int = 0) -> list[_Result]:
+    """The result of `work` on all these rows or, if memory does not suffice, on parts of them in turn."""
+    try:
+        return [work(slice(start, stop))]
+    except (RuntimeError, MemoryError) as error:
+        if stop - start <= 1 or not is_out_of_memory(error):
+            raise
+    torch.cuda.empty_cache()
+    middle = (start + stop) // 2
+    return in_halves(work, middle, start) + in_halves(work, stop, middle)
