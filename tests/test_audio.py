@@ -194,3 +194,60 @@ def test_no_track_in_the_language(tmp_path):
     path = write_tracks(tmp_path / "a.mkv", [track("eng"), track("yue")])
     with pytest.raises(BadInputError, match=r"'de'.*eng, yue"):
         read_audio(path, None, None, rate_hz=16000, language="de")
+
+
+def opposed(gain=-1.0, seconds=3):
+    return np.stack([tones(seconds), gain * tones(seconds)])
+
+
+def test_the_lab_file_in_opposite_phase(data):
+    waveform = read(data / "lab-files/audio/14_opposite_phase.wav")
+    assert len(waveform) == 16000
+    assert (waveform.max(), waveform.std()) == pytest.approx((0.5, 0.354), abs=0.001)
+
+
+@pytest.mark.parametrize("gain", [-1.0, -0.6])
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("a.wav", "pcm_s16le"),
+        ("a.wav", "pcm_u8"),
+        ("a.wav", "pcm_s24le"),
+        ("a.wav", "pcm_f64le"),
+        ("a.flac", "flac"),
+        ("a.mp4", "aac"),
+        ("a.mp3", "libmp3lame"),
+    ],
+)
+def test_opposite_phase_sounds_as_the_same_phase_does(tmp_path, name, codec, gain):
+    path = write(tmp_path / name, codec, opposed(gain), layout="stereo")
+    wired_rightly = write(tmp_path / f"b{path.suffix}", codec, opposed(-gain), layout="stereo")
+    spans = [(None, None), (0.2, 0.5), (2.2, 3)]
+    for at, sound in read_sounds(path, [SoundRequest(*span, 16000) for span in spans]):
+        expected = read(wired_rightly, *spans[at])
+        assert np.std(sound.waveform - expected) < 0.1 * expected.std()
+
+
+def test_only_the_part_in_opposite_phase_is_inverted(tmp_path):
+    channels = opposed(1.0, seconds=6)
+    expected = read(write(tmp_path / "b.wav", "pcm_s16le", channels, layout="stereo"))
+    channels[1, 4 * RATE_HZ :] *= -1
+    difference = read(write(tmp_path / "a.wav", "pcm_s16le", channels, layout="stereo")) - expected
+    assert not difference[: 4 * 16000 - 40].any()
+    assert np.abs(difference[4 * 16000 + 40 :]).max() <= 2 * STEP
+
+
+def test_front_channels_in_opposite_phase_are_heard_in_surround_sound(tmp_path):
+    silent = np.zeros((4, 3 * RATE_HZ), np.float32)
+    path, expected = (
+        write(tmp_path / f"{gain}.wav", "pcm_s16le", np.r_[opposed(gain), silent], layout="5.1")
+        for gain in (-1, 1)
+    )
+    np.testing.assert_allclose(read(path), read(expected), atol=3 * STEP)
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("right", [np.zeros(3 * RATE_HZ), -0.3 * tones(3), np.roll(tones(3), 40)])
+def test_wide_or_one_sided_stereo_keeps_the_plain_mix(tmp_path, right):
+    channels = np.stack([tones(3), right]).astype(np.float32)
+    assert_matches_ffmpeg(write(tmp_path / "a.wav", "pcm_s16le", channels, layout="stereo"), 1)

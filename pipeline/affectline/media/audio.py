@@ -1,7 +1,7 @@
 """A span of audio as one channel at a chosen rate."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 
 from affectline.errors import AffectlineError, BadInputError
 from affectline.media import faults
+from affectline.media.phase import PhaseMeter, Timed, uncancelled, with_second_channel_inverted
 from affectline.media.track import Track, open_track
 
 # Decoded and dropped before a span, while overlapping transforms, MP3's reservoir and Opus's state settle.
@@ -23,8 +24,6 @@ _ROUNDING_S = 0.002
 _PAUSE_S = 0.1
 # In any other format, such a step means that audio was lost.
 _FORMATS_WITH_PAUSES = ("mov", "matroska", "flv", "nut")
-
-_Timed = tuple[float, av.AudioFrame]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +44,7 @@ def read_audio(
     """Mono float32 [n] in -1..1. The span is clipped to the audio, and None is its own start or end.
 
     The samples are those of `ffmpeg -ac 1 -ar RATE -f s16le`, 16-bit rounding included, which is what
-    Whisper was given.
+    Whisper was given. Where the channels would cancel in that mix, the second is inverted first.
     """
     ((_, result),) = read_sounds(path, [SoundRequest(start_s, end_s, rate_hz)], language)
     if isinstance(result, AffectlineError):
@@ -64,9 +63,13 @@ def read_sounds(
         first = done
         try:
             with open_track(path, "audio", language) as track:
-                opening: list[_Timed] = []
+                opening: list[Timed] = []
                 while done == first or (done < len(requests) and _can_follow(track, opening, requests[done])):
-                    yield done, _read(track, opening, requests[done])
+                    meter = PhaseMeter()
+                    sound = _read(track, opening, requests[done], meter.measure)
+                    if meter.found_opposed():
+                        sound = _without_cancelling(path, requests[done], language, sound)
+                    yield done, sound
                     done += 1
         except AffectlineError as error:
             # Only a failure in a newly opened file is surely the span's own.
@@ -75,19 +78,38 @@ def read_sounds(
                 done += 1
 
 
-def _can_follow(track: Track, opening: list[_Timed], request: SoundRequest) -> bool:
+def has_opposite_phase(path: Path, request: SoundRequest, language: str | None = None) -> bool:
+    """Whether the span's channels cancel in a plain mix."""
+    meter = PhaseMeter()
+    with open_track(path, "audio", language) as track:
+        _read(track, [], request, meter.measure)
+    return meter.found_opposed()
+
+
+def _without_cancelling(path: Path, request: SoundRequest, language: str | None, mixed: Sound) -> Sound:
+    with open_track(path, "audio", language) as track:
+        inverted = _read(track, [], request, with_second_channel_inverted)
+    return Sound(uncancelled(mixed.waveform, inverted.waveform, request.rate_hz), mixed.start_s)
+
+
+def _can_follow(track: Track, opening: list[Timed], request: SoundRequest) -> bool:
     return track.seeks_afresh and request.start_s is not None and _is_worth_a_seek(request.start_s, opening)
 
 
-def _is_worth_a_seek(start_s: float, opening: list[_Timed]) -> bool:
+def _is_worth_a_seek(start_s: float, opening: list[Timed]) -> bool:
     return start_s - opening[0][0] > 2 * _LEAD_IN_S
 
 
-def _read(track: Track, opening: list[_Timed], request: SoundRequest) -> Sound:
+def _read(
+    track: Track,
+    opening: list[Timed],
+    request: SoundRequest,
+    before_mixing: Callable[[Iterator[Timed]], Iterator[Timed]],
+) -> Sound:
     """`opening` is the stream's first two frames. The first read fills it."""
     start_s, end_s = track.check_span(request.start_s, request.end_s)
     rate_hz = request.rate_hz
-    frames: Iterator[_Timed] = iter(())
+    frames: Iterator[Timed] = iter(())
     if not opening:
         frames = _decode(track, -math.inf)
         opening += islice(frames, 2)
@@ -96,7 +118,7 @@ def _read(track: Track, opening: list[_Timed], request: SoundRequest) -> Sound:
     origin_s = opening[0][0]
     seek = _is_worth_a_seek(start_s, opening)
     frames = _decode(track, start_s - _LEAD_IN_S) if seek else chain(opening, frames)
-    frames = _skip_to(start_s - _FILTER_REACH_S, frames, track, opening)
+    frames = before_mixing(_skip_to(start_s - _FILTER_REACH_S, frames, track, opening))
 
     # Positions count output samples from the first of the stream, wherever decoding began.
     first = done = _position(start_s - origin_s, rate_hz)
@@ -123,7 +145,7 @@ def _position(time_s: float, rate_hz: int) -> int:
     return round(min(max(time_s * rate_hz, 0), 2**62))
 
 
-def _decode(track: Track, from_s: float) -> Iterator[_Timed]:
+def _decode(track: Track, from_s: float) -> Iterator[Timed]:
     longest_step_s = track.tick_s if track.format == "flac" else _PAUSE_S
     if track.format in _FORMATS_WITH_PAUSES:
         longest_step_s = math.inf
@@ -157,9 +179,7 @@ def _decode(track: Track, from_s: float) -> Iterator[_Timed]:
             yield time_s, frame
 
 
-def _skip_to(
-    start_s: float, frames: Iterator[_Timed], track: Track, opening: list[_Timed]
-) -> Iterator[_Timed]:
+def _skip_to(start_s: float, frames: Iterator[Timed], track: Track, opening: list[Timed]) -> Iterator[Timed]:
     """Frames from the one that holds `start_s`, with that one timed to the sample."""
     for time_s, frame in frames:
         if time_s + _duration_s(frame) <= start_s:
@@ -182,7 +202,7 @@ def _duration_s(frame: av.AudioFrame) -> float:
 
 
 def _resample(
-    frames: Iterator[_Timed], origin_s: float, until_s: float, rate_hz: int
+    frames: Iterator[Timed], origin_s: float, until_s: float, rate_hz: int
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Pieces of int16 [n], each with its position. A pause or a change of format starts a new run."""
     run = None

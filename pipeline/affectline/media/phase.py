@@ -1,0 +1,83 @@
+"""Stereo whose channels are in opposite phase, as a miswired cable leaves them. Their mean is silence."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import av
+import numpy as np
+
+# The channels count as opposed where their difference has this many times the power of their sum.
+_OPPOSED_POWER_RATIO = 10
+# Spaced microphones can cancel one vowel, but not a second of sound.
+_WINDOW_S = 1.0
+# Below this root mean square of full scale, -70 dB, there is only dither to cancel.
+_AUDIBLE = 3e-4
+_BLOCK_S = 0.1
+_SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+
+Timed = tuple[float, av.AudioFrame]
+
+
+class PhaseMeter:
+    """Compares the first two channels of the frames that pass through it."""
+
+    def __init__(self) -> None:
+        # window -> its seconds, and the energy of the channels' half sum and half difference
+        self._windows: dict[int, list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
+
+    def measure(self, frames: Iterator[Timed]) -> Iterator[Timed]:
+        elapsed_s = 0.0
+        for time_s, frame in frames:
+            duration_s = frame.samples / frame.sample_rate
+            if frame.layout.nb_channels > 1:
+                left, right = _front_pair(frame)
+                own, shared = float(left @ left + right @ right), 2 * float(left @ right)
+                window = self._windows[int(elapsed_s / _WINDOW_S)]
+                window[0] += duration_s
+                window[1] += (own + shared) / 4 / frame.sample_rate
+                window[2] += (own - shared) / 4 / frame.sample_rate
+            elapsed_s += duration_s
+            yield time_s, frame
+
+    def found_opposed(self) -> bool:
+        return any(
+            difference > max(_OPPOSED_POWER_RATIO * total, _AUDIBLE**2 * seconds)
+            for seconds, total, difference in self._windows.values()
+            if seconds > _WINDOW_S / 2 or len(self._windows) == 1
+        )
+
+
+def with_second_channel_inverted(frames: Iterator[Timed]) -> Iterator[Timed]:
+    for time_s, frame in frames:
+        if frame.layout.nb_channels > 1:
+            (frame,) = av.AudioResampler("flt").resample(frame)
+            frame.make_writable()
+            np.frombuffer(frame.planes[0], np.float32)[1 :: frame.layout.nb_channels] *= -1
+        yield time_s, frame
+
+
+def uncancelled(mixed: np.ndarray, inverted: np.ndarray, rate_hz: int) -> np.ndarray:
+    """float32 [n]: the mix with one channel inverted, but the plain mix wherever that is no quieter.
+
+    A recording that was joined from parts may be in opposite phase in only some of them.
+    """
+    starts = np.arange(0, len(mixed), max(round(_BLOCK_S * rate_hz), 1))
+    is_cancelled = np.add.reduceat(inverted**2, starts) > 2 * np.add.reduceat(mixed**2, starts)
+    return np.where(np.repeat(is_cancelled, np.diff(starts, append=len(mixed))), inverted, mixed)
+
+
+def _front_pair(frame: av.AudioFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Two float32 [samples], in -1..1."""
+    form = frame.format
+    kind = np.dtype(_SAMPLE_TYPES[form.name.removesuffix("p")])
+    if form.is_planar:
+        pair = [np.frombuffer(plane, kind, frame.samples) for plane in frame.planes[:2]]
+    else:
+        channels = frame.layout.nb_channels
+        samples = np.frombuffer(frame.planes[0], kind, frame.samples * channels)
+        pair = [samples[0::channels], samples[1::channels]]
+    if kind.kind == "f":
+        return pair[0], pair[1]
+    full_scale = np.float32(2.0 ** (8 * kind.itemsize - 1))
+    left, right = (own / full_scale - (kind.kind == "u") for own in pair)
+    return left, right
