@@ -10,6 +10,7 @@ import pytest
 from affectline.errors import BadInputError
 from affectline.media.track import Track
 from affectline.media.video import FramesRequest, read_frames, read_spans
+from generated_media import damage
 
 pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="the ffmpeg program is not installed")
 
@@ -65,8 +66,48 @@ def test_a_cut_that_opens_on_a_b_frame_is_decoded_once(ffmpeg, monkeypatch, firs
     assert len(packets) <= FPS * PART_S + 1
 
 
-def test_timestamps_in_the_order_of_decoding_are_named_as_a_cause(ffmpeg):
-    encode(ffmpeg, "-bf 3 -b_strategy 0", "raw.h264")
-    path = ffmpeg(f"-r {FPS} -i raw.h264 -c copy a.mp4")
-    with pytest.raises(BadInputError, match="timestamps are wrong: encode it again"):
+H264 = "-c:v libx264 -g 30"
+
+
+@pytest.mark.parametrize(
+    ("options", "original", "copying"),
+    [
+        (H264, "a.avi", "-i a.avi -c copy b.mp4"),
+        (H264, "a.avi", "-fflags +genpts -i a.avi -c copy b.mkv"),
+        (H264, "a.avi", "-fflags +genpts -i a.avi -c copy b.ts"),
+        (H264, "a.avi", "-i a.avi -c copy b.mov"),
+        (f"-c:v libx264 {OPEN_GOP}", "a.avi", "-i a.avi -c copy b.mp4"),
+        (H264, "a.h264", f"-r {FPS} -i a.h264 -c copy b.mp4"),
+        ("-c:v libx265 -x265-params log-level=0:keyint=30", "a.hevc", f"-r {FPS} -i a.hevc -c copy b.mp4"),
+        ("-c:v mpeg4 -bf 2", "a.avi", "-i a.avi -c copy b.mp4"),
+        ("-c:v mpeg2video -bf 2", "a.avi", "-i a.avi -c copy b.mov"),
+    ],
+)
+def test_a_stream_copied_without_presentation_times_is_shown_in_the_decoders_order(
+    ffmpeg, options, original, copying
+):
+    source = ffmpeg(f"-f lavfi -i testsrc2=s=96x64:r={FPS}:d={PART_S} -threads 1 {options} {original}")
+    with av.open(str(source)) as container:
+        shown = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+    path = ffmpeg(copying)
+    with av.open(str(path)) as container:
+        hidden = sum(packet.is_discard for packet in container.demux(video=0))
+    shown = shown[hidden:]
+    whole = read_frames(path, None, None, count=len(shown), convert=np.asarray)
+    np.testing.assert_array_equal(whole.pixels, shown)
+    np.testing.assert_allclose(whole.time_s, np.arange(len(shown)) / FPS, atol=1e-3)
+
+    numbers = [*range(5), *range(26, 36), *range(57, 64), len(shown) - 1]
+    requests = [FramesRequest(at / FPS + 0.01, at / FPS + 0.03, 1, np.asarray) for at in numbers]
+    together = dict(read_spans(path, requests))
+    for at, number in enumerate(numbers):
+        ((_, alone),) = read_spans(path, requests[at : at + 1])
+        np.testing.assert_array_equal(alone.pixels[0], shown[number], f"frame {number}")
+        np.testing.assert_array_equal(together[at].pixels[0], shown[number], f"frame {number}")
+
+
+def test_damage_in_such_a_stream_is_still_found(ffmpeg):
+    encode(ffmpeg, "", "a.avi")
+    path = damage(ffmpeg("-i a.avi -c copy b.mp4"), at=0.6, length=512)
+    with pytest.raises(BadInputError, match="damaged"):
         read_frames(path, None, None, count=16, convert=np.asarray)

@@ -9,6 +9,7 @@ import av
 
 from affectline.errors import AffectlineError
 from affectline.media import faults
+from affectline.media.decode_order import shown_anyway
 from affectline.media.timeline import Stretch, video_packets
 from affectline.media.track import TIE_S, Track
 
@@ -33,7 +34,8 @@ class Cursor:
         """With `wanted_s`, a frame at another time is not decoded if no frame depends on it."""
         self._track = track
         # In other codecs, what FFmpeg calls "not a reference" includes frames that are.
-        self._wanted_s = wanted_s if track.codec == "h264" and track.format in _FULLY_TIMED else None
+        is_timed = track.format in _FULLY_TIMED and not track.has_decode_times_only
+        self._wanted_s = wanted_s if track.codec == "h264" and is_timed else None
         try:
             self._start(stretch)
         except InterlacedError:
@@ -83,6 +85,7 @@ class Cursor:
         self._drained = False
         opening_s = None
         waiting_s: list[float] = []
+        is_opening = bool(track.is_timed_in_decode_order)
         for packet in chain(packets, [None]):
             is_spare = False
             if packet is None:
@@ -99,7 +102,14 @@ class Cursor:
                 self.pending_s = max(self.pending_s, time_s)
             track.stream.codec_context.skip_frame = "NONREF" if is_spare else "DEFAULT"
             timed = []
-            for frame in track.decode(packet, packet_s):
+            if packet is not None and track.is_timed_in_decode_order:
+                packet = shown_anyway(packet)
+            frames = track.decode(packet, packet_s)
+            if frames and is_opening and packet is not None:
+                # After a seek, the decoder drops the frames that are shown before the keyframe.
+                waiting_s = sorted(waiting_s)[-len(frames) - track.stream.codec_context.reorder_depth :]
+                is_opening = False
+            for frame in frames:
                 if self._wanted_s is not None and frame.interlaced_frame:
                     raise InterlacedError
                 if waiting_s:

@@ -27,6 +27,15 @@ def is_idr(packet: bytes, codec: str, extradata: bytes | None) -> bool:
     return any(header & 31 == 5 if codec == "h264" else header >> 1 in (19, 20) for header in headers)
 
 
+def may_be_b_frame(packet: bytes, codec: str, extradata: bytes | None) -> bool:
+    """False only for H.264 whose first slice is of another type."""
+    if codec != "h264":
+        return True
+    slices = (unit for unit in _units(packet, codec, extradata or b"") if len(unit) > 1 and unit[0] & 31 == 1)
+    # A picture's first slice opens with the bit 1, and then its type, 1 or 6, as an Exp-Golomb code.
+    return any(unit[1] >> 4 == 0b1_010 or unit[1] >> 2 == 0b1_00111 for unit in slices)
+
+
 def parameter_sets(packet: bytes, codec: str, extradata: bytes | None) -> bytes:
     """The units that set up the decoder, end to end."""
     if codec not in ("h264", "hevc"):

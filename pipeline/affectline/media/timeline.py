@@ -9,6 +9,7 @@ from itertools import dropwhile
 import av
 
 from affectline.media import faults
+from affectline.media.decode_order import is_timed_in_decode_order
 from affectline.media.slices import is_idr
 from affectline.media.track import TIE_S, Track
 
@@ -40,12 +41,18 @@ class _Timeline:
     clean_keyframes_s: set[float]
     bare_keyframes_s: set[float]
     end_s: float
+    # Whether the packets came in the order of their times.
+    only_rises: bool
 
 
 def plan_span(track: Track, start_s: float | None, end_s: float | None, count: int) -> list[Stretch]:
     """The stretches that hold the frame on display in the middle of each of `count` parts of the span."""
     start_s, end_s = track.check_span(start_s, end_s)
     timeline = _scan(track, start_s, end_s)
+    if track.may_be_mistimed and timeline.only_rises and track.is_timed_in_decode_order is None:
+        track.is_timed_in_decode_order = is_timed_in_decode_order(track)
+        track.reopen()
+        timeline = _scan(track, start_s, end_s)
     first_s = max(start_s, min(timeline.frames_s, default=math.inf))
     last_s = min(end_s, timeline.end_s)
     if last_s - first_s <= TIE_S:
@@ -124,11 +131,12 @@ def _scan(track: Track, start_s: float, end_s: float) -> _Timeline:
             if not (track.format == "matroska" and decode_s == time_s):
                 break
             beyond_s = min(beyond_s, time_s)
+    only_rises = frames_s == sorted(frames_s)
     frames_s.sort()
     if not duration_s:
         duration_s = frames_s[-1] - frames_s[-2] if len(frames_s) > 1 else track.tick_s
     return _Timeline(
-        frames_s, sorted(keyframes_s), clean_keyframes_s, bare_keyframes_s, latest_s + duration_s
+        frames_s, sorted(keyframes_s), clean_keyframes_s, bare_keyframes_s, latest_s + duration_s, only_rises
     )
 
 

@@ -47,7 +47,16 @@ class Track:
         self._tick_units = int(self.stream.time_base * self._units_per_s)
         self._origin_units = int(self._origin_s * self._units_per_s)
         # AVI and ASF store no presentation times, and FFmpeg cannot work them out for these codecs.
-        self.has_decode_times_only = self.format in ("avi", "asf") and self.codec in ("h264", "hevc")
+        self._lacks_presentation_times = self.format in ("avi", "asf") and self.codec in ("h264", "hevc")
+        # A stream that was copied out of those has made-up ones. None until there is a reason to look.
+        self.is_timed_in_decode_order: bool | None = None
+        self.may_be_mistimed = (
+            kind == "video" and self.format not in ("avi", "asf") and bool(self._decoder.has_b_frames)
+        )
+
+    @property
+    def has_decode_times_only(self) -> bool:
+        return self._lacks_presentation_times or bool(self.is_timed_in_decode_order)
 
     def close(self) -> None:
         self._container.close()
@@ -62,7 +71,7 @@ class Track:
         return (ticks * self._tick_units - self._origin_units) / self._units_per_s
 
     def time_s(self, packet: av.Packet) -> float | None:
-        ticks = packet.dts if packet.pts is None or self.has_decode_times_only else packet.pts
+        ticks = packet.dts if packet.pts is None or self._lacks_presentation_times else packet.pts
         return None if ticks is None else self.seconds(ticks)
 
     def packets(self, from_s: float = -math.inf) -> Iterator[av.Packet]:
