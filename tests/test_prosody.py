@@ -5,6 +5,7 @@ import tracemalloc
 from pathlib import Path
 
 import librosa
+import numba
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -13,6 +14,7 @@ from affectline.features.contract import Source
 from affectline.features.prosody import DESCRIPTORS, NOTES, ProsodyExtractor
 from affectline.media import acoustics
 from affectline.media.acoustics import describe
+from affectline.media.librosa_cache import compiling_alone, shared_folder
 from affectline.store.arrays import to_column
 from extracting import of_media
 from generated_media import write_clip
@@ -129,3 +131,14 @@ def test_the_manual_gives_each_descriptors_position():
     rows = re.findall(r"^\| (\d+)(?:-\d+)? \| `(\w+)`", manual, re.MULTILINE)
     assert len(rows) > 10
     assert [(int(at), name) for at, name in rows] == [(DESCRIPTORS.index(name), name) for _, name in rows]
+
+
+def test_processes_that_compile_at_once_never_mix_their_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    with compiling_alone():
+        Path(numba.config.CACHE_DIR, "slower").touch()
+        with compiling_alone():
+            Path(numba.config.CACHE_DIR, "quicker").touch()
+    assert [path.name for path in tmp_path.glob("*/*/*")] == ["quicker"]
+    with compiling_alone():
+        assert Path(numba.config.CACHE_DIR) == shared_folder()

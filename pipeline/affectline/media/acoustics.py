@@ -1,11 +1,13 @@
 """The measurements behind `prosody`, made with librosa on mono sound at 16 kHz."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import librosa
 import numpy as np
 
 from affectline.features.prosody import MFCC_COUNT, NOTES, RATE_HZ
+from affectline.media.librosa_cache import compiling_alone
 
 FRAME = 1024
 HOP = 320
@@ -31,6 +33,19 @@ MIN_PULSE_CLARITY = 0.1
 
 def describe(waveform: np.ndarray) -> dict[str, float]:
     """Descriptors by name. Those that the sound leaves undefined are missing."""
+    _compile()
+    return _describe(waveform)
+
+
+@cache
+def _compile() -> None:
+    """Describes a beating tone, which uses all that `describe` needs of librosa."""
+    time_s = np.arange(5 * RATE_HZ) / RATE_HZ
+    with compiling_alone():
+        _describe((np.sin(2 * np.pi * 200 * time_s) * (time_s % 0.5 < 0.3)).astype(np.float32))
+
+
+def _describe(waveform: np.ndarray) -> dict[str, float]:
     blocks = [_measure_frames(block) for block in _blocks(waveform, FRAME, HOP)]
     tracks = {
         name: np.concatenate([block.pop(name) for block in blocks], axis=-1) for name in list(blocks[0])

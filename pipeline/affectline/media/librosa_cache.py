@@ -1,0 +1,49 @@
+"""Keeping librosa's compiled code on disk without numba's race.
+
+When two processes compile a `guvectorize` function at once, numba can keep one's kernel with the other's
+wrapper, and every later call crashes (numba/numba#10128). Decoders do start at once. So each compiles into a
+folder of its own, and the first to finish renames that to the one which later processes read.
+"""
+
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import librosa
+import numba
+from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+
+
+@contextmanager
+def compiling_alone() -> Iterator[None]:
+    """For the first use of librosa's functions in a process."""
+    shared = shared_folder()
+    with suppress(OSError):
+        shared.parent.mkdir(parents=True, exist_ok=True)
+    beside = shared.parent if os.access(shared.parent, os.W_OK) else None
+    own = None if shared.is_dir() else Path(tempfile.mkdtemp(prefix=".librosa-", dir=beside))
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(own or shared)
+    try:
+        yield
+        if own:
+            with suppress(OSError):
+                own.rename(shared)
+    finally:
+        numba.config.CACHE_DIR = previous
+        if own:
+            shutil.rmtree(own, ignore_errors=True)
+
+
+def shared_folder() -> Path:
+    """Named by all that would make numba compile again."""
+    source = Path(librosa.__file__)
+    origin = [source, source.stat().st_mtime_ns, numba.__version__, sys.version]
+    origin += [get_host_cpu_name(), get_host_cpu_features().flatten()]
+    name = hashlib.sha256(repr(origin).encode()).hexdigest()[:16]
+    caches = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(caches).expanduser() / "affectline" / f"librosa-{name}"
