@@ -8,6 +8,7 @@ import pytest
 
 from affectline.features.contract import Encoder, Source
 from affectline.features.cuts import CutsExtractor
+from affectline.features.eda import EdaExtractor
 from affectline.runners import feed
 from affectline.runners.batches import Batcher
 from affectline.runners.contract import Input, Job
@@ -16,9 +17,10 @@ from affectline.runners.flow import Flow
 from affectline.runners.line import Line
 from affectline.runners.local import MAX_DECODERS, LocalRunner
 from affectline.runners.passes import Demand, plan_passes
+from affectline.samples import Sample
 from affectline.store.hashes import stamp_of
 from affectline.store.shelf import Shelf, ShelfWriter
-from projects import eventually
+from projects import eventually, write_eda
 from scripted_decoder import decode, negated
 
 
@@ -173,3 +175,20 @@ def test_decoding_starts_while_the_model_loads_and_counts_only_if_it_was_the_rig
     assert shelf.contents().read(list(missing))["value"].to_pylist() == [[number] for number in range(100)]
     assert meanwhile[0] <= 20 + MAX_DECODERS
     assert len(decoder_log(tmp_path)) == 100 + (guess == "wrong") * meanwhile[0]
+
+
+def test_a_recording_crosses_the_pipe_once_for_all_its_spans(tmp_path):
+    for seed in range(2):
+        write_eda(tmp_path / f"{seed}.csv", seed)
+    extractor = EdaExtractor()
+    decode = extractor.load(None, "cpu").decode
+    samples = [Sample("", eda=tmp_path / f"{seed}.csv", start_s=at) for seed in (0, 1) for at in range(3)]
+    sources, excerpts = extractor.sources(samples), {}
+    with closing(DecodePool(1, 60)) as pool:
+        for at in range(0, 6, 2):
+            requests = [(decode, source) for source in sources[at : at + 2]]
+            pool.submit(requests, lambda index, own, at=at: excerpts.update({at + index: own})).result()
+    assert len({id(own.whole) for own in excerpts.values()}) == 2
+    for at, source in enumerate(sources):
+        assert excerpts[at].span == decode(source).span
+        np.testing.assert_array_equal(excerpts[at].whole.signal, decode(source).whole.signal)

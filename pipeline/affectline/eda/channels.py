@@ -119,14 +119,22 @@ class Channel:
     marks: tuple[Mark, ...] = ()
 
 
-def places_of(wanted: str, names: Sequence[str]) -> list[int]:
-    """Where the name is, in any letter case if it is nowhere as written. "EDA#2" is the second "EDA"."""
-    found = [at for at, name in enumerate(names) if name == wanted] or [
-        at for at, name in enumerate(names) if _loosely(name) == _loosely(wanted)
-    ]
-    if not found and (nth := re.fullmatch(r"(.+?) ?#([1-9]\d{0,5})", wanted)):
-        return places_of(nth[1], names)[int(nth[2]) - 1 :][:1]
-    return found
+class NameIndex:
+    """The names of a file's channels or marks."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact: dict[str, list[int]] = {}
+        self._loose: dict[str, list[int]] = {}
+        for at, name in enumerate(names):
+            self._exact.setdefault(name, []).append(at)
+            self._loose.setdefault(_loosely(name), []).append(at)
+
+    def places_of(self, wanted: str) -> list[int]:
+        """Where the name is, in any letter case if it is nowhere as written. "EDA#2" is the second "EDA"."""
+        found = self._exact.get(wanted) or self._loose.get(_loosely(wanted), [])
+        if not found and (nth := re.fullmatch(r"(.+?) ?#([1-9]\d{0,5})", wanted)):
+            return self.places_of(nth[1])[int(nth[2]) - 1 : int(nth[2])]
+        return found
 
 
 def _loosely(name: str) -> str:
@@ -138,7 +146,7 @@ def choose(headings: Sequence[Heading], column: str | None) -> int:
     """The place of the one channel that was asked for, or else that is plainly the measured EDA."""
     names = [heading.text for heading in headings]
     if column is not None:
-        if not (chosen := places_of(column, names)) or not column:
+        if not (chosen := NameIndex(names).places_of(column)) or not column:
             raise NotARecordingError(
                 f"The file has no column '{column}'. {nearest(column, filter(None, names))}"
             )

@@ -1,14 +1,13 @@
 """From a sample to its recording, and to its place in that recording."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from affectline.eda.channels import Mark, places_of
+from affectline.eda.channels import NameIndex
 from affectline.eda.formats import EMPTY_FOLDER, Reading, files_of, stands_alone
 from affectline.eda.quality import without_artefacts
 from affectline.eda.recordings import Recording, read_recordings
@@ -57,7 +56,7 @@ def locate(source: Source) -> Located:
     if "mark" not in details:
         return Located(recording, details["start_s"] or 0.0, details["end_s"])
 
-    zero_s = _time_of(details["mark"], recording.marks) if details["mark"] else 0.0
+    zero_s = _time_of(details["mark"], recording) if details["mark"] else 0.0
     start_s = zero_s + details["start_s"]
     end_s = None if details["end_s"] is None else zero_s + details["end_s"]
     length_s, slack_s = len(recording.microsiemens) / recording.rate_hz, 0.5 / recording.rate_hz
@@ -69,8 +68,14 @@ def locate(source: Source) -> Located:
     return Located(recording, max(start_s, 0.0), end_s)
 
 
-def _time_of(name: str, marks: Sequence[Mark]) -> float:
-    if len(found := places_of(name, [mark.name for mark in marks])) == 1:
+@lru_cache(1)
+def _mark_names(recording: Recording) -> NameIndex:
+    return NameIndex([mark.name for mark in recording.marks])
+
+
+def _time_of(name: str, recording: Recording) -> float:
+    marks = recording.marks
+    if len(found := _mark_names(recording).places_of(name)) == 1:
         return marks[found[0]].time_s
     if found:
         raise BadInputError(

@@ -8,6 +8,7 @@ from typing import Any
 from affectline.errors import AbsentModalityError, BadInputError
 from affectline.features.decoders import Request
 from affectline.runners.children import Child
+from affectline.runners.wholes import LastWhole
 
 START_DEADLINE_S = 120
 
@@ -23,6 +24,7 @@ class _Worker(Child):
     def __init__(self) -> None:
         super().__init__("affectline.runners.decode_worker", {"OPENBLAS_NUM_THREADS": "1"})
         self._ready = False
+        self._wholes = LastWhole()
 
     def ask(self, requests: Sequence[Request], deadline_s: float) -> Iterator[tuple[int, Any]]:
         """Each request's index with its result or its error. Raises SetbackError if the rest are lost."""
@@ -34,7 +36,7 @@ class _Worker(Child):
                 index, kind, value = self._receive(deadline_s)
                 if index is None:
                     raise SetbackError(value)
-                yield index, _ERRORS[kind](value) if kind in _ERRORS else value
+                yield index, _ERRORS[kind](value) if kind in _ERRORS else self._wholes.restore(value)
         except (EOFError, OSError):
             raise SetbackError(f"the decoder crashed ({self.ending()})") from None
 

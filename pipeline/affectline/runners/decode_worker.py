@@ -10,21 +10,25 @@ from typing import Any
 from affectline.errors import AbsentModalityError, BadInputError, describe_transient
 from affectline.features.decoders import Request, decode_together
 from affectline.runners.children import serve_parent
+from affectline.runners.wholes import LastWhole
 
 ORPHAN_GRACE_S = 2
 
 
 def serve(connection: Connection) -> None:
     connection.send("ready")
+    wholes = LastWhole()
     while True:
-        _answer(connection, *connection.recv())
+        _answer(connection, wholes, *connection.recv())
         # A closed file keeps its decoder's buffers in a reference cycle, too few objects to make Python
         # collect. Freezing what survives, mostly imports, makes the next collection almost free.
         gc.collect()
         gc.freeze()
 
 
-def _answer(connection: Connection, requests: Sequence[Request], deadline_s: float) -> None:
+def _answer(
+    connection: Connection, wholes: LastWhole, requests: Sequence[Request], deadline_s: float
+) -> None:
     results = decode_together(requests)
     for _ in requests:
         # The parent enforces the deadline. Should it be killed, this ends even a hang in native code.
@@ -34,7 +38,7 @@ def _answer(connection: Connection, requests: Sequence[Request], deadline_s: flo
         except Exception as error:
             index, result = None, error
         signal.alarm(0)
-        connection.send((index, *_describe(result)))
+        connection.send((index, *_describe(wholes.strip(result))))
         if index is None:
             break
 
