@@ -23,10 +23,14 @@ def command(
     from affectline.freshness.snapshot import Snapshot
     from affectline.prediction.applying import predict
     from affectline.project_file import read_project_file
+    from affectline.store.access import is_writable
     from affectline_cli.predictions import show_predictions
     from affectline_cli.progress import show_progress
 
-    snapshot = Snapshot(read_project_file(folder), writable=True, recalls_media=True)
+    file = read_project_file(folder)
+    snapshot = Snapshot(
+        file, writable=is_writable(file.store) and is_writable(file.state), recalls_media=True
+    )
     report = predict(snapshot, task, files, dataset, show_progress)
     if as_json:
         show_json(report)

@@ -1,5 +1,6 @@
 """`audio`: Whisper's encoder states, pooled to 64 tokens."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydantic import Field
 
 from affectline.features.contract import Encoder, Source
 from affectline.features.decoders import SoundDecoder, sound_source
+from affectline.features.misreadings import sound_was_misread
 from affectline.features.pretrained import PretrainedExtractor
 from affectline.features.weights import Weights
 from affectline.samples import Sample
@@ -28,6 +30,9 @@ class AudioExtractor(PretrainedExtractor):
 
     def source(self, sample: Sample) -> Source | None:
         return sound_source(sample)
+
+    def misreading_test(self) -> Callable[[Source], bool]:
+        return sound_was_misread
 
     def decoder_name(self) -> str:
         return "pyav"

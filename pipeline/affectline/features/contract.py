@@ -40,7 +40,8 @@ class Encoder:
     """A loaded extractor."""
 
     # For sources with a path this is pickled to a worker process, which must not need torch for it.
-    # Raises BadInputError or AbsentModalityError.
+    # Raises BadInputError or AbsentModalityError. If it returns a dataclass with a field `whole`, for what
+    # all the spans of a file share, that is sent back once.
     decode: Callable[[Source], Any]
     # One result or such error per decoded input, whatever else is in the batch. Called from several threads.
     encode: Callable[[Sequence[Any]], Sequence[Arrays | AffectlineError]]
@@ -85,6 +86,10 @@ class Extractor(Settings, ABC):
         return self.source(sample) is not None
 
     def decoder_name(self) -> str | None:
+        return None
+
+    def misreading_test(self) -> Callable[[Source], bool] | None:
+        """What tells whether an earlier release misread a source. None if none did."""
         return None
 
     def weight_names(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """`frames`: a vision model's view of 16 evenly spaced frames."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
@@ -17,6 +18,7 @@ from affectline.features.decoders import (
     require_library,
 )
 from affectline.features.expected_crop import expected_crop
+from affectline.features.misreadings import pictures_were_misread
 from affectline.features.pretrained import PretrainedExtractor
 from affectline.features.reuse import Reuse
 from affectline.features.weights import Weights
@@ -43,6 +45,9 @@ class VisionExtractor(PretrainedExtractor):
 
     def applies_to(self, sample: Sample) -> bool:
         return sample.media is not None and sample.media.suffix.lower() not in SOUND_SUFFIXES
+
+    def misreading_test(self) -> Callable[[Source], bool]:
+        return pictures_were_misread
 
     def decoder_name(self) -> str:
         return self.decoder

@@ -1,11 +1,14 @@
 """`prosody`: statistics of pitch, energy, spectrum, chroma and tempo, for speech and music."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 
 from affectline.features.audio import RATE_HZ
 from affectline.features.contract import Arrays, Encoder, Extractor, Source
 from affectline.features.decoders import SoundDecoder, sound_source
+from affectline.features.misreadings import sound_was_misread
 from affectline.features.weights import Weights
 from affectline.samples import Sample
 from affectline.store.arrays import to_numpy
@@ -46,6 +49,9 @@ class ProsodyExtractor(Extractor):
 
     def source(self, sample: Sample) -> Source | None:
         return sound_source(sample)
+
+    def misreading_test(self) -> Callable[[Source], bool]:
+        return sound_was_misread
 
     def decoder_name(self) -> str:
         return "pyav"

@@ -1,5 +1,6 @@
 """`transcript`: what Whisper hears, and when."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from affectline.features.audio import RATE_HZ
 from affectline.features.contract import Encoder, Source
 from affectline.features.decoders import SoundDecoder, sound_source
+from affectline.features.misreadings import sound_was_misread
 from affectline.features.pretrained import PretrainedExtractor
 from affectline.features.weights import Weights
 from affectline.samples import Sample
@@ -30,6 +32,9 @@ class TranscriptExtractor(PretrainedExtractor):
 
     def source(self, sample: Sample) -> Source | None:
         return None if sample.text else sound_source(sample)
+
+    def misreading_test(self) -> Callable[[Source], bool]:
+        return sound_was_misread
 
     def decoder_name(self) -> str:
         return "pyav"

@@ -38,6 +38,11 @@ class LastRun:
         )
         return moved_with_project or str(path) == recorded
 
+    def failure(self, id_: str, key: str | None) -> str | None:
+        """Why the sample failed, if it had this key."""
+        row = self.rows.get(id_)
+        return row["reason"] if row and row["key"] == key and row["state"] == "failed" else None
+
     def weights_digest(self, names: tuple[str, ...]) -> str | None:
         """That of the weights which these names meant then."""
         return self.provenance["recipe"]["weights"] if self.provenance.get("model") == list(names) else None

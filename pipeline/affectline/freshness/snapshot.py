@@ -18,6 +18,7 @@ from affectline.freshness.last_run import LastRun
 from affectline.freshness.ledger import Ledger
 from affectline.freshness.left_behind import with_left_behind
 from affectline.freshness.receipts import Receipts
+from affectline.freshness.rechecks import rechecked
 from affectline.freshness.survey import Survey, identify
 from affectline.project_file import ProjectFile, require_known
 from affectline.samples import Sample, samples_from_table
@@ -57,18 +58,18 @@ class Snapshot:
         self.plans: dict[str, tuple[object, Plan]] = {}
         self.receipts = Receipts(file.state / "receipts", writable)
         self.ledger = Ledger(self)
-        self._writable = writable
+        self.writable = writable
         self._recalls_media = recalls_media or not writable
         self._samples: dict[str, list[Sample]] = {}
 
     @cached_property
     def hashes(self) -> FileHashes:
-        return FileHashes(self.file.store / "hashes", writable=self._writable)
+        return FileHashes(self.file.store / "hashes", writable=self.writable)
 
     @cached_property
     def model_hashes(self) -> FileHashes:
         """Apart from the media's, which take a second to load for a large corpus."""
-        return FileHashes(self.file.store / "model_hashes", writable=self._writable)
+        return FileHashes(self.file.store / "model_hashes", writable=self.writable)
 
     def version(self, dataset: str, name: str) -> str:
         """Of "samples" or a feature. It changes whenever their content does, and is quick if nothing has."""
@@ -217,7 +218,10 @@ class Snapshot:
             entries = identify(samples, extractor, shelf.fingerprint, self.hashes, last_run)
         finally:
             self.hashes.save()
-        return Survey.of(shelf, entries, writable=self._writable)
+        survey = Survey.of(shelf, entries, writable=self.writable)
+        if was_misread := extractor.misreading_test():
+            return rechecked(survey, was_misread, last_run, writable=self.writable)
+        return survey
 
     def survey(self, dataset: str, feature: str) -> Survey:
         require_known(f"feature of '{dataset}' named", feature, self.features_of(dataset))

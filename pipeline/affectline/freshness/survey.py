@@ -58,10 +58,7 @@ def identify(
                 entries.append(Entry(sample.id, source, problem=_unreadable(error)))
                 continue
         key = digest([fingerprint, sha256, source.details])
-        failed_before = before.get("key") == key and before["state"] == "failed"
-        entries.append(
-            Entry(sample.id, source, key, sha256, stamp, before["reason"] if failed_before else None)
-        )
+        entries.append(Entry(sample.id, source, key, sha256, stamp, last_run.failure(sample.id, key)))
     return entries
 
 

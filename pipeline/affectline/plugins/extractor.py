@@ -16,6 +16,7 @@ from affectline.eda.sources import eda_source
 from affectline.errors import AbsentModalityError, AffectlineError, ProjectError
 from affectline.features.contract import Arrays, Encoder, Extractor, Source
 from affectline.features.decoders import PictureDecoder, SoundDecoder, picture_source, sound_source
+from affectline.features.misreadings import pictures_were_misread, sound_was_misread
 from affectline.features.weights import Weights, WeightsMissingError, local_path
 from affectline.plugins import inputs
 from affectline.plugins.bases import Feature, Reads
@@ -84,6 +85,9 @@ class PluginExtractor(Extractor):
         if self.reads == "text":
             return Source(None, {"text": sample.text}) if sample.text else None
         return {"frames": picture_source, "sound": sound_source, "eda": eda_source}[self.reads](sample)
+
+    def misreading_test(self) -> Callable[[Source], bool] | None:
+        return {"frames": pictures_were_misread, "sound": sound_was_misread}.get(self.reads)
 
     def weight_names(self) -> tuple[str, ...]:
         return (self.weights,) if self.weights else ()

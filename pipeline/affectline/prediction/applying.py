@@ -8,17 +8,16 @@ from typing import Any
 from affectline.errors import ProjectError, StaleError
 from affectline.freshness.snapshot import Snapshot
 from affectline.freshness.survey import Survey
-from affectline.prediction.features import Visitor
 from affectline.prediction.files import FileReader
 from affectline.prediction.names import kind_of
+from affectline.prediction.workspace import open_workspace
 from affectline.progress import Progress, no_progress
-from affectline.project_file import require_known
+from affectline.project_file import ProjectFile, require_known
 from affectline.samples import Sample
 from affectline.store.parts import provenance_of, read_if_whole
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task
 from affectline.tasks.rows import Row, read_rows
-from affectline.updating.writing import open_updater
 from affectline.upkeep.changes import changed_recipe
 
 
@@ -36,12 +35,11 @@ def predict(
     require_known(f"dataset of '{name}' named", dataset, task.datasets)
     for path in paths:
         kind_of(path)
-    with open_updater(snapshot, progress=progress) as updater:
+    with open_workspace(snapshot, progress) as (visitor, scratch):
         plan, provenance = _trained(snapshot, name)
         # A feature that no sample had has a recipe, but no weights in the model.
         features = list(dict.fromkeys(own for (_, own), its in plan.surveys.items() if its.stored_keys()))
         inputs = [*features, *["text"] * task.reads_words]
-        visitor = Visitor(snapshot, updater.runner, progress=updater.progress)
         reader = FileReader(snapshot.file.datasets[dataset], snapshot.samples(dataset), visitor.analyse)
         files = reader.read(paths)
         transcribes = "text" in inputs and snapshot.origin_of(dataset, "text")
@@ -59,7 +57,7 @@ def predict(
             surveys |= visitor.surveys(["text"], samples, provenance["recipes"])
         for feature, survey in surveys.items():
             failures[feature] = {**failures.get(feature, {}), **survey.failures()}
-        answers, had = _answers(snapshot, plan, provenance, rows, surveys)
+        answers, had = _answers(scratch, plan, provenance, rows, surveys)
 
     predictions = []
     for (path, id_), sample, row, answer in zip(origins, samples, rows, answers, strict=True):
@@ -142,7 +140,7 @@ def _rows(name: str, plan: Plan, dataset: str, samples: Sequence[Sample]) -> lis
 
 
 def _answers(
-    snapshot: Snapshot,
+    file: ProjectFile,
     plan: Plan,
     provenance: Mapping[str, Any],
     rows: Sequence[Row],
@@ -154,7 +152,7 @@ def _answers(
         return [{} for _ in rows], had
     from affectline.prediction.trained import answer
 
-    answers, seen = answer(plan, provenance["shapes"], rows, surveys, snapshot.file)
+    answers, seen = answer(plan, provenance["shapes"], rows, surveys, file)
     for feature, mask in seen.items():
         had[feature] = {row.id for row, present in zip(rows, mask, strict=True) if present}
     return answers, had

@@ -87,7 +87,8 @@ def merge(pieces: Sequence[Piece]) -> None:
     """The new part appears before the old ones go, so no kept row is ever missing."""
     if tables := [read_part(piece.path).take(list(piece.kept)) for piece in pieces if piece.kept]:
         # In the first one's place in the order of names, so that the same copy of a key wins as before.
-        path = pieces[0].path.with_name(part_name(pieces[0].path.stem.partition("-")[0]))
-        write_part(path, pa.concat_tables(tables), provenance_of(tables[0].schema))
+        first, provenance = pieces[0].path, provenance_of(tables[0].schema)
+        path = first.with_name(part_name(first.stem.partition("-")[0], provenance))
+        write_part(path, pa.concat_tables(tables), provenance)
     for piece in pieces:
         piece.path.unlink(missing_ok=True)

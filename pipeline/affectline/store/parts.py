@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +16,7 @@ import pyarrow.parquet as pq
 
 from affectline.errors import AffectlineError, explaining_shortages
 from affectline.store import checksums
+from affectline.store.access import explaining_denials
 
 FORMAT_VERSION = 1
 _METADATA_KEY = b"affectline"
@@ -28,9 +30,12 @@ class DamagedPartError(AffectlineError):
 
 
 def publish(path: Path, write: Callable[[Path], object]) -> None:
-    """Make `path` appear with its full content, or leave it as it was. Raises ShortageError."""
+    """Make `path` appear with its full content, or leave it as it was.
+
+    Raises ShortageError or ReadOnlyError.
+    """
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    with explaining_shortages(path.parent):
+    with explaining_shortages(path.parent), explaining_denials(path.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             write(temporary)
@@ -69,11 +74,17 @@ def write_part(path: Path, table: pa.Table, provenance: Mapping[str, Any]) -> No
 
 def append_part(folder: Path, table: pa.Table, provenance: Mapping[str, Any]) -> None:
     """Add a part under a name that no other writer can pick, and that sorts by time."""
-    write_part(folder / part_name(f"{time.time_ns():020d}"), table, provenance)
+    write_part(folder / part_name(f"{time.time_ns():020d}", provenance), table, provenance)
 
 
-def part_name(moment: str) -> str:
-    return f"{moment}-{uuid.uuid4().hex[:12]}.parquet"
+def part_name(moment: str, provenance: Mapping[str, Any]) -> str:
+    """It ends in the provenance's `revision`, if any, so that listing a folder tells older parts apart."""
+    revision = f"-r{provenance['revision']}" if "revision" in provenance else ""
+    return f"{moment}-{uuid.uuid4().hex[:12]}{revision}.parquet"
+
+
+def revision_of(name: str) -> int:
+    return int(named[1]) if (named := re.search(r"-r(\d+)\.parquet$", name)) else 0
 
 
 def read_part(path: Path, columns: Sequence[str] | None = None) -> pa.Table:

@@ -15,12 +15,19 @@ from affectline.errors import StaleError
 from affectline.store.arrays import to_column
 from affectline.store.catalogue import read_catalogue, values_of
 from affectline.store.keys import digest
-from affectline.store.parts import append_part, list_parts, read_part
+from affectline.store.parts import append_part, list_parts, read_part, revision_of
 
 FLUSH_EVERY_S = 5.0
 FLUSH_AT_BYTES = 64 * 2**20
 # The kinds of row, and the columns that say where each key stands.
-KINDS = {"features": ("key",), "absent": ("key", "cause"), "failures": ("key", "cause")}
+KINDS = {
+    "features": ("key",),
+    "absent": ("key", "cause"),
+    "failures": ("key", "cause"),
+    "rechecks": ("key", "old_key"),
+}
+# Of the readers of media. Rows of an earlier one have their inputs checked: see `freshness.rechecks`.
+REVISION = 1
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,18 @@ class Contents:
     # key -> cause
     absent: Mapping[str, str]
     failed: Mapping[str, str]
+    # The key of a row from an earlier revision -> the key that its input has been found to have now
+    rechecked: Mapping[str, str]
+    # For each kind of outcome, its parts and their keys.
+    catalogues: Sequence[pa.Table]
+
+    def older_keys(self) -> set[str]:
+        """Those with a row that was written before the present `REVISION`."""
+        keys = set()
+        for catalogue in self.catalogues:
+            is_older = [revision_of(name) < REVISION for name in catalogue["part"].to_pylist()]
+            keys.update(values_of(catalogue.filter(pa.array(is_older, pa.bool_())), "key"))
+        return keys
 
     def parts_with(self, keys: Sequence[str]) -> list[str]:
         """The names of the parts that these keys are read from."""
@@ -85,7 +104,7 @@ class Shelf:
         return digest(self.recipe)
 
     def folder(self, kind: str) -> Path:
-        """Where the `features`, `absent` or `failures` rows are, or their `catalogues`."""
+        """Where the rows of one of `KINDS` are, or their `catalogues`."""
         return self.root / kind / self.recipe["feature"] / self.fingerprint
 
     def stamp(self) -> str:
@@ -100,7 +119,7 @@ class Shelf:
 
     def contents(self, *, writable: bool = False) -> Contents:
         """If `writable`, this also brings the catalogues up to date."""
-        features, absent, failures = (
+        features, absent, failures, rechecks = (
             read_catalogue(
                 self.folder(kind), self.folder("catalogues") / f"{kind}.parquet", columns, writable
             )
@@ -111,7 +130,9 @@ class Shelf:
         stored = dict(zip(reversed(keys), range(len(keys) - 1, -1, -1), strict=True))
         starts = accumulate(pc.list_value_length(features["key"]).to_pylist(), initial=0)
         parts = dict(zip(features["part"].to_pylist(), starts, strict=False))
-        return Contents(self, stored, parts, _causes(absent), _causes(failures))
+        rechecked = dict(zip(values_of(rechecks, "old_key"), values_of(rechecks, "key"), strict=True))
+        outcomes = features, absent, failures
+        return Contents(self, stored, parts, _causes(absent), _causes(failures), rechecked, outcomes)
 
 
 def _causes(catalogue: pa.Table) -> dict[str, str]:
@@ -123,10 +144,16 @@ class ShelfWriter:
 
     def __init__(self, shelf: Shelf, provenance: Mapping[str, Any], ragged: Collection[str] = ()) -> None:
         self._shelf = shelf
-        self._provenance = {**provenance, "fingerprint": shelf.fingerprint, "recipe": shelf.recipe}
+        self._provenance = {
+            **provenance,
+            "fingerprint": shelf.fingerprint,
+            "recipe": shelf.recipe,
+            "revision": REVISION,
+        }
         self._ragged = ragged
         self._rows: dict[str, Mapping[str, np.ndarray]] = {}
-        self._causes: dict[str, dict[str, str]] = {"absent": {}, "failures": {}}
+        # kind -> key -> the value of the kind's other column
+        self._notes: dict[str, dict[str, str]] = {kind: {} for kind in KINDS if kind != "features"}
         self._bytes = 0
         self._flushed_at_s = time.monotonic()
 
@@ -135,10 +162,13 @@ class ShelfWriter:
         self._bytes += sum(array.nbytes for array in arrays.values())
 
     def mark_absent(self, key: str, cause: str) -> None:
-        self._causes["absent"][key] = cause
+        self._notes["absent"][key] = cause
 
     def mark_failed(self, key: str, cause: str) -> None:
-        self._causes["failures"][key] = cause
+        self._notes["failures"][key] = cause
+
+    def mark_rechecked(self, key: str, old_key: str) -> None:
+        self._notes["rechecks"][key] = old_key
 
     def flush_if_due(self) -> None:
         if self._bytes >= FLUSH_AT_BYTES or time.monotonic() - self._flushed_at_s >= FLUSH_EVERY_S:
@@ -152,10 +182,10 @@ class ShelfWriter:
             }
             self._append("features", {"key": list(self._rows), **columns})
             self._rows, self._bytes = {}, 0
-        for kind, causes in self._causes.items():
-            if causes:
-                self._append(kind, {"key": list(causes), "cause": list(causes.values())})
-                causes.clear()
+        for kind, notes in self._notes.items():
+            if notes:
+                self._append(kind, dict(zip(KINDS[kind], (list(notes), list(notes.values())), strict=True)))
+                notes.clear()
         self._flushed_at_s = time.monotonic()
 
     def _append(self, kind: str, columns: Mapping[str, Any]) -> None:

@@ -10,6 +10,7 @@ from affectline.progress import Progress, no_progress
 from affectline.project_file import ProjectFile
 from affectline.runners.choice import open_runner
 from affectline.runners.contract import Job, Runner
+from affectline.store.access import require_writable
 from affectline.store.leases import writing_to
 from affectline.updating.extraction import Updater
 from affectline.upkeep.claims import claims_of, pointed_at, shelf_path
@@ -22,6 +23,7 @@ def open_updater(
 ) -> Iterator[Updater]:
     """Everything that writes to a store does so inside this, where `gc` cannot interfere."""
     file = snapshot.file
+    require_writable(file.store)
     with writing_to(file.store):
         claims_of(file).sign(file.root)
         _claim_current(file)

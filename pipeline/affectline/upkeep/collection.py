@@ -9,6 +9,7 @@ from pathlib import Path
 
 from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import ProjectFile, read_project_file
+from affectline.store.access import require_writable
 from affectline.store.compaction import merge
 from affectline.store.copies import copies_folder, remove_idle_copies
 from affectline.store.leases import StoreBusyError, alone_in
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 def collect(file: ProjectFile, forget: Collection[str] = (), approved: Garbage | None = None) -> Garbage:
     """Removes and merges, never beyond what was `approved`, and returns what it did."""
+    require_writable(file.store)
     with alone_in(file.store):
         # A whole run can have come and gone while the user was being asked.
         garbage = find_garbage(Snapshot(read_project_file(file.root)), forget)

@@ -1,0 +1,28 @@
+"""Whether a source is of a kind that the readers of revision 0 got wrong."""
+
+from contextlib import suppress
+
+from affectline.errors import AffectlineError
+from affectline.features.contract import Source
+
+
+def sound_was_misread(source: Source) -> bool:
+    """Stereo in opposite phase was mixed to silence."""
+    from affectline.media.audio import SoundRequest, has_opposite_phase
+
+    assert source.path is not None
+    request = SoundRequest(source.details["start_s"], source.details["end_s"], 16_000)
+    with suppress(AffectlineError, IsADirectoryError):
+        return has_opposite_phase(source.path, request, source.details.get("language"))
+    return False
+
+
+def pictures_were_misread(source: Source) -> bool:
+    """Video that is timed in the order of decoding was refused, or gave neighbours of the right frames."""
+    from affectline.media.decode_order import is_timed_in_decode_order
+    from affectline.media.track import open_track
+
+    assert source.path is not None
+    with suppress(AffectlineError, IsADirectoryError), open_track(source.path, "video") as track:
+        return is_timed_in_decode_order(track)
+    return False

@@ -1,0 +1,47 @@
+"""Whether a store can be written to. A colleague's or a mounted one often cannot."""
+
+import errno
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from affectline.errors import ProjectError
+
+_DENIED = (errno.EACCES, errno.EPERM, errno.EROFS)
+
+
+class ReadOnlyError(ProjectError):
+    """A folder refuses new files."""
+
+
+def is_writable(folder: Path) -> bool:
+    """Whether a file can be made in the folder, or else in the nearest one above it that exists."""
+    try:
+        # Permission bits do not show access lists, nor what a file server allows.
+        tempfile.TemporaryFile(dir=next(own for own in (folder, *folder.parents) if own.exists())).close()
+    except OSError as error:
+        return error.errno not in _DENIED
+    return True
+
+
+def require_writable(store: Path) -> None:
+    if not is_writable(store):
+        raise ReadOnlyError(
+            f"The store {store} is read-only. `status`, `export`, `predict` and `affectline.open` can use it "
+            "as it is. To change it, get permission to write there, or copy it and name the copy as `store` "
+            "in the project file."
+        )
+
+
+@contextmanager
+def explaining_denials(folder: Path) -> Iterator[None]:
+    """For writing to one folder. In a shared store it may be closed although the others are open."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _DENIED or is_writable(folder):
+            raise
+        raise ReadOnlyError(
+            f"{folder} is read-only. Get permission to write there, or work on a copy."
+        ) from error
