@@ -20,19 +20,17 @@ _PACKETS_DECODED_AFTER = 34
 
 
 def is_timed_in_decode_order(track: Track) -> bool:
-    """Whether the first packets' timestamps only rise although the decoder reorders their frames.
-
-    Reads from the start of the stream, so the caller must reopen the track before reading on.
-    """
+    """Whether the first packets' timestamps only rise although the decoder reorders their frames."""
     if not track.may_be_mistimed:
         return False
     packets: list[av.Packet] = []
-    # Damage is reported by the spans that it touches.
-    with suppress(BadInputError):
-        for packet in islice(track.packets(), _PACKETS_SEARCHED):
+    try:
+        for packet in islice(track.packets(0), _PACKETS_SEARCHED):
             if packet.pts is None or (packets and packet.pts < (packets[-1].pts or 0)):
                 return False
             packets.append(packet)
+    except BadInputError:  # reported by the spans that it touches
+        track.reopen()
     extradata = track.stream.codec_context.extradata
     b_frames = (at for at, own in enumerate(packets) if may_be_b_frame(bytes(own), track.codec, extradata))
     if (first := next(b_frames, None)) is None:
@@ -41,6 +39,7 @@ def is_timed_in_decode_order(track: Track) -> bool:
     with suppress(BadInputError):
         for decoded in (*map(shown_anyway, packets[: first + _PACKETS_DECODED_AFTER]), None):
             shown += [frame.pts for frame in track.decode(decoded, 0) if frame.pts is not None]
+    track.reopen()
     return any(later < earlier for earlier, later in pairwise(shown))
 
 

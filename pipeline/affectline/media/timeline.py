@@ -51,8 +51,8 @@ def plan_span(track: Track, start_s: float | None, end_s: float | None, count: i
     timeline = _scan(track, start_s, end_s)
     if track.may_be_mistimed and timeline.only_rises and track.is_timed_in_decode_order is None:
         track.is_timed_in_decode_order = is_timed_in_decode_order(track)
-        track.reopen()
-        timeline = _scan(track, start_s, end_s)
+        if track.is_timed_in_decode_order:
+            timeline = _scan(track, start_s, end_s)
     first_s = max(start_s, min(timeline.frames_s, default=math.inf))
     last_s = min(end_s, timeline.end_s)
     if last_s - first_s <= TIE_S:
