@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import av
 import numpy as np
@@ -52,7 +53,7 @@ def with_second_channel_inverted(frames: Iterator[Timed]) -> Iterator[Timed]:
         if frame.layout.nb_channels > 1:
             (frame,) = av.AudioResampler("flt").resample(frame)
             frame.make_writable()
-            np.frombuffer(frame.planes[0], np.float32)[1 :: frame.layout.nb_channels] *= -1
+            _plane(frame, 0)[1 :: frame.layout.nb_channels] *= -1
         yield time_s, frame
 
 
@@ -67,17 +68,19 @@ def uncancelled(mixed: np.ndarray, inverted: np.ndarray, rate_hz: int) -> np.nda
 
 
 def _front_pair(frame: av.AudioFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Two float32 [samples], in -1..1."""
-    form = frame.format
-    kind = np.dtype(_SAMPLE_TYPES[form.name.removesuffix("p")])
-    if form.is_planar:
-        pair = [np.frombuffer(plane, kind, frame.samples) for plane in frame.planes[:2]]
+    """Two float [samples], in -1..1."""
+    if frame.format.is_planar:
+        left, right = _plane(frame, 0), _plane(frame, 1)
     else:
-        channels = frame.layout.nb_channels
-        samples = np.frombuffer(frame.planes[0], kind, frame.samples * channels)
-        pair = [samples[0::channels], samples[1::channels]]
-    if kind.kind == "f":
-        return pair[0], pair[1]
-    full_scale = np.float32(2.0 ** (8 * kind.itemsize - 1))
-    left, right = (own / full_scale - (kind.kind == "u") for own in pair)
-    return left, right
+        left, right = _plane(frame, 0).reshape(frame.samples, -1).T[:2]
+    if left.dtype.kind == "f":
+        return left, right
+    full_scale, offset = np.float32(2.0 ** (frame.format.bits - 1)), left.dtype.kind == "u"
+    return left / full_scale - offset, right / full_scale - offset
+
+
+def _plane(frame: av.AudioFrame, index: int) -> np.ndarray:
+    """A view of the samples in one plane of the frame."""
+    plane: Any = frame.planes[index]
+    count = frame.samples * (1 if frame.format.is_planar else frame.layout.nb_channels)
+    return np.frombuffer(plane, _SAMPLE_TYPES[frame.format.name.removesuffix("p")], count)
