@@ -76,6 +76,11 @@ def test_an_unclear_encoding_is_asked_for_but_not_of_a_recording(path):
     assert parse_grid(path, content)[1].cells[0] == "clip_0002.mp4"
 
 
+@pytest.mark.parametrize("text", ["a\ncafé", "a\nsüß\n", "5 µS\nGröße\n", "a\né\x1a"])
+def test_short_windows_1252_that_resembles_something_else(path, text):
+    assert decode_text(path, text.encode("cp1252")) == text
+
+
 def test_a_tie_is_settled_aloud(path, caplog):
     with caplog.at_level(logging.WARNING):
         texts(path, table(["clip_001.mp4, as spoken by Dvořák"]).encode("cp1250"))

@@ -1,7 +1,6 @@
 """The text of a table or a subtitle file, in the encoding that the user names or that chardet finds."""
 
 import re
-from itertools import filterfalse
 from pathlib import Path
 
 from affectline.tables.rows import TableError
@@ -9,8 +8,12 @@ from affectline.tables.rows import TableError
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
 _WESTERN = "cp1252"
 _LATIN = (_WESTERN, "cp1250", "cp1254", "cp1257", "cp1258", "iso8859-2", "mac-roman")
-_ALPHABETS = ("cp1251", "koi8-r", "koi8-u", "cp1253", "cp1255", "cp1256", "cp874")
-_EAST_ASIAN = ("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949")
+_OTHER_SCRIPTS = (
+    *("cp1251", "koi8-r", "koi8-u", "cp1253", "cp1255", "cp1256", "cp874"),
+    *("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
+)
+# A single one makes a short sample pass for binary.
+_CONTROLS = bytes(range(1, 9)) + bytes(range(14, 32))
 # In chardet's confidence, which is about 0.2 for a table of dialogue and 0.03 for one with a single accent.
 _SURE = 0.09
 _TIE = 0.035
@@ -62,14 +65,14 @@ def _detect(path: Path, content: bytes, named: str | None, language: str | None,
     import chardet
     from chardet.registry import REGISTRY
 
-    # chardet weighs only the start of what it is given, and plain lines tell it nothing. The empty line
-    # keeps it from taking a cell such as ID3 for the signature of a binary format.
+    # chardet weighs only the start of what it is given, and plain lines tell it nothing. The line ends keep
+    # it from taking a cell such as ID3 for a binary format's signature, or a last é for UTF-8 cut short.
     lines = content.splitlines(keepends=True)
-    telling = b"\n" * lines[0].isascii() + b"".join(filterfalse(bytes.isascii, lines))
+    telling = b"".join([b"\n" * lines[0].isascii(), *(line for line in lines if not line.isascii()), b"\n"])
     # UTF-16 and UTF-32 cannot be cut into lines as bytes.
-    sample = content if b"\0" in content else telling
+    sample = content if b"\0" in content else telling.translate(None, _CONTROLS)
     # Other scripts come in runs. Alone, the Italian è is also a Russian word, and µS a Chinese character.
-    scripts = (*_ALPHABETS, *_EAST_ASIAN) if re.search(rb"[\x80-\xff]{2}", sample) else ()
+    scripts = _OTHER_SCRIPTS if re.search(rb"[\x80-\xff]{2}", sample) else ()
     ranking = chardet.detect_all(
         sample,
         ignore_threshold=True,
@@ -92,7 +95,8 @@ def _detect(path: Path, content: bytes, named: str | None, language: str | None,
     # A few accents fit many code pages equally well. Only then does it count which one is usual.
     is_western = language in REGISTRY[_WESTERN].languages
     usual = [] if is_western else [name for name in scores if language in REGISTRY[name].languages]
-    if best not in _EAST_ASIAN and "\ufffd" not in sample.decode(_WESTERN, "replace"):
+    is_other_script = best not in _LATIN and re.search(rb"[\x80-\xff]{4}", sample)
+    if not is_other_script and "\ufffd" not in sample.decode(_WESTERN, "replace"):
         usual.append(_WESTERN)
     chosen = next((name for name in usual if scores[best] - scores.get(name, 0) <= _TIE), None)
     if chosen is None and scores[best] < _SURE:
