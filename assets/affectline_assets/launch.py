@@ -8,6 +8,7 @@ import dagster as dg
 from affectline.freshness.snapshot import Snapshot
 from affectline.progress import Progress, no_progress
 from affectline.project_file import ProjectFile
+from affectline.tasks.preflight import without_futile_work
 from affectline.updating.only import named_assets
 from affectline_assets.assets import build_assets
 from affectline_assets.automation import JOB_NAME, schedules
@@ -24,7 +25,10 @@ def run_project(
     retry_failed: bool = False,
     progress: Progress = no_progress,
 ) -> Outcome:
-    """A step that fails stops only what depends on it; its error is in the outcome."""
+    """A step that fails stops only what depends on it; its error is in the outcome.
+
+    So is that of a task which cannot be trained, and nothing is computed for its sake.
+    """
     # Only to refuse a wrong one, as any other wrong key is.
     schedules(file)
     run_id, snapshot = str(uuid.uuid4()), Snapshot(file, writable=True)
@@ -34,9 +38,14 @@ def run_project(
         open_workbench(snapshot, retry_failed=retry_failed, progress=progress) as workbench,
         interrupt_when_cancelled(instance, run_id),
     ):
-        selection = dg.AssetSelection.assets(*map(dg.AssetKey, named_assets(snapshot, only))).upstream()
+        named = named_assets(snapshot, only)
         # A wrong table should not come to light hours into a run, nor stop one that does not need it.
         assets = build_assets(snapshot, strict=not only)
+        wanted, refusals = without_futile_work(workbench.update, named)
+        workbench.outcome.errors.extend(refusals)
+        if not wanted:
+            return workbench.outcome
+        selection = dg.AssetSelection.assets(*map(dg.AssetKey, wanted)).upstream()
         definitions = dg.Definitions(
             assets=assets,
             jobs=[dg.define_asset_job(JOB_NAME, selection)],

@@ -23,6 +23,8 @@ def show_plan(folder: Path, only: Sequence[str], retry_failed: bool, as_json: bo
     else:
         say("Nothing to compute or train.")
     for row in plan["tasks"]:
+        for warning in row["warnings"]:
+            say(warning, "yellow")
         if row["judged"]:
             say(
                 f"{row['task']}: explanations would be sent to the judge, which may charge for them.",

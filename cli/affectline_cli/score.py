@@ -24,6 +24,7 @@ from affectline_cli.task_scores import describe_judge
 EXAMPLES_SHOWN = 5
 MAX_UNJUDGED_PERCENT = 2
 _EXAMPLE_CHARACTERS = 60
+_ONLY_IF_ANY = ("respelt_labels", "warnings")
 # What becomes of a predicted label that the metric does not know, unless it is simply wrong.
 _FATES = {
     "waf_unibench": "are no sentiment, and count as negative",
@@ -41,7 +42,7 @@ def score_and_report(
     """The exit status: 1 if the tables' ids differ."""
     verdict = score_tables(metric, gold, predictions, wheels)
     if as_json:
-        show_json(asdict(verdict))
+        show_json({key: own for key, own in asdict(verdict).items() if own or key not in _ONLY_IF_ANY})
     else:
         for name, value in verdict.metrics.items():
             say(f"{name}: " + ("undefined" if value is None else f"{value:.2f}"), "bold")
@@ -102,7 +103,10 @@ def _judge(settings: Mapping[str, Any]) -> Judge:
 
 
 def _remarks(metric: TableMetric, verdict: Verdict) -> Iterator[str]:
+    yield from (f"Warning: {warning}" for warning in verdict.warnings)
     yield from _mismatches(verdict, "count as wrong")
+    if pairs := [f"{_quoted(own)} = {_quoted(usual)}" for own, usual in verdict.respelt_labels.items()]:
+        yield f"Taken as one class: {_some(pairs)}"
     if counts := verdict.unknown_labels:
         fate = _FATES.get(metric, "are not in the gold, and count as wrong")
         yield f"Predicted labels that {fate}: {_counted(counts)}"

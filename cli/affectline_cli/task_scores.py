@@ -29,6 +29,7 @@ def describe_scores(summary: Mapping[str, Any], console: Console) -> Iterator[Te
     if console.measure(table, options=console.options.update_width(10_000)).maximum > console.width:
         table = _table(summary, published, "\n")
     yield table
+    yield from (Text(f"Warning: {warning}", "yellow") for warning in summary["warnings"])
     yield from map(Text, [*notes, *remarks(summary)])
 
 

@@ -50,7 +50,8 @@ class Fusion(nn.Module):
         return total - F.softplus(self.prior_level) * surplus * prior
 
 
-def fit_fusion(experts: Mapping[str, ChosenProbe], lesson: Lesson, fold: Fold) -> Fusion:
+def fit_fusion(experts: Mapping[str, ChosenProbe], lesson: Lesson, fold: Fold) -> tuple[Fusion, Tensor]:
+    """Also returns its logits for the fold's validation rows."""
     examples, rows = lesson.examples, fold.validation_rows
     fusion = Fusion({name: chosen.probe for name, chosen in experts.items()}).to(examples.device)
     logits = [chosen.held_out.to(examples.device) for chosen in experts.values()]
@@ -63,4 +64,4 @@ def fit_fusion(experts: Mapping[str, ChosenProbe], lesson: Lesson, fold: Fold) -
         yield lesson.loss(fusion.combine(logits, present, allowed), rows)
 
     minimise(fusion.parameters(), terms)
-    return fusion.requires_grad_(False)
+    return fusion.requires_grad_(False), fusion.combine(logits, present, allowed).cpu()

@@ -7,12 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from affectline.errors import ProjectError
-from affectline.scoring.labels import sentiment, words
+from affectline.scoring.labels import require_class_count, require_sentiment, words
 from affectline.settings import Head as HeadName
-
-# More than this is a column of ids or of continuous ratings.
-MAX_CLASSES = 200
 
 
 class Head(ABC):
@@ -22,11 +18,7 @@ class Head(ABC):
     def __init__(self, labels: Sequence[Sequence[str] | None]) -> None:
         """Each sample's label as `parse` gives it, or None where training must not know it."""
         self.classes = sorted({name for label in labels for name in label or ()})
-        if not 2 <= len(self.classes) <= MAX_CLASSES:
-            raise ProjectError(
-                f"The label has {len(self.classes):,} distinct values to train on, and a classifier needs "
-                f"2 to {MAX_CLASSES}. Name a column of classes in `label`."
-            )
+        require_class_count(len(self.classes))
         unknown = [torch.nan] * len(self.classes)
         # [N, C]. NaN where unknown, so that a mistake in a model fails loudly and does not leak.
         self.targets = torch.tensor(
@@ -105,7 +97,9 @@ class Sentiment(Head):
 
     def __init__(self, labels: Sequence[Sequence[str] | None]) -> None:
         self.classes = ["sentiment"]
-        self.targets = torch.tensor([[torch.nan if label is None else _value(*label)] for label in labels])
+        self.targets = torch.tensor(
+            [[torch.nan if label is None else require_sentiment(*label)] for label in labels]
+        )
 
     def loss(self, outputs: Tensor, targets: Tensor, allowed: Tensor) -> Tensor:
         return F.smooth_l1_loss(outputs, targets, reduction="sum")
@@ -119,14 +113,6 @@ class Sentiment(Head):
 
     def decide(self, outputs: Tensor, allowed: Tensor) -> list[list[str]]:
         return [["positive" if value > 0 else "negative"] for value in outputs[:, 0].tolist()]
-
-
-def _value(label: str) -> float:
-    if (value := sentiment(label)) is None:
-        raise ProjectError(
-            f"'{label}' is not a sentiment. Use numbers, or negative, neutral and positive; or remove `head`."
-        )
-    return value
 
 
 HEADS: dict[HeadName, type[Head]] = {"single": SingleLabel, "multi": MultiLabel, "sentiment": Sentiment}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from affectline.models.examples import Examples
 from affectline.models.fusion import Fusion, fit_fusion
@@ -29,6 +29,8 @@ class System:
     examples: Examples
     # What validation chose: a penalty, or an epoch.
     choices: dict[str, float]
+    # Outputs for the fold's `validation_rows`. A network has none: it is validated on the `holdout`.
+    held_out: Tensor | None = None
 
 
 def count_systems(task: Task, examples: Examples) -> int:
@@ -63,12 +65,17 @@ def _fit_linear(task: Task, lesson: Lesson, fold: Fold) -> Iterator[System]:
     for name in lesson.examples.features:
         examples = lesson.examples.only(name)
         probes[name] = chosen = choose_probe(replace(lesson, examples=examples), fold)
-        yield System(f"{name} alone", task.seed, chosen.probe, examples, {"penalty": chosen.penalty})
+        yield System(
+            f"{name} alone", task.seed, chosen.probe, examples, {"penalty": chosen.penalty}, chosen.held_out
+        )
     if task.model == "fusion":
-        yield System(task.model, task.seed, fit_fusion(probes, lesson, fold), lesson.examples, {})
+        fusion, held_out = fit_fusion(probes, lesson, fold)
+        yield System(task.model, task.seed, fusion, lesson.examples, {}, held_out)
     else:
         joint = choose_probe(lesson, fold) if len(probes) > 1 else chosen
-        yield System(task.model, task.seed, joint.probe, lesson.examples, {"penalty": joint.penalty})
+        yield System(
+            task.model, task.seed, joint.probe, lesson.examples, {"penalty": joint.penalty}, joint.held_out
+        )
 
 
 def _variants(task: Task, examples: Examples) -> dict[str, tuple[Examples, str | None]]:

@@ -14,7 +14,8 @@ from affectline.report.confusion import Confusion, confusions
 from affectline.report.coverage import within
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task
-from affectline.tasks.results import predictions_with_gold, stored, summarise
+from affectline.tasks.preflight import foresee
+from affectline.tasks.results import current_scores, predictions_with_gold, summarise
 
 EXPLANATIONS_SHOWN = 5
 
@@ -56,8 +57,13 @@ def results_of(snapshot: Snapshot) -> tuple[list[Result], dict[str, str]]:
 
 
 def _result(snapshot: Snapshot, name: str) -> Result:
-    plan = plan_task(snapshot, name)
-    summaries = summarise(name, plan.task.model, stored(plan.scores_path, name))
+    try:
+        plan = plan_task(snapshot, name)
+        summaries = summarise(name, plan.task.model, current_scores(snapshot, name))
+    except StaleError:
+        # Running again is no remedy for a task that would be refused.
+        foresee(snapshot, name)
+        raise
     predictions = predictions_with_gold(plan, name)
     matrices = confusions(predictions, plan.head)
     scored = []

@@ -88,7 +88,9 @@ def remarks(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"Every system's `text`, also in the ablations, holds up to {lines} earlier lines and speakers."
     metric, dev = next(iter(summary["dev"].items()))
     if dev is not None:
-        yield f"On the dev split, to choose settings by: {metric_title(metric)} {dev:.1f}."
+        where = "On the dev split" if summary["split"] else "In validation within the training folds"
+        yield f"{where}, to choose settings by: {metric_title(metric)} {dev:.1f}."
+    yield from summary["notes"]
     for key, remark in _REMARKS.items():
         if summary[key]:
             yield f"{summary[key]:,} of the {summary['samples']:,} {remark}."

@@ -6,12 +6,15 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
+from affectline.errors import ProjectError
 from affectline.tables.columns import Table
 from affectline.tables.rows import TableError
 
-SENTIMENTS = {"negative": -1.0, "neutral": 0.0, "positive": 1.0}
-HIGH = ("high", "positive", "1", "true", "yes")
-LOW = ("low", "negative", "0", "-1", "false", "no")
+SENTIMENTS = {"negative": -1.0, "neutral": 0.0, "positive": 1.0, "neg": -1.0, "neu": 0.0, "pos": 1.0}
+HIGH = ("high", "positive", "pos", "1", "true", "yes")
+LOW = ("low", "negative", "neg", "0", "-1", "false", "no")
+# More than this is a column of ids or of continuous ratings.
+MAX_CLASSES = 200
 
 _BETWEEN_WORDS = re.compile(r"""[,;'"\[\]]""")
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?")
@@ -63,6 +66,22 @@ def sentiment(label: str) -> float | None:
     if _NUMBER.fullmatch(text) and math.isfinite(number := float(text.replace(",", "."))):
         return number
     return SENTIMENTS.get(text)
+
+
+def require_sentiment(label: str) -> float:
+    if (value := sentiment(label)) is None:
+        raise ProjectError(
+            f"'{label}' is not a sentiment. Use numbers, or negative, neutral and positive; or remove `head`."
+        )
+    return value
+
+
+def require_class_count(count: int) -> None:
+    if not 2 <= count <= MAX_CLASSES:
+        raise ProjectError(
+            f"The label has {count:,} distinct values to train on, and a classifier needs "
+            f"2 to {MAX_CLASSES}. Name a column of classes in `label`."
+        )
 
 
 def polarity(label: str) -> str | None:

@@ -30,27 +30,46 @@ class Fold:
 
 def grouped_folds(units: np.ndarray, labelled: np.ndarray, count: int, seed: int) -> list[Fold]:
     """Every labelled row is tested once, and no unit is on both sides of a fold."""
+    return [_within(units, train, test, seed) for train, test in fold_sides(units, labelled, count, seed)]
+
+
+def fold_sides(units: np.ndarray, labelled: np.ndarray, count: int, seed: int) -> list[tuple[Rows, Rows]]:
+    """The training and the test rows of each of `grouped_folds`."""
     rows = np.flatnonzero(labelled)
     if (available := len(set(units[rows]))) < count:
         raise ProjectError(f"{count} folds need as many groups, and there are {available}. Lower `folds`.")
-    return [_within(units, train, test, seed) for train, test in _deal(units, rows, count, seed)]
+    sides = _deal(units, rows, count, seed)
+    for train, _ in sides:
+        _require_two(train)
+    return sides
 
 
 def own_split(splits: np.ndarray, units: np.ndarray, labelled: np.ndarray, seed: int) -> Fold:
     """The dataset's split. Test rows need no label; without dev rows, validation is within train."""
+    train, dev, test = split_sides(splits, labelled)
+    return Fold(train, [(train, dev)], (train, dev), test) if len(dev) else _within(units, train, test, seed)
+
+
+def split_sides(splits: np.ndarray, labelled: np.ndarray) -> tuple[Rows, Rows, Rows]:
+    """The train, dev and test rows of `own_split`."""
     train, dev = (np.flatnonzero((splits == name) & labelled) for name in ("train", "dev"))
     test = np.flatnonzero(splits == "test")
     if not len(train) or not len(test):
         raise ProjectError(
             "There is no split with labelled train rows and test rows. Add one, or set `folds`."
         )
-    return Fold(train, [(train, dev)], (train, dev), test) if len(dev) else _within(units, train, test, seed)
+    if not len(dev):
+        _require_two(train)
+    return train, dev, test
+
+
+def _require_two(train: Rows) -> None:
+    if len(train) < 2:
+        raise ProjectError("A model needs at least two labelled samples to train on. Add samples.")
 
 
 def _within(units: np.ndarray, train: Rows, test: Rows, seed: int) -> Fold:
     """A fold that validates within its training rows."""
-    if len(train) < 2:
-        raise ProjectError("A model needs at least two labelled samples to train on. Add samples.")
     if len(set(units[train])) < 2:
         units = np.arange(len(units))
     inner, holdouts = (

@@ -9,16 +9,23 @@ from pathlib import Path
 import numpy as np
 
 from affectline.errors import ProjectError
+from affectline.scoring.doubts import not_classes, one_sided
 from affectline.scoring.labels import HIGH, LOW, class_name, distinct_classes, polarity, words
-from affectline.scoring.metrics import scorer
+from affectline.scoring.metrics import NEEDS_WHEELS, scorer
+from affectline.scoring.spellings import aligned, respelt, word_of
 from affectline.scoring.wheels import Wheels, read_wheels
-from affectline.settings import Metric, TableMetric
+from affectline.settings import Head, Metric, TableMetric
 from affectline.tables.columns import Table, read_table
 from affectline.tables.numbers import parse_numbers
 from affectline.tables.rows import TableError
 
 # None stands for a gold id that has no row among the predictions.
 _Answers = Sequence[str | None]
+# How a metric reads a label, where that is not as one class.
+_HEADS: dict[TableMetric, Head] = {
+    **dict.fromkeys(("waf_unibench", "waf_mmeverse"), "sentiment"),
+    **dict.fromkeys(("map", "map_probabilities", "hit_rate", "wheel_f"), "multi"),
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,8 @@ class Marks:
     unknown_labels: Counter[str] = field(default_factory=Counter)
     # Gold labels that the metric's definition leaves out -> how often.
     skipped_labels: Counter[str] = field(default_factory=Counter)
+    # A spelling in either table -> the gold's class that it was taken for.
+    respelt_labels: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,9 @@ class Verdict:
     unknown_ids: list[str]
     unknown_labels: dict[str, int]
     skipped_labels: dict[str, int]
+    respelt_labels: dict[str, str] = field(default_factory=dict)
+    # Why the score may mean nothing.
+    warnings: list[str] = field(default_factory=list)
 
 
 def score_tables(
@@ -62,7 +74,22 @@ def score_tables(
         unknown_ids=unknown_ids,
         unknown_labels=dict(marks.unknown_labels.most_common()),
         skipped_labels=dict(marks.skipped_labels.most_common()),
+        respelt_labels=marks.respelt_labels,
+        warnings=_warnings(metric, gold, marks),
     )
+
+
+def _warnings(metric: TableMetric, gold: Table, marks: Marks) -> list[str]:
+    head = _HEADS.get(metric, "single")
+    labels = [respelt(class_name(label), marks.respelt_labels, head) for label in gold.column("label")]
+    # The wheels sort an open vocabulary into their own classes.
+    doubts = [*one_sided(labels, head), *(() if metric in NEEDS_WHEELS else not_classes(labels, head))]
+    if head == "single" and 2 * marks.unknown_labels.total() > len(labels):
+        doubts.append(
+            "Most predictions are no class of the gold, so the score may measure only how they are written. "
+            "Give both tables the same classes."
+        )
+    return doubts
 
 
 def read_by_id(path: Path) -> Table:
@@ -94,10 +121,7 @@ def _mark(metric: TableMetric, gold: Table, answers: _Answers, wheels: Path | No
                 raise ProjectError(f"{metric} needs the emotion wheels. Name their folder with --wheels DIR.")
             return _on_wheels(metric, gold, answers, read_wheels(wheels))
         case "map" | "map_probabilities":
-            labels, given = gold.column("label"), [answer or "" for answer in answers]
-            classes = distinct_classes(gold, list(map(words, labels)))
-            unknown = Counter(word for word in _all_words(given) if word not in classes)
-            return Marks({"map": _value("map", labels, given)}, unknown)
+            return _lists(gold, answers)
         case _:
             return _classes(metric, gold, answers)
 
@@ -111,16 +135,30 @@ def _all_words(labels: Iterable[str]) -> list[str]:
 
 
 def _classes(metric: Metric, gold: Table, answers: _Answers) -> Marks:
-    labels = gold.filled("label")
-    classes = distinct_classes(gold, [[class_name(label)] for label in labels])
-    given = (class_name(answer) for answer in answers if answer is not None)
-    unknown = Counter(name for name in given if name not in classes)
-    return Marks({metric: _value(metric, labels, [answer or "" for answer in answers])}, unknown)
+    labels, given = list(map(class_name, gold.filled("label"))), [class_name(own or "") for own in answers]
+    classes = distinct_classes(gold, [[label] for label in labels])
+    spellings = aligned(labels, given, "single")
+    labels, given = ([spellings.get(name, name) for name in side] for side in (labels, given))
+    unknown = Counter(
+        name
+        for name, answer in zip(given, answers, strict=True)
+        if answer is not None and name not in classes
+    )
+    return Marks({metric: _value(metric, labels, given)}, unknown, respelt_labels=spellings)
+
+
+def _lists(gold: Table, answers: _Answers) -> Marks:
+    labels, given = gold.column("label"), [answer or "" for answer in answers]
+    classes = distinct_classes(gold, list(map(words, labels)))
+    spellings = aligned(labels, given, "multi")
+    labels, given = ([respelt(label, spellings, "multi") for label in side] for side in (labels, given))
+    unknown = Counter(word for word in _all_words(given) if word not in classes)
+    return Marks({"map": _value("map", labels, given)}, unknown, respelt_labels=spellings)
 
 
 def _binary(gold: Table, answers: _Answers) -> Marks:
     sides = dict.fromkeys(LOW, "low") | dict.fromkeys(HIGH, "high")
-    names = list(map(class_name, gold.filled("label")))
+    names = list(map(word_of, gold.filled("label")))
     spellings: dict[str, str] = {}
     for line, name in zip(gold.lines, names, strict=True):
         # A second spelling of one side is a third class, as in -1, 0 and 1.
@@ -166,15 +204,23 @@ def _on_wheels(metric: Metric, gold: Table, answers: _Answers, wheels: Wheels) -
 def _probabilities(gold: Table, predictions: Table, rows: Sequence[int | None]) -> Marks:
     from sklearn.metrics import average_precision_score
 
-    truths = list(map(words, gold.column("label")))
+    labels, header = gold.column("label"), list(map(class_name, predictions.header.cells))
+    distinct_classes(gold, list(map(words, labels)))
+    spellings = aligned(labels, header, "multi")
+    truths = [words(respelt(label, spellings, "multi")) for label in labels]
+    # A column with the gold's own spelling comes before one with another.
+    columns = {spellings[own]: own for own in header if own in spellings and spellings[own] not in header}
     precisions, used = [], {predictions.position("id")}
-    for name in sorted(distinct_classes(gold, truths)):
-        given = parse_numbers(predictions.column(name), predictions.lines, predictions.path)
-        used.add(predictions.position(name))
+    for name in sorted({name for truth in truths for name in truth}):
+        column = columns.get(name, name)
+        given = parse_numbers(predictions.column(column), predictions.lines, predictions.path)
+        used.add(predictions.position(column))
         # A sample without a row ranks below all the others.
         last = float(np.nextafter(min(given), -np.inf))
         ranks = [last if row is None else given[row] for row in rows]
         precisions.append(average_precision_score([name in truth for truth in truths], ranks))
     others = [name for at, name in enumerate(predictions.header.cells) if name and at not in used]
     value = 100 * float(np.mean(precisions)) if precisions else math.nan
-    return Marks({"map_probabilities": value}, Counter(dict.fromkeys(others, len(predictions.rows))))
+    unknown = Counter(dict.fromkeys(others, len(predictions.rows)))
+    spellings = {own: usual for own, usual in spellings.items() if own not in map(class_name, others)}
+    return Marks({"map_probabilities": value}, unknown, respelt_labels=spellings)

@@ -2,15 +2,22 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from affectline.datasets.roles import MAX_CLASSES
 from affectline.errors import ProjectError
-from affectline.scoring.labels import split_class, words
+from affectline.scoring.labels import split_class
+from affectline.scoring.spellings import classes_in, emotions_of, respellings, respelt, usual_forms
 from affectline.settings import Head
 from affectline.tasks.rows import Row
+from affectline.tasks.settings import Task
 
-# InstructERC's unified labels, with other corpora's spellings of the same emotions.
-_SPELLINGS = {
+# A language model is offered at most this many words to choose from. More are an open vocabulary.
+MAX_OFFERED = 40
+
+# InstructERC's unified labels, with other corpora's spellings. They are part of stored models' keys, so new
+# spellings belong in scoring/spellings.py.
+_UNIFIED_LABELS = {
     "joyful": ("joy", "happy", "happiness"),
     "sad": ("sadness",),
     "mad": ("anger", "angry"),
@@ -18,13 +25,13 @@ _SPELLINGS = {
     "powerful": ("surprise", "surprised"),
     "disgust": ("disgusted",),
 }
-_SHARED = {own: shared for shared, spellings in _SPELLINGS.items() for own in spellings}
+_UNIFIED = {own: shared for shared, spellings in _UNIFIED_LABELS.items() for own in spellings}
 
 
 def require_distinct(name: str, head: Head, rows: Sequence[Row]) -> None:
     """Only a task knows which column is its label, whether that holds lists, and which datasets meet."""
     labels = {row.label for row in rows if row.label}
-    classes = {label: words(label) if head == "multi" else [label] for label in labels}
+    classes = {label: classes_in(label, head) for label in labels}
     if head == "sentiment" or len(set().union(*classes.values())) > MAX_CLASSES:
         return
     if slip := split_class([classes.get(row.label or "", ()) for row in rows]):
@@ -32,19 +39,55 @@ def require_distinct(name: str, head: Head, rows: Sequence[Row]) -> None:
         raise ProjectError(f"tasks.{name}.label: at '{row.id}' of '{row.dataset}', {slip[1]}")
 
 
+def has_open_vocabulary(task: Task, head: Head, rows: Sequence[Row]) -> bool:
+    """Whether the model may answer with any words."""
+    if (task.model, head) != ("language", "multi"):
+        return False
+    labels = {row.label for row in rows if row.label and row.split != "test"}
+    return len({name for label in labels for name in classes_in(label, head)}) > MAX_OFFERED
+
+
+def spelt_alike(rows: Sequence[Row], head: Head) -> tuple[list[Row], dict[str, str]]:
+    """One dataset's rows with one spelling for each class, and each spelling that was replaced -> by what.
+
+    The training labels choose it, so that a test label never changes the model.
+    """
+    learnt, tested = list[str](), list[str]()
+    for row in rows:
+        if row.label and head != "sentiment":
+            (tested if row.split == "test" else learnt).extend(classes_in(row.label, head))
+    spellings = usual_forms(learnt)
+    spellings |= respellings(set(tested), set(learnt) - spellings.keys())
+    kept = set(learnt)
+    spellings |= usual_forms(name for name in tested if name not in spellings and name not in kept)
+    if not spellings:
+        return list(rows), {}
+    return [replace(row, label=row.label and respelt(row.label, spellings, head)) for row in rows], spellings
+
+
 def share_classes(classes: Mapping[str, Collection[str]]) -> dict[str, dict[str, str]]:
     """dataset -> its class -> the model's, one to one.
 
     A dataset whose classes are not known takes each of the model's, as the first dataset with it spells it.
     """
-    # Classes that any dataset tells apart, such as fear and frustrated, keep their own names in all.
+    emotions = emotions_of(*classes.values())
+    names = _unified(classes.values())
+    # The unified labels serve unless they leave two spellings of one emotion apart.
+    if len({(emotions[own], name) for own, name in names.items()}) > len(set(emotions.values())):
+        names = _unshared(emotions, classes.values())
+    shared = {dataset: {own: names[own] for own in sorted(known)} for dataset, known in classes.items()}
+    first = {name: own for known in reversed(shared.values()) for own, name in known.items()}
+    return {dataset: known or {own: name for name, own in first.items()} for dataset, known in shared.items()}
+
+
+def _unified(vocabularies: Collection[Collection[str]]) -> dict[str, str]:
+    return _unshared({own: _UNIFIED.get(own, own) for known in vocabularies for own in known}, vocabularies)
+
+
+def _unshared(names: Mapping[str, str], vocabularies: Collection[Collection[str]]) -> dict[str, str]:
+    """Classes that any dataset tells apart, such as fear and frustrated, keep their own names in all."""
     apart = set[str]()
-    for names in classes.values():
-        counts = Counter(_SHARED.get(own, own) for own in names)
-        apart.update(own for own in names if counts[_SHARED.get(own, own)] > 1)
-    shared = {
-        dataset: {own: own if own in apart else _SHARED.get(own, own) for own in sorted(names)}
-        for dataset, names in classes.items()
-    }
-    first = {name: own for names in reversed(shared.values()) for own, name in names.items()}
-    return {dataset: names or {own: name for name, own in first.items()} for dataset, names in shared.items()}
+    for known in vocabularies:
+        counts = Counter(names[own] for own in known)
+        apart.update(own for own in known if counts[names[own]] > 1)
+    return {own: own if own in apart else name for own, name in names.items()}

@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,22 @@ from safetensors.torch import save
 from torch import Tensor
 
 from affectline.encoders.engine import choose_device
-from affectline.models.heads import HEADS, MAX_CLASSES, Head
-from affectline.models.systems import count_systems, fit_systems
+from affectline.models.heads import HEADS, Head
+from affectline.models.systems import System, count_systems, fit_systems
 from affectline.models.trainer import Lesson, infer, threads_for, weights_of
 from affectline.progress import Progress
 from affectline.project_file import ProjectFile
+from affectline.scoring.labels import MAX_CLASSES, polarity
+from affectline.scoring.splits import Rows
 from affectline.store.arrays import to_column
 from affectline.store.parts import FORMAT_VERSION, publish, write_part
 from affectline.store.seals import seal_folder
 from affectline.tasks.inputs import open_examples, require_inputs
 from affectline.tasks.language import UNTUNED, Tuner
 from affectline.tasks.plan import MODEL_VERSION, Plan
-from affectline.tasks.rounds import Answers, Round, rounds_of
+from affectline.tasks.rounds import Answers, HeldOut, Round, rounds_of
+
+_VALIDATION_COLUMNS = ("dataset", "system", "fold_by", "seed", "gold", "label", "count")
 
 
 class Fitter:
@@ -41,8 +46,16 @@ class Fitter:
             for system in fit_systems(self._plan.task, lesson, round_.fold):
                 outputs = infer(system.model, system.examples, round_.rows)
                 weights = weights_of(system.model) if system.name == self._plan.task.model else {}
-                yield Answers(system.name, system.seed, outputs, system.choices, weights)
+                held_out = _held_out(system, round_) if self._plan.task.folds else None
+                yield Answers(system.name, system.seed, outputs, system.choices, weights, held_out=held_out)
                 advance(1)
+
+
+def _held_out(system: System, round_: Round) -> HeldOut:
+    if system.held_out is not None:
+        return HeldOut(round_.fold.validation_rows, system.held_out)
+    _, rows = round_.fold.holdout
+    return HeldOut(rows, infer(system.model, system.examples, rows))
 
 
 def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progress: Progress) -> None:
@@ -50,6 +63,7 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
     rounds, head, device = list(rounds_of(plan)), head_of(plan), choose_device(file.options.device)
     tensors: dict[str, Tensor] = {}
     tables, choices = [], defaultdict[str, list[Any]](list)
+    datasets, validation = [row.dataset for row in plan.rows], Counter[tuple[Any, ...]]()
     with open_examples(plan, file, head, device) as examples:
         require_inputs(plan, examples)
 
@@ -62,11 +76,17 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
         with progress(f"{name}/model", sum(fitter.count(lesson_of(own), own) for own in rounds)) as advance:
             for round_ in rounds:
                 lesson = lesson_of(round_)
-                priors = _priors(lesson, round_, [row.dataset for row in plan.rows])
+                priors = _priors(lesson, round_, datasets)
                 for answers in fitter.answers(lesson, round_, advance):
                     # The untuned model has not learnt the class shares.
                     shift = 0.0 if answers.system == UNTUNED else plan.task.balance * priors
                     tables.append(_predictions(plan, lesson, round_, answers, shift))
+                    if held := answers.held_out:
+                        shift = plan.task.balance * _priors(lesson, replace(round_, rows=held.rows), datasets)
+                        held = replace(held, outputs=held.outputs - shift)
+                        validation.update(
+                            _validated(plan, lesson, round_, answers.system, answers.seed, held)
+                        )
                     choices[answers.system].append(answers.choices)
                     tensors |= {
                         round_.prefix(answers.seed) + key: own for key, own in answers.weights.items()
@@ -75,6 +95,13 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
                     tables.append(
                         _predictions(plan, lesson, round_, Answers(baseline, plan.task.seed, outputs), 0.0)
                     )
+                for fit, rows in round_.fold.validation if plan.task.folds else ():
+                    inner = replace(round_, fold=replace(round_.fold, train=fit), rows=rows)
+                    for baseline, outputs in _majorities(
+                        plan, lesson, inner, _priors(lesson, inner, datasets)
+                    ):
+                        held = HeldOut(rows, outputs)
+                        validation.update(_validated(plan, lesson, round_, baseline, plan.task.seed, held))
 
     provenance = {
         "version": MODEL_VERSION,
@@ -90,6 +117,11 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
     content = save(tensors, {"affectline": json.dumps({**provenance, "format": FORMAT_VERSION})})
     publish(plan.weights_path, lambda temporary: temporary.write_bytes(content))
     seal_folder(plan.weights_path.parent)
+    if validation:
+        tallies = [
+            dict(zip(_VALIDATION_COLUMNS, (*key, count), strict=True)) for key, count in validation.items()
+        ]
+        write_part(plan.validation_path, pa.Table.from_pylist(tallies), {"version": MODEL_VERSION})
     write_part(plan.predictions_path, pa.concat_tables(tables), provenance)
 
 
@@ -130,15 +162,34 @@ def _majorities(plan: Plan, lesson: Lesson, round_: Round, priors: Tensor) -> It
             yield f"majority by {column}", own + 1e-4 * priors
 
 
+def _decided(plan: Plan, lesson: Lesson, rows: Rows, outputs: Tensor) -> list[str]:
+    """The labels that outputs [rows, C] stand for, in each row's own dataset."""
+    own_names = {dataset: plan.own_labels(dataset) for dataset in plan.members}
+    return [
+        ", ".join(own_names[plan.rows[at].dataset].get(name, name) for name in names)
+        for at, names in zip(
+            rows.tolist(), lesson.head.decide(outputs, lesson.examples.allowed[rows]), strict=True
+        )
+    ]
+
+
+def _validated(
+    plan: Plan, lesson: Lesson, round_: Round, system: str, seed: int, held: HeldOut
+) -> Iterator[tuple[Any, ...]]:
+    """Each validation row's values in _VALIDATION_COLUMNS, which are then counted."""
+    labels = held.labels or _decided(plan, lesson, held.rows, held.outputs)
+    for at, label in zip(held.rows.tolist(), labels, strict=True):
+        row = plan.rows[at]
+        # Only the sign is scored, and each number would take a row of its own.
+        gold = polarity(row.label or "") if plan.head == "sentiment" else row.label
+        yield row.dataset, system, round_.fold_by, seed, gold, label
+
+
 def _predictions(
     plan: Plan, lesson: Lesson, round_: Round, answers: Answers, shift: Tensor | float
 ) -> pa.Table:
     rows, allowed = [plan.rows[at] for at in round_.rows], lesson.examples.allowed[round_.rows]
-    own_names = {dataset: plan.own_labels(dataset) for dataset in plan.members}
-    labels = answers.labels or [
-        ", ".join(own_names[row.dataset].get(name, name) for name in names)
-        for row, names in zip(rows, lesson.head.decide(answers.outputs - shift, allowed), strict=True)
-    ]
+    labels = answers.labels or _decided(plan, lesson, round_.rows, answers.outputs - shift)
     constants = {
         "system": answers.system,
         "fold_by": round_.fold_by,

@@ -8,6 +8,7 @@ from typing import Any
 from affectline.freshness.snapshot import Snapshot
 from affectline.store.hashes import stamp_of
 from affectline.store.parts import read_if_whole
+from affectline.tasks.cautions import Cautions, cautions_of
 from affectline.tasks.language_model import find_language_model
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task, wheels_state
@@ -36,6 +37,22 @@ class TaskKeys:
         """For what is shown of the task. Its files may be missing, or differ after training again."""
         paths = self.predictions_path, self.scores_path
         return [self.scores, *(stamp_of(path) if path.exists() else None for path in paths)]
+
+
+def task_cautions(snapshot: Snapshot, name: str) -> list[Cautions]:
+    """Raises StaleError unless all of the task's features are up to date."""
+    datasets = snapshot.file.tasks[name].datasets
+    inputs = [
+        task_keys(snapshot, name).scores,
+        [snapshot.version(dataset, "samples") for dataset in datasets],
+    ]
+    inputs.append(snapshot.file.tasks[name].label)
+    if (cautions := snapshot.receipts.recall(receipt := f"{name}/cautions", inputs)) is None:
+        cautions = cautions_of(plan := plan_task(snapshot, name))
+        # A table may have been edited since the keys were found.
+        if plan.scores_key == inputs[0]:
+            snapshot.receipts.keep(receipt, inputs, cautions)
+    return list(cautions)
 
 
 def task_keys(snapshot: Snapshot, name: str, *, download: bool = False) -> TaskKeys:

@@ -21,10 +21,11 @@ from affectline.models.language.tuning import Stage, schedule
 from affectline.models.systems import set_buffers
 from affectline.models.trainer import Lesson, descend, infer, seeded, weights_of
 from affectline.scoring.labels import polarity, words
+from affectline.scoring.spellings import aligned
 from affectline.scoring.splits import Rows
 from affectline.store.keys import digest
 from affectline.tasks.plan import Plan
-from affectline.tasks.rounds import Answers, Round
+from affectline.tasks.rounds import Answers, HeldOut, Round
 from affectline.tasks.scripts import choices_of
 
 UNTUNED = "untuned"
@@ -62,9 +63,11 @@ class Tuner:
     def count(self, lesson: Lesson, round_: Round) -> int:
         """How far `answers` advances: its training steps, and the passes in which it answers."""
         task, examples = self._plan.task, lesson.examples
-        steps = sum(schedule(task).count_steps(len(own.fit)) for own in self._courses(lesson, round_))
+        courses = self._courses(lesson, round_)
+        steps = sum(schedule(task).count_steps(len(own.fit)) for own in courses)
         passes, untuned = (len(list(own.chunks(round_.rows))) for own in (examples, examples.only()))
         passes += len(list(examples.chunks(self._explained(round_))))
+        passes += len(list(examples.chunks(courses[0].held))) if task.folds else 0
         return task.seeds * (steps + passes) + task.ablations * untuned
 
     def answers(self, lesson: Lesson, round_: Round, advance: Callable[[int], None]) -> Iterator[Answers]:
@@ -99,7 +102,11 @@ class Tuner:
                 choices = {"epoch": tune(network.to(examples.device), first, seed)}
             # The labels are the first stage's, so that learning to explain costs no recognition.
             outputs, labels = _recognise(plan, lesson.head, network, examples, round_.rows, datasets, advance)
-            weights, explanations = weights_of(network), None
+            weights, explanations, held_out = weights_of(network), None, None
+            if task.folds:
+                owners = [plan.rows[row].dataset for row in first.held]
+                held = _recognise(plan, lesson.head, network, examples, first.held, owners, advance)
+                held_out = HeldOut(first.held, *held)
             for course in second:
                 with seeded(seed):
                     choices["explainer_epoch"] = tune(network, course, seed)
@@ -107,7 +114,7 @@ class Tuner:
                 rows = self._explained(round_)
                 texts = _write(network, examples, rows, "explanation", advance)
                 explanations = list(map(dict(zip(rows, texts, strict=True)).get, round_.rows))
-            yield Answers(task.model, seed, outputs, choices, weights, labels, explanations)
+            yield Answers(task.model, seed, outputs, choices, weights, labels, explanations, held_out)
         if task.ablations:
             # With no trained projector, it reads the words alone.
             with seeded(task.seed):
@@ -205,10 +212,12 @@ def _recognise(
         return torch.cat([infer(network, examples, own) for own in _passes(examples, rows, advance)]), None
     texts, labels, outputs = _write(network, examples, rows, "multi", advance), [], []
     for row, dataset, text in zip(rows, datasets, texts, strict=True):
-        offered = examples.scripts[row].choices
-        names = [
-            name for name in words(text.partition("\n")[0].rstrip(". ")) if name in offered or not offered
-        ]
+        names = words(text.partition("\n")[0].rstrip(". "))
+        if offered := examples.scripts[row].choices:
+            spellings = aligned(offered, names, "single")
+            names = [
+                name for name in dict.fromkeys(spellings.get(own, own) for own in names) if name in offered
+            ]
         labels.append(", ".join(names))
         listed = {plan.shared_labels(dataset).get(name, name) for name in names}
         outputs.append([torch.inf if name in listed else -torch.inf for name in head.classes])

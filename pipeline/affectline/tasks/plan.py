@@ -7,10 +7,11 @@ from pathlib import Path
 
 from affectline.datasets.benchmark import Benchmark
 from affectline.freshness.survey import Survey
-from affectline.scoring.labels import words
+from affectline.scoring.metrics import NEEDS_WHEELS
+from affectline.scoring.spellings import classes_in, respellings
 from affectline.settings import Head, Metric
 from affectline.store.keys import digest
-from affectline.tasks.classes import share_classes
+from affectline.tasks.classes import has_open_vocabulary, share_classes
 from affectline.tasks.language_model import LanguageModel
 from affectline.tasks.rows import Row
 from affectline.tasks.settings import Task
@@ -51,6 +52,10 @@ class Plan:
     wheels: Path | None
     wheel_hashes: tuple[str, ...]
     language_model: LanguageModel | None
+    # dataset -> what its label column is called in its own table
+    label_columns: Mapping[str, str]
+    # dataset -> each spelling in its labels that `rows` have another for -> that one
+    respelt: Mapping[str, Mapping[str, str]]
 
     @property
     def protocols(self) -> list[str]:
@@ -97,16 +102,67 @@ class Plan:
     def _shared_labels(self) -> Mapping[str, Mapping[str, str]]:
         if len(self.members) == 1 or self.head == "sentiment":
             return {}
-        learnt: dict[str, set[str]] = {dataset: set() for dataset in self.members}
-        for row in self.rows:
-            if (label := self.learnable_label(row)) is not None:
-                learnt[row.dataset].update(words(label) if self.head == "multi" else [label])
         return share_classes(
             {
-                dataset: learnt[dataset] or (member.benchmark.classes if member.benchmark else ())
+                dataset: self._learnt[dataset] or (member.benchmark.classes if member.benchmark else ())
                 for dataset, member in self.members.items()
             }
         )
+
+    @cached_property
+    def _learnt(self) -> dict[str, set[str]]:
+        learnt: dict[str, set[str]] = {dataset: set() for dataset in self.members}
+        for dataset, label in set(
+            zip((row.dataset for row in self.rows), self.learnable_labels, strict=True)
+        ):
+            if label is not None:
+                learnt[dataset].update(classes_in(label, self.head))
+        return learnt
+
+    @cached_property
+    def learnt_classes(self) -> set[str]:
+        """As the model names them."""
+        return {
+            self.shared_labels(dataset).get(own, own)
+            for dataset in self.members
+            for own in self._learnt[dataset]
+        }
+
+    def answer_spellings(self, dataset: str) -> Mapping[str, str]:
+        """For a dataset that only tests: a class as the model answers it -> as the dataset spells it.
+
+        The model knows no test label, so its answers are stored in the training labels' spelling.
+        """
+        return self._answer_spellings.get(dataset, {})
+
+    @cached_property
+    def _answer_spellings(self) -> dict[str, dict[str, str]]:
+        found = {}
+        for dataset, member in self.members.items():
+            if self._learnt[dataset] or member.benchmark or not (answers := self.own_labels(dataset)):
+                continue
+            labels = {row.label for row in self.rows if row.dataset == dataset and row.label}
+            gold = {name for label in labels for name in classes_in(label, self.head)}
+            # The model's class -> the gold's. Any dataset's spelling of it may be the one that fits.
+            fitting = {name: own for name, own in answers.items() if own in gold}
+            for names in map(self.shared_labels, self.members):
+                spellings = {own: own for own in gold.intersection(names)} | respellings(names, gold)
+                for own, theirs in spellings.items():
+                    if theirs not in fitting.values():
+                        fitting.setdefault(names[own], theirs)
+            if changed := {answers[name]: own for name, own in fitting.items() if answers[name] != own}:
+                found[dataset] = changed
+        return found
+
+    def aligns_words(self, dataset: str, metric: Metric) -> bool:
+        """Whether spellings are joined only in scoring. Wheels and benchmarks have their own rules."""
+        return (
+            self._has_open_vocabulary and not self.members[dataset].benchmark and metric not in NEEDS_WHEELS
+        )
+
+    @cached_property
+    def _has_open_vocabulary(self) -> bool:
+        return has_open_vocabulary(self.task, self.head, self.rows)
 
     @cached_property
     def positions(self) -> dict[tuple[str, str], int]:
@@ -134,6 +190,15 @@ class Plan:
         failed = sorted((pair, list(survey.failures())) for pair, survey in self.surveys.items())
         members = [asdict(member) for member in self.members.values()]
         context = [self.task.split, members, self.wheel_hashes, sorted(self.shared.tested), failed]
+        # Only where they apply, so that all other scores keep their keys.
+        if self._answer_spellings:
+            context.append(self._answer_spellings)
+        if any(
+            self.aligns_words(dataset, own)
+            for dataset, member in self.members.items()
+            for own in member.metrics
+        ):
+            context.append("aligned words")
         return digest([SCORES_VERSION, self.model_key, [row.label for row in self.rows], context])
 
     @property
@@ -143,6 +208,10 @@ class Plan:
     @property
     def predictions_path(self) -> Path:
         return self.weights_path.with_name("predictions.parquet")
+
+    @property
+    def validation_path(self) -> Path:
+        return self.weights_path.with_name("validation.parquet")
 
     @property
     def scores_path(self) -> Path:

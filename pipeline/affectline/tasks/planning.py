@@ -12,7 +12,7 @@ from affectline.samples import Sample
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.wheels import wheel_files
 from affectline.settings import Head, Metric
-from affectline.tasks.classes import require_distinct
+from affectline.tasks.classes import has_open_vocabulary, require_distinct, spelt_alike
 from affectline.tasks.language_model import LanguageModel, find_language_model
 from affectline.tasks.plan import Member, Plan
 from affectline.tasks.rows import Row, extra_columns, read_rows, unit_name
@@ -69,14 +69,34 @@ def _make_plan(
     for dataset, own in samples.items():
         keys = [survey.stored_keys() for (owner, _), survey in surveys.items() if owner == dataset]
         rows += read_rows(name, task, dataset, own, keys, first_with)
+    return plan_of_rows(snapshot, name, rows, samples, _trainable(name, surveys, rows), language, wheel_state)
+
+
+def plan_of_rows(
+    snapshot: Snapshot,
+    name: str,
+    rows: Sequence[Row],
+    samples: Mapping[str, Sequence[Sample]],
+    surveys: Mapping[tuple[str, str], Survey],
+    language: LanguageModel | None,
+    wheel_state: tuple[str, ...] | str,
+) -> Plan:
+    """`rows` are those of `samples`, in their order."""
+    task = snapshot.file.tasks[name]
     if task.reasons and not any(row.explained for row in rows):
         closest = nearest(task.reasons, [column for own in samples.values() for column in extra_columns(own)])
         raise ProjectError(f"tasks.{name}.reasons: no dataset has a column '{task.reasons}'. {closest}")
-    surveys = _trainable(name, surveys, rows)
     benchmarks = {dataset: _benchmark(snapshot, task, dataset) for dataset in samples}
     head = _head(name, task, [benchmark.head for benchmark in benchmarks.values() if benchmark])
     # A benchmark's own scripts score whatever its file says.
     require_distinct(name, head, [row for row in rows if not benchmarks[row.dataset]])
+    respelt = {}
+    if not has_open_vocabulary(task, head, rows):
+        as_read, rows = rows, []
+        for dataset, benchmark in benchmarks.items():
+            own = [row for row in as_read if row.dataset == dataset]
+            own, respelt[dataset] = (own, {}) if benchmark else spelt_alike(own, head)
+            rows += own
     members = {
         dataset: Member(unit_name(samples[dataset], dataset), own, _metrics(snapshot, name, head, own))
         for dataset, own in benchmarks.items()
@@ -91,7 +111,25 @@ def _make_plan(
             "or for EmoryNLP use the JSON or CSV files."
         )
     shared = find_shared_lines(rows, samples)
-    return Plan(snapshot.file.store, task, head, rows, members, surveys, shared, wheels, hashes, language)
+    columns = {dataset: _label_column(snapshot, task, dataset) for dataset in samples}
+    return Plan(
+        snapshot.file.store,
+        task,
+        head,
+        rows,
+        members,
+        surveys,
+        shared,
+        wheels,
+        hashes,
+        language,
+        columns,
+        respelt,
+    )
+
+
+def _label_column(snapshot: Snapshot, task: Task, dataset: str) -> str:
+    return str(snapshot.dataset_settings(dataset).get("columns", {}).get(task.label.casefold(), task.label))
 
 
 def _trainable(

@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 from affectline.errors import ProjectError, StaleError
 from affectline.freshness.snapshot import Snapshot
 from affectline.progress import Progress, no_progress
+from affectline.scoring.spellings import respelt
 from affectline.scoring.suites import suite_means
 from affectline.store.parts import provenance_of, read_if_whole, read_parts, write_part
-from affectline.tasks.keys import TaskKeys, task_keys
+from affectline.tasks.cautions import Cautions, cautions_of, warning_lines
+from affectline.tasks.keys import TaskKeys, task_cautions, task_keys
 from affectline.tasks.plan import SCORES_VERSION, Plan
 from affectline.tasks.planning import plan_task
 from affectline.tasks.scores import CONTEXT, score
@@ -54,6 +56,8 @@ def update_model(
             if provenance_of(scores.schema)["model"] == plan.model_key:
                 path.unlink(missing_ok=True)
         try:
+            for line in warning_lines(name, cautions_of(plan)):
+                logger.warning("%s", line)
             fit_task(name, plan, snapshot.file, checkpoints, progress)
         except ProjectError as error:
             raise ProjectError(f"tasks.{name}: {error}") from error
@@ -68,7 +72,7 @@ def update_scores(snapshot: Snapshot, name: str) -> tuple[str, pa.Table]:
     keys = task_keys(snapshot, name)
     if (scores := read_if_whole(keys.scores_path)) is None:
         keys = TaskKeys.of(plan := plan_task(snapshot, name))
-        scores = score(plan, stored(plan.predictions_path, name))
+        scores = score(plan, _predictions(plan, name), read_if_whole(plan.validation_path))
         provenance = {
             "version": SCORES_VERSION,
             "model": plan.model_key,
@@ -78,7 +82,37 @@ def update_scores(snapshot: Snapshot, name: str) -> tuple[str, pa.Table]:
     for dataset in sorted(set(keys.tested) - set(scores["dataset"].to_pylist())):
         logger.warning("tasks.%s: '%s' has no test labels, so it is predicted and not scored.", name, dataset)
     note_result(snapshot.file, name, "scores", keys.scores)
-    return keys.scores, scores
+    return keys.scores, _with_cautions(scores, snapshot, name)
+
+
+def current_scores(snapshot: Snapshot, name: str) -> pa.Table:
+    """Raises StaleError unless they are stored."""
+    return _with_cautions(stored(task_keys(snapshot, name).scores_path, name), snapshot, name)
+
+
+def _with_cautions(scores: pa.Table, snapshot: Snapshot, name: str) -> pa.Table:
+    """With `warnings` and `notes`. They follow from the labels, so older scores get them too."""
+    tests = list(zip(scores["dataset"].to_pylist(), scores["protocol"].to_pylist(), strict=True))
+    cautions, found = dict[tuple[str, str], Cautions](), task_cautions(snapshot, name)
+    for dataset in {dataset for dataset, _ in tests}:
+        protocols = (test for test in dict.fromkeys(tests) if test[0] == dataset)
+        cautions.update(zip(protocols, (own for own in found if own["dataset"] == dataset), strict=False))
+    for key in ("warnings", "notes"):
+        texts = pa.array(
+            [cautions[test][key] if test in cautions else [] for test in tests], pa.list_(pa.string())
+        )
+        scores = scores.append_column(key, texts)
+    return scores
+
+
+def _predictions(plan: Plan, name: str) -> pa.Table:
+    """With each dataset's answers spelt as its labels are."""
+    table = stored(plan.predictions_path, name)
+    if not any(map(plan.answer_spellings, plan.members)):
+        return table
+    answers = zip(table["dataset"].to_pylist(), table["label"].to_pylist(), strict=True)
+    labels = [respelt(label, plan.answer_spellings(dataset), plan.head) for dataset, label in answers]
+    return table.set_column(table.column_names.index("label"), "label", pa.array(labels, pa.string()))
 
 
 def stored(path: Path, name: str) -> pa.Table:
@@ -91,7 +125,7 @@ def stored(path: Path, name: str) -> pa.Table:
 
 def predictions_with_gold(plan: Plan, name: str) -> pa.Table:
     """The test predictions of the task's own model: in sample order, for each protocol and seed."""
-    table = stored(plan.predictions_path, name)
+    table = _predictions(plan, name)
     table = table.filter((pc.field("system") == plan.task.model) & (pc.field("split") == "test"))
     order = sorted(
         (plan.protocols.index(row["fold_by"]), row["seed"], plan.positions[row["dataset"], row["id"]], at)
@@ -113,6 +147,7 @@ def summarise(name: str, model: str, scores: pa.Table) -> list[dict[str, Any]]:
             (row["dataset"], row["protocol"]),
             {"task": name, "dataset": row["dataset"], "model": model}
             | {key: row[key] for key in CONTEXT.names}
+            | {key: row.get(key, []) for key in ("warnings", "notes")}
             | {"baselines": {}, "published": []},
         )
         if row["published"]:

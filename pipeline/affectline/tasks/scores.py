@@ -1,7 +1,7 @@
 """Scoring a task's predictions, beside its baselines and the published figures."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from affectline.scoring.intervals import estimate
 from affectline.scoring.metrics import Scorer, scorer
+from affectline.scoring.spellings import aligned, respelt
 from affectline.scoring.wheels import Wheels, read_wheels
 from affectline.settings import Metric
 from affectline.tasks.counts import COUNTS, count
@@ -44,10 +45,16 @@ SCHEMA = pa.schema(
 
 # system -> seed -> id -> label
 Labels = dict[str, dict[int, dict[str, str]]]
+# system -> seed -> (gold, answer) -> how often, among all folds' validation rows
+Tallies = dict[str, dict[int, Counter[tuple[str, str]]]]
 
 
-def score(plan: Plan, predictions: pa.Table) -> pa.Table:
+def score(plan: Plan, predictions: pa.Table, validation: pa.Table | None = None) -> pa.Table:
     """One row for each dataset, protocol, system and metric. No labelled test row is left out."""
+    tallies: dict[tuple[str, str], Tallies] = defaultdict(lambda: defaultdict(lambda: defaultdict(Counter)))
+    for own in validation.to_pylist() if validation else ():
+        tally = tallies[own["dataset"], own["fold_by"]][own["system"]][own["seed"]]
+        tally[own["gold"], own["label"]] += own["count"]
     answers: dict[tuple[str, str], Labels] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
     folds: dict[str, dict[tuple[str, str], int]] = defaultdict(dict)
     columns = predictions.select(["dataset", "id", "split", "system", "fold_by", "fold", "seed", "label"])
@@ -63,7 +70,15 @@ def score(plan: Plan, predictions: pa.Table) -> pa.Table:
         row
         for dataset in plan.members
         for fold_by in plan.protocols
-        for row in _score_dataset(plan, dataset, fold_by, answers[dataset, fold_by], folds[fold_by], wheels)
+        for row in _score_dataset(
+            plan,
+            dataset,
+            fold_by,
+            answers[dataset, fold_by],
+            tallies[dataset, fold_by],
+            folds[fold_by],
+            wheels,
+        )
     ]
     return pa.Table.from_pylist(rows, SCHEMA)
 
@@ -73,6 +88,7 @@ def _score_dataset(
     dataset: str,
     fold_by: str,
     answers: Labels,
+    tallies: Tallies,
     folds: Mapping[tuple[str, str], int],
     wheels: Wheels | None,
 ) -> Iterator[dict[str, Any]]:
@@ -90,18 +106,30 @@ def _score_dataset(
     units = np.array([row.unit for row in tested])
     fold_of = np.array([folds[dataset, row.id] for row in tested]) if by_fold else None
 
+    def scorer_of(metric: Metric, gold: Sequence[str], given: Sequence[str]) -> Scorer:
+        if plan.aligns_words(dataset, metric):
+            spellings = aligned(gold, given, plan.head)
+            gold, given = ([respelt(label, spellings, plan.head) for label in side] for side in (gold, given))
+        return scorer(metric, gold, given, wheels, head=plan.head)
+
     def scorers(metric: Metric, rows: Sequence[Row], seeds: Mapping[int, Mapping[str, str]]) -> list[Scorer]:
         gold = [row.label or "" for row in rows]
-        return [
-            scorer(metric, gold, [own[row.id] for row in rows], wheels, head=plan.head)
-            for own in seeds.values()
+        return [scorer_of(metric, gold, [own[row.id] for row in rows]) for own in seeds.values()]
+
+    def validated(metric: Metric, seeds: Iterable[Counter[tuple[str, str]]]) -> float | None:
+        values = [
+            scorer_of(metric, *zip(*tally, strict=True))(np.array([list(tally.values())], float))[0]
+            for tally in seeds
         ]
+        return float(np.mean(values)) if values and np.isfinite(values).all() else None
 
     for system, seeds in answers.items():
         for metric in member.metrics:
             figures = asdict(estimate(scorers(metric, tested, seeds), units, fold_of, task.seed))
             if dev:
                 figures["dev"] = estimate(scorers(metric, dev, seeds), np.zeros(len(dev)), None, 0).value
+            else:
+                figures["dev"] = validated(metric, tallies[system].values())
             yield context | {"system": system, "metric": metric, "seeds": list(seeds)} | figures
     if member.benchmark:
         yield from (context | row for row in published_rows(member.benchmark, reasons))

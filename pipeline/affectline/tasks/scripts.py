@@ -4,10 +4,8 @@ from affectline.models import windows
 from affectline.models.heads import Head
 from affectline.models.language.prompts import Script, Turn
 from affectline.scoring.labels import words
+from affectline.tasks.classes import MAX_OFFERED
 from affectline.tasks.plan import Plan
-
-# A dataset whose lists hold more words than this has an open vocabulary.
-MAX_OFFERED = 40
 
 
 def write_scripts(plan: Plan, head: Head) -> list[Script]:

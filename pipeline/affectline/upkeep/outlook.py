@@ -14,6 +14,7 @@ from affectline.judging.tasks import is_judged, stored_overlaps
 from affectline.store.parts import provenance_of, read_if_whole
 from affectline.tasks.keys import task_keys
 from affectline.tasks.plan import MODEL_VERSION
+from affectline.tasks.preflight import foresee
 from affectline.updating.only import select
 from affectline.upkeep.changes import changed_recipe, changed_settings, why_missing
 from affectline.upkeep.claims import pointed_at
@@ -96,6 +97,8 @@ def _task(
     snapshot: Snapshot, name: str, features: Sequence[Mapping[str, Any]], pending_datasets: Sequence[str]
 ) -> dict[str, Any]:
     inputs = snapshot.task_inputs(name)
+    known = not set(pending_datasets) & set(snapshot.file.tasks[name].datasets)
+    warnings = foresee(snapshot, name) if known else []
     changing = [
         f"{dataset}/samples" for dataset in snapshot.file.tasks[name].datasets if dataset in pending_datasets
     ]
@@ -114,11 +117,10 @@ def _task(
     reasons = _why_trained(snapshot, name, changing, key) if trained else []
     if scored and not trained:
         reasons = ["its test labels or metrics changed, or its scores were lost"]
-    known = not set(pending_datasets) & set(snapshot.file.tasks[name].datasets)
     time = (estimate(snapshot, name, "model") if known else None) if trained else Estimate(0, True)
     judged = is_judged(snapshot.file, name) and (trained or _lacks_replies(snapshot, name))
     work = {"trained": trained, "scored": scored, "judged": judged}
-    return {"task": name, **work, "reasons": reasons, **_time(time)}
+    return {"task": name, **work, "reasons": reasons, **_time(time), "warnings": warnings}
 
 
 def _lacks_replies(snapshot: Snapshot, name: str) -> bool:

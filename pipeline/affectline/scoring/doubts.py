@@ -1,0 +1,102 @@
+"""Labels on which a score cannot mean what it seems to, in words for the user."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from affectline.scoring.labels import SENTIMENTS, class_name, polarity, sentiment, words
+from affectline.scoring.spellings import classes_in, word_of
+from affectline.settings import Head
+
+# Above this share of one class, accuracy and weighted F1 say little more than the share does.
+MAX_CLASS_SHARE = 0.95
+# Whole numbers that do not count up from 0 are class codes up to this many, as RAVDESS's 1 to 8 are.
+MAX_CODES = 8
+_SHOWN, _LETTERS_SHOWN = 5, 40
+_RATED = re.compile(r"valence|arousal|dominance|activation|liking|rating|intensity|score", re.IGNORECASE)
+
+
+def listed(counts: Mapping[str, int]) -> str:
+    """The commonest few, as in "'calm' (24), 'shy' (3)"."""
+    shown = [f"{name[:_LETTERS_SHOWN]!r} ({count:,})" for name, count in Counter(counts).most_common(_SHOWN)]
+    return ", ".join(shown) + f" and {len(counts) - _SHOWN:,} more" * (len(counts) > _SHOWN)
+
+
+def one_sided(gold: Sequence[str], head: Head) -> Iterator[str]:
+    """Of the labels that are scored: whether one answer is right for all, or nearly all."""
+    if head == "sentiment":
+        sides = Counter(side for side in map(polarity, gold) if side and side != "neutral")
+        if not sides:
+            yield "Every gold label is zero or neutral, so there is no sign to score."
+        elif len(sides) == 1:
+            yield (
+                f"Every gold label that is not zero is {next(iter(sides))}, and only the sign is scored, so "
+                "the score says nothing. Subtract the middle of the scale from the ratings."
+            )
+    else:
+        sides = Counter(", ".join(sorted(classes_in(label, head))) for label in gold)
+        if len(sides) == 1:
+            yield f"The gold has only one class, {listed(sides)}, so always answering it would score 100."
+    if len(sides) > 1 and (share := max(sides.values()) / sides.total()) > MAX_CLASS_SHARE:
+        yield (
+            f"Always answering {sides.most_common(1)[0][0][:_LETTERS_SHOWN]!r} would be right for "
+            f"{share:.1%} of the gold, so a high score says little. Go by UAR or macro F1."
+        )
+
+
+def not_classes(labels: Sequence[str], head: Head, column: str = "") -> Iterator[str]:
+    """Whether labels that are taken for classes are rather ratings, lists, ids or free text."""
+    if head == "sentiment":
+        return
+    distinct = set(labels)
+    counts = Counter(name for label in labels for name in classes_in(label, head))
+    numbers = _numbers(distinct)
+    if _are_ratings(numbers, column):
+        yield (
+            f"The labels look like ratings ({len(numbers):,} numbers from {min(numbers):g} to "
+            f"{max(numbers):g}) and are taken for classes, so a near miss is as wrong as any other. Divide "
+            "them into named classes, or centre them on zero and score them as a sentiment."
+        )
+    elif head == "single" and not numbers and (lists := _lists(counts)):
+        yield (
+            f"Labels that list several classes are each taken for one more class: {listed(lists)}. Use "
+            'the "multi" head and the `map` metric.'
+        )
+    if 2 * (lone := sum(count == 1 for count in counts.values())) > len(counts) > 2:
+        yield (
+            f"{lone:,} of the {len(counts):,} classes have only one sample, so the score says little. Check "
+            "that the label is a column of classes."
+        )
+
+
+def are_codes(labels: Collection[str], column: str = "") -> bool:
+    """Whether the labels are more than two numbers that pass for classes. A short scale does too."""
+    return len(numbers := _numbers(labels)) > 2 and not _are_ratings(numbers, column)
+
+
+def _numbers(labels: Collection[str]) -> set[float]:
+    """Their values, unless most are words."""
+    values = [sentiment(label) for label in labels if word_of(label) not in SENTIMENTS]
+    numbers = {value for value in values if value is not None}
+    return numbers if 2 * (len(values) - values.count(None)) > len(labels) else set()
+
+
+def _are_ratings(numbers: set[float], column: str) -> bool:
+    if len(numbers) <= 2 or numbers == {-1, 0, 1}:
+        return False
+    # -1 is a usual code for "other".
+    if min(numbers) < -1 or not all(map(float.is_integer, numbers)):
+        return True
+    counts_up = min(numbers) <= 0 and max(numbers) - min(numbers) + 1 == len(numbers)
+    return (len(numbers) > MAX_CODES and not counts_up) or (len(numbers) > 3 and bool(_RATED.search(column)))
+
+
+def _lists(counts: Mapping[str, int]) -> dict[str, int]:
+    """The labels with several words, of which one also occurs in another label."""
+    parts = {label: words(class_name(label)) for label in counts}
+    uses = Counter(word for own in parts.values() for word in own)
+    return {
+        label: counts[label]
+        for label, own in parts.items()
+        if own[1:] and max(map(uses.__getitem__, own)) > 1
+    }

@@ -1,0 +1,120 @@
+"""What to know of a task's labels before trusting its scores. None of it needs a feature or a prediction."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TypedDict
+
+import numpy as np
+
+from affectline.scoring.doubts import are_codes, listed, not_classes, one_sided
+from affectline.scoring.labels import polarity
+from affectline.scoring.metrics import NEEDS_WHEELS
+from affectline.scoring.spellings import classes_in, emotions_of
+from affectline.scoring.splits import Rows
+from affectline.tasks.plan import Plan
+from affectline.tasks.rounds import divisions_of
+
+_JOINS_SHOWN = 12
+
+
+class Cautions(TypedDict):
+    """Of one dataset under one protocol."""
+
+    dataset: str
+    # Why the score may mean nothing.
+    warnings: list[str]
+    # How the labels were read.
+    notes: list[str]
+
+
+def cautions_of(plan: Plan) -> list[Cautions]:
+    """For each dataset with test labels and each protocol, in the order of the scores."""
+    divisions, cautions = [divisions_of(plan, fold_by) for fold_by in plan.protocols], []
+    for dataset, member in plan.members.items():
+        labelled = [row for row in plan.rows if row.dataset == dataset and row.asked and row.label]
+        if not (gold := [row.label or "" for row in labelled if plan.task.folds or row.split == "test"]):
+            continue
+        warnings, notes = list(one_sided(gold, plan.head)), list(_joins(plan, dataset))
+        # A benchmark's labels are classes by its definition.
+        if not member.benchmark and not (plan.task.model == "language" and plan.head == "multi"):
+            labels, column = [row.label or "" for row in labelled], plan.label_columns[dataset]
+            warnings += not_classes(labels, plan.head, column)
+            if plan.head == "single" and are_codes(set(labels), column):
+                notes.append("The labels are numbers, taken as class codes: a near miss counts as wrong.")
+        cautions += [
+            Cautions(dataset=dataset, warnings=[*warnings, *_unanswerable(plan, dataset, own)], notes=notes)
+            for own in divisions
+        ]
+    return cautions
+
+
+def warning_lines(name: str, cautions: Sequence[Cautions]) -> list[str]:
+    """For where the scores are not at hand."""
+    lines = (f"tasks.{name}, on '{own['dataset']}': {text}" for own in cautions for text in own["warnings"])
+    return list(dict.fromkeys(lines))
+
+
+def _unanswerable(plan: Plan, dataset: str, divisions: Sequence[tuple[Rows, Rows]]) -> Iterator[str]:
+    member = plan.members[dataset]
+    # The wheels accept other words for a class, and a language model writes what it was never taught.
+    if NEEDS_WHEELS.issuperset(member.metrics) or (member.has_open_benchmark and plan.head == "multi"):
+        return
+    if plan.task.model == "language" and (plan.head != "single" or plan.task.folds):
+        return
+    signs_only = all(metric.startswith("waf") for metric in member.metrics)
+
+    def classes(label: str) -> list[str]:
+        if plan.head != "sentiment":
+            return classes_in(label, plan.head)
+        return [side for side in [polarity(label)] if side and not (signs_only and side == "neutral")]
+
+    own_names, spellings = plan.own_labels(dataset), plan.answer_spellings(dataset)
+    if restricted := not own_names.keys().isdisjoint(plan.learnt_classes):
+        own_names = {name: spellings.get(own, own) for name, own in own_names.items()}
+
+    def taught(pair: tuple[str, str | None]) -> set[str]:
+        """The answers for `dataset` that a label of some dataset teaches."""
+        if plan.head == "sentiment":
+            return set(classes(pair[1] or "")) - {"neutral"}
+        shared = [plan.shared_labels(pair[0]).get(own, own) for own in classes(pair[1] or "")]
+        return {own_names[name] for name in shared if name in own_names} if restricted else set(shared)
+
+    # Rows are many, and their distinct labels few.
+    pairs: dict[tuple[str, str | None], int] = {}
+    codes = np.array([pairs.setdefault((row.dataset, row.label), len(pairs)) for row in plan.rows])
+    lessons, distinct, lost = list(map(taught, pairs)), list(pairs), Counter[str]()
+    for train, test in divisions:
+        answerable = set[str]().union(*(lessons[code] for code in np.unique(codes[train])))
+        for code, count in zip(*np.unique(codes[test], return_counts=True), strict=True):
+            owner, label = distinct[code]
+            if owner == dataset and label:
+                lost.update({name: int(count) for name in classes(label) if name not in answerable})
+    if not lost:
+        return
+    cause = "no training sample of their fold has" if plan.task.folds else "no training sample has"
+    if restricted and dataset in plan.trained_on and len(plan.members) > 1:
+        cause += " them, or the dataset's own train and dev rows lack"
+    remedy = "Add training samples, or spell them as the training labels do if they are the same."
+    if plan.head == "sentiment":
+        cause, remedy = f"the head never answers neutral, or {cause}", "Check the labels and `head`."
+    yield f"These test classes can never be answered, since {cause} them: {listed(lost)}. {remedy}"
+
+
+def _joins(plan: Plan, dataset: str) -> Iterator[str]:
+    """Which of the dataset's classes are one with a class of another name."""
+    names = plan.shared_labels(dataset)
+    pairs = [*plan.respelt.get(dataset, {}).items()]
+    pairs += [(own, answer) for answer, own in plan.answer_spellings(dataset).items()]
+    if dataset in plan.trained_on or ((benchmark := plan.members[dataset].benchmark) and benchmark.classes):
+        for other in plan.trained_on:
+            theirs = plan.own_labels(other)
+            pairs += [(own, theirs[name]) for own, name in names.items() if theirs.get(name, own) != own]
+    alike, unlike = list[str](), list[str]()
+    for pair in dict.fromkeys(pairs):
+        emotions = emotions_of(*([name] for name in pair))
+        (alike if len(set(emotions.values())) == 1 else unlike).append("{!r} = {!r}".format(*pair))
+    if alike:
+        more = f" and {len(alike) - _JOINS_SHOWN:,} more" * (len(alike) > _JOINS_SHOWN)
+        yield f"Taken as one class: {', '.join(alike[:_JOINS_SHOWN])}{more}."
+    if unlike:
+        yield f"Different emotions that share a class, as in InstructERC's labels: {', '.join(unlike)}."

@@ -1,0 +1,120 @@
+"""What can be said of a task from its labels and settings alone, before any feature is computed."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from affectline.errors import AffectlineError, ProjectError
+from affectline.freshness.snapshot import Snapshot
+from affectline.scoring.labels import MAX_CLASSES, require_class_count, require_sentiment
+from affectline.tasks.cautions import cautions_of, warning_lines
+from affectline.tasks.language_model import find_language_model
+from affectline.tasks.plan import Plan
+from affectline.tasks.planning import plan_of_rows, wheels_state
+from affectline.tasks.rows import read_rows
+from affectline.updating.extraction import Updater
+from affectline.updating.only import Key
+
+_OF_A_TASK, _REPORT = ("model", "scores", "overlap"), ("report",)
+
+logger = logging.getLogger(__name__)
+
+
+def without_futile_work(updater: Updater, assets: Sequence[Key]) -> tuple[list[Key], list[ProjectError]]:
+    """A run's assets but for those that serve only tasks which cannot be trained, and those tasks' errors."""
+    tasks = updater.snapshot.file.tasks
+    asked = [name for name in tasks if any((name, own) in assets for own in _OF_A_TASK)]
+    if not (refused := preflight(updater, asked)):
+        return list(assets), []
+    idle = set[str]()
+    # Only a whole run has the report. In another, a dataset is among the assets because the user named it.
+    if _REPORT in assets:
+        idle.update(dataset for name in refused for dataset in tasks[name].datasets)
+        idle -= {dataset for name in asked if name not in refused for dataset in tasks[name].datasets}
+    kept = [
+        key for key in assets if key != _REPORT and key[0] not in (refused if key[1] in _OF_A_TASK else idle)
+    ]
+    for error in refused.values() if kept else ():
+        logger.warning("%s The rest of the run goes on.", error)
+    return kept, list(refused.values())
+
+
+def preflight(updater: Updater, tasks: Sequence[str]) -> dict[str, ProjectError]:
+    """For the start of a run: logs these tasks' new warnings, and returns those that cannot be trained.
+
+    It lists their datasets' samples, which for episodes takes their cuts or transcripts.
+    """
+    snapshot, refused = updater.snapshot, {}
+
+    def is_slow_to_list(name: str) -> bool:
+        return any(snapshot.file.datasets[own].usual_features for own in snapshot.file.tasks[name].datasets)
+
+    for name in sorted(tasks, key=is_slow_to_list):
+        task = snapshot.file.tasks[name]
+        # What is wrong with a dataset, or with the machine, is for its own step to report.
+        with suppress(AffectlineError, OSError):
+            for dataset in task.datasets:
+                updater.samples(dataset)
+            try:
+                is_new = snapshot.receipts.recall(*_receipt(snapshot, name)) is None
+                for line in foresee(snapshot, name) if is_new else ():
+                    logger.warning("%s", line)
+                if task.model == "language":
+                    find_language_model(snapshot, name, download=True)
+            except ProjectError as error:
+                refused[name] = error
+    return refused
+
+
+def foresee(snapshot: Snapshot, name: str) -> list[str]:
+    """The warnings that the task's scores will have. Raises ProjectError if it cannot be trained or scored.
+
+    Samples with equal inputs are not known yet, so without groups the folds can still turn out otherwise.
+    """
+    if (warnings := snapshot.receipts.recall(*_receipt(snapshot, name))) is not None:
+        return list(warnings)
+    task = snapshot.file.tasks[name]
+    samples = {dataset: snapshot.samples(dataset) for dataset in task.datasets}
+    rows = [row for dataset, own in samples.items() for row in read_rows(name, task, dataset, own, [], {})]
+    draft = plan_of_rows(snapshot, name, rows, samples, {}, None, wheels_state(snapshot))
+    try:
+        _require_inputs(snapshot, name)
+        _require_labels(draft)
+        warnings = warning_lines(name, cautions_of(draft))
+    except ProjectError as error:
+        raise ProjectError(f"tasks.{name}: {error}") from error
+    snapshot.receipts.keep(*_receipt(snapshot, name), warnings)
+    return warnings
+
+
+def _receipt(snapshot: Snapshot, name: str) -> tuple[str, list[Any]]:
+    task = snapshot.file.tasks[name]
+    versions = [snapshot.version(dataset, "samples") for dataset in task.datasets]
+    settings = task.model_dump(mode="json", exclude_unset=True)
+    return f"{name}/preflight", [settings, versions, snapshot.task_inputs(name), wheels_state(snapshot)]
+
+
+def _require_inputs(snapshot: Snapshot, name: str) -> None:
+    task, having = snapshot.file.tasks[name], {dataset for dataset, _ in snapshot.task_inputs(name)}
+    for dataset in task.datasets:
+        if dataset not in having and not task.reads_words:
+            raise ProjectError(
+                f"No sample of '{dataset}' has any feature that the task learns from. Add one to the "
+                "dataset's `features`, or change the task's."
+            )
+
+
+def _require_labels(plan: Plan) -> None:
+    if plan.head == "sentiment":
+        # WAF cannot score a test label that is no sentiment either.
+        by_sign = {
+            own for own, member in plan.members.items() if any(m.startswith("waf") for m in member.metrics)
+        }
+        scored = (row.label for row in plan.rows if row.split == "test" and row.dataset in by_sign)
+        for label in filter(None, dict.fromkeys([*plan.learnable_labels, *scored])):
+            require_sentiment(label)
+    elif count := len(plan.learnt_classes):
+        # A language model writes lists from a vocabulary of any size.
+        writes = (plan.task.model, plan.head) == ("language", "multi")
+        require_class_count(min(count, MAX_CLASSES) if writes else count)
