@@ -127,8 +127,8 @@ def test_the_score_command_warns(tmp_path):
 )
 def test_a_task_is_refused_before_any_feature(tmp_path, small_models, monkeypatch, rows, task, message):
     project(tmp_path, small_models, {"a": rows}, computed=False, **task)
-    with pytest.raises(affectline.ProjectError, match=message):
-        warnings_of(tmp_path)
+    dry_run = CliRunner().invoke(app, ["run", "-p", str(tmp_path), "--dry-run"], catch_exceptions=False)
+    assert (dry_run.exit_code, message in dry_run.stderr) == (2, True)
     monkeypatch.delattr(Updater, "features")
     (error,) = run_project(read_project_file(tmp_path)).errors
     assert isinstance(error, affectline.ProjectError) and message in str(error)

@@ -7,14 +7,22 @@ from typing import Any
 from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
 from affectline.upkeep.outlook import outlook
-from affectline_cli.display import out, plain_table, say, show_json
+from affectline_cli.display import complain, out, plain_table, say, show_json
 
 
-def show_plan(folder: Path, only: Sequence[str], retry_failed: bool, as_json: bool) -> None:
+def show_plan(folder: Path, only: Sequence[str], retry_failed: bool, as_json: bool) -> int:
+    """Returns the exit status: 2 if a task would be refused."""
     plan = outlook(Snapshot(read_project_file(folder)), only, retry_failed=retry_failed)
     if as_json:
         show_json(plan)
-        return
+    else:
+        _describe(plan)
+    for error in (errors := [row["error"] for row in plan["tasks"] if row["error"]]):
+        complain(error)
+    return 2 if errors else 0
+
+
+def _describe(plan: Mapping[str, Any]) -> None:
     features = [row for row in plan["features"] if row["computed"]]
     tasks = [row for row in plan["tasks"] if row["scored"]]
     if features or tasks:
@@ -50,6 +58,7 @@ def _show_work(features: Sequence[Mapping[str, Any]], tasks: Sequence[Mapping[st
         table.add_row(f"{row['dataset']}/{row['feature']}", *counts, _time(row), "\n".join(why))
     for row in tasks:
         work = ("train", "", _time(row)) if row["trained"] else ("score", "", "")
+        work = ("refused", "", "") if row["error"] else work
         table.add_row(row["task"], *work, "\n".join(row["reasons"]))
     out.print(table)
 

@@ -30,8 +30,7 @@ def command(
     if dry_run:
         from affectline_cli.dry_run import show_plan
 
-        show_plan(folder, only or (), retry_failed, as_json)
-        return
+        raise typer.Exit(show_plan(folder, only or (), retry_failed, as_json))
     if shard is not None:
         from affectline_cli.shard import run_shard
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from affectline.errors import StaleError
+from affectline.errors import ProjectError, StaleError
 from affectline.features.contract import Extractor
 from affectline.features.weights import WeightsMissingError
 from affectline.freshness.last_run import LastRun
@@ -98,7 +98,11 @@ def _task(
 ) -> dict[str, Any]:
     inputs = snapshot.task_inputs(name)
     known = not set(pending_datasets) & set(snapshot.file.tasks[name].datasets)
-    warnings = foresee(snapshot, name) if known else []
+    warnings, error = [], None
+    try:
+        warnings = foresee(snapshot, name) if known else []
+    except ProjectError as refusal:
+        error = str(refusal)
     changing = [
         f"{dataset}/samples" for dataset in snapshot.file.tasks[name].datasets if dataset in pending_datasets
     ]
@@ -109,7 +113,7 @@ def _task(
     ]
     trained = scored = True
     key = None
-    if not changing:
+    if not changing and not error:
         keys = task_keys(snapshot, name)
         key = keys.model
         trained = not keys.has_model()
@@ -120,7 +124,7 @@ def _task(
     time = (estimate(snapshot, name, "model") if known else None) if trained else Estimate(0, True)
     judged = is_judged(snapshot.file, name) and (trained or _lacks_replies(snapshot, name))
     work = {"trained": trained, "scored": scored, "judged": judged}
-    return {"task": name, **work, "reasons": reasons, **_time(time), "warnings": warnings}
+    return {"task": name, **work, "reasons": reasons, **_time(time), "warnings": warnings, "error": error}
 
 
 def _lacks_replies(snapshot: Snapshot, name: str) -> bool:
