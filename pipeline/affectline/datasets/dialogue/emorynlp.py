@@ -1,5 +1,6 @@
 """EmoryNLP's scenes from Friends: the official version, or the subset that MELD's authors timed."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from affectline.datasets.benchmark import Benchmark
+from affectline.datasets.clips import Clips
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.dialogue.emorynlp_files import read_conversion, read_json, read_subset
 from affectline.datasets.dialogue.friends import USUAL_TASK
@@ -132,10 +134,12 @@ def _what_is_lacking(top: Path, version: Version | None) -> str:
 
 def _with_clips(samples: list[Sample], folder: Path) -> list[Sample]:
     """Clips' names do not repeat across splits, so the names of their folders do not matter."""
+    videos = Clips(".mp4")
     clips = {
-        path.stem: path
-        for pattern in ("*/*/", "*/", "")
-        for path in sorted(folder.glob(f"{pattern}sea*.mp4"))
+        name: videos.expect(inner, name)
+        for inner in (*sorted(folder.glob("*/*/")), *sorted(folder.glob("*/")), folder)
+        for name in videos.names_in(inner)
+        if re.match(r"sea\d", name)
     }
     if not clips:
         return samples

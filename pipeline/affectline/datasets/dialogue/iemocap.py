@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from affectline.datasets.benchmark import Benchmark
+from affectline.datasets.clips import Clips
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.dialogue.lines import read_lines
 from affectline.datasets.dialogue.published import published
@@ -51,14 +52,16 @@ class IemocapDataset(Dataset):
                 "Set `path` to the folder that holds all five sessions."
             )
         # The release also comes without video. What only some sessions lack is missing, and fails.
-        filmed, recorded = (
-            any(top.glob(f"Session?/{name}")) for name in ("dialog/avi/DivX/*.avi", "sentences/wav")
-        )
+        videos, sounds = Clips(".avi"), Clips(".wav")
+        filmed = any(map(videos.names_in, top.glob("Session?/dialog/avi/DivX")))
+        recorded = any(top.glob("Session?/sentences/wav"))
         return [
             sample
             for number in _SESSIONS
             for path in _label_files(top, number)
-            for sample in _read_dialogue(path, number, filmed=filmed, recorded=recorded)
+            for sample in _read_dialogue(
+                path, number, videos if filmed else None, sounds if recorded else None
+            )
         ]
 
     def benchmark(self, label: str, split: str, samples: Sequence[Sample]) -> Benchmark | None:
@@ -101,7 +104,7 @@ def _label_files(top: Path, session: int) -> list[Path]:
     return sorted((top / f"Session{session}" / "dialog" / "EmoEvaluation").glob("Ses*.txt"))
 
 
-def _read_dialogue(path: Path, session: int, *, filmed: bool, recorded: bool) -> Iterator[Sample]:
+def _read_dialogue(path: Path, session: int, videos: Clips | None, sounds: Clips | None) -> Iterator[Sample]:
     folder, dialogue = path.parents[2], path.stem
     spoken = (
         _SPOKEN_LINE.fullmatch(line) for _, line in read_lines(folder / "dialog/transcriptions" / path.name)
@@ -112,10 +115,10 @@ def _read_dialogue(path: Path, session: int, *, filmed: bool, recorded: bool) ->
     for start_s, end_s, turn, actor, code in sorted(_labelled_turns(path)):
         yield Sample(
             id=turn,
-            media=folder / "dialog/avi/DivX" / f"{dialogue}.avi" if filmed else None,
+            media=videos and videos.expect(folder / "dialog/avi/DivX", dialogue),
             start_s=start_s,
             end_s=end_s,
-            audio=folder / "sentences/wav" / dialogue / f"{turn}.wav" if recorded else None,
+            audio=sounds and sounds.expect(folder / "sentences/wav" / dialogue, turn),
             text=texts.get(turn) or None,
             # The letter in the dialogue's name is not the speaker's.
             speaker=f"Ses{session:02}_{actor}",

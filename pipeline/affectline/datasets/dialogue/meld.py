@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from affectline.datasets.benchmark import Benchmark
+from affectline.datasets.clips import Clips
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.dialogue.friends import USUAL_TASK, episode_name
 from affectline.datasets.dialogue.published import published
@@ -67,11 +68,15 @@ class MeldDataset(Dataset):
         sentiments = table.choices("Sentiment", _SENTIMENTS)
         seasons, episodes = table.integers("Season"), table.integers("Episode")
         # Where a test clip is there twice, this copy is reported to be the one that fits the row's times.
-        recut = {clip.stem.removeprefix("final_videos_test"): clip for clip in _recut(clips)}
+        videos = Clips(".mp4")
+        media = [
+            clips and (videos.find(clips, f"final_videos_test{name}") or videos.expect(clips, name))
+            for name in names
+        ]
         return [
             Sample(
                 id=ids[row],
-                media=clips and recut.get(names[row], clips / f"{names[row]}.mp4"),
+                media=media[row],
                 end_s=_OVERLONG_END_S if clips and ids[row] in _OVERLONG else None,
                 text=texts[row].translate(_REPAIRS) or None,
                 speaker=speakers[row].translate(_REPAIRS) or None,
@@ -123,7 +128,3 @@ def _lacking(folder: Path, names: dict[Split, str], remedy: str) -> ProjectError
     found = _find(folder, names)
     missing = [name for split, name in names.items() if split not in found]
     return ProjectError(f"{folder} lacks {', '.join(missing)}. {remedy}")
-
-
-def _recut(clips: Path | None) -> list[Path]:
-    return list(clips.glob("final_videos_testdia*.mp4")) if clips else []

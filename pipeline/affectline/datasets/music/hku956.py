@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field, model_validator
 
 from affectline.datasets.benchmark import Benchmark
+from affectline.datasets.clips import Clips
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.music.protocol import DIMENSIONS, benchmark_of, rated_columns, usual_tasks
 from affectline.datasets.music.ratings import read_ratings
@@ -56,11 +57,11 @@ class Hku956Dataset(Dataset):
         arousal, valence = (read_ratings(table, f"{name}_rating", _SCALE) for name in DIMENSIONS)
         ratings = list(zip(arousal, valence, strict=True))
         labels = high_or_low(listeners, ratings)
-        audio = self._audio_folder(root)
+        audio, tracks = self._audio_folder(root), Clips(".mp3")
         return [
             Sample(
                 id=ids[row],
-                media=audio and audio / f"{songs[row]}.mp3",
+                media=audio and tracks.expect(audio, str(songs[row])),
                 eda=folder / signals / listeners[row] / "EDA" / f"{trials[row]}.csv",
                 eda_rate_hz=_RATE_HZ,
                 group=listeners[row],

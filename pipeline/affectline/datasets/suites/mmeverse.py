@@ -111,7 +111,7 @@ class MmeverseDataset(SuiteDataset):
     sets = SETS
 
     def inputs(self, root: Path) -> list[Path] | None:
-        names = (self.entry.label_file, *_OPEN_LABEL_FILES, self.entry.audio)
+        names = (self.entry.label_file, *_OPEN_LABEL_FILES, self.entry.video, self.entry.audio)
         return [self.location(root) / name for name in names]
 
     def clips(self, folder: Path) -> list[Clip]:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from pydantic import field_validator
 
 from affectline.datasets.benchmark import Benchmark
+from affectline.datasets.clips import Clips
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.files import in_real_folder
 from affectline.datasets.suites.sets import Clip, SuiteSet, slug
@@ -58,15 +59,15 @@ class SuiteDataset(Dataset):
                 path, f"no labelled row is in {entry.name}'s test set. Check `set` and the file."
             )
         _warn_of_strange_classes(path, entry, clips)
-        samples = []
+        samples, videos, sounds = [], Clips(".mp4"), Clips(".wav")
+        video_folder, sound_folder = folder / entry.video, folder / entry.audio
         for id_, clip in zip(_ids(path, clips), clips, strict=True):
-            sound = folder / entry.audio / f"{clip.name}.wav"
             recording = clip.name.rpartition("_")[0] or clip.name
             sample = Sample(
                 id=id_,
-                media=folder / entry.video / f"{clip.name}.mp4",
+                media=videos.expect(video_folder, clip.name),
                 # These files are copies of the videos' tracks, and a silent clip has none.
-                audio=sound if sound.is_file() else None,
+                audio=sounds.find(sound_folder, clip.name),
                 text=clip.text or None,
                 speaker=clip.speaker or None,
                 group=f"{entry.folder}/{recording}" if entry.grouped else None,

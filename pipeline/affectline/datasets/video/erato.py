@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from affectline.datasets.benchmark import Benchmark, Published
 from affectline.datasets.boxes import with_boxes
+from affectline.datasets.clips import Clips
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.files import in_real_folder
 from affectline.datasets.roles import assign_roles, path_in, read_samples
@@ -69,7 +70,7 @@ class EratoDataset(Dataset):
 
     def _read_class_folders(self, top: Path) -> list[Sample]:
         pictures, sounds, subtitles = (_class_folders(top / name) for name in ("img", "mp3", "srt"))
-        samples = []
+        samples, tracks = [], Clips(".mp3")
         for label, folder in pictures.items():
             if label not in _COARSE:
                 raise ProjectError(f"{folder} is not one of ERATO's classes. {nearest(label, _COARSE)}")
@@ -81,7 +82,7 @@ class EratoDataset(Dataset):
                         # Every class numbers its clips from 1.
                         id=f"{label}/{clip.name}",
                         media=clip,
-                        audio=sound_folder / f"{clip.name}.mp3" if sounds else None,
+                        audio=tracks.expect(sound_folder, clip.name) if sounds else None,
                         text=self._words(srt) if srt.exists() else None,
                         label=label,
                         extras={"three_classes": _COARSE[label]},

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from affectline.datasets.benchmark import Benchmark, Published
+from affectline.datasets.clips import Clips
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.files import slashed
 from affectline.datasets.video.hi_ef_splits import leak_free_split, random_splits
@@ -60,13 +61,13 @@ class HiEfDataset(Dataset):
         windows = _read_windows(folder / _SAMPLES, self.encoding)
         annotations = _read_annotations(folder / _ANNOTATIONS, self.encoding)
         filmed, recorded = (folder / "video").is_dir(), (folder / "audio").is_dir()
-        samples = {}
+        samples, videos, sounds = {}, Clips(".mp4"), Clips(".mp3")
         for clip in sorted({clip for clips in windows.values() for clip in clips}):
             cells = annotations.get(clip, {})
             samples[clip] = Sample(
                 id=clip,
-                media=folder / "video" / f"{clip}.mp4" if filmed else None,
-                audio=folder / "audio" / f"{clip}.mp3" if recorded else None,
+                media=videos.expect(folder / "video", clip) if filmed else None,
+                audio=sounds.expect(folder / "audio", clip) if recorded else None,
                 text=cells.get("text", "").replace("\xa0", " ") or None,
                 group=clip[:2],
                 label=cells.get("emotion", "").lower() or None,
@@ -129,8 +130,8 @@ def _notes(folder: Path) -> tuple[str, ...]:
     return tuple(
         f"{count:,} of {len(clips):,} clips are not in {folder / name}. The download may come as several "
         "archives: unpack them all into one folder."
-        for name, suffix in (("video", "mp4"), ("audio", "mp3"))
-        if (count := sum(not (folder / name / f"{clip}.{suffix}").is_file() for clip in clips))
+        for name, files in (("video", Clips(".mp4")), ("audio", Clips(".mp3")))
+        if (count := sum(not files.find(folder / name, clip) for clip in clips))
     )
 
 

@@ -1,0 +1,73 @@
+"""Finding a benchmark's clips by their names, in whichever container and letter case they come."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from affectline.datasets.files import VIDEO_SUFFIXES
+from affectline.features.frames import SOUND_SUFFIXES
+
+
+def _parts(file: str) -> tuple[str, str]:
+    """The stem and the suffix. A Path for each of a corpus's files would take longer than listing them."""
+    stem, dot, ending = file.rpartition(".")
+    return stem, dot + ending
+
+
+class Clips:
+    """Lists each folder once. Of several files for a clip, that with the benchmark's own suffix is taken."""
+
+    def __init__(self, usual_suffix: str) -> None:
+        others: Iterable[str] = sorted(SOUND_SUFFIXES) if usual_suffix in SOUND_SUFFIXES else VIDEO_SUFFIXES
+        self._usual_suffix = usual_suffix
+        self._ranks = {suffix: rank for rank, suffix in enumerate(dict.fromkeys([usual_suffix, *others]))}
+        self._folders: dict[tuple[Path, str], dict[str, list[str]]] = {}
+
+    def find(self, folder: Path, name: str) -> Path | None:
+        """`name` may begin with further folders, and may have its suffix."""
+        inner, _, stem = name.rpartition("/")
+        files = self._listing(folder, inner)
+        if found := files.get(stem.casefold()):
+            file = min(found, key=lambda file: (not file.startswith(stem), self._rank(file), file))
+        elif stem in files.get(_parts(stem)[0].casefold(), ()):
+            file = stem
+        else:
+            return None
+        return folder.joinpath(inner, file)
+
+    def expect(self, folder: Path, name: str) -> Path:
+        """A missing clip gets the usual name, under which it then fails."""
+        return self.find(folder, name) or folder / f"{name}{self._usual_suffix}"
+
+    def names_in(self, folder: Path) -> list[str]:
+        """In lower case."""
+        return sorted(self._listing(folder, ""))
+
+    def _rank(self, file: str) -> tuple[int, bool]:
+        suffix = _parts(file)[1]
+        return self._ranks[suffix.lower()], suffix not in self._ranks
+
+    def _listing(self, folder: Path, inner: str) -> dict[str, list[str]]:
+        """A name in lower case -> its files."""
+        if (files := self._folders.get((folder, inner))) is None:
+            files = self._folders[folder, inner] = defaultdict(list)
+            # Each clip then fails by itself, with the cause.
+            with (
+                suppress(FileNotFoundError, NotADirectoryError, PermissionError, ValueError),
+                os.scandir(folder / inner) as entries,
+            ):
+                for entry in entries:
+                    stem, suffix = _parts(entry.name)
+                    if (
+                        suffix.lower() in self._ranks
+                        and not entry.name.startswith(".")
+                        and self._counts(entry)
+                    ):
+                        files[stem.casefold()].append(entry.name)
+        return files
+
+    def _counts(self, entry: os.DirEntry[str]) -> bool:
+        # git-annex leaves a link for a file that it has not fetched. A video's own sound then still serves.
+        return entry.is_file() or (entry.is_symlink() and self._usual_suffix not in SOUND_SUFFIXES)
