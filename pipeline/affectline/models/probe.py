@@ -1,14 +1,17 @@
 """`probe`: a linear model on standardised features, side by side."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache, partial, reduce
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from affectline.models.examples import Batch
-from affectline.models.trainer import Lesson, infer, minimise
+from affectline.models.trainer import INFERENCE_ROWS, Lesson, minimise
 from affectline.scoring.splits import Fold, Rows
 
 # On the mean loss. Strongest first: it wins ties, and each fit starts from the one before.
@@ -17,6 +20,10 @@ PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0001)
 BIAS_PENALTY = 1e-5
 # A fit passes over its inputs hundreds of times. Up to this size they stay in memory in between.
 RESIDENT_BYTES = 2**30
+# One thread's piece of a pass. It is the same for any number of threads, and so is the result.
+PIECE_BYTES = 8 * 2**20
+# A pass waits for memory, which more threads do not make faster.
+MAX_THREADS = 8
 
 
 class Probe(nn.Module):
@@ -58,15 +65,19 @@ class ChosenProbe:
 
 def choose_probe(lesson: Lesson, fold: Fold) -> ChosenProbe:
     """Fitted on the fold's training rows, with the penalty that has the lowest loss in validation."""
-    paths = [
-        torch.stack([infer(probe, lesson.examples, held) for probe in fit_probes(lesson, fit, PENALTIES)])
-        for fit, held in fold.validation
-    ]
+    paths = [_path(lesson, fit, held) for fit, held in fold.validation]
     held_out = torch.cat(paths, dim=1)
     # On a few hundred samples, accuracy and F1 are too jumpy to choose by.
     best = int(torch.stack([lesson.loss(path, fold.validation_rows) for path in held_out]).argmin())
     (probe,) = fit_probes(lesson, fold.train, [PENALTIES[best]])
     return ChosenProbe(probe, PENALTIES[best], held_out[best])
+
+
+def _path(lesson: Lesson, fit: Rows, held: Rows) -> Tensor:
+    """Outputs [penalties, held, C], on the CPU. The held rows are read once for all penalties."""
+    probes = list(map(copy.deepcopy, fit_probes(lesson, fit, PENALTIES)))
+    batches = map(lesson.examples.batch, lesson.examples.chunks(held, INFERENCE_ROWS))
+    return torch.cat([torch.stack([probe(batch) for probe in probes]).cpu() for batch in batches], dim=1)
 
 
 def fit_probes(lesson: Lesson, rows: Rows, penalties: Sequence[float]) -> Iterator[Probe]:
@@ -80,15 +91,28 @@ def fit_probes(lesson: Lesson, rows: Rows, penalties: Sequence[float]) -> Iterat
         probe.bias = probe.prior.clone()
         yield from (probe for _ in penalties)
         return
-    chunks = list(examples.chunks(rows))
+    on_cpu = examples.device.type == "cpu"
+    chunks = list(examples.chunks(rows, max(PIECE_BYTES // examples.row_bytes, 1) if on_cpu else None))
 
-    def read() -> Iterator[Tensor]:
-        return (probe.standardised(examples.batch(chunk)) for chunk in chunks)
+    def read(at: int) -> Tensor:
+        return probe.standardised(examples.batch(chunks[at]))
 
-    inputs: Callable[[], Iterable[Tensor]] = read
-    if len(rows) * examples.row_bytes <= RESIDENT_BYTES:
-        inputs = list(read()).__iter__
-    variances, axes = (part.to(examples.device) for part in _principal_axes(inputs(), len(rows), probe))
+    inputs: Callable[[int], Tensor] = (
+        cache(read) if len(rows) * examples.row_bytes <= RESIDENT_BYTES else read
+    )
+    pieces = range(len(chunks))
+    variances, axes = (
+        part.to(examples.device) for part in _principal_axes(map(inputs, pieces), len(rows), probe)
+    )
+    # These threads sleep while they wait, and meet once in a pass.
+    threads = min(lesson.threads, MAX_THREADS, len(chunks)) if on_cpu else 1
+
+    def descent(weight: Tensor, bias: Tensor, at: int) -> tuple[Tensor, Tensor, Tensor]:
+        """A chunk's share of the loss, and its gradients for the weight [C, F] and the bias [C]."""
+        outputs = F.linear(values := inputs(at), weight, bias).requires_grad_()
+        loss = lesson.loss(outputs, chunks[at]) * (len(chunks[at]) / len(rows))
+        (slopes,) = torch.autograd.grad(loss, outputs)
+        return loss.detach(), slopes.T @ values, slopes.sum(dim=0)
 
     def refit(penalty: float) -> Probe:
         # Embeddings are strongly correlated. Along scaled principal axes the optimum takes far fewer steps.
@@ -98,15 +122,20 @@ def fit_probes(lesson: Lesson, rows: Rows, penalties: Sequence[float]) -> Iterat
 
         def terms() -> Iterator[Tensor]:
             yield (penalty * (steps * scales).square().sum() + BIAS_PENALTY * bias.square().sum()) / 2
-            for chunk, values in zip(chunks, inputs(), strict=True):
-                outputs = F.linear(values, (steps * scales) @ axes, bias)
-                yield lesson.loss(outputs, chunk) * (len(chunk) / len(rows))
+            weight = (steps * scales) @ axes
+            shares = (pool.map if threads > 1 else map)(
+                partial(descent, weight.detach(), bias.detach()), pieces
+            )
+            loss, by_weight, by_bias = reduce(lambda sums, own: tuple(map(torch.add, sums, own)), shares)
+            # The loss, with those gradients.
+            yield loss + ((weight - weight.detach()) * by_weight).sum() + (bias - bias.detach()) @ by_bias
 
         minimise([steps, bias], terms)
         probe.weight, probe.bias = (steps.detach() * scales) @ axes, bias.detach()
         return probe
 
-    yield from map(refit, penalties)
+    with ThreadPoolExecutor(threads) as pool:
+        yield from map(refit, penalties)
 
 
 def _principal_axes(chunks: Iterable[Tensor], rows: int, probe: Probe) -> tuple[Tensor, Tensor]:

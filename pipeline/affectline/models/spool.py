@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ class Spool:
         self.shape = shape
         self.row_bytes = 4 * math.prod(shape)
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._position = threading.Lock()
 
     def write(self, rows: np.ndarray, values: np.ndarray) -> None:
         for row, value in zip(rows.tolist(), np.ascontiguousarray(values, np.float32), strict=True):
@@ -27,9 +29,14 @@ class Spool:
     def read(self, rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Rows [...] -> [..., *shape], with zeros where `wanted` [...] is false."""
         values = np.zeros((rows.size, *self.shape), np.float32)
-        for at, row in zip(np.flatnonzero(wanted).tolist(), rows[wanted].tolist(), strict=True):
-            self._file.seek(row * self.row_bytes)
-            self._file.readinto(values[at].data)
+        places, sources = np.flatnonzero(wanted), rows[wanted]
+        # Neighbouring rows are read at once.
+        starts = np.flatnonzero((np.diff(places, prepend=-2) != 1) | (np.diff(sources, prepend=-2) != 1))
+        runs = places[starts].tolist(), sources[starts].tolist(), np.diff(starts, append=len(places)).tolist()
+        with self._position:
+            for at, row, count in zip(*runs, strict=True):
+                self._file.seek(row * self.row_bytes)
+                self._file.readinto(values[at : at + count].data)
         return values.reshape(*rows.shape, *self.shape)
 
     def close(self) -> None:

@@ -40,6 +40,12 @@ def count_systems(task: Task, examples: Examples) -> int:
     return 1 + len(examples.features)
 
 
+def step_bytes(task: Task, examples: Examples) -> int:
+    """The inputs of one training step, for torch to divide between its threads. A probe divides its own."""
+    network = NETWORKS.get(task.architecture)
+    return network.schedule.batch_rows * examples.row_bytes if network else 0
+
+
 def fit_systems(task: Task, lesson: Lesson, fold: Fold) -> Iterator[System]:
     if task.architecture not in NETWORKS:
         yield from _fit_linear(task, lesson, fold)

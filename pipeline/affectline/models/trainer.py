@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -18,8 +18,9 @@ from affectline.models.heads import Head
 from affectline.scoring.splits import Rows
 
 MAX_ITERATIONS = 300
-# Below this many input bytes, threads spend longer waiting for each other than they save.
-THREADED_FROM_BYTES = 8_000_000
+# torch's threads meet after every operation, and spin while they wait. Below this many input bytes in one
+# step, they spend longer on that than they save, and far longer if the cores are shared.
+THREADED_FROM_BYTES = 4_000_000
 INFERENCE_ROWS = 256
 USUAL_EPOCHS = 30
 USUAL_STEPS = 600
@@ -69,6 +70,8 @@ class Lesson:
     head: Head
     # [N, C], NaN for the fold's test rows
     targets: Tensor
+    # How many threads may each work through whole chunks of rows.
+    threads: int = field(default=1, kw_only=True)
 
     def loss(self, outputs: Tensor, rows: Rows) -> Tensor:
         """The mean over the rows, given their outputs [rows, C]."""
@@ -99,11 +102,12 @@ def weights_of(model: nn.Module) -> dict[str, Tensor]:
 
 
 @contextmanager
-def threads_for(input_bytes: int) -> Iterator[None]:
+def threads_for(step_bytes: int) -> Iterator[int]:
+    """Keeps torch to one thread if the steps are small. Yields how many it had."""
     threads = torch.get_num_threads()
-    torch.set_num_threads(threads if input_bytes >= THREADED_FROM_BYTES else 1)
+    torch.set_num_threads(threads if step_bytes >= THREADED_FROM_BYTES else 1)
     try:
-        yield
+        yield threads
     finally:
         torch.set_num_threads(threads)
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from affectline.encoders.engine import choose_device
 from affectline.models.heads import HEADS, Head
-from affectline.models.systems import System, count_systems, fit_systems
+from affectline.models.systems import System, count_systems, fit_systems, step_bytes
 from affectline.models.trainer import Lesson, infer, threads_for, weights_of
 from affectline.progress import Progress
 from affectline.project_file import ProjectFile
@@ -42,8 +42,8 @@ class Fitter:
         return count_systems(self._plan.task, lesson.examples)
 
     def answers(self, lesson: Lesson, round_: Round, advance: Callable[[int], None]) -> Iterator[Answers]:
-        with threads_for(len(self._plan.rows) * lesson.examples.row_bytes):
-            for system in fit_systems(self._plan.task, lesson, round_.fold):
+        with threads_for(step_bytes(self._plan.task, lesson.examples)) as threads:
+            for system in fit_systems(self._plan.task, replace(lesson, threads=threads), round_.fold):
                 outputs = infer(system.model, system.examples, round_.rows)
                 weights = weights_of(system.model) if system.name == self._plan.task.model else {}
                 held_out = _held_out(system, round_) if self._plan.task.folds else None
