@@ -1,10 +1,12 @@
 """Small episodes whose shots and subtitles are known, and a stand-in for the store."""
 
+import re
 from fractions import Fraction
 
 import av
 import numpy as np
 
+from affectline.datasets.episodes.dataset import EpisodesDataset
 from affectline.errors import AffectlineError
 from affectline.features.kinds import ANALYSES
 from generated_media import FPS, add_video, encode_pictures, mux
@@ -25,6 +27,26 @@ def write_srt(path, *cues):
         f"{n}\n{clock(start)} --> {clock(end)}\n{text}\n" for n, (start, end, text) in enumerate(cues, 1)
     )
     path.write_text("\n".join(blocks), encoding="utf-8")
+
+
+def write_vtt(path, *cues):
+    """Each cue is (start_s, end_s, text)."""
+    write_srt(path, *cues)
+    text = re.sub(r"(:\d\d),(\d{3})", r"\1.\2", path.read_text(encoding="utf-8"))
+    path.write_text(f"WEBVTT\n\n{text}", encoding="utf-8")
+
+
+def write_ass(path, *cues):
+    """Each cue is (start_s, end_s, text, style), within the first minute."""
+    events = (
+        f"Dialogue: 0:00:{start:05.2f},0:00:{end:05.2f},{style},{text}\n" for start, end, text, style in cues
+    )
+    path.write_text("[Events]\nFormat: Start, End, Style, Text\n" + "".join(events), encoding="utf-8")
+
+
+def read_episodes(folder, **settings):
+    """With no search for cuts, so that an empty file will do for a video that has subtitles."""
+    return EpisodesDataset(**{"path": ".", "cut_gap_s": 10, **settings}).read(folder, Analyser())
 
 
 def write_episode(path, shots=((ANN, 1),), *, tracks=(), codec="libx264", first_s=0, **options):

@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pytest
 from pydantic import ValidationError
 
@@ -7,7 +8,7 @@ from affectline.datasets.episodes.dataset import EpisodesDataset
 from affectline.datasets.kinds import recognise
 from affectline.errors import ProjectError
 from affectline.subtitles.cues import MAX_CUE_CHARACTERS
-from generated_episodes import ANN, BO, STREET, Analyser, write_episode, write_srt
+from generated_episodes import ANN, BO, STREET, Analyser, write_ass, write_episode, write_srt, write_vtt
 from generated_media import truncate, write_clip
 from projects import computed
 
@@ -158,12 +159,64 @@ def test_a_speaker_has_one_spelling_across_episodes_and_labels(show):
     assert [sample.speaker for sample in samples] == ["Ann", None, None, "Ann", "Ann", "Ann"]
 
 
-def test_every_broken_subtitle_file_is_named_at_once(show):
-    for name, cue in (("a", (2, 1, "Backwards")), ("b", (1, 2, "a" * (MAX_CUE_CHARACTERS + 1)))):
+@pytest.mark.parametrize(("suffix", "line"), [("srt", 6), ("vtt", 8), ("ass", 4)])
+def test_a_cue_that_ends_before_it_starts_is_skipped_and_named(tmp_path, caplog, suffix, line):
+    (tmp_path / "a.mp4").touch()
+    cues = [(1, 2, "One."), (3, 2.5, "Two."), (3, 4, "Three.")]
+    if suffix == "ass":
+        write_ass(tmp_path / "a.ass", *((*cue, "") for cue in cues))
+    else:
+        (write_srt if suffix == "srt" else write_vtt)(tmp_path / f"a.{suffix}", *cues)
+    assert [(s.id, s.text) for s in read(tmp_path)] == [("a.mp4@1.000", "One."), ("a.mp4@3.000", "Three.")]
+    assert f"a.{suffix}: line {line}: the cue ends before it starts" in caplog.text
+
+
+def test_a_broken_subtitle_file_fails_only_its_episode_unless_all_are_broken(show, caplog):
+    for name, cue in (("a", (1, 2, "One.\n\n2\nNo times")), ("b", (1, 2, "a" * (MAX_CUE_CHARACTERS + 1)))):
         (show / f"{name}.mp4").touch()
         write_srt(show / f"{name}.srt", cue)
-    with pytest.raises(ProjectError, match=r"a\.srt: line 2: .*\n.*b\.srt: line 2: .*MAX_CUE_CHARACTERS"):
+    first, second, *others = read(show)
+    assert "a.srt: line 5: " in first.fault and "MAX_CUE_CHARACTERS" in second.fault
+    assert [sample.fault for sample in others] == [None] * 4 and "a.srt: line 5: " in caplog.text
+    (show / "s1/e1.mkv").unlink()
+    with pytest.raises(ProjectError, match=r"a\.srt: line 5: .*\n.*b\.srt: line 2: .*MAX_CUE_CHARACTERS"):
         read(show)
+
+
+@pytest.mark.parametrize(
+    ("tag", "settings", "encoding", "text"),
+    [
+        (".zh-TW", {}, "big5", "我們明天早上在車站見面。"),
+        (".ru", {}, "koi8-r", "Мы встретимся завтра утром на вокзале."),
+        (".pl", {}, "cp1250", "Spotkamy się jutro rano, więc śpij już."),
+        ("", {"language": "cs"}, "cp1250", "Večer přijdu, ale teď ještě ne."),
+    ],
+)
+def test_a_code_page_is_found_by_the_language(tmp_path, tag, settings, encoding, text):
+    (tmp_path / "a.mp4").touch()
+    (tmp_path / f"a{tag}.srt").write_text(f"1\n00:00:01,000 --> 00:00:02,000\n{text}\n", encoding=encoding)
+    assert texts(tmp_path, **settings) == [text]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["e1.sbv", "e1.cha", "e1.txt", "e1.docx", "Interview transcript.docx", "e1.vtt", "other.srt", "x.eaf"],
+)
+def test_a_transcript_that_is_not_read_is_named(show, caplog, name):
+    (show / "s1" / name).write_text("Ann: Tea?")
+    write_srt(show / "s1/e1.srt", *CUES)
+    (show / "s1/e1.en.srt").unlink()
+    # Of two files with the video's name, the one that can name speakers is read.
+    if name == "e1.vtt":
+        write_vtt(show / "s1/e1.vtt", *CUES)
+    assert len(read(show)) == 4 and name in caplog.text
+
+
+def test_a_recording_a_licence_and_the_labels_are_not_taken_for_transcripts(show, caplog):
+    (show / "s1/e1.txt").write_text("EDA\n" + "1.25\n" * 500)
+    (show / "s1/LICENSE.txt").write_text("Free to use.")
+    (show / "s1/transcript_labels.csv").write_text("episode,label\ne1,joy\n")
+    assert read(show, labels="s1/transcript_labels.csv")[0].label == "joy" and not caplog.text
 
 
 def test_a_dialogue_ends_at_a_pause_with_a_new_scene_but_not_at_a_reverse_shot(tmp_path):
@@ -236,6 +289,44 @@ def test_a_label_table_that_cannot_be_joined_is_refused(show, table, cause):
 def test_the_usual_headers_of_times_need_no_mapping(show, times):
     samples = labelled(show, f"Episode,{times},Emotion\ne1,1,2,a\n")
     assert [sample.label for sample in samples] == ["a", None, None, None]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "settings"),
+    [
+        ("Begin Time - msec,End Time - msec,Duration - msec", "20000,22000,2000", {}),
+        ("Begin Time - hh:mm:ss.ms,End Time - hh:mm:ss.ms", "00:00:20.000,00:00:22.000", {}),
+        ("onset,duration", "20,2", {}),
+        ("start_frame,end_frame", "500,550", {"frame_rate_hz": 25}),
+        ("start,end", "20000,22000", {"time_unit": "ms"}),
+    ],
+)
+def test_labels_are_timed_as_any_table(show, caplog, header, cells, settings):
+    samples = labelled(show, f"{header},emotion,File\n{cells},a,e1.eaf\n", **settings)
+    assert [sample.label for sample in samples] == [None, None, None, "a"] and not caplog.text
+
+
+def test_a_time_that_labels_do_not_use_is_named(show, caplog):
+    table = "episode,peak_time,label\ne1,20.5,a\n"
+    labelled(show, table, unused_times=["peak_time"])
+    assert not caplog.text
+    labelled(show, table)
+    assert '"peak_time" looks like a time, but is not used' in caplog.text
+
+
+def test_labels_find_lines_of_every_length(tmp_path):
+    random = np.random.default_rng(0)
+    starts_s, lengths_s = np.sort(random.uniform(0, 900, 200)), 2 ** random.uniform(-3, 8, 200)
+    (tmp_path / "a.mp4").touch()
+    write_srt(
+        tmp_path / "a.srt",
+        *((at, at + for_s, "Words.") for at, for_s in zip(starts_s, lengths_s, strict=True)),
+    )
+    lines = read(tmp_path, cut_gap_s=10)
+    rows = "".join(f"a,{line.start_s},{line.end_s},{at}\n" for at, line in enumerate(lines))
+    (tmp_path / "labels.csv").write_text(f"episode,start,end,label\n{rows}")
+    samples = read(tmp_path, cut_gap_s=10, labels="labels.csv")
+    assert [sample.label for sample in samples] == [str(at) for at in range(200)]
 
 
 def test_a_folder_or_one_video_is_recognised_and_subtitles_alone_are_not_here(show):

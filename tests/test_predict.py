@@ -17,6 +17,7 @@ from affectline.tasks.keys import task_keys
 from affectline_cli.main import app
 from generated_episodes import ANN, BO, write_episode, write_srt
 from generated_media import write_clip
+from generated_tiers import write_eaf, write_textgrid
 from planted import fill
 from projects import Sandbox, write_eda
 from seeded_language import save_language
@@ -137,6 +138,20 @@ def test_each_kind_of_file_says_what_it_lacks(project, tmp_path):
         ("silent.mkv@1.000", {"frames", "text"}),
     ]
     assert all(own["label"] in ("a", "b") and not own["failed"] for own in predictions)
+
+
+@pytest.mark.parametrize(("name", "write"), [("a.eaf", write_eaf), ("a.TextGrid", write_textgrid)])
+def test_an_elan_or_praat_file_gives_what_subtitles_with_its_lines_give(project, tmp_path, name, write):
+    tiers = {
+        own: [(*cue[:2], cue[2].split(": ")[1]) for cue in CUES if own in cue[2]] for own in ("ANN", "BO")
+    }
+    write(tmp_path / name, tiers | {"emotion": [(0, 6, "joy")]})
+    write_srt(tmp_path / "b.srt", *CUES)
+    ours, theirs = (predicted(project, "dialogue", tmp_path / file) for file in (name, "b.srt"))
+    assert [(own["speaker"], own["probabilities"]) for own in ours] == [
+        (own["speaker"], own["probabilities"]) for own in theirs
+    ]
+    assert len(ours) == len(CUES)
 
 
 def test_a_recording_belongs_to_the_nearest_file_of_its_name(project, tmp_path):

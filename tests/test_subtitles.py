@@ -56,7 +56,6 @@ def test_every_spelling_of_a_file_gives_the_same_cues(tmp_path, content):
         (SRT.replace("040 --> ", "040 "), 6, "not a start and an end"),
         (SRT.replace("04,000\n", "04,000 "), 6, "not a start and an end"),
         (SRT.replace("01:04,000", "01:94,000"), 6, "not a time"),
-        (SRT.replace("01:04,000", "00:04,000"), 6, "before its start"),
         (SRT + "\0\0\0\0", 8, "NUL"),
         ("\n<html>Not found</html>", 2, "no cue has times"),
         (ASS + "Dialogue: 0:00:01.00,0:00:0", 5, "2 of its 4 fields"),

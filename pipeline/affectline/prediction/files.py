@@ -1,5 +1,6 @@
 """New files as samples, read as the dataset that the task was trained on would read them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,8 +10,9 @@ from affectline.datasets.contract import Analyse, Dataset
 from affectline.datasets.eda_settings import EdaSettings
 from affectline.datasets.episodes.dataset import EpisodesDataset, samples_of
 from affectline.datasets.episodes.dialogues import with_dialogues
-from affectline.datasets.episodes.folder import Episode, Sidecar
+from affectline.datasets.episodes.folder import Episode
 from affectline.datasets.episodes.scripts import ScriptReader
+from affectline.datasets.episodes.sidecars import Sidecar, folded
 from affectline.datasets.recordings import RecordingsDataset
 from affectline.datasets.roles import one_spelling
 from affectline.errors import AffectlineError, ProjectError
@@ -18,7 +20,7 @@ from affectline.prediction.names import kind_of, owners_of_recordings
 from affectline.samples import Sample
 
 # What an `episodes` dataset says of episodes in general, and not of its own files.
-_GENERAL_KEYS = {"encoding", "dialogue_gap_s", "cut_gap_s"}
+_GENERAL_KEYS = {"encoding", "speech_tiers", "dialogue_gap_s", "cut_gap_s"}
 
 
 class _NoSubtitlesError(Exception):
@@ -36,11 +38,16 @@ class FileReader:
         """A recording that belongs to another file has no entry of its own."""
         kinds = {path: kind_of(path) for path in paths}
         owners = owners_of_recordings(kinds)
+        recordings = defaultdict(list)
+        for recording, its_owners in owners.items():
+            for owner in its_owners:
+                recordings[owner].append(recording)
+        language = _agreed([sample.language for sample in self.trained_on])
         files = {}
         for path, kind in kinds.items():
             if kind != "eda":
-                samples = self._samples(path, kind)
-                own = [one for other in owners if path in owners[other] for one in self._recordings(other)]
+                samples = self._samples(path, kind, language)
+                own = [one for other in recordings[path] for one in self._recordings(other)]
                 if len(own) > 1:
                     raise ProjectError(
                         f"{len(own)} recordings have the name of {path}. Give it one at a time."
@@ -50,8 +57,7 @@ class FileReader:
                 files[path] = self._recordings(path)
         return files
 
-    def _samples(self, path: Path, kind: str) -> list[Sample]:
-        language = _agreed([sample.language for sample in self.trained_on])
+    def _samples(self, path: Path, kind: str, language: str | None) -> list[Sample]:
         is_episodes = isinstance(self.dataset, EpisodesDataset)
         keys = self.dataset.model_dump(include=_GENERAL_KEYS, exclude_none=True) if is_episodes else {}
         episodes = EpisodesDataset(path=str(path.absolute()), **keys).model_copy(
@@ -98,8 +104,14 @@ class FileReader:
 
 
 def _lines_of(path: Path, episodes: EpisodesDataset, analyse: Analyse) -> list[Sample]:
-    episode = Episode(path, path.name, [Sidecar(path, path.name, None, is_partial=False)])
-    script = ScriptReader(analyse, None, episodes.encoding, 0).read([episode])[path.name]
+    # With no video's name to go by, only what follows the last dot can be told for a language.
+    languages = Sidecar.tagged(path, path.name, Path(folded(path.stem)).suffix).languages
+    episode = Episode(path, path.name, [Sidecar(path, path.name, languages)])
+    # The file was named, so it is read whatever its language.
+    language = episodes.language if episodes.language in languages or not languages else None
+    reader = ScriptReader(analyse, language, episodes.encoding, 0, episodes.speech_tiers)
+    if (script := reader.from_sidecars(episode)) is None:
+        raise ProjectError(f"No tier of {path} is taken for speech. Set the dataset's `speech_tiers`.")
     speakers = one_spelling([line.speaker or "" for line in script.lines])
     lines = [
         replace(line, media=None, speaker=speaker or None)

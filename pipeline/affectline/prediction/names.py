@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from affectline.datasets.episodes.folder import TEXT_SUFFIXES, folded
+from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES, folded
 from affectline.datasets.files import VIDEO_SUFFIXES, in_real_folder
 from affectline.eda.formats import SUFFIXES as EDA_SUFFIXES
 from affectline.eda.formats import files_of
@@ -26,8 +26,8 @@ def kind_of(path: Path) -> str:
         if path.name.lower().endswith(tuple(suffixes)):
             return kind
     raise ProjectError(
-        f"{path} is not named like a video, sound, subtitle (SRT, WebVTT, ASS) or EDA file. Convert it, or "
-        "correct its extension."
+        f"{path} is not named like a video, sound, subtitle (SRT, WebVTT, ASS), ELAN, Praat or EDA file. "
+        "Convert it, or correct its extension."
     )
 
 

@@ -1,5 +1,6 @@
 """What every subtitle format is read into, the limits on it, and how a fault is reported."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,7 @@ _TIME = re.compile(r"(-?)(?:(\d{1,4}):)?(\d{1,3}):(\d{1,3})(?:[.,:](\d{1,9}))?")
 
 @dataclass(frozen=True, slots=True)
 class Cue:
-    """What is shown at one time, markup included."""
+    """What is shown at one time, markup included. A faulty one may end before it starts."""
 
     start_ms: int
     end_ms: int
@@ -34,12 +35,19 @@ class SubtitleError(TableError):
     """Subtitles cannot be read."""
 
 
+def check_file(path: Path) -> None:
+    try:
+        with path.open("rb") as file:
+            size_bytes = file.seek(0, os.SEEK_END)
+    except OSError as error:
+        raise SubtitleError(path, f"cannot be opened ({error.strerror}). Check the file.") from error
+    if size_bytes > MAX_SUBTITLE_BYTES:
+        limit = f"MAX_SUBTITLE_BYTES ({MAX_SUBTITLE_BYTES // 2**20} MiB)"
+        raise SubtitleError(path, f"the file is larger than {limit}. Keep only the dialogue.")
+
+
 def parse_span_ms(path: Path, line: int, start: str, end: str) -> tuple[int, int]:
-    start_ms, end_ms = _parse_ms(path, line, start.strip()), _parse_ms(path, line, end.strip())
-    if end_ms < start_ms:
-        problem = f"the cue ends at {end.strip()}, before its start at {start.strip()}. Correct the times."
-        raise SubtitleError(path, problem, line)
-    return start_ms, end_ms
+    return _parse_ms(path, line, start.strip()), _parse_ms(path, line, end.strip())
 
 
 def _parse_ms(path: Path, line: int, written: str) -> int:

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from affectline.subtitles.captions import Caption, captions_of
 from affectline.subtitles.cues import Cue
-from affectline.subtitles.markup import passages
+from affectline.subtitles.meetings import PREFIX, display_names
 
 _DASHES = "-\u2010\u2013\u2014"
 # Not a minus sign, nor the two hyphens of a sentence that resumes.
@@ -53,24 +54,24 @@ class _Turn:
 
 def spoken_lines(cues: Sequence[Cue]) -> list[Line]:
     """In order of their start, then of the file. A cue that nobody speaks in gives none."""
-    # ASS draws an outline or a shadow by repeating the cue on another layer.
-    distinct: dict[object, tuple[Cue, list[tuple[str, str]]]] = {}
-    for cue in sorted(cues, key=lambda cue: cue.start_ms):
-        voices = passages(cue)
-        distinct.setdefault((cue.start_ms, cue.end_ms, *voices), (cue, voices))
-    names = _doubtful_names([voices for _, voices in distinct.values()])
+    return lines_in(captions_of(cues))
+
+
+def lines_in(captions: Sequence[Caption]) -> list[Line]:
+    names = _doubtful_names([caption.voices for caption in captions])
+    attendees = display_names([_rows(rows[0])[0][1] for caption in captions if (rows := caption.rows)])
     lines = []
-    for cue, voices in distinct.values():
+    for caption in captions:
         sounds: list[str] = []
         spoken = []
-        for turn in (turn for voice, text in voices for turn in _turns(voice, text, names)):
+        for turn in (turn for own in caption.voices for turn in _turns(caption.cue, *own, names, attendees)):
             words, own_sounds = _without_sounds("\n".join(turn.rows))
             if any(map(str.isalnum, words)):
                 spoken.append((words, turn.speaker, own_sounds))
             else:
                 sounds += own_sounds
         for words, speaker, own_sounds in spoken:
-            lines.append(Line(cue, words, speaker or None, "; ".join(sounds + own_sounds) or None))
+            lines.append(Line(caption.cue, words, speaker or None, "; ".join(sounds + own_sounds) or None))
     return lines
 
 
@@ -99,7 +100,7 @@ def _is_surely_name(label: re.Match[str]) -> bool:
     return name.startswith("[") or (re.sub(r"\bMa?c", "", name).isupper() and not is_sentence)
 
 
-def _doubtful_names(cues: list[list[tuple[str, str]]]) -> set[str]:
+def _doubtful_names(cues: Sequence[Sequence[tuple[str, str]]]) -> set[str]:
     """The labels that are not in capitals, but that this file uses as names."""
     labels = (_label(row) for voices in cues for _, text in voices for _, row in _rows(text))
     counts = Counter(
@@ -111,11 +112,21 @@ def _doubtful_names(cues: list[list[tuple[str, str]]]) -> set[str]:
     return {name for name, count in counts.items() if is_habit or count >= _MIN_REPEATS}
 
 
-def _turns(voice: str, text: str, names: set[str]) -> list[_Turn]:
+def _may_name(label: str, voice: str) -> bool:
+    """In "<v Ann Lee>Question: why?", the label is a word that Ann says."""
+    return not voice or label.casefold().split()[0] in re.findall(r"[^\s,]+", voice.casefold())
+
+
+def _turns(cue: Cue, voice: str, text: str, names: set[str], attendees: set[str]) -> list[_Turn]:
     turns: list[_Turn] = []
     for has_dash, row in _rows(text):
         name = ""
-        if (label := _label(row)) and (_is_surely_name(label) or label["name"] in names):
+        if not voice and (prefix := PREFIX.fullmatch(row)) and prefix["name"] in attendees:
+            name, row = prefix.group("name", "words")
+        elif (label := _label(row)) and (
+            _is_surely_name(label)
+            or (label["name"] in names and (turns or cue.is_substation or _may_name(label["name"], voice)))
+        ):
             name = label["name"].strip("[] ")
             row = " ".join(filter(None, label.group("before", "after", "words")))
         if not turns:

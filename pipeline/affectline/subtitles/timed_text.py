@@ -17,6 +17,8 @@ _WEBVTT_TIMES = re.compile(rf"({_STAMP})\s*-->\s*({_STAMP}){_SETTINGS}")
 _SRT_TIMES = re.compile(rf"({_STAMP})\s*(?:[-\u2013\u2014][- ]{{0,3}}>|\u2192)\s*({_STAMP}){_SETTINGS}")
 _BROKEN_TIMES = re.compile(r"\d:\d\S{0,12}\s*-->|-->\s*-?\d+:\d|^-->$|^\d+:\d\d:\d\d[.,]\d|^\d+:\d\d\.\d{3}")
 _NUMBER = re.compile(r"\d{1,9}")
+# Webex names the speaker in the cue's identifier.
+_NAMING = re.compile(r'\d+ "(.*)"(?: \(-?\d+\))?')
 _NOT_A_CUE = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
 _MAPPED_CLOCK = re.compile(r"X-TIMESTAMP-MAP.*LOCAL:[0:.]*[1-9]")
 _EXAMPLE = "such as 00:01:02.500 --> 00:01:04.000"
@@ -33,14 +35,17 @@ def read_timed_text(path: Path, lines: list[str], remarks: list[str], *, is_webv
         raise SubtitleError(path, problem, at + 1)
     cues = []
     number = 0
+    speaker = ""
     for top, bottom in pairwise([-1, *times, len(lines)]):
         body = [at for at in range(top + 1, bottom) if lines[at]]
+        name = ""
         if body and bottom in times and _names_next_cue(lines, body, bottom, number, is_webvtt):
             name = lines[body.pop()]
             number = int(name) if _NUMBER.fullmatch(name) else number
         text = _text(path, lines, top, body, remarks, is_webvtt)
         if top in times:
-            cues.append(Cue(*parse_span_ms(path, top + 1, *times[top].groups()), text, top + 1))
+            cues.append(Cue(*parse_span_ms(path, top + 1, *times[top].groups()), text, top + 1, name=speaker))
+        speaker = naming[1] if (naming := _NAMING.fullmatch(name)) else ""
     return cues
 
 
@@ -71,7 +76,10 @@ def _text(
                 problem = f"'{lines[at][:60]}' is not a start and an end. Write only times, {_EXAMPLE}."
                 raise SubtitleError(path, problem, at + 1)
         is_numbered = not is_attached and _NUMBER.fullmatch(block[0])
-        if is_numbered and text and len(block) == 1 and not any(lines[line:]):
+        # Google Meet leaves a blank row between two speakers.
+        if text[-1:] == ["-"] and block[0].startswith("("):
+            text += block
+        elif is_numbered and text and len(block) == 1 and not any(lines[line:]):
             remarks.append(f"line {line}: the file ends after a cue's number. Check that it is whole.")
         elif (is_numbered and (text or len(block) > 1)) or (is_webvtt and text):
             problem = f"the cue '{' '.join(block)[:40]}' has no times. Add them, {_EXAMPLE}, or remove it."

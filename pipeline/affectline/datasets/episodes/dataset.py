@@ -9,15 +9,21 @@ from typing import Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.episodes.collector import collector_paused
 from affectline.datasets.episodes.dialogues import pauses_s, with_dialogues
-from affectline.datasets.episodes.folder import TEXT_SUFFIXES, Episode, find_episodes, has_videos
-from affectline.datasets.episodes.labels import LabelTable, with_labels
-from affectline.datasets.episodes.scripts import Script, ScriptReader
-from affectline.datasets.episodes.viewers import ViewerTable
-from affectline.datasets.files import first_few, identifier, in_real_folder
+from affectline.datasets.episodes.folder import Episode, find_episodes, has_videos
+from affectline.datasets.episodes.labels import Labels, LabelTable, with_labels
+from affectline.datasets.episodes.proposal import propose_episodes
+from affectline.datasets.episodes.scripts import Script, ScriptReader, failed, warn_of
+from affectline.datasets.episodes.tier_labels import annotation_files, with_tier_labels
+from affectline.datasets.episodes.unread import other_views_note, warn_of_strays, warn_of_unread
+from affectline.datasets.episodes.viewers import ViewerTable, Viewings
+from affectline.datasets.files import in_real_folder
 from affectline.datasets.roles import one_spelling
 from affectline.errors import BadInputError, ProjectError, StaleError
 from affectline.samples import Sample
+from affectline.subtitles.cues import SubtitleError
+from affectline.subtitles.tiers import has_tiers
 
 _log = logging.getLogger(__name__)
 
@@ -29,6 +35,9 @@ class EpisodesDataset(Dataset):
     encoding: str | None = None
     # Added to the subtitles' times.
     offset_s: float = 0.0
+    # The tiers of ELAN and Praat files that hold speech, with * for any letters. None is a guess.
+    speech_tiers: tuple[str, ...] | None = None
+    # A table, an ELAN or Praat file, or a folder of those.
     labels: LabelTable | None = None
     viewers: ViewerTable | None = None
     # The pause that ends a dialogue by itself, and the one that does so together with a change of scene.
@@ -61,19 +70,26 @@ class EpisodesDataset(Dataset):
             raise ProjectError(f"There is no video at {self.location(root)}. Correct the dataset's `path`.")
         if analyse is None:
             raise StaleError("The lines of episodes are listed by a run. Run `affectline run`.")
-        # Before the videos, so that a slip in it costs no transcription.
-        labels = self.labels.open(root) if self.labels else None
-        episodes, strays = find_episodes(self.location(root))
+        episodes = self._episodes(root)
+        # Before the videos, so that a slip in them costs no transcription.
+        labels, annotations = None, {}
+        if self.labels and ((place := self.labels.location(root)).is_dir() or has_tiers(place)):
+            annotations = annotation_files(place, episodes)
+        elif self.labels:
+            labels = self.labels.read(root, self.language)
         names = [episode.name for episode in episodes]
-        viewings = self.viewers.viewings(root, names) if self.viewers else {}
-        bare = {episode.path.parent for episode in episodes if not episode.sidecars}
-        if misnamed := [file.name for file in strays if file.parent in bare]:
-            listed = ", ".join(first_few(misnamed))
-            _log.warning("No video is named like %s. Give subtitles the name of their video.", listed)
-        reader = ScriptReader(analyse, self.language, self.encoding, round(self.offset_s * 1000))
-        scripts = reader.read(episodes)
-        lines = {episode.name: samples_of(episode, scripts[episode.name]) for episode in episodes}
-        cuts = self._cuts(episodes, lines, analyse)
+        viewings = self.viewers.viewings(root, names, self.language) if self.viewers else {}
+        lines = self._lines(episodes, annotations, analyse)
+        return self._samples(lines, self._cuts(episodes, lines, analyse), labels, viewings)
+
+    @collector_paused()
+    def _samples(
+        self,
+        lines: dict[str, list[Sample]],
+        cuts: dict[str, dict[str, Any]],
+        labels: Labels | None,
+        viewings: Viewings,
+    ) -> list[Sample]:
         samples = [
             sample
             for name, own in lines.items()
@@ -82,10 +98,36 @@ class EpisodesDataset(Dataset):
         if self.viewers:
             samples = self.viewers.samples(samples, viewings, labels)
         elif labels:
-            samples = with_labels(samples, *labels)
+            samples = with_labels(samples, labels)
         # ANN: in a caption, <v Ann> in the next episode and ann in the labels are one speaker.
         speakers = one_spelling([sample.speaker or "" for sample in samples])
         return [replace(sample, speaker=name or None) for sample, name in zip(samples, speakers, strict=True)]
+
+    def _episodes(self, root: Path) -> list[Episode]:
+        episodes, strays = find_episodes(self.location(root))
+        # A table of labels may be named like a transcript.
+        tables = {table.location(root) for table in (self.labels, self.viewers) if table}
+        for episode in episodes:
+            episode.sidecars[:] = [own for own in episode.sidecars if own.is_read or own.path not in tables]
+        strays = [file for file in strays if file not in tables]
+        warn_of_strays(episodes, strays, is_one_video=self.location(root).is_file())
+        if note := other_views_note(episodes):
+            _log.warning("%s", note)
+        return episodes
+
+    def _lines(
+        self, episodes: list[Episode], annotations: dict[Episode, list[Path]], analyse: Analyse
+    ) -> dict[str, list[Sample]]:
+        """By the episode's name, with the labels that ELAN and Praat files give them."""
+        files = {file for own in annotations.values() for file in own}
+        offset_ms = round(self.offset_s * 1000)
+        reader = ScriptReader(analyse, self.language, self.encoding, offset_ms, self.speech_tiers, files)
+        scripts = reader.read(episodes)
+        warn_of_unread(episodes, scripts, files)
+        return {
+            episode.name: _annotated(episode, scripts[episode.name], annotations.get(episode, []), reader)
+            for episode in episodes
+        }
 
     def _cuts(
         self, episodes: list[Episode], lines: dict[str, list[Sample]], analyse: Analyse
@@ -108,34 +150,28 @@ class EpisodesDataset(Dataset):
 
     @classmethod
     def recognise(cls, path: Path) -> Proposal | None:
-        if not has_videos(path := in_real_folder(path)):
-            return None
-        episodes, strays = find_episodes(path)
-        settings = {"kind": "episodes"}
-        notes = []
-        texts = {
-            episode.name: [file for file in episode.sidecars if file.path.suffix.lower() in TEXT_SUFFIXES]
-            for episode in episodes
-        }
-        if bare := [name for name, files in texts.items() if not files]:
-            names = ", ".join(first_few(bare))
-            notes.append(
-                f"No subtitle file for {names}: a text track is read, or else speech is transcribed."
-            )
-        if strays:
-            names = ", ".join(first_few([file.name for file in strays]))
-            notes.append(f"Subtitle files that are named after no video beside them are not read: {names}.")
-        languages = sorted({file.language for files in texts.values() for file in files if file.language})
-        if len(languages) > 1:
-            notes.append(f"The subtitles are in {', '.join(languages)}. Set `language` to choose one.")
-        elif languages not in ([], ["en"]):
-            notes.append(f"The subtitles are in {languages[0]}. Set `language`, or check the text model.")
-        if table := LabelTable.found_in(path):
-            notes.append(f"To label the lines, set `labels` to the path of {table.name}, and add a task.")
-        if table := ViewerTable.found_in(path):
-            notes.append(f"To add the viewers' EDA, set `viewers` to the path of {table.name}.")
-        name = identifier(path.name if path.is_dir() else path.stem)
-        return Proposal(name or "episodes", path, settings, notes=tuple(notes))
+        return propose_episodes(in_real_folder(path))
+
+
+@collector_paused()
+def _annotated(episode: Episode, script: Script, files: list[Path], reader: ScriptReader) -> list[Sample]:
+    """The episode's lines, with the labels of their own file and of the ELAN and Praat `files`."""
+    lines = samples_of(episode, script)
+    if script.fault:
+        return lines
+    lines = with_tier_labels(lines, script.labels, script.subtitles or "", script.offset_ms)
+    own = [sidecar.path for sidecar in episode.sidecars if sidecar.name == script.subtitles]
+    others = [file for file in files if file not in own]
+    tiers = []
+    for file in others:
+        remarks: list[str] = []
+        try:
+            found = reader.tiers(file, episode, remarks).labels
+        except SubtitleError as error:
+            return samples_of(episode, failed(episode, error))
+        warn_of(file.name, remarks if found else [*remarks, "no tier holds labels. Check `speech_tiers`."])
+        tiers += found
+    return with_tier_labels(lines, tiers, ", ".join(file.name for file in others))
 
 
 def samples_of(episode: Episode, script: Script) -> list[Sample]:

@@ -1,42 +1,42 @@
-"""The videos in a folder, and the subtitle files that belong to each."""
+"""The videos in a folder, and the subtitle and annotation files that belong to each."""
 
+import os
 import re
-import unicodedata
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from affectline.datasets.episodes.meeting_names import is_from_zoom, recording_of, title_of, view_rank
+from affectline.datasets.episodes.sidecars import (
+    TEXT_SUFFIXES,
+    Sidecar,
+    are_tags,
+    folded,
+    is_subtitles,
+    is_written_transcript,
+)
 from affectline.datasets.files import VIDEO_SUFFIXES, name_within, natural_order, visible_files
-from affectline.languages import language_code
+from affectline.subtitles.cues import SubtitleError
+from affectline.subtitles.elan import linked_media
+from affectline.subtitles.tiers import has_tiers
 
-# Those that can name speakers come first.
-TEXT_SUFFIXES = (".ass", ".ssa", ".vtt", ".srt")
-BITMAP_SUFFIXES = (".idx", ".sub", ".sup")
-_OTHER_SUFFIXES = (".smi", ".sami", ".ttml", ".dfxp", ".sbv", ".scc", ".stl")
-
-_SUBTITLE_FOLDERS = ("sub", "subs", "subtitle", "subtitles")
-_PARTIAL = {"forced", "foreign", "signs", "commentary"}
-_FLAGS = {"sdh", "cc", "default", "full", *_PARTIAL}
-# As subtitlers write them. In ISO 639, sc is Sardinian.
-_CUSTOMARY = dict.fromkeys(("chs", "cht", "sc", "tc", "cn"), "zh") | {"jp": "ja", "pob": "pt"}
+SUBTITLE_FOLDERS = ("sub", "subs", "subtitle", "subtitles")
 
 
-@dataclass(frozen=True)
-class Sidecar:
-    path: Path
-    # From the dataset's folder.
-    name: str
-    language: str | None
-    # Meant for signs, foreign speech or a commentary, rather than for the whole dialogue.
-    is_partial: bool
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Episode:
     path: Path
     # From the dataset's folder, with / on every system.
     name: str
     sidecars: list[Sidecar] = field(default_factory=list)
+    # The names of further videos of the same recording, which would give its lines again.
+    other_views: list[str] = field(default_factory=list)
+
+
+# (folder, folded stem) -> videos
+_ByStem = Mapping[tuple[Path, str], list[Episode]]
 
 
 def has_videos(location: Path) -> bool:
@@ -44,52 +44,108 @@ def has_videos(location: Path) -> bool:
 
 
 def find_episodes(location: Path) -> tuple[list[Episode], list[Path]]:
-    """The episodes of a folder, or the one that is a file, and the subtitle files that belong to none."""
+    """The episodes of a folder, or the one that is a file, and the transcripts that belong to none."""
     top = location if location.is_dir() else location.parent
-    files = list(visible_files(top, () if top == location else _SUBTITLE_FOLDERS))
-    episodes = []
+    files = list(visible_files(top, () if top == location else SUBTITLE_FOLDERS))
+    episodes = [
+        Episode(file, name_within(file, top)) for file in files if file.suffix.lower() in VIDEO_SUFFIXES
+    ]
     by_stem: dict[tuple[Path, str], list[Episode]] = defaultdict(list)
+    for episode in episodes:
+        for stem in (episode.path.stem, episode.path.name):
+            by_stem[episode.path.parent, folded(stem)].append(episode)
+    unowned = []
     for file in files:
-        if file.suffix.lower() in VIDEO_SUFFIXES:
-            episodes.append(Episode(file, name_within(file, top)))
-            for stem in (file.stem, file.name):
-                by_stem[file.parent, folded(stem)].append(episodes[-1])
-    strays = []
-    for file in files:
-        if file.suffix.lower() in TEXT_SUFFIXES + BITMAP_SUFFIXES + _OTHER_SUFFIXES:
-            owners, words = _owners(file, by_stem)
-            language = next((_language(word) for word in words if word not in _FLAGS), None)
+        stem = folded(file.stem)
+        if is_subtitles(file) or is_written_transcript(file, has_videos_name=(file.parent, stem) in by_stem):
+            owners, tags = _owners(file, stem, by_stem)
             for episode in owners:
-                episode.sidecars.append(
-                    Sidecar(file, name_within(file, top), language, bool(_PARTIAL & {*words}))
-                )
-            if not owners:
-                strays.append(file)
+                episode.sidecars.append(Sidecar.tagged(file, name_within(file, top), tags))
+            if not owners or is_from_zoom(stem):
+                unowned.append(file)
+    repeats = _pair_by_other_means(unowned, episodes, top)
+    paired = {sidecar.path for episode in episodes for sidecar in episode.sidecars}
+    strays = [file for file in unowned if file not in paired]
     if top != location:
-        return [episode for episode in episodes if episode.path == location], []
-    return sorted(episodes, key=lambda episode: natural_order(episode.name)), strays
+        return [Episode(own.path, own.name, own.sidecars) for own in episodes if own.path == location], strays
+    kept = (episode for episode in episodes if episode not in repeats)
+    return sorted(kept, key=lambda episode: natural_order(episode.name)), strays
 
 
-def folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+class AnnotatedVideos:
+    """Finds an ELAN or Praat file's videos, which may lie in another folder and have another name."""
+
+    def __init__(self, episodes: Sequence[Episode]) -> None:
+        self._by_path = {episode.path: episode for episode in episodes}
+        self._by_stem: dict[str, list[Episode]] = defaultdict(list)
+        for episode in episodes:
+            self._by_stem[folded(episode.path.stem)].append(episode)
+
+    def of(self, file: Path) -> list[Episode]:
+        """Those that it links to, or else the only one of its name."""
+        links = []
+        # A file that cannot be parsed is reported when it is read, or as one that is not.
+        with suppress(SubtitleError):
+            links = linked_media(file) if file.suffix.lower() == ".eaf" else []
+        found = (self._at(file.parent, link) for link in links)
+        linked = list(dict.fromkeys(filter(None, found)))
+        return linked or list(filter(None, [self._at(file.parent, file.name)]))
+
+    def _at(self, folder: Path, link: str) -> Episode | None:
+        if episode := self._by_path.get(Path(os.path.normpath(folder / link))):
+            return episode
+        namesakes = self._by_stem.get(folded(PurePosixPath(link).stem), [])
+        return namesakes[0] if len(namesakes) == 1 else None
 
 
-def _owners(file: Path, by_stem: dict[tuple[Path, str], list[Episode]]) -> tuple[list[Episode], list[str]]:
-    """The videos with the longest name that starts this file's, and the words that follow it."""
-    folders = [file.parent, *([file.parent.parent] if file.parent.name.lower() in _SUBTITLE_FOLDERS else [])]
-    stem = folded(file.stem)
-    for end in reversed([*(mark.start() for mark in re.finditer(r"[._ -]", stem)), len(stem)]):
-        words = re.findall(r"[^\W_]+", stem[end:])
-        # "pilot-2" and "pilot.part2" are the subtitles of other videos than "pilot".
-        if words and not (
-            words[0] in _FLAGS or _language(words[0]) or (stem[end] == "." and words[0].isalpha())
-        ):
+def _pair_by_other_means(files: Sequence[Path], episodes: Sequence[Episode], top: Path) -> set[Episode]:
+    """Gives each file to the videos of its meeting or its links. Returns the videos that only repeat one."""
+    has_own = {episode for episode in episodes if any(sidecar.is_read for sidecar in episode.sidecars)}
+    annotated, meetings = AnnotatedVideos(episodes), _by_meeting(episodes)
+    repeats = set()
+    # Zoom's live captions give way to its transcript.
+    live = {
+        file.with_name(file.name.replace(".transcript.", ".cc."))
+        for file in files
+        if ".transcript." in file.name
+    }
+    for file in files:
+        stem = folded(file.stem)
+        if has_tiers(file):
+            views, tags = annotated.of(file), ""
+            takers = views
+        elif file.suffix.lower() in TEXT_SUFFIXES and file not in live:
+            # Teams names a transcript after nothing but an id.
+            views, tags = _owners(file, "" if stem.startswith("transcript") else recording_of(stem), meetings)
+            views = sorted(views, key=lambda view: (view not in has_own, view_rank(folded(view.path.stem))))
+            # A recording that was trimmed in Zoom has other times.
+            takers = [view for view in views if view not in has_own and "cutfile" not in tags]
+        else:
             continue
+        for episode in takers:
+            episode.sidecars.append(Sidecar.tagged(file, name_within(file, top), tags))
+        for episode in takers:
+            if episode is not views[0] and episode not in has_own and episode not in repeats:
+                repeats.add(episode)
+                views[0].other_views.append(episode.name)
+    return repeats
+
+
+def _by_meeting(episodes: Sequence[Episode]) -> _ByStem:
+    """By each name that can mean only one recording of its folder. The empty name means the folder's own."""
+    recordings: dict[tuple[Path, str], dict[str, list[Episode]]] = defaultdict(lambda: defaultdict(list))
+    for episode in episodes:
+        recording = recording_of(folded(episode.path.stem))
+        for name in {recording, title_of(recording), ""}:
+            recordings[episode.path.parent, name][recording].append(episode)
+    return {key: views for key, own in recordings.items() if len(own) == 1 for views in own.values()}
+
+
+def _owners(file: Path, stem: str, by_stem: _ByStem) -> tuple[list[Episode], str]:
+    """The videos with the longest name that starts the stem, and what follows that name."""
+    folders = [file.parent, *([file.parent.parent] if file.parent.name.lower() in SUBTITLE_FOLDERS else [])]
+    for end in reversed([*(mark.start() for mark in re.finditer(r"(?<=.)[._ -]", stem)), len(stem)]):
         for folder in folders:
-            if owners := by_stem.get((folder, stem[:end])):
-                return owners, words
-    return [], []
-
-
-def _language(word: str) -> str | None:
-    return _CUSTOMARY.get(word) or language_code(word)
+            if (owners := by_stem.get((folder, stem[:end]))) and are_tags(stem[end:]):
+                return owners, stem[end:]
+    return [], ""

@@ -7,12 +7,15 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar
+from pathlib import Path
+from typing import ClassVar, NamedTuple
 
-from affectline.datasets.episodes.folder import folded
 from affectline.datasets.episodes.side_table import SideTable, episode_spellings, episodes_named
+from affectline.datasets.episodes.sidecars import folded
+from affectline.datasets.episodes.spans import LineSpans
 from affectline.datasets.files import first_few
 from affectline.datasets.roles import read_samples
+from affectline.datasets.spans import SPAN_ROLES, TimeSettings, describe_unused, find_span, unused_times
 from affectline.samples import Sample
 from affectline.tables.columns import Table
 from affectline.tables.rows import TableError
@@ -21,35 +24,78 @@ _CARRIED = ("label", "speaker", "dialogue", "group", "split")
 _log = logging.getLogger(__name__)
 
 
-class LabelTable(SideTable):
+class Labels(NamedTuple):
+    table: Table
+    # Role to column.
+    roles: dict[str, str]
+    times: TimeSettings
+
+
+class LabelTable(SideTable, TimeSettings):
     key = "labels"
     headers: ClassVar = {
         "id": ("id",),
         "episode": ("episode", "media", "video", "file"),
         "start_s": ("start_s", "start", "start_time", "starttime", "begin_time", "onset"),
         "end_s": ("end_s", "end", "end_time", "endtime", "offset"),
+        "duration_s": (),
         "label": ("label", "emotion"),
         **{role: (role,) for role in ("speaker", "dialogue", "group", "split", "viewer")},
     }
 
+    def completed(self, table: Table, roles: dict[str, str]) -> dict[str, str]:
+        if "start_s" in roles and roles.keys() & {"end_s", "duration_s"}:
+            return roles
+        others = [*(name for role, name in roles.items() if role not in SPAN_ROLES), *self.unused_times]
+        found = find_span(table, [table.header.cells[table.position(name)] for name in others]) | roles
+        return found if "start_s" in found and found.keys() & {"end_s", "duration_s"} else roles
+
     def missing_columns(self, roles: dict[str, str]) -> str | None:
-        if "id" in roles or ("episode" in roles and ("start_s" in roles) == ("end_s" in roles)):
+        has_end = bool(roles.keys() & {"end_s", "duration_s"})
+        if "id" in roles or ("episode" in roles and ("start_s" in roles) == has_end):
             return None
         return "a label table needs the column id, or episode with start_s and end_s"
 
+    def read(self, root: Path, language: str | None) -> Labels:
+        table, roles = self.open(root, language)
+        if unused := unused_times(table, roles, self):
+            _log.warning("%s: %s", table.path, describe_unused(unused, roles))
+        return Labels(table, roles, self)
 
-def with_labels(lines: Sequence[Sample], table: Table, roles: dict[str, str]) -> list[Sample]:
-    """Warns of each row that labels no line, and raises TableError if none does."""
-    places = {line.id: at for at, line in enumerate(lines)}
+
+class LineIndex:
+    """A dataset's lines by id, and by episode and time. A line is known by its place in `lines`."""
+
+    def __init__(self, lines: Sequence[Sample]) -> None:
+        self.lines = lines
+        self.places = {line.id: at for at, line in enumerate(lines)}
+        episodes: dict[str, list[tuple[int, Sample]]] = defaultdict(list)
+        for at, line in enumerate(lines):
+            episodes[line.extras["episode"] or ""].append((at, line))
+        self.spans = {name: LineSpans(own) for name, own in episodes.items()}
+        self.spellings = episode_spellings(list(episodes))
+
+
+def with_labels(lines: Sequence[Sample], labels: Labels) -> list[Sample]:
+    changed = labelled_lines(LineIndex(lines), labels)
+    return [changed.get(at, line) for at, line in enumerate(lines)]
+
+
+def labelled_lines(index: LineIndex, labels: Labels) -> dict[int, Sample]:
+    """By their place. Warns of each row that labels no line, and raises TableError if none does."""
+    table, roles, times = labels
+    lines, places = index.lines, index.places
     # Beside an episode and a span, `id` may well be the table's own numbering.
     by_id = "id" in roles and (
         "episode" not in roles or any(_as_id(cell) in places for cell in table.column(roles["id"]))
     )
     key = roles["id" if by_id else "episode"]
     table.filled(key)
-    wanted = _CARRIED if by_id else (*_CARRIED, "start_s", "end_s")
+    wanted = _CARRIED if by_id else (*_CARRIED, *SPAN_ROLES)
     # Read as a table of samples whose text is the key, so that cells mean what they mean in those.
-    rows = read_samples(table, {role: roles[role] for role in wanted if role in roles} | {"text": key})
+    rows = read_samples(
+        table, {role: roles[role] for role in wanted if role in roles} | {"text": key}, times=times
+    )
     problems: dict[int, str] = {}
     if by_id:
         table.check_unique((_as_id(row.text) for row in rows), "Remove one of the rows.")
@@ -62,36 +108,36 @@ def with_labels(lines: Sequence[Sample], table: Table, roles: dict[str, str]) ->
                 "Keep one row for it, or map the columns of times to start_s and end_s in `labels.columns`."
             )
             table.check_unique(table.column(key), remedy)
-        chosen = _join_by_time(lines, rows, problems)
+        chosen = _join_by_time(index, rows, problems)
     if unused := sorted(set(range(len(rows))) - set(chosen.values())):
         listed = "; ".join(first_few([f"line {table.rows[at].line}: {problems[at]}" for at in unused]))
         if not chosen:
-            example = f" The first line of dialogue is '{lines[0].id}'." if lines else ""
-            raise TableError(table.path, f"no row labels a line ({listed}).{example} Correct the table.")
+            remedy = (
+                'The videos have no lines. To make a sample of each row, use the table with kind = "table".'
+            )
+            if lines:
+                remedy = f"The first line of dialogue is '{lines[0].id}'. Correct the table."
+            raise TableError(table.path, f"no row labels a line ({listed}). {remedy}")
         _log.warning("%s: %d of %d rows label no line. %s.", table.path, len(unused), len(rows), listed)
-    return [labelled(line, rows[chosen[at]]) if at in chosen else line for at, line in enumerate(lines)]
+    return {place: labelled(lines[place], rows[at]) for place, at in chosen.items()}
 
 
 def _as_id(cell: str | None) -> str:
     return unicodedata.normalize("NFC", cell or "")
 
 
-def _join_by_time(
-    lines: Sequence[Sample], rows: Sequence[Sample], problems: dict[int, str]
-) -> dict[int, int]:
+def _join_by_time(index: LineIndex, rows: Sequence[Sample], problems: dict[int, str]) -> dict[int, int]:
     """The row of each line, both by their place. `problems` gets why a row may have no line."""
-    episodes: dict[str, list[int]] = defaultdict(list)
-    for at, line in enumerate(lines):
-        episodes[line.extras["episode"] or ""].append(at)
-    spellings = episode_spellings(list(episodes))
+    lines = index.lines
     offers: dict[int, list[tuple[float, int]]] = defaultdict(list)
     for at, row in enumerate(rows):
-        names = episodes_named(row.text or "", spellings)
+        names = episodes_named(row.text or "", index.spellings)
         if len(names) != 1:
             several = f"'{row.text}' may be {' or '.join(names[:2])}, so write its folder too"
             problems[at] = several if names else f"no episode with lines is named '{row.text}'"
             continue
-        fits = _fits(row, {place: lines[place] for place in episodes[names[0]]})
+        spans = index.spans[names[0]]
+        fits = spans.fits(row.start_s or 0.0, row.end_s or spans.end_s)
         problems[at] = "another row fits its line better" if fits else "no line is spoken in its span"
         if (
             len(fits) > 1
@@ -113,22 +159,6 @@ def _join_by_time(
         else:
             problems |= dict.fromkeys((first, *rivals), f"another row fits '{lines[place].id}' equally well")
     return chosen
-
-
-def _fits(row: Sample, lines: dict[int, Sample]) -> dict[int, float]:
-    """Intersection over union, for the lines that lie mostly in the row's span, or else that it lies in."""
-    start_s, end_s = row.start_s or 0.0, row.end_s or max(line.end_s or 0 for line in lines.values())
-    inside, around = {}, {}
-    for place, line in lines.items():
-        if line.start_s is None or line.end_s is None or line.end_s <= start_s or line.start_s >= end_s:
-            continue
-        shared_s = min(end_s, line.end_s) - max(start_s, line.start_s)
-        fit = shared_s / (max(end_s, line.end_s) - min(start_s, line.start_s))
-        if 2 * shared_s > line.end_s - line.start_s:
-            inside[place] = fit
-        elif 2 * shared_s > end_s - start_s:
-            around[place] = fit
-    return inside or {place: fit for place, fit in around.items() if fit == max(around.values())}
 
 
 def _is_named(line: Sample, row: Sample) -> bool:

@@ -1,20 +1,29 @@
-"""Each episode's spoken lines: from a subtitle file, else from a text track, else by transcription."""
+"""Each episode's spoken lines: from a subtitle, ELAN or Praat file, a text track, or transcription."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from affectline.datasets.contract import Analyse
-from affectline.datasets.episodes.folder import BITMAP_SUFFIXES, TEXT_SUFFIXES, Episode, Sidecar
+from affectline.datasets.episodes.collector import collector_paused
+from affectline.datasets.episodes.folder import Episode
+from affectline.datasets.episodes.sidecars import BITMAP_SUFFIXES, TEXT_SUFFIXES, Sidecar
 from affectline.datasets.files import first_few
 from affectline.errors import AbsentModalityError, AffectlineError, ProjectError
 from affectline.languages import language_code
 from affectline.samples import Sample
+from affectline.subtitles.bilingual import in_one_language
+from affectline.subtitles.captions import captions_of
 from affectline.subtitles.cues import MAX_CUE_CHARACTERS, Cue, SubtitleError
-from affectline.subtitles.files import read_cues
+from affectline.subtitles.files import read_cues, read_tiers
 from affectline.subtitles.markup import without_drawings
-from affectline.subtitles.speech import Line, spoken_lines
+from affectline.subtitles.meetings import with_headings_as_voices
+from affectline.subtitles.rolling import unrolled
+from affectline.subtitles.speech import Line, lines_in
+from affectline.subtitles.tier_roles import LabelTier, TierRoles, roles_of
+from affectline.subtitles.tiers import has_tiers
 
 _log = logging.getLogger(__name__)
 
@@ -30,6 +39,8 @@ class Script:
     offset_ms: int = 0
     # Why it is unreadable.
     fault: str | None = None
+    # The other tiers of an ELAN or Praat file.
+    labels: Sequence[LabelTier] = ()
 
 
 class _Track(NamedTuple):
@@ -45,44 +56,75 @@ class ScriptReader:
     language: str | None
     encoding: str | None
     offset_ms: int
+    speech_tiers: Sequence[str] | None = None
+    # The ELAN and Praat files that the dataset names as its labels.
+    label_files: Collection[Path] = ()
 
     def read(self, episodes: Sequence[Episode]) -> dict[str, Script]:
-        """By the episode's name."""
+        """By the episode's name. Bad subtitles fail their own episode, and raise only if all are bad."""
         scripts = {}
-        faults = []
+        faults = {}
         for episode in episodes:
             try:
-                if whole := [sidecar for sidecar in self._sidecars(episode) if not sidecar.is_partial]:
-                    scripts[episode.name] = self._from_subtitles(episode, whole)
+                if script := self.from_sidecars(episode):
+                    scripts[episode.name] = script
             except SubtitleError as error:
-                faults.append(error)
-        if faults:
-            raise faults[0] if len(faults) == 1 else ProjectError("\n".join(first_few(faults)))
+                faults[episode] = error
+        if faults and len(faults) == len(episodes):
+            errors = list(faults.values())
+            raise errors[0] if len(errors) == 1 else ProjectError("\n".join(first_few(errors)))
+        scripts |= {episode.name: failed(episode, error) for episode, error in faults.items()}
         for name, make in (("subtitle_tracks", self._from_tracks), ("transcript", self._from_transcript)):
             if rest := [episode for episode in episodes if episode.name not in scripts]:
                 files = [Sample(id=episode.name, media=episode.path) for episode in rest]
                 for episode, row in zip(rest, self.analyse(name, files), strict=True):
-                    if (
-                        script := _failed(episode, row)
-                        if isinstance(row, AffectlineError)
-                        else make(episode, row)
-                    ):
+                    try:
+                        script = make(episode, row) if isinstance(row, dict) else failed(episode, row)
+                    except SubtitleError as error:
+                        script = failed(episode, error)
+                    if script:
                         scripts[episode.name] = script
         return scripts
+
+    @collector_paused()
+    def from_sidecars(self, episode: Episode) -> Script | None:
+        whole = [sidecar for sidecar in self._sidecars(episode) if not sidecar.is_partial]
+        if self.speech_tiers or not whole:
+            annotated = (sidecar for sidecar in episode.sidecars if has_tiers(sidecar.path))
+            for sidecar in sorted(annotated, key=lambda sidecar: len(sidecar.path.stem)):
+                if script := self._from_tiers(episode, sidecar):
+                    return script
+        return self._from_subtitles(episode, whole) if whole else None
+
+    def tiers(self, file: Path, episode: Episode, remarks: list[str]) -> TierRoles:
+        tiers = read_tiers(file, episode.path, remarks, self.encoding, self.language)
+        return roles_of(tiers, self.speech_tiers, remarks, for_labels=file in self.label_files)
 
     def _suits(self, language: str | None) -> bool:
         return self.language is None or language in (self.language, None)
 
+    def _language_of(self, sidecar: Sidecar) -> str | None:
+        return self.language if self.language in sidecar.languages else sidecar.language
+
     def _sidecars(self, episode: Episode) -> list[Sidecar]:
-        """The likeliest first."""
+        """The subtitle files, the likeliest first."""
 
         def rank(sidecar: Sidecar) -> tuple[Any, ...]:
             suffix = TEXT_SUFFIXES.index(sidecar.path.suffix.lower())
             language = sidecar.language
             return language != self.language, language != "en", language or "", len(sidecar.path.stem), suffix
 
-        texts = (sidecar for sidecar in episode.sidecars if sidecar.path.suffix.lower() in TEXT_SUFFIXES)
-        return sorted((sidecar for sidecar in texts if self._suits(sidecar.language)), key=rank)
+        texts = (sidecar for sidecar in episode.sidecars if sidecar.is_read and not has_tiers(sidecar.path))
+        return sorted((sidecar for sidecar in texts if self._suits(self._language_of(sidecar))), key=rank)
+
+    def _from_tiers(self, episode: Episode, sidecar: Sidecar) -> Script | None:
+        remarks: list[str] = []
+        roles = self.tiers(sidecar.path, episode, remarks)
+        if not roles.speech:
+            return None
+        lines = self._timely(roles.lines(), remarks, lambda cue: f"at {cue.start_ms / 1000:g} s")
+        warn_of(sidecar.name, remarks)
+        return Script("sidecar", lines, sidecar.name, None, self.offset_ms, labels=roles.labels)
 
     def _from_tracks(self, episode: Episode, row: dict[str, Any]) -> Script | None:
         tracks = []
@@ -104,13 +146,17 @@ class ScriptReader:
             return self._from_subtitles(episode, choices)
         for sidecar in episode.sidecars:
             suffix = sidecar.path.suffix.lower()
-            if suffix in TEXT_SUFFIXES:
+            if has_tiers(sidecar.path):
+                if sidecar.path not in self.label_files:
+                    remedy = "name those in `speech_tiers`, or the file in `labels`"
+                    passed_over.append(f"no tier of {sidecar.name} is taken for speech ({remedy})")
+            elif sidecar.is_read:
                 passed_over.append(f"{sidecar.name} is in {sidecar.language}, not {self.language}")
             else:
                 what = "bitmap subtitles, or text" if suffix in BITMAP_SUFFIXES else "subtitles"
                 passed_over.append(f"{sidecar.name} holds {what} in a format that is not read")
         if passed_over:
-            remedy = "To use subtitles, put them beside it as SRT, WebVTT or ASS."
+            remedy = "To use subtitles, put them beside it as SRT, WebVTT, ASS, ELAN or TextGrid."
             causes = "; ".join(first_few(passed_over))
             _log.warning("%s is read without subtitles: %s. %s", episode.name, causes, remedy)
         return None
@@ -125,7 +171,7 @@ class ScriptReader:
             remarks.append(f"these are read, not those in {', '.join(others)}. Set `language` to choose.")
         if isinstance(chosen, Sidecar):
             source, path, place, unit = "sidecar", chosen.path, chosen.name, "line"
-            cues = read_cues(path, remarks, self.encoding)
+            cues = read_cues(path, remarks, self.encoding, chosen.language or self.language)
         else:
             source, path, place, unit = "embedded", episode.path, f"{episode.name}, {chosen.name}", "cue"
             cues = chosen.cues
@@ -133,20 +179,29 @@ class ScriptReader:
             if len(without_drawings(cue)) > MAX_CUE_CHARACTERS:
                 problem = f"the cue is longer than MAX_CUE_CHARACTERS ({MAX_CUE_CHARACTERS:,}). Divide it."
                 raise SubtitleError(path, problem, cue.line)
-        lines = []
-        for line in spoken_lines(cues):
+            if cue.end_ms < cue.start_ms:
+                remarks.append(f"{unit} {cue.line}: the cue ends before it starts, and is left out.")
+        captions = with_headings_as_voices(captions_of([cue for cue in cues if cue.end_ms >= cue.start_ms]))
+        captions, language = in_one_language(unrolled(captions), self.language, remarks, chosen.language)
+        lines = self._timely(lines_in(captions), remarks, lambda cue: f"{unit} {cue.line}")
+        warn_of(place, remarks)
+        return Script(source, lines, chosen.name, language or chosen.language, self.offset_ms)
+
+    def _timely(self, lines: list[Line], remarks: list[str], where: Callable[[Cue], str]) -> list[Line]:
+        """Those that last some time within the video."""
+        kept = []
+        for line in lines:
             cue = line.cue
             if cue.end_ms + self.offset_ms <= 0:
-                remarks.append(f"{unit} {cue.line}: the cue ends before the video starts, and is left out.")
+                remarks.append(f"{where(cue)}: the cue ends before the video starts, and is left out.")
             elif cue.end_ms <= cue.start_ms:
-                remarks.append(f"{unit} {cue.line}: the cue lasts no time, and is left out.")
+                fault = "lasts no time" if cue.end_ms == cue.start_ms else "ends before it starts"
+                remarks.append(f"{where(cue)}: the cue {fault}, and is left out.")
             else:
-                lines.append(line)
-        if not lines:
+                kept.append(line)
+        if not kept:
             remarks.append("there is no spoken line, so the episode has no samples.")
-        for remark in first_few(list(dict.fromkeys(remarks))):
-            _log.warning("%s: %s", place, remark)
-        return Script(source, lines, chosen.name, chosen.language, self.offset_ms)
+        return kept
 
     def _from_transcript(self, episode: Episode, row: dict[str, Any]) -> Script:
         segments = zip(row["segment_start_s"], row["segment_end_s"], row["segment_text"], strict=True)
@@ -159,7 +214,12 @@ class ScriptReader:
         return Script("transcript", [Line(cue, cue.text) for cue in cues], language=row["language"] or None)
 
 
-def _failed(episode: Episode, error: AffectlineError) -> Script:
+def warn_of(place: str, remarks: list[str]) -> None:
+    for remark in first_few(list(dict.fromkeys(remarks))):
+        _log.warning("%s: %s", place, remark)
+
+
+def failed(episode: Episode, error: AffectlineError) -> Script:
     if isinstance(error, AbsentModalityError):
         _log.warning("%s has no text subtitles and no sound, so it has no samples.", episode.name)
         return Script("transcript")

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field, field_validator, model_validator
 
-from affectline.datasets.episodes.folder import folded
+from affectline.datasets.episodes.sidecars import folded
 from affectline.datasets.files import in_real_folder, slashed
 from affectline.errors import nearest
 from affectline.settings import Settings
@@ -45,17 +45,30 @@ class SideTable(Settings):
     def missing_columns(self, roles: dict[str, str]) -> str | None:
         """What the table needs, unless these roles are enough."""
 
-    def open(self, root: Path) -> tuple[Table, dict[str, str]]:
+    def completed(self, table: Table, roles: dict[str, str]) -> dict[str, str]:
+        """With the roles that `headers` cannot list every spelling of."""
+        return roles
+
+    def location(self, root: Path) -> Path:
+        return in_real_folder(root / Path(self.path).expanduser())
+
+    def open(self, root: Path, language: str | None = None) -> tuple[Table, dict[str, str]]:
         """The table, and the column of each role that it has."""
-        path = in_real_folder(root / Path(self.path).expanduser())
+        path = self.location(root)
         usual = [name for names in self.headers.values() for name in names]
-        table = read_table(path, [*usual, *self.columns.values()], encoding=self.encoding, sheet=self.sheet)
+        table = read_table(
+            path,
+            [*usual, *self.columns.values()],
+            encoding=self.encoding,
+            sheet=self.sheet,
+            language=language,
+        )
         taken = {table.position(name) for name in self.columns.values()}
         free = {key for position, key in enumerate(table.keys) if position not in taken}
         found = {
             role: name for role, names in self.headers.items() for name in reversed(names) if name in free
         }
-        roles = found | self.columns
+        roles = self.completed(table, found | self.columns)
         if needs := self.missing_columns(roles):
             problem = (
                 f"{needs}. The header has {', '.join(table.header.cells)}. "
@@ -86,4 +99,6 @@ def episode_spellings(names: Sequence[str]) -> dict[str, list[str]]:
 
 
 def episodes_named(cell: str, spellings: dict[str, list[str]]) -> list[str]:
-    return spellings.get(slashed(folded(cell)).removeprefix("./"), [])
+    name = slashed(folded(cell)).removeprefix("./")
+    # The File column of ELAN's export names the annotation file.
+    return spellings.get(name) or spellings.get(name.removesuffix(".eaf"), [])

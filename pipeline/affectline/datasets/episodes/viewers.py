@@ -1,5 +1,6 @@
 """A table of viewers' EDA recordings, which gives each line one sample for every viewer of its episode."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,10 +11,11 @@ from typing import ClassVar
 from pydantic import Field
 
 from affectline.datasets.eda_settings import EDA_ROLES, EdaSettings
-from affectline.datasets.episodes.folder import folded
-from affectline.datasets.episodes.labels import labelled, with_labels
+from affectline.datasets.episodes.labels import Labels, LineIndex, labelled, labelled_lines, with_labels
 from affectline.datasets.episodes.side_table import SideTable, episode_spellings, episodes_named
+from affectline.datasets.episodes.sidecars import folded
 from affectline.datasets.roles import read_samples
+from affectline.datasets.spans import TimeSettings, unused_times
 from affectline.errors import nearest
 from affectline.samples import Sample
 from affectline.tables.columns import Table
@@ -21,12 +23,15 @@ from affectline.tables.rows import TableError
 
 # episode -> viewer -> their row, as a sample whose `eda_start_s` is where the video starts
 Viewings = dict[str, dict[str, Sample]]
+_log = logging.getLogger(__name__)
 
 
 class ViewerTable(SideTable, EdaSettings):
     # A response begins 1 to 4 s after its cause, however brief that is.
     latency_s: float = Field(default=1.0, ge=0)
     min_span_s: float = Field(default=3.0, ge=1)
+    # Columns that look like times, and are meant to be kept as plain columns.
+    unused_times: tuple[str, ...] = ()
 
     key = "viewers"
     headers: ClassVar = {
@@ -38,10 +43,17 @@ class ViewerTable(SideTable, EdaSettings):
         **{role: (role,) for role in ("label", "group", "split")},
     }
 
-    def viewings(self, root: Path, episodes: Sequence[str]) -> Viewings:
-        table, roles = self.open(root)
+    def viewings(self, root: Path, episodes: Sequence[str], language: str | None = None) -> Viewings:
+        table, roles = self.open(root, language)
         for role in ("episode", "viewer", "eda"):
             table.filled(roles[role])
+        if unused := unused_times(table, roles, TimeSettings(unused_times=self.unused_times)):
+            remedy = (
+                "Map the video's start to eda_offset_s in `viewers.columns`, or list them in `unused_times`."
+            )
+            _log.warning(
+                "%s: columns that look like times are not used: %s. %s", table.path, ", ".join(unused), remedy
+            )
         # Read as a table of samples, so that cells mean what they mean in those.
         renamed = {"episode": "text", "viewer": "speaker"}
         rows = read_samples(
@@ -72,24 +84,26 @@ class ViewerTable(SideTable, EdaSettings):
             return None
         return "a table of viewers needs the columns episode, viewer and eda"
 
-    def samples(
-        self, lines: Sequence[Sample], viewings: Viewings, labels: tuple[Table, dict[str, str]] | None
-    ) -> list[Sample]:
+    def samples(self, lines: Sequence[Sample], viewings: Viewings, labels: Labels | None) -> list[Sample]:
         """By episode, then viewer, then line. An episode that nobody watched keeps its lines as they are."""
         viewers = dict.fromkeys(viewer for own in viewings.values() for viewer in own)
-        own_lines = {}
-        if labels and "viewer" in labels[1]:
-            parts = _by_viewer(labels[0], labels[1]["viewer"], list(viewers))
-            own_lines = {viewer: with_labels(lines, part, labels[1]) for viewer, part in parts.items()}
+        own_lines: dict[str, dict[int, Sample]] = {}
+        if labels and "viewer" in labels.roles:
+            parts = _by_viewer(labels.table, labels.roles["viewer"], list(viewers))
+            index = LineIndex(lines)
+            own_lines = {
+                viewer: labelled_lines(index, labels._replace(table=part)) for viewer, part in parts.items()
+            }
         elif labels:
-            lines = with_labels(lines, *labels)
+            lines = with_labels(lines, labels)
         samples = []
         for episode, group in groupby(range(len(lines)), lambda at: lines[at].extras["episode"] or ""):
             places = list(group)
             if episode not in viewings:
                 samples += [lines[at] for at in places]
             for viewer, row in viewings.get(episode, {}).items():
-                samples += [self._seen(own_lines.get(viewer, lines)[at], viewer, row) for at in places]
+                own = own_lines.get(viewer, {})
+                samples += [self._seen(own.get(at, lines[at]), viewer, row) for at in places]
         return samples
 
     def _seen(self, line: Sample, viewer: str, row: Sample) -> Sample:

@@ -1,0 +1,32 @@
+"""How Zoom, Teams, Webex and Google Meet name a recording's videos and its transcript. Stems are folded."""
+
+import re
+
+# Zoom saves a video for each layout.
+_VIEW = re.compile(r"(?:_(avo|gallery|gvo|as))?_\d{3,4}x\d{3,4}$")
+# The speaker alone, the speaker beside the shared screen, everyone, and the screen alone.
+_VIEWS = ("avo", None, "gvo", "gallery", "as")
+_ZOOM = re.compile(r"gmt\d{8}-\d{6}_")
+_KIND_OF_FILE = re.compile(
+    r"[ ._-]+(?:meeting[ _])?(?:recording|transcript(?:ion)?|captions?|subtitles?)(?![^\W_])"
+)
+# Teams and Webex add the time to the title of the video, and not always to that of the transcript.
+_TIME = re.compile(r"-\d{8}(?:_\d{6}| \d{4}).*$")
+
+
+def recording_of(stem: str) -> str:
+    """What the files of one recording have in common."""
+    return _KIND_OF_FILE.sub("", _VIEW.sub("", stem))
+
+
+def title_of(recording: str) -> str:
+    return _TIME.sub("", recording)
+
+
+def is_from_zoom(stem: str) -> bool:
+    return bool(_ZOOM.match(stem))
+
+
+def view_rank(stem: str) -> int:
+    """Lowest for the video that shows the speaker best."""
+    return _VIEWS.index(view[1] if (view := _VIEW.search(stem)) else None)

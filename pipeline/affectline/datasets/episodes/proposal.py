@@ -1,0 +1,117 @@
+"""What `affectline init` writes for a folder of episodes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from affectline.datasets.contract import Proposal
+from affectline.datasets.episodes.folder import Episode, find_episodes, has_videos
+from affectline.datasets.episodes.labels import LabelTable
+from affectline.datasets.episodes.sidecars import BITMAP_SUFFIXES, TEXT_SUFFIXES
+from affectline.datasets.episodes.tier_labels import LABEL_COLUMNS, column_name
+from affectline.datasets.episodes.unread import other_formats_note, other_views_note
+from affectline.datasets.episodes.viewers import ViewerTable
+from affectline.datasets.files import first_few, identifier
+from affectline.datasets.roles import MAX_CLASSES
+from affectline.scoring.labels import folded
+from affectline.subtitles.cues import SubtitleError
+from affectline.subtitles.files import read_tiers
+from affectline.subtitles.tier_roles import roles_of
+from affectline.subtitles.tiers import has_tiers
+from affectline.tables.numbers import is_number
+
+_FOLDS = 5
+
+
+def propose_episodes(path: Path) -> Proposal | None:
+    """For a folder, a video, or the subtitle or annotation file of one."""
+    if path.is_file() and path.suffix.lower() in TEXT_SUFFIXES:
+        beside = find_episodes(path.parent)[0]
+        path = next((own.path for own in beside if path in (file.path for file in own.sidecars)), path)
+    if not has_videos(path):
+        return None
+    episodes, strays = find_episodes(path)
+    name = identifier(path.name if path.is_dir() else path.stem) or "episodes"
+    notes = _subtitle_notes(episodes, strays if path.is_dir() else [])
+    if table := LabelTable.found_in(path):
+        notes.append(f"To label the lines, set `labels` to the path of {table.name}, and add a task.")
+    if table := ViewerTable.found_in(path):
+        notes.append(f"To add the viewers' EDA, set `viewers` to the path of {table.name}.")
+    settings: dict[str, Any] = {"kind": "episodes"}
+    values, label_files = _survey_tiers(episodes, notes)
+    if label_files:
+        settings["labels"] = str(path if path.is_dir() else label_files[0])
+    tasks = {f"{name}_{identifier(column) or 'label'}": task for column, task in _task(values, notes).items()}
+    return Proposal(name, path, settings, tasks, tuple(notes))
+
+
+def _subtitle_notes(episodes: Sequence[Episode], strays: Sequence[Path]) -> list[str]:
+    notes = list(filter(None, [other_views_note(episodes)]))
+    texts = {episode.name: [file for file in episode.sidecars if file.is_read] for episode in episodes}
+    if bare := [name for name, files in texts.items() if not files]:
+        names = ", ".join(first_few(bare))
+        notes.append(f"No subtitle file for {names}: a text track is read, or else speech is transcribed.")
+    files = [*strays, *(file.path for episode in episodes for file in episode.sidecars)]
+    if others := [file.name for file in files if file.suffix.lower() not in TEXT_SUFFIXES + BITMAP_SUFFIXES]:
+        notes.append(other_formats_note(others))
+    if misnamed := [file.name for file in strays if file.suffix.lower() in TEXT_SUFFIXES]:
+        names = ", ".join(first_few(misnamed))
+        notes.append(f"Subtitle files that are named after no video beside them are not read: {names}.")
+    languages = sorted({own for some in texts.values() for file in some for own in file.languages})
+    if len(languages) > 1:
+        notes.append(f"The subtitles are in {', '.join(languages)}. Set `language` to choose one.")
+    elif languages not in ([], ["en"]):
+        notes.append(f"The subtitles are in {languages[0]}. Set `language`, or check the text model.")
+    return notes
+
+
+def _survey_tiers(
+    episodes: Sequence[Episode], notes: list[str]
+) -> tuple[dict[str, dict[str, list[str]]], list[Path]]:
+    """Column -> episode -> its values, and the files whose labels go onto another file's lines."""
+    values: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    speech: dict[str, None] = {}
+    label_files, faults = [], []
+    for episode in episodes:
+        readable = [file.path for file in episode.sidecars if file.is_read]
+        for file in filter(has_tiers, readable):
+            try:
+                roles = roles_of(read_tiers(file, episode.path, []), None, [])
+            except SubtitleError as error:
+                faults.append(str(error))
+                continue
+            speech |= dict.fromkeys(tier.name for tier in roles.speech)
+            for tier in roles.labels:
+                values[tier.column][episode.name] += [folded(own.text) for own in tier.annotations]
+            if roles.labels and (len(readable) > 1 or not roles.speech):
+                label_files.append(file)
+    notes += first_few(faults)
+    if speech or values:
+        spoken, columns = (", ".join(first_few(list(names))) or "none" for names in (speech, values))
+        notes.append(
+            f"Tiers of speech: {spoken}. Columns from other tiers: {columns}. `speech_tiers` corrects that."
+        )
+    return values, label_files
+
+
+def _task(values: dict[str, dict[str, list[str]]], notes: list[str]) -> dict[str, dict[str, Any]]:
+    """By its column: a task on the likeliest tier of classes, if there is one."""
+    for column in sorted(values, key=lambda column: (column not in LABEL_COLUMNS, "emotion" not in column)):
+        texts = [text for own in values[column].values() for text in own]
+        classes = set(texts)
+        are_classes = column in LABEL_COLUMNS or (2 * len(classes) <= len(texts) and column != "speaker")
+        if are_classes and 2 <= len(classes) <= MAX_CLASSES and not all(map(is_number, classes)):
+            task: dict[str, Any] = {"model": "fusion"}
+            if column not in LABEL_COLUMNS:
+                task["label"] = column_name(column)
+            if (groups := len(values[column])) > 1:
+                return {column: task | {"folds": min(_FOLDS, groups)}}
+            notes.append(
+                "Only one video has labels, so the folds divide its lines, and the same people are in "
+                "training and test. With more videos, remove `fold_by`."
+            )
+            return {column: task | {"folds": min(_FOLDS, len(texts)), "fold_by": ["id"]}}
+    if values:
+        notes.append("To add a task, set its `label` to one of those columns.")
+    return {}

@@ -1,0 +1,71 @@
+"""Warnings about the transcripts and videos in a folder that give no lines."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from affectline.datasets.episodes.folder import SUBTITLE_FOLDERS, Episode
+from affectline.datasets.episodes.scripts import Script
+from affectline.datasets.episodes.sidecars import BITMAP_SUFFIXES, TEXT_SUFFIXES
+from affectline.datasets.files import first_few
+from affectline.subtitles.tiers import has_tiers
+
+_log = logging.getLogger(__name__)
+
+
+def warn_of_strays(episodes: Sequence[Episode], strays: Sequence[Path], *, is_one_video: bool) -> None:
+    # Beside one video that has its words, the other files are taken to be other videos'.
+    if is_one_video and any(sidecar.is_read for episode in episodes for sidecar in episode.sidecars):
+        return
+    folders = {episode.path.parent for episode in episodes}
+    near = [
+        file
+        for file in strays
+        if has_tiers(file)
+        or file.parent in folders
+        or (file.parent.name.lower() in SUBTITLE_FOLDERS and file.parent.parent in folders)
+    ]
+    if misnamed := [file.name for file in near if file.suffix.lower() in TEXT_SUFFIXES]:
+        listed = ", ".join(first_few(misnamed))
+        _log.warning("No video is named like %s. Give subtitles the name of their video.", listed)
+    if others := [file.name for file in near if file.suffix.lower() not in TEXT_SUFFIXES]:
+        _log.warning("%s", other_formats_note(others))
+
+
+def other_formats_note(names: Sequence[str]) -> str:
+    return (
+        f"These look like transcripts, and are not read: {', '.join(first_few(names))}. Save one as SRT, "
+        "WebVTT, ASS, ELAN or TextGrid under its video's name. Name a table as `labels`, or as a dataset."
+    )
+
+
+def other_views_note(episodes: Sequence[Episode]) -> str | None:
+    views = [f"{view} (as {episode.name})" for episode in episodes for view in episode.other_views]
+    listed = ", ".join(first_few(views))
+    remedy = "To use another view, move the one that is read out of the folder."
+    return (
+        f"Videos that show the same recording as another are left out: {listed}. {remedy}" if views else None
+    )
+
+
+def warn_of_unread(
+    episodes: Sequence[Episode], scripts: Mapping[str, Script], labels: Collection[Path]
+) -> None:
+    """Of the files that lost to other subtitles for another reason than their language or their marking."""
+    unread = []
+    for episode in episodes:
+        script = scripts[episode.name]
+        for sidecar in episode.sidecars if script.subtitles else ():
+            is_used = sidecar.name == script.subtitles or sidecar.path in labels
+            is_translation = sidecar.language not in (None, script.language) and sidecar.is_read
+            is_bitmap = sidecar.path.suffix.lower() in BITMAP_SUFFIXES
+            if not (is_used or is_translation or is_bitmap or sidecar.is_partial):
+                unread.append((sidecar, script.subtitles))
+    if unread:
+        remedy = "To read one, move the other away."
+        if any(has_tiers(sidecar.path) for sidecar, _ in unread):
+            remedy += (
+                " Name an ELAN or Praat file in `labels` for its labels, or set `speech_tiers` for its lines."
+            )
+        listed = ", ".join(first_few([f"{sidecar.name} (for {chosen})" for sidecar, chosen in unread]))
+        _log.warning("Passed over for other subtitles: %s. %s", listed, remedy)

@@ -1,0 +1,38 @@
+"""What the files of ELAN and Praat are read into."""
+
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+TIER_SUFFIXES = (".eaf", ".textgrid")
+
+
+class Annotation(NamedTuple):
+    """Timed on the video's clock. A point ends where it starts."""
+
+    start_ms: int
+    end_ms: int
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Tier:
+    name: str
+    # In order of time, without the empty ones.
+    annotations: list[Annotation]
+    participant: str = ""
+    # The names of the tiers that it depends on, the nearest first.
+    ancestors: tuple[str, ...] = ()
+    # It holds points, or the entries of a controlled vocabulary.
+    is_coded: bool = False
+
+
+def has_tiers(path: Path) -> bool:
+    return path.suffix.lower() in TIER_SUFFIXES
+
+
+def tidied(annotations: list[Annotation]) -> list[Annotation]:
+    """In order of time, each on one line, and without the empty ones."""
+    texts = (unicodedata.normalize("NFC", " ".join(own.text.split())) for own in annotations)
+    return sorted(own._replace(text=text) for own, text in zip(annotations, texts, strict=True) if text)
