@@ -7,20 +7,16 @@ from affectline.tables.rows import TableError
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
 _WESTERN = "cp1252"
-_LATIN = (_WESTERN, "cp1250", "cp1254", "cp1257", "cp1258", "iso8859-2", "mac-roman")
+_LATIN = ("cp1250", "cp1254", "cp1257", "iso8859-2", "mac-roman")
 _OTHER_SCRIPTS = (
     *("cp1251", "koi8-r", "koi8-u", "cp1253", "cp1255", "cp1256", "cp874"),
     *("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
 )
-# A single one makes a short sample pass for binary.
-_CONTROLS = bytes(range(1, 9)) + bytes(range(14, 32))
 # In chardet's confidence, which is about 0.2 for a table of dialogue and 0.03 for one with a single accent.
 _SURE = 0.09
 _TIE = 0.035
-# A Latin letter with an accent, or a curly quote, which no code page's text spells by chance.
-_LATIN_UTF8 = re.compile(
-    rb"[A-Za-z][\xc2-\xc5][\x80-\xbf]|[\xc2-\xc5][\x80-\xbf][A-Za-z]|\xe2\x80[\x90-\xa6]"
-)
+# An accented letter or a curly quote in UTF-8, which no code page's text spells by chance.
+_LATIN_UTF8 = re.compile(rb"[A-Za-z][\xc2-\xc5]|[\xc2-\xc5].[A-Za-z]|\xe2\x80")
 
 
 class UnsureEncodingError(TableError):
@@ -41,10 +37,10 @@ def decode_text(
     """A file's text without its byte order mark. Raises TableError where the encoding is in doubt.
 
     `language` is a two-letter code. With `or_unicode`, `encoding` holds only if the file is not Unicode.
-    `remarks` is told of a tie that was settled for Windows-1252 or for the language.
+    `remarks` is told of a tie that was settled for the language or for Windows-1252.
     """
     if or_unicode or not encoding:
-        encoding = _detect(path, content, encoding, language, [] if remarks is None else remarks)
+        encoding = _ask_chardet(path, content, encoding, language, [] if remarks is None else remarks)
     try:
         text = content.decode(encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
@@ -59,70 +55,58 @@ def decode_text(
     return text
 
 
-def _detect(path: Path, content: bytes, named: str | None, language: str | None, remarks: list[str]) -> str:
-    if content.isascii():
-        return named if named and b"\0" in content else "ascii"
+def _ask_chardet(
+    path: Path, content: bytes, named: str | None, language: str | None, remarks: list[str]
+) -> str:
     import chardet
     from chardet.registry import REGISTRY
 
-    # chardet weighs only the start of what it is given, and plain lines tell it nothing. The line ends keep
-    # it from taking a cell such as ID3 for a binary format's signature, or a last é for UTF-8 cut short.
-    lines = content.splitlines(keepends=True)
-    telling = b"".join([b"\n" * lines[0].isascii(), *(line for line in lines if not line.isascii()), b"\n"])
-    # UTF-16 and UTF-32 cannot be cut into lines as bytes.
-    sample = content if b"\0" in content else telling.translate(None, _CONTROLS)
-    # Other scripts come in runs. Alone, the Italian è is also a Russian word, and µS a Chinese character.
-    scripts = _OTHER_SCRIPTS if re.search(rb"[\x80-\xff]{2}", sample) else ()
+    # chardet weighs the start of what it is given, where a table may have only plain lines.
+    lines = {number: line for number, line in enumerate(content.splitlines(), 1) if not line.isascii()}
+    sample = content if b"\0" in content else b"\n".join([*lines.values(), b""]).replace(b"\x1a", b"")
+    # Alone, the Italian è is also a Russian word.
+    pages = _LATIN + _OTHER_SCRIPTS * bool(re.search(rb"[\x80-\xff]{2}", sample))
+    is_western = language in REGISTRY[_WESTERN].languages
+    spoken = [] if is_western else [name for name in pages if language in REGISTRY[name].languages]
     ranking = chardet.detect_all(
         sample,
         ignore_threshold=True,
-        max_bytes=len(sample),
-        include_encodings=(*_UNICODE, *_LATIN, *scripts),
+        max_bytes=len(sample) + 1,
+        include_encodings=(*_UNICODE, _WESTERN, *(spoken or pages)),
         compat_names=False,
     )
-    scores = {found["encoding"]: found["confidence"] for found in ranking if found["encoding"]}
-    best = next(iter(scores), None)
-    if best in _UNICODE:
+    confidence = {found["encoding"] or _WESTERN: found["confidence"] for found in ranking}
+    if (best := next(iter(confidence))) in _UNICODE:
         return best
     if named:
         return named
-    if best is None:
-        raise TableError(
-            path, "the file holds bytes that are not text. Save it as UTF-8, or name its `encoding`."
-        )
     _refuse_mixed(path, lines)
-
-    # A few accents fit many code pages equally well. Only then does it count which one is usual.
-    is_western = language in REGISTRY[_WESTERN].languages
-    usual = [] if is_western else [name for name in scores if language in REGISTRY[name].languages]
-    is_other_script = best not in _LATIN and re.search(rb"[\x80-\xff]{4}", sample)
-    if not is_other_script and "\ufffd" not in sample.decode(_WESTERN, "replace"):
-        usual.append(_WESTERN)
-    chosen = next((name for name in usual if scores[best] - scores.get(name, 0) <= _TIE), None)
-    if chosen is None and scores[best] < _SURE:
+    # A few letters fit several code pages equally well. Only then does it count which one is usual.
+    is_other_script = best in _OTHER_SCRIPTS and re.search(rb"[\x80-\xff]{4}", sample)
+    for usual in [name for name in confidence if name in spoken] + [_WESTERN] * (not is_other_script):
+        if confidence[best] - confidence.get(usual, 0) <= _TIE:
+            if sample.decode(usual, "replace") != sample.decode(best, "replace"):
+                doubt = f"the encoding is taken to be {usual}, but may be {best}."
+                remarks.append(f"{doubt} Check the text, and set `encoding`.")
+            return usual
+    if confidence[best] < _SURE:
         problem = (
             f"the encoding is unclear; it may be {best}. Save the file as UTF-8, or name its `encoding`."
         )
         error = UnsureEncodingError(path, problem)
         error.likeliest = best
         raise error
-    if chosen and sample.decode(chosen, "replace") != sample.decode(best, "replace"):
-        remarks.append(
-            f"the encoding is taken to be {chosen}, but may be {best}. Check the text, and set `encoding`."
-        )
-    return chosen or best
+    return best
 
 
-def _refuse_mixed(path: Path, lines: list[bytes]) -> None:
+def _refuse_mixed(path: Path, lines: dict[int, bytes]) -> None:
     """Refuses rows in UTF-8 among others, which any one encoding would garble."""
-    utf8: list[int] = []
-    other: list[int] = []
-    for number, line in enumerate(lines, 1):
-        if not line.isascii():
-            (utf8 if line.decode(errors="ignore").encode() == line else other).append(number)
-    if utf8 and other and (len(utf8) > len(other) or any(_LATIN_UTF8.search(lines[at - 1]) for at in utf8)):
+    utf8 = [number for number, line in lines.items() if line.decode(errors="ignore").encode() == line]
+    if (other := lines.keys() - utf8) and (
+        len(utf8) > len(other) or any(_LATIN_UTF8.search(lines[number]) for number in utf8)
+    ):
         problem = (
             f"this line is not UTF-8, but line {utf8[0]} is, so no one `encoding` fits the file. "
             "Save each part as UTF-8 before joining them, or type the odd lines again."
         )
-        raise TableError(path, problem, other[0])
+        raise TableError(path, problem, min(other))
