@@ -48,6 +48,15 @@ def update(folder):
     return snapshot, version, report
 
 
+def test_an_unchanged_rerun_repeats_what_reading_the_table_warned_of(folder, monkeypatch, caplog):
+    (folder / "labels.csv").write_text("eda,label,start_ms\n1.csv,a,500\n2.csv,b,750\n")
+    update(folder)
+    caplog.clear()
+    monkeypatch.delattr(Snapshot, "read_samples")
+    update(folder)
+    assert '"start_ms" looks like a time' in caplog.text
+
+
 def test_an_unchanged_rerun_reads_no_table_and_takes_no_survey(folder, monkeypatch):
     monkeypatch.delattr(Snapshot, "read_samples")
     monkeypatch.delattr(Snapshot, "take_survey")

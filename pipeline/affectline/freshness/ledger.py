@@ -1,9 +1,13 @@
 """Recording what a run found, and telling for one `stat` of each file that it still holds."""
 
 import hashlib
+import logging
 import os
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +24,8 @@ from affectline.tables.rows import MAX_BYTES
 if TYPE_CHECKING:
     from affectline.freshness.snapshot import Snapshot
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Listing:
@@ -28,6 +34,8 @@ class Listing:
     version: str
     count: int
     features: Sequence[str]
+    # What reading the dataset warned of.
+    warnings: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,7 @@ class Ledger:
         self._indexes, self._receipts = snapshot.indexes, snapshot.receipts
         self._looks: dict[str, str | None] = {}
         self._listings: dict[str, Listing | None] = {}
+        self._warnings: dict[str, list[str]] = {}
         self._versions: dict[tuple[str, str], str] = {}
         # A dataset's features mostly read the same files.
         self._stamps: dict[str, str] = {}
@@ -98,12 +107,27 @@ class Ledger:
             value = self._receipts.recall(*self._listing_receipt(dataset)) if self.look(dataset) else None
             whole = value and self._indexes.load(dataset, "samples", ["id"]) is not None
             self._listings[dataset] = Listing(**value) if value and whole else None
+            for warning in value["warnings"] if whole else ():
+                logger.warning("%s", warning)
         return self._listings[dataset]
+
+    @contextmanager
+    def noting_warnings(self, dataset: str) -> Iterator[None]:
+        """For while the samples are read, so that a run which only recalls them warns as well."""
+        heard = BufferingHandler(sys.maxsize)
+        heard.setLevel(logging.WARNING)
+        logging.getLogger("affectline").addHandler(heard)
+        try:
+            yield
+        finally:
+            logging.getLogger("affectline").removeHandler(heard)
+        self._warnings[dataset] = [record.getMessage() for record in heard.buffer]
 
     def record_samples(self, dataset: str) -> Listing:
         table, provenance = self._samples_index(dataset)
         version = self._indexes.save(dataset, "samples", table, provenance)
-        self._listings[dataset] = listing = Listing(version, len(table), self._snapshot.features_of(dataset))
+        features, warnings = self._snapshot.features_of(dataset), self._warnings.get(dataset, [])
+        self._listings[dataset] = listing = Listing(version, len(table), features, warnings)
         if self.look(dataset):
             self._receipts.keep(*self._listing_receipt(dataset), asdict(listing))
         return listing

@@ -110,7 +110,8 @@ class Snapshot:
 
         if dataset not in self._samples or not settings.is_here(self.file.root):
             self.ledger.look(dataset)
-            samples = settings.read(self.file.root, lambda name, files: analyse(name, spoken(files)))
+            with self.ledger.noting_warnings(dataset):
+                samples = settings.read(self.file.root, lambda name, files: analyse(name, spoken(files)))
             self._samples[dataset] = spoken(samples) if settings.language else samples
             self.ledger.forget_if_edited(dataset)
         return self._samples[dataset]
