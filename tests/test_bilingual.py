@@ -101,3 +101,21 @@ def test_any_two_translations_of_a_film_are_told_apart(data, tmp_path):
         sides = [[texts[language][start] for start in starts] for language in (first, second)]
         write(tmp_path, ("cues", "rows", "halves")[nth % 3], sides)
         assert said(tmp_path, language=second) == timed(sides[1]), (first, second)
+
+
+def test_two_scripts_in_one_row_are_named(tmp_path, caplog):
+    (tmp_path / "a.mp4").touch()
+    write_srt(tmp_path / "a.srt", *timed(SAID["zh"]))
+    assert len(said(tmp_path)) == 4 and not caplog.text
+    write_srt(tmp_path / "a.srt", *timed(map(" ".join, zip(SAID["zh"], SAID["en"], strict=True))))
+    assert len(said(tmp_path)) == 4 and "3 of 4 moments hold two scripts" in caplog.text
+
+
+def test_a_quoted_script_and_a_swapped_pair_change_nothing(tmp_path):
+    english = [*SAID["en"][:3], "We will be late again, Юля."]
+    write(
+        tmp_path,
+        "cues",
+        [[english[0], SAID["zh"][1], *english[2:]], [SAID["zh"][0], english[1], *SAID["zh"][2:]]],
+    )
+    assert said(tmp_path) == timed(english)

@@ -102,3 +102,9 @@ def test_of_several_views_the_speakers_is_read_with_the_transcript(tmp_path, cap
     assert [(s.group, s.text) for s in read_episodes(tmp_path)] == [(views[2], "Written.")]
     assert all(view in caplog.text and view in " ".join(recognise(tmp_path).notes) for view in views)
     assert [s.text for s in read_episodes(tmp_path, path=views[3])] == ["Written."]
+
+
+def test_views_that_are_each_transcribed_are_named(tmp_path, caplog):
+    for view in ("640x360", "gallery_1280x720"):
+        write_episode(tmp_path / f"{ZOOM}_{view}.mp4")
+    assert len(read_episodes(tmp_path)) == 2 and "These show one meeting" in caplog.text

@@ -15,6 +15,7 @@ from affectline.subtitles.captions import Caption
 # Of the moments that hold words. Two people seldom speak at once, but many a sentence takes two rows.
 _MIN_SHARE_OF_CUES = 0.5
 _MIN_SHARE_OF_ROWS = 0.7
+_MIN_SHARE_TO_WARN = 0.05
 _MAX_PARTS = 8
 _MOMENTS_TRIED = 200
 # In nats: how much likelier a side must be in its own language than in the other's, and a single text in
@@ -50,10 +51,9 @@ def in_one_language(
     mixed = sum(_script(parts[0].text) != _script(parts[-1].text) for parts in doubled)
     is_common = max(in_cues, mixed) >= _MIN_SHARE_OF_CUES * len(moments)
     if len(doubled) < 2 or not (is_common or len(doubled) >= _MIN_SHARE_OF_ROWS * len(moments)):
-        if mixed >= min(3, len(moments)) > 0:
-            remarks.append(
-                f"{mixed} of {len(moments)} moments hold two scripts, and both are read. {_REMEDY}"
-            )
+        mixed += sum(len(parts) == 1 and _has_latin_sentence(parts[0].text) for parts in moments)
+        if mixed and mixed >= max(min(3, len(moments)), _MIN_SHARE_TO_WARN * len(moments)):
+            remarks.append(f"{mixed} of {len(moments)} moments hold two scripts. Both are read. {_REMEDY}")
         return list(captions), None
     size = Counter(map(len, doubled)).most_common(1)[0][0]
     typical = [parts for parts in doubled if len(parts) == size]
@@ -78,7 +78,7 @@ def in_one_language(
 
 
 def _moments(captions: Sequence[Caption]) -> list[list[_Part]]:
-    """The texts that are shown together, by script and then in the order of their styles and of the file."""
+    """The texts that are shown together, the file's first script first, then by style and place."""
     groups: list[list[int]] = []
     for at, caption in enumerate(captions):
         if any(map(_script, caption.rows)):
@@ -91,7 +91,7 @@ def _moments(captions: Sequence[Caption]) -> list[list[_Part]]:
     styles: dict[str, int] = {}
     for cue in sorted((caption.cue for caption in captions), key=lambda cue: cue.line):
         styles.setdefault(cue.style, len(styles))
-    scripts: dict[str, int] = {}
+    first_script = ""
     moments = []
     for group in groups:
         if len(group) > 1:
@@ -101,8 +101,14 @@ def _moments(captions: Sequence[Caption]) -> list[list[_Part]]:
             voices = captions[group[0]].voices
             rows = ((row, speaker) for speaker, text in voices for row in text.split("\n") if row)
             parts = [_Part(group[0], at, *row) for at, row in enumerate(rows)]
-        moments.append(sorted(parts, key=lambda part: scripts.setdefault(_script(part.text), len(scripts))))
+        first_script = first_script or _script(parts[0].text)
+        moments.append(sorted(parts, key=lambda part: _script(part.text) != first_script))
     return moments
+
+
+def _has_latin_sentence(text: str) -> bool:
+    """Beside words in another script."""
+    return _script(text) != "LATIN" and bool(re.search(r"[A-Za-z],? [a-z']+,? [a-z]", text))
 
 
 def _script(text: str) -> str:

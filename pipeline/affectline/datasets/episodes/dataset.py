@@ -16,7 +16,7 @@ from affectline.datasets.episodes.labels import Labels, LabelTable, with_labels
 from affectline.datasets.episodes.proposal import propose_episodes
 from affectline.datasets.episodes.scripts import Script, ScriptReader, failed, warn_of
 from affectline.datasets.episodes.tier_labels import annotation_files, with_tier_labels
-from affectline.datasets.episodes.unread import other_views_note, warn_of_strays, warn_of_unread
+from affectline.datasets.episodes.unread import notes_on_views, warn_of_strays, warn_of_unread
 from affectline.datasets.episodes.viewers import ViewerTable, Viewings
 from affectline.datasets.files import in_real_folder
 from affectline.datasets.roles import one_spelling
@@ -111,7 +111,7 @@ class EpisodesDataset(Dataset):
             episode.sidecars[:] = [own for own in episode.sidecars if own.is_read or own.path not in tables]
         strays = [file for file in strays if file not in tables]
         warn_of_strays(episodes, strays, is_one_video=self.location(root).is_file())
-        if note := other_views_note(episodes):
+        for note in notes_on_views(episodes):
             _log.warning("%s", note)
         return episodes
 

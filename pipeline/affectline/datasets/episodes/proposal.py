@@ -10,7 +10,7 @@ from affectline.datasets.episodes.folder import Episode, find_episodes, has_vide
 from affectline.datasets.episodes.labels import LabelTable
 from affectline.datasets.episodes.sidecars import BITMAP_SUFFIXES, TEXT_SUFFIXES
 from affectline.datasets.episodes.tier_labels import LABEL_COLUMNS, column_name
-from affectline.datasets.episodes.unread import other_formats_note, other_views_note
+from affectline.datasets.episodes.unread import notes_on_views, other_formats_note
 from affectline.datasets.episodes.viewers import ViewerTable
 from affectline.datasets.files import first_few, identifier
 from affectline.datasets.roles import MAX_CLASSES
@@ -47,7 +47,7 @@ def propose_episodes(path: Path) -> Proposal | None:
 
 
 def _subtitle_notes(episodes: Sequence[Episode], strays: Sequence[Path]) -> list[str]:
-    notes = list(filter(None, [other_views_note(episodes)]))
+    notes = notes_on_views(episodes)
     texts = {episode.name: [file for file in episode.sidecars if file.is_read] for episode in episodes}
     if bare := [name for name, files in texts.items() if not files]:
         names = ", ".join(first_few(bare))

@@ -1,12 +1,14 @@
 """Warnings about the transcripts and videos in a folder that give no lines."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from affectline.datasets.episodes.folder import SUBTITLE_FOLDERS, Episode
+from affectline.datasets.episodes.meeting_names import is_from_zoom, recording_of
 from affectline.datasets.episodes.scripts import Script
-from affectline.datasets.episodes.sidecars import BITMAP_SUFFIXES, TEXT_SUFFIXES
+from affectline.datasets.episodes.sidecars import BITMAP_SUFFIXES, TEXT_SUFFIXES, folded
 from affectline.datasets.files import first_few
 from affectline.subtitles.tiers import has_tiers
 
@@ -39,13 +41,24 @@ def other_formats_note(names: Sequence[str]) -> str:
     )
 
 
-def other_views_note(episodes: Sequence[Episode]) -> str | None:
-    views = [f"{view} (as {episode.name})" for episode in episodes for view in episode.other_views]
-    listed = ", ".join(first_few(views))
-    remedy = "To use another view, move the one that is read out of the folder."
-    return (
-        f"Videos that show the same recording as another are left out: {listed}. {remedy}" if views else None
-    )
+def notes_on_views(episodes: Sequence[Episode]) -> list[str]:
+    """About the recordings that have several videos."""
+    notes = []
+    if views := [f"{view} (as {episode.name})" for episode in episodes for view in episode.other_views]:
+        notes.append(
+            f"Videos that show the same recording as another are left out: {', '.join(first_few(views))}. "
+            "To use another view, move the one that is read out of the folder."
+        )
+    meetings = defaultdict(list)
+    for episode in episodes:
+        if is_from_zoom(stem := folded(episode.path.stem)):
+            meetings[episode.path.parent, recording_of(stem)].append(episode.name)
+    if repeated := [" and ".join(names) for names in meetings.values() if names[1:]]:
+        notes.append(
+            f"These show one meeting, so its lines are repeated: {'; '.join(first_few(repeated))}. "
+            "Keep one video of each, or the same words may be in training and test."
+        )
+    return notes
 
 
 def warn_of_unread(
