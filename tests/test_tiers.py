@@ -151,6 +151,8 @@ def test_a_file_or_a_folder_labels_the_lines_of_subtitles(folder, caplog, name):
     assert labels(folder) == [None] * 4 and name in caplog.text
     assert len(lines(folder, speech_tiers=["Bo"])) == 2
     assert labels(folder, labels=recognise(folder).settings["labels"]) == LABELS
+    written = write_project_file(folder / "project", [recognise(folder)], "lite", "fp32")
+    assert 'labels = ".."' in written.read_text()
 
 
 def test_a_file_of_labels_alone_labels_what_is_transcribed(tmp_path, caplog):

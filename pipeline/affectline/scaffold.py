@@ -46,8 +46,11 @@ def write_project_file(
         names = {}
         for member in family:
             names[member.name] = _unused(member.name, datasets)
-            location = {"kind": member.settings["kind"], "path": _path_from(folder, member.path)}
-            datasets[names[member.name]] = location | member.settings
+            table = {"kind": member.settings["kind"], "path": member.path} | member.settings
+            datasets[names[member.name]] = {
+                key: _path_from(folder, Path(value)) if key in ("path", "labels") else value
+                for key, value in table.items()
+            }
         for member in family:
             for task, settings in member.tasks.items():
                 own = {"datasets": [names[name] for name in settings.get("datasets", [member.name])]}
