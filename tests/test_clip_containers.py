@@ -5,6 +5,7 @@ import pytest
 from affectline.datasets.dialogue.emorynlp import EmoryNlpDataset
 from affectline.datasets.dialogue.iemocap import IemocapDataset
 from affectline.datasets.dialogue.meld import MeldDataset
+from affectline.datasets.music import pmemo_releases
 from affectline.datasets.suites.mer_unibench import UniBenchDataset
 from affectline.datasets.suites.mmeverse import MmeverseDataset
 from affectline.datasets.video.erato import EratoDataset
@@ -61,6 +62,13 @@ def test_meld_and_erato(tmp_path):
     usual = EratoDataset(path=".").read(write_erato(tmp_path / "erato"))[0].audio
     other = usual.rename(usual.with_suffix(".m4a"))
     assert EratoDataset(path=".").read(tmp_path / "erato")[0].audio == other
+
+
+def test_pmemos_choruses(tmp_path):
+    for name in ("1.FLAC", "2.flac", "2.mp3", "3.mp3", "3.wav"):
+        write(tmp_path / "chorus" / name)
+    found = {song: path.name for song, path in pmemo_releases._choruses(tmp_path).items()}
+    assert found == {1: "1.FLAC", 2: "2.mp3", 3: "3.wav"}
 
 
 def test_a_rerun_notices_each_new_file_and_prefers_the_usual_container(tmp_path):

@@ -19,10 +19,12 @@ def _parts(file: str) -> tuple[str, str]:
 class Clips:
     """Lists each folder once. Of several files for a clip, that with the benchmark's own suffix is taken."""
 
-    def __init__(self, usual_suffix: str) -> None:
+    def __init__(self, usual_suffix: str, *preferred: str) -> None:
         others: Iterable[str] = sorted(SOUND_SUFFIXES) if usual_suffix in SOUND_SUFFIXES else VIDEO_SUFFIXES
         self._usual_suffix = usual_suffix
-        self._ranks = {suffix: rank for rank, suffix in enumerate(dict.fromkeys([usual_suffix, *others]))}
+        self._ranks = {
+            suffix: rank for rank, suffix in enumerate(dict.fromkeys([usual_suffix, *preferred, *others]))
+        }
         self._folders: dict[tuple[Path, str], dict[str, list[str]]] = {}
 
     def find(self, folder: Path, name: str) -> Path | None:

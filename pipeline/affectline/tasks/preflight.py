@@ -57,9 +57,10 @@ def preflight(updater: Updater, tasks: Sequence[str]) -> dict[str, ProjectError]
             for dataset in task.datasets:
                 updater.samples(dataset)
             try:
-                is_new = snapshot.receipts.recall(*_receipt(snapshot, name)) is None
-                for line in foresee(snapshot, name) if is_new else ():
-                    logger.warning("%s", line)
+                if snapshot.receipts.recall(*(receipt := _receipt(snapshot, name))) is None:
+                    for line in (warnings := foresee(snapshot, name)):
+                        logger.warning("%s", line)
+                    snapshot.receipts.keep(*receipt, warnings)
                 if task.model == "language":
                     find_language_model(snapshot, name, download=True)
             except ProjectError as error:
@@ -81,11 +82,9 @@ def foresee(snapshot: Snapshot, name: str) -> list[str]:
     try:
         _require_inputs(snapshot, name)
         _require_labels(draft)
-        warnings = warning_lines(name, cautions_of(draft))
+        return warning_lines(name, cautions_of(draft))
     except ProjectError as error:
         raise ProjectError(f"tasks.{name}: {error}") from error
-    snapshot.receipts.keep(*_receipt(snapshot, name), warnings)
-    return warnings
 
 
 def _receipt(snapshot: Snapshot, name: str) -> tuple[str, list[Any]]:

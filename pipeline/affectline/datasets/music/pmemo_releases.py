@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from affectline.datasets.clips import Clips
 from affectline.datasets.music.protocol import DIMENSIONS, rated_columns
 from affectline.datasets.music.ratings import read_ratings
 from affectline.datasets.music.thresholds import Pair, high_or_low
@@ -137,7 +138,13 @@ def _listeners_in(path: Path) -> list[str]:
 
 
 def _choruses(folder: Path) -> dict[int, Path]:
-    return {int(match[1]): path for match, path in _files(_find(folder, "chorus"), r"(\d+)\.(mp3|wav)")}
+    if (choruses := _find(folder, "chorus")) is None:
+        return {}
+    # Of two files for a song, the .wav is taken, and then the .mp3.
+    tracks = Clips(".wav", ".mp3")
+    return {
+        int(name): tracks.expect(choruses, name) for name in tracks.names_in(choruses) if name.isdecimal()
+    }
 
 
 def _find(folder: Path, *names: str) -> Path | None:
