@@ -131,6 +131,18 @@ def test_an_open_vocabulary_has_no_limit_and_is_not_offered(project, monkeypatch
     assert "16 texts in 'label' are learnt only up to 64 tokens" in caplog.text
 
 
+@pytest.mark.parametrize("rare_words", [0, 20], ids=["offered", "open"])
+def test_a_written_class_counts_in_any_spelling(project, monkeypatch, rare_words):
+    rows = lines(label=lambda label: "sad, fear")
+    for at, row in enumerate(rows[:4]):
+        row["label"] += "".join(f", w{at}x{own}" for own in range(rare_words))
+    monkeypatch.setattr(
+        backbone.Backbone, "write", lambda _, prompts, *rest: ["Sadness, fearful"] * len(prompts)
+    )
+    (summary,) = train(project(rows, steps=1, head="multi", metrics=["accuracy"]))
+    assert figures(summary)["language"] == 100
+
+
 def add_dataset(root, table):
     (root / "other.csv").write_text(table)
     settings = tomllib.loads((root / "affectline.toml").read_text())

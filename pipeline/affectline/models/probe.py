@@ -107,7 +107,7 @@ def fit_probes(lesson: Lesson, rows: Rows, penalties: Sequence[float]) -> Iterat
     # These threads sleep while they wait, and meet once in a pass.
     threads = min(lesson.threads, MAX_THREADS, len(chunks)) if on_cpu else 1
 
-    def descent(weight: Tensor, bias: Tensor, at: int) -> tuple[Tensor, Tensor, Tensor]:
+    def descent(weight: Tensor, bias: Tensor, at: int) -> tuple[Tensor, ...]:
         """A chunk's share of the loss, and its gradients for the weight [C, F] and the bias [C]."""
         outputs = F.linear(values := inputs(at), weight, bias).requires_grad_()
         loss = lesson.loss(outputs, chunks[at]) * (len(chunks[at]) / len(rows))

@@ -36,7 +36,7 @@ def cautions_of(plan: Plan) -> list[Cautions]:
             continue
         warnings, notes = list(one_sided(gold, plan.head)), list(_joins(plan, dataset))
         # A benchmark's labels are classes by its definition.
-        if not member.benchmark and not (plan.task.model == "language" and plan.head == "multi"):
+        if not member.benchmark and not plan.has_open_vocabulary:
             labels, column = [row.label or "" for row in labelled], plan.label_columns[dataset]
             warnings += not_classes(labels, plan.head, column)
             if plan.head == "single" and are_codes(set(labels), column):
@@ -59,7 +59,7 @@ def _unanswerable(plan: Plan, dataset: str, divisions: Sequence[tuple[Rows, Rows
     # The wheels accept other words for a class, and a language model writes what it was never taught.
     if NEEDS_WHEELS.issuperset(member.metrics) or (member.has_open_benchmark and plan.head == "multi"):
         return
-    if plan.task.model == "language" and (plan.head != "single" or plan.task.folds):
+    if plan.task.model == "language" and (plan.task.folds or plan.has_open_vocabulary):
         return
     signs_only = all(metric.startswith("waf") for metric in member.metrics)
 

@@ -81,12 +81,7 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
                     # The untuned model has not learnt the class shares.
                     shift = 0.0 if answers.system == UNTUNED else plan.task.balance * priors
                     tables.append(_predictions(plan, lesson, round_, answers, shift))
-                    if held := answers.held_out:
-                        shift = plan.task.balance * _priors(lesson, replace(round_, rows=held.rows), datasets)
-                        held = replace(held, outputs=held.outputs - shift)
-                        validation.update(
-                            _validated(plan, lesson, round_, answers.system, answers.seed, held)
-                        )
+                    validation.update(_validated(plan, lesson, round_, answers, datasets))
                     choices[answers.system].append(answers.choices)
                     tensors |= {
                         round_.prefix(answers.seed) + key: own for key, own in answers.weights.items()
@@ -95,13 +90,7 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
                     tables.append(
                         _predictions(plan, lesson, round_, Answers(baseline, plan.task.seed, outputs), 0.0)
                     )
-                for fit, rows in round_.fold.validation if plan.task.folds else ():
-                    inner = replace(round_, fold=replace(round_.fold, train=fit), rows=rows)
-                    for baseline, outputs in _majorities(
-                        plan, lesson, inner, _priors(lesson, inner, datasets)
-                    ):
-                        held = HeldOut(rows, outputs)
-                        validation.update(_validated(plan, lesson, round_, baseline, plan.task.seed, held))
+                validation.update(_validated_majorities(plan, lesson, round_, datasets))
 
     provenance = {
         "version": MODEL_VERSION,
@@ -174,6 +163,24 @@ def _decided(plan: Plan, lesson: Lesson, rows: Rows, outputs: Tensor) -> list[st
 
 
 def _validated(
+    plan: Plan, lesson: Lesson, round_: Round, answers: Answers, datasets: Sequence[str]
+) -> Iterator[tuple[Any, ...]]:
+    if held := answers.held_out:
+        shift = plan.task.balance * _priors(lesson, replace(round_, rows=held.rows), datasets)
+        held = replace(held, outputs=held.outputs - shift)
+        yield from _outcomes(plan, lesson, round_, answers.system, answers.seed, held)
+
+
+def _validated_majorities(
+    plan: Plan, lesson: Lesson, round_: Round, datasets: Sequence[str]
+) -> Iterator[tuple[Any, ...]]:
+    for fit, rows in round_.fold.validation if plan.task.folds else ():
+        inner = replace(round_, fold=replace(round_.fold, train=fit), rows=rows)
+        for baseline, outputs in _majorities(plan, lesson, inner, _priors(lesson, inner, datasets)):
+            yield from _outcomes(plan, lesson, round_, baseline, plan.task.seed, HeldOut(rows, outputs))
+
+
+def _outcomes(
     plan: Plan, lesson: Lesson, round_: Round, system: str, seed: int, held: HeldOut
 ) -> Iterator[tuple[Any, ...]]:
     """Each validation row's values in _VALIDATION_COLUMNS, which are then counted."""

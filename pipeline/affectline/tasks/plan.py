@@ -156,12 +156,10 @@ class Plan:
 
     def aligns_words(self, dataset: str, metric: Metric) -> bool:
         """Whether spellings are joined only in scoring. Wheels and benchmarks have their own rules."""
-        return (
-            self._has_open_vocabulary and not self.members[dataset].benchmark and metric not in NEEDS_WHEELS
-        )
+        return self.has_open_vocabulary and not self.members[dataset].benchmark and metric not in NEEDS_WHEELS
 
     @cached_property
-    def _has_open_vocabulary(self) -> bool:
+    def has_open_vocabulary(self) -> bool:
         return has_open_vocabulary(self.task, self.head, self.rows)
 
     @cached_property
@@ -189,7 +187,13 @@ class Plan:
     def scores_key(self) -> str:
         failed = sorted((pair, list(survey.failures())) for pair, survey in self.surveys.items())
         members = [asdict(member) for member in self.members.values()]
-        context = [self.task.split, members, self.wheel_hashes, sorted(self.shared.tested), failed]
+        context: list[object] = [
+            self.task.split,
+            members,
+            self.wheel_hashes,
+            sorted(self.shared.tested),
+            failed,
+        ]
         # Only where they apply, so that all other scores keep their keys.
         if self._answer_spellings:
             context.append(self._answer_spellings)

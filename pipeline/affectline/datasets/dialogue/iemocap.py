@@ -115,10 +115,10 @@ def _read_dialogue(path: Path, session: int, videos: Clips | None, sounds: Clips
     for start_s, end_s, turn, actor, code in sorted(_labelled_turns(path)):
         yield Sample(
             id=turn,
-            media=videos and videos.expect(folder / "dialog/avi/DivX", dialogue),
+            media=videos.expect(folder / "dialog/avi/DivX", dialogue) if videos else None,
             start_s=start_s,
             end_s=end_s,
-            audio=sounds and sounds.expect(folder / "sentences/wav" / dialogue, turn),
+            audio=sounds.expect(folder / "sentences/wav" / dialogue, turn) if sounds else None,
             text=texts.get(turn) or None,
             # The letter in the dialogue's name is not the speaker's.
             speaker=f"Ses{session:02}_{actor}",
