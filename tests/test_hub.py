@@ -151,6 +151,13 @@ def test_nor_does_one_that_adds_a_tokenizer_to_weights_that_are_there(hub, publi
     assert hashed(tmp_path, companions) == expected
 
 
+def test_a_language_model_that_transformers_fetched_alone_gets_its_tokenizer(publish, tmp_path):
+    publish(names := ["config.json", "generation_config.json", "tokenizer.json", "model.safetensors"])
+    for name in set(names) - {"tokenizer.json"}:
+        huggingface_hub.hf_hub_download("a/model", name)
+    assert hashed(tmp_path, COMPANIONS) == names
+
+
 def test_a_wrong_name_is_told_after_few_requests(hub, tmp_path):
     with pytest.raises(ProjectError, match=r"'a/model' .* \(it has no config\.json\)\. Check the name"):
         hashed(tmp_path, ())

@@ -23,6 +23,8 @@ _WEIGHTS = (
     "model.safetensors-*-of-*.safetensors",
 )
 _SHARD_LISTS = ("model.safetensors.index.json", "pytorch_model.bin.index.json")
+# What transformers saves and downloads for a model alone, without its tokenizer or preprocessing.
+_WITH_THE_WEIGHTS = {CONFIG, "generation_config.json", *_SHARD_LISTS}
 # Downloaded whatever the model is wanted for, since the next use takes what is on disk to be complete.
 _SMALL_FILES = ("*.json", "*.jinja", "*.txt", "*.model")
 _OPEN_CLIP_CHECKPOINTS = (*_OPEN_CLIP_WEIGHTS[:2], "open_clip_pytorch_model.bin")
@@ -126,7 +128,7 @@ def _folder_weights(folder: Path, companions: Sequence[str]) -> Weights:
             f"{folder} lacks some of the shards that go with {checkpoints[0]}. Copy them."
         )
     weights = Weights(folder, tuple(folder / name for name in descriptions + checkpoints))
-    if weights.library == "transformers" and companions and not set(descriptions) - {CONFIG, *_SHARD_LISTS}:
+    if weights.library == "transformers" and companions and set(descriptions) <= _WITH_THE_WEIGHTS:
         raise WeightsMissingError(f"{folder} has no {companions[0]}. Save it beside the model.")
     return weights
 
