@@ -1,5 +1,6 @@
 """Loading transformers and open_clip models so that no weight is ever left random."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -55,16 +56,25 @@ def load_open_clip(weights: Weights, **options: Any) -> Any:
             **{"model_name": open_clip_name(weights)} | options, require_pretrained=True
         )
     for module in model.modules():
-        if isinstance(module, open_clip.transformer.Attention):
-            module.register_forward_pre_hook(_project_at_once, with_kwargs=True)
+        # Not a hook, whose number would make older releases of torch compile each block apart.
+        if type(module) is open_clip.transformer.Attention:
+            module.__class__ = _projecting_at_once()
     return model
 
 
-def _project_at_once(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    """CLIP's blocks pass their input three times. It then meets slices of a weight, which stay in fp32."""
-    if args and kwargs.get("k_x") is args[0] and kwargs.get("v_x") is args[0]:
-        kwargs = {**kwargs, "k_x": None, "v_x": None}
-    return args, kwargs
+@cache
+def _projecting_at_once() -> type:
+    from open_clip.transformer import Attention
+
+    class ProjectingAtOnce(Attention):
+        """CLIP's blocks pass their input three times. It then meets slices of a weight, which stay fp32."""
+
+        def forward(self, x: Any, k_x: Any = None, v_x: Any = None, **options: Any) -> Any:
+            if k_x is x and v_x is x:
+                k_x = v_x = None
+            return super().forward(x, k_x=k_x, v_x=v_x, **options)
+
+    return ProjectingAtOnce
 
 
 def open_clip_name(weights: Weights) -> str:
