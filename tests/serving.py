@@ -26,6 +26,9 @@ _LAUNCH = """mutation {
   }}) { ... on LaunchRunSuccess { run { id } } }
 }"""
 _TERMINATE = "mutation($id: String!) { terminateRun(runId: $id) { __typename } }"
+_SENSOR = """{
+  repositoryLocationName: "affectline", repositoryName: "__repository__", sensorName: "observe_sources"
+}"""
 
 
 class Server:
@@ -42,6 +45,19 @@ class Server:
     def staleness(self):
         nodes = self.ask(_ASSETS)["assetNodes"]
         return {"/".join(node["assetKey"]["path"]): node["staleStatus"] for node in nodes}
+
+    def unsynced(self):
+        return {key for key, state in self.staleness().items() if state != "FRESH"}
+
+    @contextmanager
+    def not_observing(self):
+        """Holds the UI in the moment before it has noticed a change."""
+        found = self.ask(f"{{ sensorOrError(sensorSelector: {_SENSOR}) {{ ... on Sensor {{ id }} }} }}")
+        self.ask("mutation($id: String) { stopSensor(id: $id) { __typename } }", **found["sensorOrError"])
+        try:
+            yield
+        finally:
+            self.ask(f"mutation {{ startSensor(sensorSelector: {_SENSOR}) {{ __typename }} }}")
 
     def launch(self):
         return self.ask(_LAUNCH)["launchRun"]["run"]["id"]

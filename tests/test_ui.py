@@ -1,13 +1,18 @@
 """`affectline ui` with its real web server and daemon, which these tests share."""
 
+import os
+import shutil
 import sys
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 
 import dagster as dg
 import psutil
 import pytest
 import tomli_w
 
+from affectline.freshness.snapshot import Snapshot
+from affectline.freshness.status import project_status
 from affectline.project_file import read_project_file
 from affectline_assets.instance import open_instance
 from browser import browser  # noqa: F401
@@ -15,6 +20,8 @@ from projects import Sandbox, computed, is_alive, trained, write_eda
 from serving import eventually, hang_a_decoder, serve
 
 Status = dg.DagsterRunStatus
+# For what the UI should do within seconds.
+NOTICING_S = 120
 AUTOMATION = """{ repositoriesOrError {
   ... on RepositoryConnection { nodes { schedules { name } sensors { name } } }
 } }"""
@@ -93,30 +100,151 @@ def automated(project, server, instance, **setting):
         eventually(lambda: all(run.is_finished for run in instance.get_runs()))
 
 
-def test_a_browser_materializes_a_dataset_and_sees_its_metadata(project, server, instance, browser):  # noqa: F811
-    def visible(path):
-        return eventually(lambda: browser.find_elements("xpath", path))[0]
+class Page:
+    def __init__(self, chromium, server, instance):
+        self.chromium, self.server, self.instance = chromium, server, instance
 
-    add_recording(project)
-    earlier = instance.get_run_ids()
-    browser.get(f"{server.url}/locations/affectline/asset-groups/later")
-    visible("//button[contains(., 'Materialize all') and not(@disabled)]").click()
-    (run_id,) = eventually(lambda: set(instance.get_run_ids()).difference(earlier))
-    assert finished(instance, run_id) == Status.SUCCESS
-    assert "later/eda: 1 to compute" in [entry.user_message for entry in instance.all_logs(run_id)]
+    def open(self, path="/asset-groups"):
+        self.chromium.get(self.server.url + path)
 
-    browser.get(f"{server.url}/assets/later/eda")
-    assert visible("//tr[td[1][.='computed']]/td[last()]").text == "1"
-    assert float(visible("//tr[td[1][.='samples_per_s']]/td[last()]").text) > 0
-    assert "float32 [3, 50, 50]" in visible("//tr[td[1][.='image']]").text
-    browser.execute_script("arguments[0].click()", visible("//*[contains(text(), 'Show Markdown')]"))
-    picture = visible("//img[@alt='preview']")
-    assert eventually(lambda: picture.get_property("naturalWidth")) > 300
+    def visible(self, xpath):
+        return eventually(lambda: self.chromium.find_elements("xpath", xpath))[0]
+
+    def click(self, xpath):
+        self.chromium.execute_script("arguments[0].click()", self.visible(xpath))
+
+    def shows(self, text):
+        return eventually(lambda: text in self.visible("//body").text)
+
+    def launch(self, button):
+        earlier = self.instance.get_run_ids()
+        self.click(f"//button[contains(., '{button}') and not(@disabled)]")
+        (run_id,) = eventually(lambda: set(self.instance.get_run_ids()).difference(earlier))
+        return run_id
+
+    def ask_for_unsynced(self):
+        self.open()
+        self.click("//*[@data-testid='materialize-button-dropdown']")
+        self.click("//*[text()='Materialize unsynced']")
+
+    def materialize_unsynced(self, count):
+        self.ask_for_unsynced()
+        return finished(self.instance, self.launch(f"Materialize {count} assets"))
+
+
+@pytest.fixture
+def page(browser, server, instance):  # noqa: F811
+    yield Page(browser, server, instance)
     # An open page would keep polling the server through the other tests.
     browser.get("about:blank")
 
+
+def test_a_browser_materializes_a_dataset_and_sees_its_metadata(project, instance, page):
+    visible = page.visible
+    add_recording(project)
+    page.open("/locations/affectline/asset-groups/later")
+    run_id = page.launch("Materialize all")
+    assert finished(instance, run_id) == Status.SUCCESS
+    assert "later/eda: 1 to compute" in [entry.user_message for entry in instance.all_logs(run_id)]
+
+    page.open("/assets/later/eda")
+    assert visible("//tr[td[1][.='computed']]/td[last()]").text == "1"
+    assert float(visible("//tr[td[1][.='samples_per_s']]/td[last()]").text) > 0
+    assert "float32 [3, 50, 50]" in visible("//tr[td[1][.='image']]").text
+    page.click("//*[contains(text(), 'Show Markdown')]")
+    picture = visible("//img[@alt='preview']")
+    assert eventually(lambda: picture.get_property("naturalWidth")) > 300
+
     outcome = project.run()
     assert (computed(outcome), trained(outcome)) == ({}, [])
+
+
+def test_a_replaced_file_and_a_removed_store_are_unsynced_and_one_click_mends_it(project, server, page):
+    everything = {key for key in server.staleness() if not key.startswith("sources/")}
+    (store := project.root / "store").rename(aside := project.root / "aside")
+    try:
+        eventually(lambda: server.unsynced() == everything, seconds=NOTICING_S)
+    finally:
+        aside.rename(store)
+    eventually(lambda: not server.unsynced())
+
+    write_eda(project.root / "2.csv", 98)
+    os.utime(project.root / "0.csv")
+    eventually(lambda: server.unsynced() == {"clips/eda", "mood/model", "mood/scores", "report"})
+    page.open("/locations/affectline/asset-groups/clips")
+    page.shows("Unsynced")
+    assert page.materialize_unsynced(4) == Status.SUCCESS
+    page.ask_for_unsynced()
+    page.shows("All assets are up to date")
+    status = project_status(Snapshot(read_project_file(project.root)))
+    assert ([row["pending"] for row in status["features"]], status["pending_tasks"]) == ([0, 0], [])
+
+
+@contextmanager
+def edited(project, server):
+    """Whatever the block does to the settings is undone, and the UI has then loaded that."""
+    settings, keys = deepcopy(project.settings), server.staleness().keys()
+    try:
+        yield
+    finally:
+        project.settings = settings
+        project.save()
+        eventually(lambda: server.staleness().keys() == keys)
+
+
+def test_weights_and_columns_may_arrive_while_it_is_up(project, server, instance, page, small_models):
+    def write_table(*columns):
+        rows = [[row[name] for name in columns] for row in project.rows]
+        (project.root / "talk.csv").write_text("".join(",".join(row) + "\n" for row in [columns, *rows]))
+
+    def materialize_all():
+        page.open()
+        return finished(instance, page.launch("Materialize all"))
+
+    with edited(project, server):
+        write_table("id", "text", "label")
+        project.settings["datasets"]["talk"] = {"path": "talk.csv"}
+        project.settings["features"]["text"] = {"model": "./late"}
+        project.settings["tasks"]["words"] = {"datasets": ["talk"], "model": "probe", "folds": 2}
+        project.save()
+        eventually(lambda: "talk/text" in server.staleness())
+        shutil.copytree(small_models / "text", project.root / "late")
+        page.open()
+        page.shows("talk")
+        with server.not_observing():
+            write_table("id", "text", "label", "eda")
+            assert materialize_all() == Status.SUCCESS
+            assert not server.unsynced()
+        eventually(lambda: "talk/eda" in server.staleness(), seconds=NOTICING_S)
+        assert materialize_all() == Status.SUCCESS
+        page.ask_for_unsynced()
+        page.shows("All assets are up to date")
+
+        with server.not_observing():
+            write_table("id", "text", "label")
+            assert materialize_all() == Status.SUCCESS
+        eventually(lambda: "talk/eda" not in server.staleness(), seconds=NOTICING_S)
+
+
+def test_a_failed_run_names_the_file_and_the_cause_as_text(project, instance, page):
+    name = "<img src=x> **b** [c](d).csv"
+    table = (project.root / "later.csv").read_text()
+    (project.root / "later.csv").write_text(f"{table}{name}\n")
+    try:
+        page.open("/locations/affectline/asset-groups/later")
+        assert finished(instance, run_id := page.launch("Materialize all")) == Status.FAILURE
+        for path in (
+            f"/runs/{run_id}?logs=type%3ASTEP_FAILURE",
+            "/assets/later/eda",
+            "/assets/later/eda?view=checks&checkDetail=coverage",
+        ):
+            page.open(path)
+            eventually(
+                lambda: f"{name}: the file is missing" in page.visible("//body").text, seconds=NOTICING_S
+            )
+            assert not page.chromium.find_elements("xpath", "//img[@src='x'] | //a[@href='d']")
+    finally:
+        (project.root / "later.csv").write_text(table)
 
 
 def test_it_listens_on_loopback_and_asks_for_no_address(server):
@@ -127,9 +255,7 @@ def test_it_listens_on_loopback_and_asks_for_no_address(server):
 
 
 def test_a_model_is_not_current_over_features_that_changed(project, server):
-    def stale():
-        return {key for key, state in server.staleness().items() if state != "FRESH"}
-
+    stale = server.unsynced
     project.run()
     assert not stale()
     project.settings["features"]["eda"] = {"alpha": 1e-3}

@@ -1,13 +1,15 @@
 """The library's checks as Dagster's asset checks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 
 from affectline.checks.dataset import check_asset, checks_of
 from affectline.checks.finding import Check, Finding
+from affectline.freshness.recorded import Recorded
 from affectline.freshness.snapshot import Snapshot
+from affectline_assets.failures import failure_lines, failure_metadata
 from affectline_assets.placing import step_name
 from affectline_assets.workbench import Workbench
 
@@ -18,8 +20,8 @@ def check_spec(asset: Sequence[str], check: Check) -> dg.AssetCheckSpec:
     return dg.AssetCheckSpec(check.name, asset=dg.AssetKey(asset), description=check.description)
 
 
-def check_result(finding: Finding) -> dg.AssetCheckResult:
-    metadata: dict[str, Any] = dict(finding.figures)
+def check_result(finding: Finding, failures: Mapping[str, str] | None = None) -> dg.AssetCheckResult:
+    metadata: dict[str, Any] = failure_metadata(failures or {}) | finding.figures
     if finding.examples:
         metadata["examples"] = dg.MetadataValue.json(finding.examples)
     return dg.AssetCheckResult(
@@ -46,16 +48,29 @@ def dataset_checks(snapshot: Snapshot, dataset: str, features: Sequence[str]) ->
         context: dg.AssetCheckExecutionContext, workbench: dg.ResourceParam[Workbench]
     ) -> Iterator[dg.AssetCheckResult]:
         selected = {(key.asset_key.path[1], key.name) for key in context.selected_asset_check_keys}
+        now = workbench.snapshot
         with workbench.step():
             findings = [
                 finding
                 for name in filter(dict(selected).__contains__, names)
-                for finding in check_asset(workbench.snapshot, dataset, name)
+                if name == "samples" or name in now.features_of(dataset)
+                for finding in check_asset(now, dataset, name)
                 if (name, finding.check) in selected
             ]
+            failures = {own.asset: _failures(now, own.asset) for own in findings if own.fails_run}
         workbench.outcome.checks.extend(findings)
-        yield from map(check_result, findings)
-        if errors := [f"{finding.asset}: {finding.summary}" for finding in findings if finding.fails_run]:
+        for finding in findings:
+            yield check_result(finding, failures[finding.asset] if finding.fails_run else None)
+        if failures:
+            errors = [f"{own.asset}: {own.summary}" for own in findings if own.fails_run]
+            errors += [f"{asset}: {failure_lines(own)}" for asset, own in failures.items() if own]
             raise dg.Failure("\n".join(errors))
 
     return checks
+
+
+def _failures(snapshot: Snapshot, asset: str) -> dict[str, str]:
+    """id -> the file and the cause, as the last run recorded them."""
+    dataset, name = asset.split("/")
+    rows = [] if name == "samples" else Recorded.of(snapshot, dataset, name).having("failed").to_pylist()
+    return {row["id"]: f"{row['path'] or 'text'}: {row['reason']}" for row in rows}

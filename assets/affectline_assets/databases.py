@@ -64,6 +64,6 @@ def _set_aside(path: Path, cause: str) -> None:
         if ".damaged-" not in own.name:
             own.rename(f"{own}{ending}")
     logger.warning(
-        "%s. Dagster carries on without it, and it is kept in %s%s. Features, models and scores are unharmed.",
+        "%s. Dagster carries on without it; it is kept in %s%s. Features, models and scores are unharmed.",
         *(cause, path, ending),
     )

@@ -1,7 +1,6 @@
 """A dataset's assets: its samples, and its features."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from typing import Any
 
 import dagster as dg
@@ -10,11 +9,10 @@ from affectline.freshness.snapshot import Snapshot
 from affectline.report.previews import feature_preview
 from affectline.store.keys import digest
 from affectline.updating.extraction import FeatureReport
+from affectline_assets.failures import failure_lines, failure_metadata
 from affectline_assets.metadata import column_schema, previews
 from affectline_assets.placing import GPU_POOL, placed, step_name
 from affectline_assets.workbench import Workbench
-
-FAILURES_SHOWN = 20
 
 
 def samples_asset(snapshot: Snapshot, dataset: str) -> dg.AssetsDefinition:
@@ -36,35 +34,40 @@ def samples_asset(snapshot: Snapshot, dataset: str) -> dg.AssetsDefinition:
     return samples
 
 
-def features_asset(snapshot: Snapshot, dataset: str, fingerprints: Mapping[str, str]) -> dg.AssetsDefinition:
-    """One step for features that share their passes over the files."""
+def features_asset(
+    snapshot: Snapshot, dataset: str, origins: Mapping[str, str | None]
+) -> dg.AssetsDefinition:
+    """One step for features that share their passes over the files. Each has the feature that it reads."""
     specs = [
         dg.AssetSpec(
             **placed(dataset, name),
-            deps=[
-                dg.AssetKey([dataset, own]) for own in ("samples", snapshot.origin_of(dataset, name)) if own
-            ],
+            deps=[dg.AssetKey([dataset, own]) for own in ("samples", origin) if own],
             description=snapshot.extractor(name).description,
-            code_version=fingerprint,
+            # Without the weights, which can arrive or change while the definitions stay loaded.
+            code_version=digest(snapshot.extractor(name).recipe(None)),
             kinds={"parquet", *["pytorch"] * bool(snapshot.extractor(name).weight_names())},
             skippable=True,
         )
-        for name, fingerprint in fingerprints.items()
+        for name, origin in origins.items()
     ]
 
-    @dg.multi_asset(name=step_name(dataset, *fingerprints), specs=specs, can_subset=True, pool=GPU_POOL)
+    @dg.multi_asset(name=step_name(dataset, *origins), specs=specs, can_subset=True, pool=GPU_POOL)
     def features(context: dg.AssetExecutionContext, workbench: dg.ResourceParam[Workbench]) -> Iterator[Any]:
         selected = [spec.key.path[1] for spec in specs if spec.key in context.selected_asset_keys]
         with workbench.step():
-            reports = workbench.update.features(dataset, selected)
+            present = [name for name in selected if name in workbench.snapshot.features_of(dataset)]
+            reports = workbench.features(dataset, present)
             metadata = [_metadata(workbench.snapshot, report) for report in reports]
-        workbench.outcome.features.extend(reports)
         for report, own in zip(reports, metadata, strict=True):
             if report.failures:
-                context.log.warning(f"{report.failed} samples failed; `affectline status --json` lists them.")
+                context.log.warning(f"{dataset}/{report.feature}: {failure_lines(report.failures)}")
             yield dg.MaterializeResult(
                 asset_key=[dataset, report.feature], data_version=dg.DataVersion(report.version), metadata=own
             )
+        # Their column was removed after the UI loaded its graph. With no result, the models would be skipped.
+        for name in sorted(set(selected) - set(present)):
+            note = "The dataset no longer has this feature."
+            yield dg.MaterializeResult(asset_key=[dataset, name], metadata={"note": note})
 
     return features
 
@@ -75,8 +78,7 @@ def _metadata(snapshot: Snapshot, report: FeatureReport) -> dict[str, Any]:
     if report.computed:
         metadata["computing_s"] = round(report.computing_s, 2)
         metadata["samples_per_s"] = round(report.computed / report.computing_s, 2)
-    if report.failures:
-        metadata["failures"] = dg.MetadataValue.json(dict(islice(report.failures.items(), FAILURES_SHOWN)))
+    metadata |= failure_metadata(report.failures)
     if preview := feature_preview(snapshot, dataset, feature):
         metadata |= previews(snapshot, f"{dataset}/{feature}", [preview])
     metadata["fingerprint"] = report.fingerprint

@@ -10,6 +10,8 @@ from affectline.project_file import read_project_file
 from affectline_assets.assets import build_assets
 from affectline_assets.automation import JOB_NAME, schedules, watch_sensors
 from affectline_assets.instance import dagster_folder
+from affectline_assets.reloading import reload_requester, served_outline
+from affectline_assets.sources import Sources, sources_sensor
 from affectline_assets.turns import killed_runs_sensor
 from affectline_assets.workbench import workbench_resource
 
@@ -19,11 +21,17 @@ PROJECT_VARIABLE = "AFFECTLINE_PROJECT"
 @dg.definitions
 def defs() -> dg.Definitions:
     file = read_project_file(Path(os.environ.get(PROJECT_VARIABLE, ".")))
+    outline = served_outline(snapshot := Snapshot(file))
+    sources = Sources(file, outline, assets := build_assets(snapshot, outline))
     return dg.Definitions(
-        assets=build_assets(Snapshot(file, writable=True, recalls_media=True)),
+        assets=[*assets, sources.definition()],
         jobs=[dg.define_asset_job(JOB_NAME, description="What `affectline run` does.")],
         schedules=schedules(file),
-        sensors=[*watch_sensors(file), killed_runs_sensor(dagster_folder(file))],
+        sensors=[
+            *watch_sensors(file),
+            killed_runs_sensor(dagster_folder(file)),
+            sources_sensor(sources, reload_requester(file)),
+        ],
         resources={"workbench": workbench_resource(file)},
         # A process for each step would import torch and load a shared model again every time.
         executor=dg.in_process_executor,

@@ -71,7 +71,7 @@ def dagster_folder(file: ProjectFile) -> Path:
 
 
 def dagster_home(file: ProjectFile) -> Path:
-    """The instance's folder, with its databases: the project's own, or another with a copy of its settings."""
+    """The folder of the instance's databases: the project's own, or another with a copy of its settings."""
     home = own = dagster_folder(file)
     if file.options.dagster_home:
         home = _home_in(_expanded(file, file.options.dagster_home), file)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import dagster as dg
 
+from affectline.freshness.outline import outline_of
 from affectline.freshness.snapshot import Snapshot
 from affectline.progress import Progress, no_progress
 from affectline.project_file import ProjectFile
@@ -14,6 +15,7 @@ from affectline_assets.assets import build_assets
 from affectline_assets.automation import JOB_NAME, schedules
 from affectline_assets.cancelling import interrupt_when_cancelled
 from affectline_assets.instance import dagster_folder, open_instance
+from affectline_assets.sources import Sources
 from affectline_assets.turns import take_turn
 from affectline_assets.workbench import Outcome, open_workbench
 
@@ -40,7 +42,7 @@ def run_project(
     ):
         named = named_assets(snapshot, only)
         # A wrong table should not come to light hours into a run, nor stop one that does not need it.
-        assets = build_assets(snapshot, strict=not only)
+        assets = build_assets(snapshot, outline := outline_of(snapshot, strict=not only))
         wanted, refusals = without_futile_work(workbench.update, named)
         workbench.outcome.errors.extend(refusals)
         if not wanted:
@@ -60,6 +62,9 @@ def run_project(
         errors = [getattr(event.event_specific_data, "error", None) for event in result.all_events]
         if any(error and error.cls_name == dg.DagsterExecutionInterruptedError.__name__ for error in errors):
             raise KeyboardInterrupt
+    if only:
+        with open_instance(file) as instance:
+            Sources(file, outline, assets).clear_outdated_marks(instance)
     outcome = workbench.outcome
     if not (result.success or outcome.errors or any(finding.fails_run for finding in outcome.checks)):
         raise RuntimeError(f"Dagster's run {run_id} did not finish; `affectline ui` shows its log.")

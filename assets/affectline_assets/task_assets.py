@@ -49,6 +49,7 @@ def task_assets(
     )
     def model(workbench: dg.ResourceParam[Workbench]) -> dg.MaterializeResult[None]:
         with workbench.step():
+            _update_inputs(workbench, name)
             report = update_model(
                 workbench.snapshot, name, workbench.update.progress, workbench.update.runner.close
             )
@@ -80,6 +81,17 @@ def task_assets(
         )
 
     return [model, scores, *overlap_assets(snapshot, name, model_version)]
+
+
+def _update_inputs(workbench: Workbench, name: str) -> None:
+    """For a run that lacks some of them, such as one started before the UI's graph had a new feature."""
+    snapshot = workbench.snapshot
+    for dataset in snapshot.file.tasks[name].datasets:
+        workbench.update.samples(dataset)
+        features = [feature for own, feature in snapshot.task_inputs(name) if own == dataset]
+        origins = filter(None, (snapshot.origin_of(dataset, feature) for feature in features))
+        for step in snapshot.steps(list(dict.fromkeys([*origins, *features]))):
+            workbench.features(dataset, step)
 
 
 def _plotted(summaries: Sequence[Mapping[str, Any]], *, several: bool) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -24,6 +24,8 @@ from affectline.updating.writing import open_updater
 from affectline_assets.cancelling import exit_when_finished
 from affectline_assets.instance import dagster_folder
 from affectline_assets.turns import take_turn
+
+_UI_REMEDY = "Choose Materialize unsynced"
 
 
 @dataclass
@@ -52,8 +54,16 @@ class Workbench:
         except Exception as error:
             self.outcome.errors.append(error)
             if isinstance(error, AffectlineError):
-                raise dg.Failure(str(error)) from None
+                raise dg.Failure(str(error).replace("Run `affectline run`", _UI_REMEDY)) from None
             raise
+
+    def features(self, dataset: str, names: Sequence[str]) -> list[FeatureReport]:
+        """Brings up to date those that this run has not, and returns the reports of all."""
+        done = {own.feature: own for own in self.outcome.features if own.dataset == dataset}
+        reports = self.update.features(dataset, [name for name in names if name not in done])
+        self.outcome.features.extend(reports)
+        done |= {own.feature: own for own in reports}
+        return [done[name] for name in names]
 
 
 @contextmanager

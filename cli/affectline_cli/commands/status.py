@@ -21,6 +21,7 @@ def command(folder: Folder = Path(), as_json: AsJson = False) -> None:
     for key, title in (
         ("pending_datasets", "Datasets with new episodes"),
         ("pending_tasks", "Tasks without current scores"),
+        ("missing", "Missing"),
     ):
         if report[key]:
             say(f"\n{title}: {', '.join(report[key])}. Run `affectline run`.")

@@ -5,6 +5,8 @@ from typing import Any
 from affectline.errors import StaleError
 from affectline.freshness.snapshot import Snapshot
 from affectline.judging.tasks import stored_overlaps
+from affectline.report.withdrawal import FILE_NAME as REPORT_NAME
+from affectline.report.withdrawal import is_withdrawn
 from affectline.store.leases import leases
 from affectline.tasks.keys import task_keys
 from affectline.tasks.results import stored, summarise, summarise_suites
@@ -12,6 +14,7 @@ from affectline.tasks.results import stored, summarise, summarise_suites
 
 def project_status(snapshot: Snapshot) -> dict[str, list[Any]]:
     features, failures, tasks, overlaps, pending_datasets, pending_tasks = [], [], [], [], [], []
+    missing = []
     for dataset in snapshot.file.datasets:
         try:
             snapshot.sample_count(dataset)
@@ -25,10 +28,14 @@ def project_status(snapshot: Snapshot) -> dict[str, list[Any]]:
             failures += [{**names, "id": id_, "reason": reason} for id_, reason in reasons.items()]
     for name, task in snapshot.file.tasks.items():
         try:
-            tasks += summarise(name, task.model, stored(task_keys(snapshot, name).scores_path, name))
+            keys = task_keys(snapshot, name)
+            tasks += summarise(name, task.model, stored(keys.scores_path, name))
+            missing += [] if keys.has_model() else [f"{name}/model"]
             overlaps += stored_overlaps(snapshot, name)
         except StaleError:
             pending_tasks.append(name)
+    if not (snapshot.file.root / REPORT_NAME).exists() or is_withdrawn(snapshot.file.root):
+        missing.append("report")
     return {
         "features": features,
         "failures": failures,
@@ -37,6 +44,8 @@ def project_status(snapshot: Snapshot) -> dict[str, list[Any]]:
         "suites": summarise_suites(tasks),
         "pending_datasets": pending_datasets,
         "pending_tasks": pending_tasks,
+        # What a run would make again although nothing is pending.
+        "missing": missing,
         "running": [lease.holder for lease in leases(snapshot.file.store) if lease.is_live()],
     }
 
