@@ -41,7 +41,7 @@ class Daemon:
         return {key.to_user_string() for key in keys if resolver.get_status(key).value != "FRESH"}
 
     def state(self, asset):
-        key = dg.AssetKey.from_user_string(f"sources/{asset}")
+        key = dg.AssetKey.from_user_string(f"sources/{asset}_source")
         (record,) = self.instance.fetch_observations(key, limit=1).records
         return record.asset_observation.metadata["state"].value
 

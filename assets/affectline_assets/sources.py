@@ -32,7 +32,8 @@ _UNOBSERVED = "INITIAL"
 
 
 def source_of(key: dg.AssetKey) -> dg.AssetKey:
-    return key.with_prefix(_GROUP)
+    # The graph shows only a key's last part.
+    return dg.AssetKey([_GROUP, *key.path[:-1], f"{key.path[-1]}_source"])
 
 
 def with_sources(asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
