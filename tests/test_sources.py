@@ -149,7 +149,7 @@ def test_a_wrong_table_is_named_and_keeps_the_graph(project, daemon):
     try:
         assert daemon.unsynced() == EVERYTHING
         assert "labels.csv" in daemon.state("clips/samples")
-        assert not (project.root / ".affectline/reload").exists()
+        assert not (project.root / ".affectline/reload.json").exists()
     finally:
         project.save()
 
@@ -181,3 +181,18 @@ def test_observing_by_hand_needs_no_turn_and_no_pool(project, daemon):
     assert not any(node.pools for node in job.all_node_defs)
     assert job.execute_in_process(instance=daemon.instance).success
     assert daemon.unsynced(look=False) == {"report"}
+
+
+def test_a_run_that_was_queued_before_a_reload_keeps_its_graph(tmp_path, monkeypatch):
+    (tmp_path / "affectline.toml").write_text('[datasets.own]\npath = "labels.csv"\n')
+    (tmp_path / "labels.csv").write_text("text,eda\nhello,1.csv\n")
+    eda, before = dg.AssetKey(["own", "eda"]), Daemon(tmp_path)
+    (tmp_path / "labels.csv").write_text("text\nhello\n")
+    before.unsynced()
+    assert eda not in Daemon(tmp_path).definitions.resolve_all_asset_keys()
+
+    monkeypatch.setattr("multiprocessing.parent_process", lambda: "the code server")
+    assert eda not in Daemon(tmp_path).definitions.resolve_all_asset_keys()
+    job = before.definitions.resolve_job_def("affectline_run")
+    before.instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTING)
+    assert eda in Daemon(tmp_path).definitions.resolve_all_asset_keys()

@@ -5,6 +5,7 @@ import shutil
 import sys
 from contextlib import contextmanager, suppress
 from copy import deepcopy
+from functools import partial
 
 import dagster as dg
 import psutil
@@ -21,7 +22,7 @@ from serving import eventually, hang_a_decoder, serve
 
 Status = dg.DagsterRunStatus
 # For what the UI should do within seconds.
-NOTICING_S = 120
+soon = partial(eventually, seconds=120)
 AUTOMATION = """{ repositoriesOrError {
   ... on RepositoryConnection { nodes { schedules { name } sensors { name } } }
 } }"""
@@ -108,23 +109,23 @@ class Page:
         self.chromium.get(self.server.url + path)
 
     def visible(self, xpath):
-        return eventually(lambda: self.chromium.find_elements("xpath", xpath))[0]
+        return soon(lambda: self.chromium.find_elements("xpath", xpath))[0]
 
     def click(self, xpath):
         self.chromium.execute_script("arguments[0].click()", self.visible(xpath))
 
     def shows(self, text):
-        return eventually(lambda: text in self.visible("//body").text)
+        return soon(lambda: text in self.visible("//body").text)
 
     def launch(self, button):
         earlier = self.instance.get_run_ids()
         self.click(f"//button[contains(., '{button}') and not(@disabled)]")
-        (run_id,) = eventually(lambda: set(self.instance.get_run_ids()).difference(earlier))
+        (run_id,) = soon(lambda: set(self.instance.get_run_ids()).difference(earlier))
         return run_id
 
     def ask_for_unsynced(self):
         self.open()
-        self.click("//*[@data-testid='materialize-button-dropdown']")
+        self.click("//button[contains(., 'Materialize all') and not(@disabled)]/following::button")
         self.click("//*[text()='Materialize unsynced']")
 
     def materialize_unsynced(self, count):
@@ -163,14 +164,14 @@ def test_a_replaced_file_and_a_removed_store_are_unsynced_and_one_click_mends_it
     everything = {key for key in server.staleness() if not key.startswith("sources/")}
     (store := project.root / "store").rename(aside := project.root / "aside")
     try:
-        eventually(lambda: server.unsynced() == everything, seconds=NOTICING_S)
+        soon(lambda: server.unsynced() == everything)
     finally:
         aside.rename(store)
-    eventually(lambda: not server.unsynced())
+    soon(lambda: not server.unsynced())
 
     write_eda(project.root / "2.csv", 98)
     os.utime(project.root / "0.csv")
-    eventually(lambda: server.unsynced() == {"clips/eda", "mood/model", "mood/scores", "report"})
+    soon(lambda: server.unsynced() == {"clips/eda", "mood/model", "mood/scores", "report"})
     page.open("/locations/affectline/asset-groups/clips")
     page.shows("Unsynced")
     assert page.materialize_unsynced(4) == Status.SUCCESS
@@ -215,7 +216,7 @@ def test_weights_and_columns_may_arrive_while_it_is_up(project, server, instance
             write_table("id", "text", "label", "eda")
             assert materialize_all() == Status.SUCCESS
             assert not server.unsynced()
-        eventually(lambda: "talk/eda" in server.staleness(), seconds=NOTICING_S)
+        soon(lambda: "talk/eda" in server.staleness())
         assert materialize_all() == Status.SUCCESS
         page.ask_for_unsynced()
         page.shows("All assets are up to date")
@@ -223,7 +224,7 @@ def test_weights_and_columns_may_arrive_while_it_is_up(project, server, instance
         with server.not_observing():
             write_table("id", "text", "label")
             assert materialize_all() == Status.SUCCESS
-        eventually(lambda: "talk/eda" not in server.staleness(), seconds=NOTICING_S)
+        soon(lambda: "talk/eda" not in server.staleness())
 
 
 def test_a_failed_run_names_the_file_and_the_cause_as_text(project, instance, page):
@@ -232,16 +233,15 @@ def test_a_failed_run_names_the_file_and_the_cause_as_text(project, instance, pa
     (project.root / "later.csv").write_text(f"{table}{name}\n")
     try:
         page.open("/locations/affectline/asset-groups/later")
-        assert finished(instance, run_id := page.launch("Materialize all")) == Status.FAILURE
+        run_id = page.launch("Materialize all")
+        assert finished(instance, run_id) == Status.FAILURE
         for path in (
             f"/runs/{run_id}?logs=type%3ASTEP_FAILURE",
             "/assets/later/eda",
             "/assets/later/eda?view=checks&checkDetail=coverage",
         ):
             page.open(path)
-            eventually(
-                lambda: f"{name}: the file is missing" in page.visible("//body").text, seconds=NOTICING_S
-            )
+            page.shows(f"{name}: the file is missing")
             assert not page.chromium.find_elements("xpath", "//img[@src='x'] | //a[@href='d']")
     finally:
         (project.root / "later.csv").write_text(table)

@@ -30,7 +30,7 @@ def defs() -> dg.Definitions:
         sensors=[
             *watch_sensors(file),
             killed_runs_sensor(dagster_folder(file)),
-            sources_sensor(sources, reload_requester(file)),
+            sources_sensor(sources, reload_requester(file, outline)),
         ],
         resources={"workbench": workbench_resource(file)},
         # A process for each step would import torch and load a shared model again every time.

@@ -53,6 +53,7 @@ class Sources:
         }
         names = {_name(key): list(map(_name, inputs)) for key, inputs in self._inputs.items()}
         self._observer = Observer(file, outline, names)
+        self._recorded: object = None
         # As of the last look.
         self.outline = outline
 
@@ -85,14 +86,18 @@ class Sources:
 
     def record_changes(self, instance: dg.DagsterInstance) -> int:
         """Records, outside any run, the observations that differ from the last. Returns how many."""
-        changed = [
-            own for own in self.observe(instance) if _gist(own) != _gist(_last(instance, own.asset_key))
-        ]
+        observations = self.observe(instance)
+        # Each source's last observation is a query, which is needless while no event has been added.
+        state = observations, instance.event_log_storage.get_maximum_record_id()
+        if state == self._recorded:
+            return 0
+        changed = [own for own in observations if _gist(own) != _gist(_last(instance, own.asset_key))]
         # A step notes its inputs' versions when it starts, and would end unsynced.
         if _is_running(instance):
             return 0
         for observation in changed:
             instance.report_runless_asset_event(observation)
+        self._recorded = state
         return len(changed)
 
     def clear_outdated_marks(self, instance: dg.DagsterInstance) -> None:
