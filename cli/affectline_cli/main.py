@@ -55,7 +55,8 @@ def _app() -> "typer.Typer":
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for name in ("demo", "init", "fetch", "run", "ui", "status", "export", "predict", "score", "verify", "gc"):
+    names = ("demo", "init", "fetch", "run", "ui", "status", "export", "predict", "score", "verify", "gc")
+    for name in names:
         command = import_module(f"affectline_cli.commands.{name}").command
         app.command(name)(reserving_stdout()(refusing_urls(command)))
     return app

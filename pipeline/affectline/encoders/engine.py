@@ -42,10 +42,11 @@ def choose_device(name: str = "auto") -> torch.device:
     """With "auto", a GPU that is there but cannot be used is passed over with a warning."""
     if name in ("auto", "cuda"):
         if gpus := cuda.usable_gpus():
-            # The first GPU may be an old one that only drives the screen.
-            if gpus[0]:
-                torch.cuda.set_device(gpus[0])
-            return torch.device("cuda", gpus[0] or None)
+            if gpus[0] == 0:
+                return torch.device("cuda")
+            # The first GPU is one without kernels, such as an old card that drives the screen.
+            torch.cuda.set_device(gpus[0])
+            return torch.device("cuda", gpus[0])
         if (cause := cuda.why_unusable()) and name == "cuda":
             raise ProjectError(f'`device = "cuda"` cannot be used. {cause}')
         # An empty list, or -1, is the usual way to ask for no GPU.
