@@ -23,9 +23,11 @@ lint: install
 install: .venv/installed
 
 # The tests, with every dependency at the lowest version that pyproject.toml allows.
+# Ray has none, since it must match the user's cluster, and the tests keep it on loopback by its private API.
 floors:
 	$(PYTHON) -m venv .venv/floors
 	grep -oE '"[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > .venv/floors/constraints.txt
+	grep '^ray==' constraints.txt >> .venv/floors/constraints.txt
 	.venv/floors/bin/python -m pip install --constraint .venv/floors/constraints.txt --editable ".[dev]"
 	$(call pytest,.venv/floors)
 
