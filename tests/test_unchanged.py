@@ -13,18 +13,7 @@ from affectline.freshness.receipts import Receipts
 from affectline.freshness.snapshot import Snapshot
 from affectline.project_file import read_project_file
 from affectline.updating.writing import open_updater
-
-PLUGIN = """
-from affectline.plugins import Feature
-class Level(Feature):
-    name, reads, columns = "level", "eda", {"level": ()}
-    def compute(self, recording):
-        return {"level": recording.microsiemens[0]}
-"""
-
-
-def write_signal(path, level):
-    path.write_text("time_s,eda\n" + "".join(f"{at / 4},{level}.{at}\n" for at in range(9)))
+from small_study import PLUGIN, write_level
 
 
 @pytest.fixture
@@ -35,7 +24,7 @@ def folder(tmp_path):
     )
     (tmp_path / "labels.csv").write_text("eda,label\n1.csv,a\n2.csv,b\nlate.csv,a\n")
     for level in (1, 2):
-        write_signal(tmp_path / f"{level}.csv", level)
+        write_level(tmp_path / f"{level}.csv", level)
     update(tmp_path)
     return tmp_path
 
@@ -69,7 +58,7 @@ def test_an_unchanged_rerun_reads_no_table_and_takes_no_survey(folder, monkeypat
 
 def edit_in_place_and_set_the_time_back(folder):
     before = (folder / "1.csv").stat()
-    write_signal(folder / "1.csv", 7)
+    write_level(folder / "1.csv", 7)
     os.utime(folder / "1.csv", ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
@@ -82,7 +71,7 @@ def relabel(folder):
     [
         (edit_in_place_and_set_the_time_back, 1, 1),
         (relabel, 0, 1),
-        (lambda folder: write_signal(folder / "late.csv", 3), 1, 0),
+        (lambda folder: write_level(folder / "late.csv", 3), 1, 0),
         (lambda folder: (folder / "2.csv").unlink(), 0, 2),
         (lambda folder: shutil.rmtree(folder / "store" / "index"), 0, 1),
         (lambda folder: os.truncate(next(folder.glob("store/features/*/*/[!.]*.parquet")), 100), 2, 1),
@@ -105,7 +94,7 @@ def test_a_table_edited_during_a_run_leaves_no_receipt_for_the_old_one(folder):
     with open_updater(snapshot) as updater:
         updater.samples("d")
         table.write_text("eda,label\n2.csv,b\n")
-        write_signal(folder / "2.csv", 5)
+        write_level(folder / "2.csv", 5)
         assert updater.features("d", ["level"])[0].failed == 0
     table.write_text(old)
     assert update(folder)[2].counts() == {"computed": 0, "cached": 2, "absent": 0, "failed": 1}
@@ -115,7 +104,7 @@ def test_a_table_that_names_the_home_folder_follows_it(folder, monkeypatch):
     (folder / "labels.csv").write_text("eda\n~/signal.csv\n")
     for level in (3, 4):
         (home := folder / f"home{level}").mkdir()
-        write_signal(home / "signal.csv", level)
+        write_level(home / "signal.csv", level)
         monkeypatch.setenv("HOME", str(home))
         assert update(folder)[2].computed == 1
 
