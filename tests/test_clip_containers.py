@@ -2,6 +2,7 @@
 
 import pytest
 
+import affectline
 from affectline.datasets.dialogue.emorynlp import EmoryNlpDataset
 from affectline.datasets.dialogue.iemocap import IemocapDataset
 from affectline.datasets.dialogue.meld import MeldDataset
@@ -84,3 +85,12 @@ def test_a_rerun_notices_each_new_file_and_prefers_the_usual_container(tmp_path)
         snapshot.ledger.record_samples("d")
         found.append(snapshot.samples("d")[0].media.name)
     assert found == ["v.7.mp4", "V.7.mkv", "v.7.avi", "v.7.MP4", "v.7.mp4"]
+
+
+def test_a_copy_without_the_videos_remembers_their_container(tmp_path):
+    (tmp_path / "affectline.toml").write_text('[datasets.d]\nkind = "mmeverse"\nset = "CAER"\npath = "."\n')
+    (tmp_path / "CAER_label.csv").write_text("video_id,emotion_label,text_whisper,mode\n7,sad,Oh.,test\n")
+    write(video := tmp_path / "video/7.avi")
+    snapshot_of(tmp_path).ledger.record_samples("d")
+    video.unlink()
+    assert affectline.open(tmp_path).samples("d")["media"].to_pylist() == [str(video)]

@@ -96,6 +96,8 @@ def test_a_warning_stands_beside_the_score_also_when_all_is_cached(
     (check,) = (own for own in report["checks"] if own["check"] == "meaningful")
     assert (check["passed"], check["severity"], words in check["message"]) == (False, "warning", True)
     assert words in (tmp_path / "report.html").read_text()
+    assert words in CliRunner().invoke(app, ["status", *line[1:]], catch_exceptions=False).stdout
+    assert words in affectline.open(tmp_path).scores("task")["warnings"][0][0].as_py()
 
 
 def test_the_score_command_warns(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 import affectline
+from affectline.prediction.applying import predict
 from affectline.report.confusion import confusions
 from affectline.tasks.classes import share_classes
 from affectline.tasks.keys import task_keys
@@ -14,7 +15,7 @@ from affectline_cli.main import app
 from generated_suites import write_csv
 from labelled import project, rows_of
 from planted import figures, train
-from without_dagster import snapshot_of
+from without_dagster import snapshot_of, update
 
 ADJECTIVES = ["angry", "fearful", "happy", "sad", "surprised"]
 NOUNS = ["anger", "fear", "happiness", "sadness", "surprise"]
@@ -137,3 +138,11 @@ def test_the_score_command_with_probabilities_signs_and_synonyms_that_the_gold_t
     }
     report, _ = scored(tmp_path, "accuracy", ["joy", "happy"], zip(["happiness"] * 2))
     assert report["metrics"] == {"accuracy": 50}
+
+
+def test_predict_answers_in_the_spelling_of_a_corpus_that_only_tests(tmp_path, small_models):
+    tables = {"a": rows_of(ADJECTIVES, "train"), "b": rows_of(NOUNS, "test")}
+    update(project(tmp_path, small_models, tables, computed=False))
+    (lines := tmp_path / "new.srt").write_text("1\n00:00:00,200 --> 00:00:01,500\nHello there.\n")
+    (answer,) = predict(snapshot_of(tmp_path), "task", [lines], "b")["predictions"]
+    assert sorted(answer["probabilities"]) == NOUNS and answer["label"] in NOUNS

@@ -97,11 +97,10 @@ class Project:
     def scores(self, task: str) -> pa.Table:
         """One row for each dataset, protocol, system and metric, with its `value` and how it came about."""
         from affectline.judging.tasks import with_overlaps
-        from affectline.tasks.planning import plan_task
-        from affectline.tasks.results import stored
+        from affectline.tasks.results import current_scores
 
         with self._snapshot() as snapshot:
-            return with_overlaps(stored(plan_task(snapshot, task).scores_path, task), snapshot, task)
+            return with_overlaps(current_scores(snapshot, task), snapshot, task)
 
     @contextmanager
     def _snapshot(self) -> Iterator[Snapshot]:

@@ -107,7 +107,7 @@ class Ledger:
             value = self._receipts.recall(*self._listing_receipt(dataset)) if self.look(dataset) else None
             whole = value and self._indexes.load(dataset, "samples", ["id"]) is not None
             self._listings[dataset] = Listing(**value) if value and whole else None
-            for warning in value["warnings"] if whole else ():
+            for warning in value["warnings"] if value and whole else ():
                 logger.warning("%s", warning)
         return self._listings[dataset]
 

@@ -1,7 +1,9 @@
 """Reading a copy of a project that has a corpus's label files and not its folders of media."""
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -9,7 +11,8 @@ from affectline.datasets.contract import Dataset
 from affectline.samples import Sample, samples_from_table
 
 # These corpora also come without media, so where a folder is missing their samples name no file.
-_KINDS = ("meld", "iemocap", "hi_ef", "mmeverse", "mer_unibench")
+_SUITES = ("mmeverse", "mer_unibench")
+_KINDS = ("meld", "iemocap", "hi_ef", *_SUITES)
 # A role, and the fields that go with it.
 _FILES = {"media": ("media", "start_s", "end_s"), "audio": ("audio",)}
 
@@ -18,8 +21,15 @@ def with_left_behind(
     dataset: Dataset, samples: list[Sample], saved: Callable[[], pa.Table | None]
 ) -> list[Sample]:
     """With the files that the last run's `saved` samples named, for each role that none of these has."""
-    lacking = [role for role in _FILES if not any(getattr(sample, role) for sample in samples)]
-    if getattr(dataset, "kind", None) not in _KINDS or not lacking or (table := saved()) is None:
+    if (kind := getattr(dataset, "kind", None)) not in _KINDS:
+        return samples
+
+    def is_named(path: Path | None) -> bool:
+        # A suite calls a missing video NAME.mp4, whichever container it was in.
+        return path is not None and (kind not in _SUITES or os.path.lexists(path))
+
+    lacking = [role for role in _FILES if not any(is_named(getattr(sample, role)) for sample in samples)]
+    if not lacking or (table := saved()) is None:
         return samples
     fields = [name for role in lacking if table[role].null_count < len(table) for name in _FILES[role]]
     if not fields:

@@ -9,7 +9,7 @@ from affectline.report.withdrawal import FILE_NAME as REPORT_NAME
 from affectline.report.withdrawal import is_withdrawn
 from affectline.store.leases import leases
 from affectline.tasks.keys import task_keys
-from affectline.tasks.results import stored, summarise, summarise_suites
+from affectline.tasks.results import current_scores, summarise, summarise_suites
 
 
 def project_status(snapshot: Snapshot) -> dict[str, list[Any]]:
@@ -29,7 +29,7 @@ def project_status(snapshot: Snapshot) -> dict[str, list[Any]]:
     for name, task in snapshot.file.tasks.items():
         try:
             keys = task_keys(snapshot, name)
-            tasks += summarise(name, task.model, stored(keys.scores_path, name))
+            tasks += summarise(name, task.model, current_scores(snapshot, name))
             missing += [] if keys.has_model() else [f"{name}/model"]
             overlaps += stored_overlaps(snapshot, name)
         except StaleError:

@@ -22,6 +22,7 @@ from affectline.models.spool import Spool
 from affectline.models.systems import blank_model
 from affectline.models.trainer import infer
 from affectline.project_file import ProjectFile
+from affectline.scoring.spellings import respelt
 from affectline.store.seals import is_seal_broken
 from affectline.tasks.fitting import head_of
 from affectline.tasks.inputs import open_examples
@@ -41,6 +42,9 @@ class _NewPlan(Plan):
 
     def shared_labels(self, dataset: str) -> Mapping[str, str]:
         return self.trained.shared_labels(dataset)
+
+    def answer_spellings(self, dataset: str) -> Mapping[str, str]:
+        return self.trained.answer_spellings(dataset)
 
 
 def answer(
@@ -112,13 +116,14 @@ def _prior(plan: Plan, head: Head, round_: Round, dataset: str) -> Tensor:
 def _spelt(
     new: Plan, head: Head, answers: Answers, shift: Tensor, allowed: Tensor
 ) -> Iterator[dict[str, Any]]:
-    own_names = new.own_labels(new.rows[0].dataset)
+    spellings = new.answer_spellings(dataset := new.rows[0].dataset)
+    own_names = {name: spellings.get(own, own) for name, own in new.own_labels(dataset).items()}
     classes = [own_names.get(name, name) for name in head.classes]
     decided = head.decide(answers.outputs - shift, allowed)
     for at, values in enumerate(head.predict(answers.outputs, allowed).tolist()):
         spelt: dict[str, Any] = {"label": ", ".join(own_names.get(name, name) for name in decided[at])}
         if answers.labels:
-            spelt["label"] = answers.labels[at]
+            spelt["label"] = respelt(answers.labels[at], spellings, new.head)
         elif new.head == "sentiment":
             (spelt["value"],) = values
         else:
