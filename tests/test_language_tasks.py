@@ -374,10 +374,10 @@ def test_progress_lasts_until_all_is_written(project, monkeypatch):
 
 def test_memory_that_runs_out_while_writing_has_a_remedy(project, monkeypatch):
     def run_out(*arguments):
-        raise torch.OutOfMemoryError
+        raise getattr(torch, "AcceleratorError", RuntimeError)("CUDA error: out of memory")
 
     monkeypatch.setattr(backbone.Backbone, "write", run_out)
-    with pytest.raises(ProjectError, match="Raise `accumulate`"):
+    with pytest.raises(ProjectError, match="Lower `tokens`"):
         train(project(lines(), steps=1, head="multi"))
 
 

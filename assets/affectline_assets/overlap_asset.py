@@ -26,7 +26,9 @@ def overlap_assets(snapshot: Snapshot, name: str, model_version: str) -> list[dg
         **placed(name, "overlap"),
         deps=[dg.AssetKey([name, "model"])],
         description="How far the explanations agree with the written reasons, from 0 to 10, by a judge.",
-        code_version=digest([PROMPT_VERSION, judge.url, judge.model, model_version]),
+        code_version=digest(
+            [PROMPT_VERSION, judge.url, judge.model, model_version, *judge.changed_fields.items()]
+        ),
     )
     def overlap(workbench: dg.ResourceParam[Workbench]) -> dg.MaterializeResult[None]:
         update = workbench.update

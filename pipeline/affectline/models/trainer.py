@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from affectline.errors import ProjectError
+from affectline.errors import ProjectError, is_out_of_memory
 from affectline.models.checkpoint import Checkpoint, Standing
 from affectline.models.examples import Examples
+from affectline.models.halving import in_halves
 from affectline.models.heads import Head
 from affectline.scoring.splits import Rows
 
@@ -115,8 +116,12 @@ def threads_for(step_bytes: int) -> Iterator[int]:
 @torch.no_grad()
 def infer(model: nn.Module, examples: Examples, rows: Rows) -> Tensor:
     """Outputs [rows, C], on the CPU."""
+
+    def outputs(chunk: Rows) -> Tensor:
+        return torch.cat(in_halves(lambda part: model(examples.batch(chunk[part])).cpu(), len(chunk)))
+
     model.eval()
-    return torch.cat([model(examples.batch(chunk)).cpu() for chunk in examples.chunks(rows, INFERENCE_ROWS)])
+    return torch.cat(list(map(outputs, examples.chunks(rows, INFERENCE_ROWS))))
 
 
 def minimise(parameters: Iterable[Tensor], terms: Callable[[], Iterable[Tensor]]) -> None:
@@ -172,15 +177,14 @@ def descend(
     if not now.step:
         _judge(judged, lesson, held, now, 0)
     advance(now.step)
+    passes = schedule.accumulate
     while now.step < steps and (epoch := now.step // epoch_steps) - now.best_epoch < patience:
         if not (done := now.step % epoch_steps):
             now.order = torch.from_numpy(lesson.shuffled(fit))
         network.train()
         batches = np.array_split(now.order.numpy(), epoch_steps)[done : done + steps - now.step]
         for at, rows in enumerate(batches, 1):
-            optimiser.zero_grad()
-            for part in np.array_split(rows, min(schedule.accumulate, len(rows))):
-                (lesson.attempt(network, part) * (len(part) / len(rows))).backward()
+            passes = _backward(network, lesson, optimiser, rows, passes)
             nn.utils.clip_grad_norm_(weights, 1.0)
             optimiser.param_groups[0]["lr"] = schedule.rate_at(now.step, steps)
             optimiser.step()
@@ -195,6 +199,23 @@ def descend(
     advance(steps - now.step)
     network.load_state_dict(now.best_state)
     return now.best_epoch
+
+
+def _backward(
+    network: nn.Module, lesson: Lesson, optimiser: torch.optim.Optimizer, rows: Rows, passes: int
+) -> int:
+    """Sets a batch's gradients. Returns the number of its passes, which is doubled until memory suffices."""
+    while True:
+        optimiser.zero_grad()
+        try:
+            for part in np.array_split(rows, min(passes, len(rows))):
+                (lesson.attempt(network, part) * (len(part) / len(rows))).backward()
+            return passes
+        except (RuntimeError, MemoryError) as error:
+            if passes >= len(rows) or not is_out_of_memory(error):
+                raise
+        torch.cuda.empty_cache()
+        passes *= 2
 
 
 def _judge(network: nn.Module, lesson: Lesson, held: Rows, now: Standing, epoch: int) -> None:

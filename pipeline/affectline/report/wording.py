@@ -49,7 +49,8 @@ def clock(seconds: float) -> str:
 
 def judge_name(judge: Mapping[str, Any]) -> str:
     served = f" ({judge['served_model']})" * (judge["served_model"] not in (None, judge["model"]))
-    return f"{judge['model']}{served}"
+    request = f" with {judge['request']}" if "request" in judge else ""
+    return f"{judge['model']}{served}{request}"
 
 
 def caveats(figure: Mapping[str, Any]) -> tuple[str, ...]:

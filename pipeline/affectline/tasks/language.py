@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from affectline.errors import ProjectError
+from affectline.errors import DeviceMemoryError, ProjectError, is_out_of_device_memory
 from affectline.models.checkpoint import Checkpoint
 from affectline.models.examples import Examples
 from affectline.models.heads import Head
@@ -73,9 +73,12 @@ class Tuner:
     def answers(self, lesson: Lesson, round_: Round, advance: Callable[[int], None]) -> Iterator[Answers]:
         try:
             yield from self._answers(lesson, round_, advance)
-        except torch.OutOfMemoryError as error:
-            raise ProjectError(
-                "The device is out of memory. Raise `accumulate`, or lower `tokens` or `past_turns`."
+        except RuntimeError as error:
+            if not is_out_of_device_memory(error):
+                raise
+            raise DeviceMemoryError(
+                "The device is out of memory, even for one sample at a time. "
+                "Lower `tokens` or `past_turns`, or name a smaller `language_model`."
             ) from error
 
     def _answers(self, lesson: Lesson, round_: Round, advance: Callable[[int], None]) -> Iterator[Answers]:
