@@ -36,7 +36,7 @@ def read_elan(path: Path, video: Path, remarks: list[str]) -> list[Tier]:
 
 
 def _parse(path: Path) -> Any:
-    from pympi.Elan import Eaf, parse_eaf  # type: ignore[import-untyped]
+    from pympi.Elan import Eaf, parse_eaf
 
     check_file(path)
     document = Eaf()

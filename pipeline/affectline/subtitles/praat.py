@@ -16,7 +16,7 @@ _SIGNED_TIME = re.compile(
 
 def read_textgrid(path: Path, content: str | bytes) -> list[Tier]:
     """`content` is the file's text, or the bytes of a binary one."""
-    from pympi.Praat import TextGrid  # type: ignore[import-untyped]
+    from pympi.Praat import TextGrid
 
     grid = TextGrid(xmax=0)
     try:
