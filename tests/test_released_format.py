@@ -55,6 +55,10 @@ TASKS = {
     | {"ablations": False},
 }
 NEW_FILES = {"fusion": "new.mp4", "dialogue": "show/e2.mkv", "language": "show/e2.mkv"}
+RUSSIAN = "Поезд приходит в девять часов, и мы пойдём на вокзал."
+# What has to be computed again.
+MISREAD = {f"voices/{feature}": 1 for feature in ("audio", "prosody", "peak")}
+MISREAD |= {"copies/frames": 2, "elan/audio": 1, "film/text": 1}
 PLUGIN = """
 from affectline.plugins import Feature
 
@@ -130,6 +134,18 @@ def write_project(root, models):
     )
     (root / "copies.csv").write_text("media\nh264.mp4\nxvid.mp4\ndamaged.mp4\n0.mp4\n")
 
+    # The release ignored these times, and garbled this text.
+    (root / "elan.txt").write_text("media\tBegin Time - msec\tEnd Time - msec\n1.mp4\t200\t900\n")
+    write_episode(root / "film/a.mkv", [(BO, 4)])
+    (root / "film/a.ru.srt").write_bytes(f"1\n00:00:01,000 --> 00:00:02,000\n{RUSSIAN}\n".encode("koi8_r"))
+    # And it scored every answer wrong here, for its spelling.
+    for name, split, spellings in (
+        ("east", "train", ("sad", "fear")),
+        ("west", "test", ("sadness", "fearful")),
+    ):
+        rows = "".join(f"{at}.mp4,{spellings[at % 2]},{split}\n" for at in range(8))
+        (root / f"{name}.csv").write_text("media,label,split\n" + rows)
+
     (root / "lab.py").write_text(PLUGIN)
     save_language(root / "lm")
     box.settings |= {"plugins": ["lab.py"], "max_failed_percent": 100}
@@ -138,8 +154,14 @@ def write_project(root, models):
         "show": {"kind": "episodes", "path": "show", "labels": "lines.csv", "features": FEATURES["show"]},
         "voices": {"path": "voices.csv", "features": ["audio", "prosody", "peak"]},
         "copies": {"path": "copies.csv", "features": ["frames"]},
+        "elan": {"path": "elan.txt", "features": ["audio"]},
+        "film": {"kind": "episodes", "path": "film", "features": ["frames", "text"]},
+        **{name: {"path": f"{name}.csv", "features": ["frames"]} for name in ("east", "west")},
     }
-    box.settings["tasks"] = TASKS | {"voice": {"datasets": ["voices"], "features": ["audio"]}}
+    box.settings["tasks"] = TASKS | {
+        "voice": {"datasets": ["voices"], "features": ["audio"]},
+        "across": {"datasets": ["east", "west"]},
+    }
     box.save()
 
 
@@ -216,8 +238,8 @@ def test_what_was_misread_is_not_served(root):
     pending = {
         f"{own['dataset']}/{own['feature']}": own["pending"] for own in status["features"] if own["pending"]
     }
-    assert pending == {"voices/audio": 1, "voices/prosody": 1, "voices/peak": 1, "copies/frames": 2}
-    assert status["pending_tasks"] == ["voice"]
+    assert pending == MISREAD
+    assert status["pending_tasks"] == ["voice", "across"]
     with pytest.raises(StaleError, match=r"opposed\.wav"):
         affectline.open(root).features("voices", "audio")
 
@@ -230,13 +252,14 @@ def test_a_reader_that_has_no_time_to_check_says_so(root, monkeypatch, caplog):
 
 
 def test_a_run_computes_what_was_misread_and_nothing_else(root, released, monkeypatch):
-    misread = {"voices/audio": 1, "voices/prosody": 1, "voices/peak": 1, "copies/frames": 2}
-    assert run(root) == (misread, ["voice"])
+    assert run(root) == (MISREAD, ["voice"])
     assert_reads_as_released(root, released)
     project = affectline.open(root)
     assert project.features("voices", "peak")["peak"][1].as_py() > 0.3
     assert to_numpy(project.features("voices", "prosody")["descriptors"])[1, DESCRIPTORS.index("has_sound")]
     assert project.failures("copies")["id"].to_pylist() == ["damaged.mp4"]
+    assert project.samples("film")["text"].to_pylist() == [RUSSIAN]
+    assert project.scores("across")["value"][0].as_py() > 0
     corrected = project.features("voices", "audio")
 
     # What was found is in the store, and stays there through `gc`.
