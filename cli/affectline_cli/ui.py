@@ -20,6 +20,7 @@ from affectline_assets.cancelling import cancel_launched_runs
 from affectline_assets.databases import set_aside_damaged_logs
 from affectline_assets.definitions import PROJECT_VARIABLE
 from affectline_assets.instance import dagster_home, open_instance
+from affectline_assets.placing import GPU_POOL
 from affectline_assets.reloading import reload_request_path
 from affectline_cli.display import complain, say
 
@@ -41,6 +42,9 @@ def serve(folder: Path, port: int) -> None:
     home = dagster_home(file)
     with open_instance(file) as instance:
         set_aside_damaged_logs(home, instance.get_run_ids(limit=LOGS_CHECKED))
+        # Dagster would make the pool for the first queued run, and let that one through whatever is running.
+        if GPU_POOL not in instance.event_log_storage.get_concurrency_keys():
+            instance.event_log_storage.initialize_concurrency_limit_to_default(GPU_POOL)
     say(f"Starting the Dagster UI at http://{HOST}:{port} (Ctrl-C stops it)")
     os.environ.update({"DAGSTER_HOME": str(home), PROJECT_VARIABLE: str(file.root)})
     os.environ.setdefault("DAGSTER_GRPC_TIMEOUT_SECONDS", str(CALL_DEADLINE_S))
