@@ -196,3 +196,16 @@ def test_a_run_that_was_queued_before_a_reload_keeps_its_graph(tmp_path, monkeyp
     job = before.definitions.resolve_job_def("affectline_run")
     before.instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTING)
     assert eda in Daemon(tmp_path).definitions.resolve_all_asset_keys()
+
+
+def test_a_run_says_what_will_fail_before_it_computes(tmp_path):
+    box = Sandbox(tmp_path / "project", tmp_path / "nowhere")
+    box.settings["datasets"]["clips"]["features"] = ["eda", "text"]
+    box.settings["tasks"]["mood"]["folds"] = 5
+    box.save()
+    daemon = Daemon(box.root)
+    job = daemon.definitions.resolve_job_def("affectline_run")
+    result = job.execute_in_process(instance=daemon.instance, raise_on_error=False)
+    log = [entry.user_message for entry in daemon.instance.all_logs(result.run_id)]
+    before = "\n".join(log[: log.index("clips/eda: 8 to compute")])
+    assert "tasks.mood" in before and "features.text.model" in before

@@ -47,6 +47,7 @@ def run_project(
         workbench.outcome.errors.extend(refusals)
         if not wanted:
             return workbench.outcome
+        workbench.download_models(wanted)
         selection = dg.AssetSelection.assets(*map(dg.AssetKey, wanted)).upstream()
         definitions = dg.Definitions(
             assets=assets,

@@ -13,19 +13,23 @@ from typing import Any
 import dagster as dg
 
 from affectline.checks.finding import Finding
-from affectline.errors import AffectlineError
+from affectline.errors import AffectlineError, ProjectError
 from affectline.freshness.snapshot import Snapshot
 from affectline.progress import LOG_EVERY_S, Progress, no_progress
 from affectline.project_file import ProjectFile
 from affectline.report.page import keeping_report_true
+from affectline.tasks.preflight import preflight
 from affectline.tasks.results import ModelReport
 from affectline.updating.extraction import FeatureReport, Updater
+from affectline.updating.only import Key, named_assets
 from affectline.updating.writing import open_updater
 from affectline_assets.cancelling import exit_when_finished
 from affectline_assets.instance import dagster_folder
 from affectline_assets.turns import take_turn
 
 _UI_REMEDY = "Choose Materialize unsynced"
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -56,6 +60,15 @@ class Workbench:
             if isinstance(error, AffectlineError):
                 raise dg.Failure(str(error).replace("Run `affectline run`", _UI_REMEDY)) from None
             raise
+
+    def download_models(self, assets: Sequence[Key]) -> None:
+        """Those of the features among the assets, so that a wrong name does not come to light hours later."""
+        extractors = self.snapshot.file.extractors
+        for name in dict.fromkeys(key[-1] for key in assets if key[-1] in extractors):
+            try:
+                extractors[name].find_weights(self.snapshot.file.root, download=True)
+            except ProjectError as error:
+                logger.warning("%s The rest of the run goes on.", error)
 
     def features(self, dataset: str, names: Sequence[str]) -> list[FeatureReport]:
         """Brings up to date those that this run has not, and returns the reports of all."""
@@ -93,11 +106,29 @@ def workbench_resource(file: ProjectFile) -> dg.ResourceDefinition:
                     Snapshot(file, writable=True), progress=progress, **context.resource_config
                 ) as opened,
             ):
+                _log_what_will_fail(opened, context.run, context.log)
                 yield opened
         finally:
             exit_when_finished(context.instance, context.run.run_id)
 
     return workbench
+
+
+def _log_what_will_fail(workbench: Workbench, run: dg.DagsterRun, log: dg.DagsterLogManager) -> None:
+    """Before any feature is computed. Dagster has planned the run by now, so its steps cannot be dropped."""
+    snapshot = workbench.snapshot
+    assets = [tuple(key.path) for key in run.asset_selection or ()]
+    if not (assets or run.asset_check_selection):
+        assets = named_assets(snapshot, ())
+    tasks = [name for name in snapshot.file.tasks if (name, "model") in assets]
+    # Dagster puts the library's warnings into the run's log only during a step.
+    log.begin_python_log_capture()
+    try:
+        for error in preflight(workbench.update, tasks).values():
+            log.error(f"{error} The run will fail when it reaches this task.")
+        workbench.download_models(assets)
+    finally:
+        log.end_python_log_capture()
 
 
 @contextmanager
