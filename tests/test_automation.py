@@ -74,6 +74,13 @@ def test_a_lone_episode_is_watched_with_its_subtitles(tmp_path):
     assert noticed(watcher, tmp_path, ["e1.en.srt", "e2.mkv", "e1.mkv"]) == ["e1.en.srt", "e1.mkv"]
 
 
+def test_so_is_its_meeting_transcript_and_a_folder_of_labels(tmp_path):
+    write(tmp_path, "call/GMT20240101-100000_Recording_640x360.mp4")
+    dataset = {"kind": "episodes", "path": "call/GMT20240101-100000_Recording_640x360.mp4", "labels": "coded"}
+    sources = ["call/GMT20240101-100000_Recording.transcript.vtt", "coded/a.eaf"]
+    assert noticed(Watcher(project(tmp_path, dataset)), tmp_path, sources) == sources
+
+
 def test_the_sensor_asks_for_one_run_per_settled_change(tmp_path, instance, monkeypatch):
     monkeypatch.setattr(automation, "LOOKING_SHARE", float("inf"))
     write(tmp_path, "labels.csv", "media\na.mp4\n")

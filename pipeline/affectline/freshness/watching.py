@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES
 from affectline.datasets.files import visible_files
 from affectline.errors import AffectlineError
 from affectline.freshness.snapshot import Snapshot
@@ -46,13 +47,20 @@ class Watcher:
         """The dataset's table or the files in its folder, and whatever else its settings name."""
         root, settings = self._file.root, self._file.datasets[dataset]
         places = [settings.location(root)]
-        for _, text in texts_in(settings.model_dump(exclude={"path", "kind", "features"})):
+        for key, text in texts_in(settings.model_dump(exclude={"path", "kind", "features"})):
             with suppress(OSError, RuntimeError):
-                if text and (place := root / Path(text).expanduser()).is_file():
+                place = root / Path(text).expanduser()
+                # Only `labels` can be a folder. Other words may name one by chance.
+                if text and (place.is_file() or key in (".labels", ".labels.path")):
                     places.append(place)
-        # A lone video or recording has its subtitles or sidecars beside it.
-        if places[0].is_file():
-            places += [own for own in places[0].parent.iterdir() if own.name.startswith(f"{places[0].stem}.")]
+        # A lone video or recording has its sidecars beside it. A meeting's transcript has another name.
+        if (lone := places[0]).is_file():
+            suffixes = TEXT_SUFFIXES if getattr(settings, "kind", None) == "episodes" else ()
+            places += [
+                own
+                for own in lone.parent.iterdir()
+                if own.name.startswith(f"{lone.stem}.") or own.suffix.lower() in suffixes
+            ]
         store = f"{self._file.store.resolve()}/"
         for place in sorted(set(places)):
             for path in visible_files(place):
