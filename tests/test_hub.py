@@ -1,5 +1,6 @@
 """Weights come from any hub that the models' own libraries can use, under the same fingerprint."""
 
+import errno
 import json
 import shutil
 
@@ -197,3 +198,13 @@ def test_an_open_clip_release_is_the_file_that_open_clip_takes(
 def test_yunet_needs_no_listing(publish, tmp_path):
     publish([YUNET_FILE], YUNET)
     assert [path.name for path in find_detector(tmp_path, YUNET, download=True)] == [YUNET_FILE]
+
+
+def test_a_cache_without_locks_is_not_blamed_on_the_connection(publish, tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    publish([YUNET_FILE], YUNET)
+    with pytest.raises(ProjectError, match=r"without locks\. Set HF_HOME"):
+        find_detector(tmp_path, YUNET, download=True)

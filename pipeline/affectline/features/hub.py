@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from affectline.errors import ProjectError
+from affectline.store.leases import NO_LOCKS
 from affectline.store.parts import publish
 
 # In a repository's folder of the cache, while it is downloaded: the names of the files to come.
@@ -100,6 +101,11 @@ def downloading(repository: str) -> Iterator[None]:
         yield
     # The hub's client passes on its HTTP library's exceptions, which share no base class with its own.
     except Exception as error:
+        if getattr(error, "errno", None) in NO_LOCKS:
+            raise WeightsMissingError(
+                f"'{repository}' cannot be downloaded, because the hub's cache is on a file system without "
+                "locks. Set HF_HOME to a local disk; or run `affectline fetch` so, and copy the folder here."
+            ) from error
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise WeightsMissingError(
             f"'{repository}' is not a local folder and could not be downloaded from the Hugging Face hub "
