@@ -57,6 +57,13 @@ def test_a_command_that_writes_names_the_store_and_the_remedy(root, protect, arg
     assert "Errno" not in result.stderr
 
 
+def test_a_store_that_is_open_while_its_folders_are_a_colleagues(root, protect):
+    protect(root / "store")
+    (root / "store").chmod(0o755)
+    assert "store is read-only" in " ".join(command(root, "run").stderr.split())
+    assert command(root, "predict", "mood", "8.csv").returncode == 0
+
+
 def test_predict_answers_as_it_does_on_a_store_that_it_can_write(root, protect):
     protect(root)
     result = command(root, "predict", "mood", "8.csv", "--json")

@@ -14,6 +14,7 @@ from affectline.prediction.workspace import open_workspace
 from affectline.progress import Progress, no_progress
 from affectline.project_file import ProjectFile, require_known
 from affectline.samples import Sample
+from affectline.store.access import admits_jobs
 from affectline.store.parts import provenance_of, read_if_whole
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task
@@ -35,6 +36,8 @@ def predict(
     require_known(f"dataset of '{name}' named", dataset, task.datasets)
     for path in paths:
         kind_of(path)
+    if snapshot.writable and not admits_jobs(snapshot.file.store):
+        snapshot = Snapshot(snapshot.file)
     with open_workspace(snapshot, progress) as (visitor, scratch):
         plan, provenance = _trained(snapshot, name)
         # A feature that no sample had has a recipe, but no weights in the model.

@@ -25,8 +25,13 @@ def is_writable(folder: Path) -> bool:
     return True
 
 
+def admits_jobs(store: Path) -> bool:
+    """By the folder of its leases: a group's store is often open while the folders in it are one member's."""
+    return is_writable(store / "running")
+
+
 def require_writable(store: Path) -> None:
-    if not is_writable(store):
+    if not admits_jobs(store):
         raise ReadOnlyError(
             f"The store {store} is read-only. `status`, `export`, `predict` and `affectline.open` can use it "
             "as it is. To change it, get permission to write there, or copy it and name the copy as `store` "
