@@ -67,6 +67,9 @@ def test_the_spelling_of_test_labels_changes_no_model(tmp_path, small_models):
     [
         ({"a": rows_of(ADJECTIVES, "train") + rows_of(SYNONYMS, "test")}, {}),
         ({"a": rows_of(ADJECTIVES, "train") + rows_of(CODES, "dev") + rows_of(NOUNS, "test")}, {}),
+        ({"a": rows_of(ADJECTIVES, "train") + rows_of(SYNONYMS, "dev", "test")}, {}),
+        ({"a": rows_of(ADJECTIVES, "train") + rows_of(SYNONYMS, "test", "")}, {}),
+        ({"a": rows_of(["0", "1", "10"], "train"), "b": rows_of(["00", "01", "10"], "test")}, {}),
         ({"a": rows_of(ADJECTIVES, "train"), "b": rows_of(NOUNS, "dev", "test")}, {}),
         ({"a": rows_of(ADJECTIVES, "g1") + rows_of(NOUNS, "g2")}, {"folds": 2}),
         ({"a": rows_of(ADJECTIVES, "g1"), "b": rows_of(CODES, "g2")}, {"folds": 2}),
@@ -93,11 +96,19 @@ def test_different_emotions_are_not_joined_in_silence(tmp_path, small_models):
     }
     (summary,) = train(project(tmp_path / "tested", small_models, tables))
     assert summary["metrics"]["accuracy"] == 50
-    assert "'frustrated' (3)" in summary["warnings"][0]
+    assert "'frustrated' (3)" in summary["warnings"][-1]
     tables["b"] += rows_of(["frustrated", "", "happy"], "train")
     (summary,) = train(project(tmp_path / "trained", small_models, tables))
     assert "Different emotions that share a class" in summary["notes"][-1]
     assert "'frustrated' = 'fear'" in summary["notes"][-1]
+
+
+@pytest.mark.parametrize("tested", "ab")
+def test_synonyms_that_stay_two_classes_are_named(tmp_path, small_models, tested):
+    tables = {"a": rows_of(["joy", "sad"], "train") + rows_of(["happy", "sad"], "train")}
+    tables[tested] = tables.get(tested, []) + rows_of(["happy", "sad"], "test")
+    (summary,) = train(project(tmp_path, small_models, tables))
+    assert "'a' has both 'happy' and 'joy'" in summary["warnings"][0]
 
 
 def test_classes_that_were_rightly_shared_keep_the_names_in_their_models_keys():

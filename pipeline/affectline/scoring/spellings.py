@@ -85,6 +85,9 @@ _WORDS, _EMOTIONS = _first_of_each(_FORMS), _first_of_each(_SYNONYMS)
 def word_of(name: str) -> str:
     """The same for all forms of a word: 'Sadness' and 'sad', 'ANG' and 'anger', 'at_ease' and 'at ease'."""
     plain = _JOINER.sub(" ", class_name(name))
+    # A spreadsheet drops the zero of a code such as RAVDESS's 01.
+    if plain.isdecimal():
+        return plain.lstrip("0") or "0"
     if noun := _NOUN.fullmatch(plain):
         plain = noun[1] + "y" * len(noun[2])
     return _WORDS.get(plain, plain)
@@ -109,6 +112,14 @@ def emotions_of(*vocabularies: Collection[str]) -> dict[str, str]:
         for name in names
         for word in [word_of(name)]
     }
+
+
+def synonyms_among(names: Iterable[str]) -> list[list[str]]:
+    """Each group of the names that would be one class if they were in different vocabularies."""
+    groups = defaultdict(list)
+    for name in sorted(set(names)):
+        groups[_emotion(word_of(name))].append(name)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def usual_forms(names: Iterable[str]) -> dict[str, str]:

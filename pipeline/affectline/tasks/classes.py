@@ -52,14 +52,13 @@ def spelt_alike(rows: Sequence[Row], head: Head) -> tuple[list[Row], dict[str, s
 
     The training labels choose it, so that a test label never changes the model.
     """
-    learnt, tested = list[str](), list[str]()
-    for row in rows:
-        if row.label and head != "sentiment":
-            (tested if row.split == "test" else learnt).extend(classes_in(row.label, head))
-    spellings = usual_forms(learnt)
-    spellings |= respellings(set(tested), set(learnt) - spellings.keys())
-    kept = set(learnt)
-    spellings |= usual_forms(name for name in tested if name not in spellings and name not in kept)
+    spellings, known = dict[str, str](), set[str]()
+    for split in ("train", "dev", "test", None) if head != "sentiment" else ():
+        labels = (row.label for row in rows if row.label and row.split == split)
+        names = [name for label in labels for name in classes_in(label, head)]
+        spellings = respellings(set(names), known) | spellings
+        spellings |= usual_forms(name for name in names if name not in spellings and name not in known)
+        known |= set(names) - spellings.keys()
     if not spellings:
         return list(rows), {}
     return [replace(row, label=row.label and respelt(row.label, spellings, head)) for row in rows], spellings
