@@ -70,6 +70,8 @@ def test_clauses_and_sounds_do_not_become_names(tmp_path):
         ("Sync-20250304 0915-1.mp4", "Sync.vtt", True),
         ("Sync - 2025_03_04 09_15 CET - Recording.mp4", "Sync - 2025_03_04 09_15 CET - Transcript.vtt", True),
         ("talk.mp4", "talk_transcript.vtt", True),
+        ("talk.mp4", "transcript.vtt", True),
+        ("p1.mp4", "transcript_p2.vtt", False),
         (f"{ZOOM}_640x360.mp4", "GMT20250304-101500_Recording.transcript.vtt", False),
         (f"{ZOOM}_640x360.mp4", f"{ZOOM}.cutfile.20250305.transcript.vtt", False),
         (f"{ZOOM}.cutfile.20250305_640x360.mp4", f"{ZOOM}.transcript.vtt", False),
@@ -108,3 +110,28 @@ def test_views_that_are_each_transcribed_are_named(tmp_path, caplog):
     for view in ("640x360", "gallery_1280x720"):
         write_episode(tmp_path / f"{ZOOM}_{view}.mp4")
     assert len(read_episodes(tmp_path)) == 2 and "These show one meeting" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["Ich habe nur eine Frage: Warum?", "Es gibt ein Problem: das Geld.", "Gut."],
+        ["and then she said: go away", "so i told her: no"],
+        ["(Whispering)\nCome here.", "(Sighs)\nFine."],
+        [f"({sound})\nGo." for sound in ("whispers", "sighs", "laughs", "in Spanish", "in Spanish")],
+        ["(ため息)\nそうですか", "(笑い声)\nいいですね"],
+    ],
+)
+def test_a_short_scene_is_not_taken_for_a_meeting(tmp_path, texts):
+    assert said(tmp_path, texts) == [(None, text.rpartition("\n")[2]) for text in texts]
+
+
+def test_a_meeting_whose_participants_mostly_have_codes(tmp_path):
+    names = ["P01", "guest two", "P01", "P02 (Room B)", "03", "JOHN SMITH"]
+    texts = [*(f"{name}: OK." for name in names), "ANN (SIGHS): Fine."]
+    assert said(tmp_path, texts) == [*((name, "OK.") for name in names), ("ANN", "Fine.")]
+
+
+def test_a_sound_after_a_name_in_a_scene_where_all_lines_are_named(tmp_path):
+    texts = ["Ann: Tea?", "Bo: Yes.", "Ann (Sighs): Good."]
+    assert said(tmp_path, texts) == [("Ann", "Tea?"), ("Bo", "Yes."), ("Ann", "Good.")]

@@ -15,15 +15,22 @@ _MAX_NAME_WORDS = 6
 # Google Meet's row "(Ann Lee)" over her words. A row of one hyphen ends them.
 _HEADING = re.compile(r"\((.{0,100})\)")
 _MIN_HEADED_SHARE = 0.8
+_MIN_REPEATS = 3
 
 
 def display_names(first_rows: Sequence[str]) -> set[str]:
     """The prefixes that name speakers, given each cue's first row. None unless most cues have one."""
     counts = Counter(prefix["name"] for row in first_rows if (prefix := PREFIX.fullmatch(row)))
-    # Captions write names in capitals, and what follows those in brackets is a sound.
-    if 2 * sum(count for name, count in counts.items() if _BRACKETS.sub("", name).isupper()) > counts.total():
+    has_repeats = counts.total() > len(counts)
+    is_on_all = counts.total() == len(first_rows)
+    is_rule = is_on_all and has_repeats
+    # Captions write some names, in capitals.
+    in_capitals = sum(count for name, count in counts.items() if _BRACKETS.sub("", name).isupper())
+    if not is_rule and 2 * in_capitals > counts.total():
         return set()
-    is_rule = counts.total() == len(first_rows) > len(counts)
+    # Two sentences of a short scene may have a colon by chance.
+    if not (has_repeats or (is_on_all and len(counts) > 2)):
+        return set()
     names = {name for name, count in counts.items() if count > 1 or is_rule or not _is_clause(name)}
     if sum(counts[name] for name in names) < max(2, len(first_rows) / 2):
         return set()
@@ -41,18 +48,25 @@ def _ends_in_sound(name: str, counts: Counter[str]) -> bool:
     """True for "Ann (sighs)", and false for "Ann (Room B)" and "Ann (she/her)"."""
     if not (brackets := _BRACKETS.search(name)):
         return False
-    if _STAGE_DIRECTION.fullmatch(brackets[1]) or name[: brackets.start()] in counts:
-        return not brackets[1].istitle() and "/" not in brackets[1]
-    return brackets[1].islower() and "/" not in brackets[1] and counts[name] == 1
+    if "/" in (aside := brackets[1]):
+        return False
+    bare = name[: brackets.start()]
+    if bare in counts and counts[name] == 1:
+        return True
+    if _STAGE_DIRECTION.fullmatch(aside) or bare in counts or bare.isupper():
+        return not aside.istitle()
+    return aside.islower() and counts[name] == 1
 
 
 def with_headings_as_voices(captions: Sequence[Caption]) -> list[Caption]:
     """As they are, unless nearly all open with a name in brackets."""
     shown = [rows for caption in captions if (rows := caption.rows)]
     names = [heading[1] for rows in shown if rows[1:] and (heading := _HEADING.fullmatch(rows[0]))]
-    # "(sighs)" and "(SIGHS)" stand over words too, but not in cue after cue.
-    are_sounds = len(names) < 5 and all(name.islower() or name.isupper() for name in names)
-    if are_sounds or len(names) < max(2, _MIN_HEADED_SHARE * len(shown)):
+    # Sounds such as "(Sighs)" stand over words too, but are not full names, and seldom come again.
+    are_names = any(
+        count >= _MIN_REPEATS or (" " in name and name.istitle()) for name, count in Counter(names).items()
+    )
+    if not are_names or len(names) < max(2, _MIN_HEADED_SHARE * len(shown)):
         return list(captions)
     return [Caption(caption.cue, _headed_voices(caption.rows, set(names))) for caption in captions]
 

@@ -115,8 +115,7 @@ def _pair_by_other_means(files: Sequence[Path], episodes: Sequence[Episode], top
             views, tags = annotated.of(file), ""
             takers = views
         elif file.suffix.lower() in TEXT_SUFFIXES and file not in live:
-            # Teams names a transcript after nothing but an id.
-            views, tags = _owners(file, "" if stem.startswith("transcript") else recording_of(stem), meetings)
+            views, tags = _owners(file, recording_of(stem), meetings)
             views = sorted(views, key=lambda view: (view not in has_own, view_rank(folded(view.path.stem))))
             # A recording that was trimmed in Zoom has other times.
             takers = [view for view in views if view not in has_own and "cutfile" not in tags]

@@ -12,11 +12,13 @@ _KIND_OF_FILE = re.compile(
 )
 # Teams and Webex add the time to the title of the video, and not always to that of the transcript.
 _TIME = re.compile(r"-\d{8}(?:_\d{6}| \d{4}).*$")
+# Teams names a transcript after nothing but an id.
+_UNTITLED = re.compile(r"transcript(?:_[0-9a-f]{4,}-[0-9a-f-]+)?(?: \(\d+\))?")
 
 
 def recording_of(stem: str) -> str:
-    """What the files of one recording have in common."""
-    return _KIND_OF_FILE.sub("", _VIEW.sub("", stem))
+    """What the files of one recording have in common. Empty for a transcript that names none."""
+    return "" if _UNTITLED.fullmatch(stem) else _KIND_OF_FILE.sub("", _VIEW.sub("", stem))
 
 
 def title_of(recording: str) -> str:
