@@ -119,3 +119,16 @@ def test_a_quoted_script_and_a_swapped_pair_change_nothing(tmp_path):
         [[english[0], SAID["zh"][1], *english[2:]], [SAID["zh"][0], english[1], *SAID["zh"][2:]]],
     )
     assert said(tmp_path) == timed(english)
+
+
+def test_rows_with_a_dash_each_are_two_speakers(tmp_path):
+    write(tmp_path, "rows", [[f"- {text}" for text in SAID[own]] for own in ("es", "en")])
+    assert len(said(tmp_path, language="en")) == 8
+
+
+def test_a_name_with_two_languages_over_text_in_one_is_doubted(tmp_path, caplog):
+    """As yt-dlp names German captions that were translated from English."""
+    write(tmp_path, "rows", [SAID["de"]], "a.de-en")
+    assert said(tmp_path, language="de") == timed(SAID["de"]) and not caplog.text
+    said(tmp_path, language="en")
+    assert "a.de-en.srt: the text seems to be in one language, which may be de and not en" in caplog.text

@@ -90,3 +90,15 @@ def test_a_line_that_is_said_again_stays(tmp_path):
         (at, at + 1, text) for at, text in enumerate(["Help!", "Help!", "Help!", "Go\naway.", "Go\naway."])
     ]
     assert [text for *_, text in said(tmp_path, cues)] == ["Help!"] * 3 + ["Go away."] * 2
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["I...", "I... I don't know.", "Mom.", "Mom. Look at me.", "Okay.", "Go."],
+        ["Row your boat\ndown the stream", "down the stream\nmerrily", "merrily\nall day", "Hello."],
+    ],
+)
+def test_two_repeats_do_not_make_a_short_scene_roll(tmp_path, texts):
+    cues = [(at, at + 1, text) for at, text in enumerate(texts)]
+    assert [text for *_, text in said(tmp_path, cues)] == [text.replace("\n", " ") for text in texts]

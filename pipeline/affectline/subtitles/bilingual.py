@@ -25,6 +25,8 @@ _MIN_EVIDENCE = 20.0
 _MIN_AGREEMENT = 0.8
 # The share of a style's texts that makes all of them one language.
 _MIN_HABIT = 0.9
+# The dash that tells one of two speakers, with no second dash after it.
+_ONE_TURN = re.compile(r"[-\u2010\u2013\u2014](?!.*[\s.!?\u3002\uff01\uff1f][-\u2010\u2013\u2014]).*")
 _REMEDY = "If they are translations, keep one language in the file."
 
 
@@ -166,7 +168,8 @@ def _are_translations(moments: list[list[_Part]], order: list[str]) -> bool:
     agreeing = 0
     for parts in moments:
         first, second = parts[0], parts[other]
-        if not (first.speaker and second.speaker and first.speaker != second.speaker):
+        is_exchange = len(parts) == 2 and all(_ONE_TURN.fullmatch(part.text) for part in parts)
+        if not (is_exchange or (first.speaker and second.speaker and first.speaker != second.speaker)):
             odds = [
                 scores[order[0]] - scores[order[other]] for scores in map(_scores, (first.text, second.text))
             ]

@@ -52,7 +52,8 @@ def unrolled(captions: Sequence[Caption]) -> list[Caption]:
         own = list(group)
         screens.append(_Screen(own, [row for caption in own for row in caption.rows], *span))
     steps = [_Step(), *(_step(*pair, may_grow=True) for pair in pairwise(screens))]
-    needed = max(2, _MIN_SHARE * sum(bool(screen.rows) and not screen.is_flash for screen in screens))
+    shown = sum(bool(screen.rows) and not screen.is_flash for screen in screens)
+    needed = max(2, min(_MIN_RUN, shown - 1), _MIN_SHARE * shown)
     if sum(step.kind == "growth" for step in steps) < needed:
         steps = [_Step(), *(_step(*pair, may_grow=False) for pair in pairwise(screens))]
     counts = Counter(step.kind for step in steps if step.pause_ms <= _MAX_PAUSE_MS)

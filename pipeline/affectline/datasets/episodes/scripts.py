@@ -183,6 +183,9 @@ class ScriptReader:
                 remarks.append(f"{unit} {cue.line}: the cue ends before it starts, and is left out.")
         captions = with_headings_as_voices(captions_of([cue for cue in cues if cue.end_ms >= cue.start_ms]))
         captions, language = in_one_language(unrolled(captions), self.language, remarks, chosen.language)
+        if not language and chosen.language and not self._suits(chosen.language):
+            doubt = f"the text seems to be in one language, which may be {chosen.language}"
+            remarks.append(f"{doubt} and not {self.language}. Check it, and name the file after that one.")
         lines = self._timely(lines_in(captions), remarks, lambda cue: f"{unit} {cue.line}")
         warn_of(place, remarks)
         return Script(source, lines, chosen.name, language or chosen.language, self.offset_ms)
