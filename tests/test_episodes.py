@@ -199,17 +199,12 @@ def test_a_code_page_is_found_by_the_language(tmp_path, tag, settings, encoding,
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["e1.sbv", "e1.cha", "e1.txt", "e1.docx", "Interview transcript.docx", "e1.vtt", "other.srt", "x.eaf"],
+    "name", ["e1.sbv", "e1.cha", "e1.txt", "e1.docx", "Interview transcript.docx", "other.srt", "x.eaf"]
 )
-def test_a_transcript_that_is_not_read_is_named(show, caplog, name):
-    (show / "s1" / name).write_text("Ann: Tea?")
-    write_srt(show / "s1/e1.srt", *CUES)
-    (show / "s1/e1.en.srt").unlink()
-    # Of two files with the video's name, the one that can name speakers is read.
-    if name == "e1.vtt":
-        write_vtt(show / "s1/e1.vtt", *CUES)
-    assert len(read(show)) == 4 and name in caplog.text
+def test_a_transcript_that_is_not_read_is_named(tmp_path, caplog, name):
+    write_episode(tmp_path / "e1.mp4")
+    (tmp_path / name).write_text("Ann: Tea?")
+    assert texts(tmp_path) == ["Heard."] and name in caplog.text
 
 
 def test_a_recording_a_licence_and_the_labels_are_not_taken_for_transcripts(show, caplog):
@@ -381,3 +376,11 @@ def test_real_drama(data):
     # The quarrel on the bridge is one dialogue, and the laboratory after it another.
     assert len({sample.dialogue for sample in opening[:8]}) == 1
     assert opening[9].dialogue != opening[0].dialogue
+
+
+def test_other_forms_of_the_subtitles_that_are_read_get_no_warning(tmp_path, caplog):
+    """Whisper writes all its formats at once."""
+    (tmp_path / "a.mp4").touch()
+    for name in ("a.srt", "a.vtt", "a.txt", "a.sdh.srt"):
+        write_srt(tmp_path / name, (0, 1, "Where have you been all this time?"))
+    assert len(read(tmp_path)) == 1 and not caplog.text

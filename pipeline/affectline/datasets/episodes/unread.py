@@ -8,7 +8,7 @@ from pathlib import Path
 from affectline.datasets.episodes.folder import SUBTITLE_FOLDERS, Episode
 from affectline.datasets.episodes.meeting_names import is_from_zoom, recording_of
 from affectline.datasets.episodes.scripts import Script
-from affectline.datasets.episodes.sidecars import BITMAP_SUFFIXES, TEXT_SUFFIXES, folded
+from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES, folded
 from affectline.datasets.files import first_few
 from affectline.subtitles.tiers import has_tiers
 
@@ -64,21 +64,17 @@ def notes_on_views(episodes: Sequence[Episode]) -> list[str]:
 def warn_of_unread(
     episodes: Sequence[Episode], scripts: Mapping[str, Script], labels: Collection[Path]
 ) -> None:
-    """Of the files that lost to other subtitles for another reason than their language or their marking."""
-    unread = []
-    for episode in episodes:
-        script = scripts[episode.name]
-        for sidecar in episode.sidecars if script.subtitles else ():
-            is_used = sidecar.name == script.subtitles or sidecar.path in labels
-            is_translation = sidecar.language not in (None, script.language) and sidecar.is_read
-            is_bitmap = sidecar.path.suffix.lower() in BITMAP_SUFFIXES
-            if not (is_used or is_translation or is_bitmap or sidecar.is_partial):
-                unread.append((sidecar, script.subtitles))
+    """Of the ELAN and Praat files that lost to other subtitles, and whose labels are not used either."""
+    unread = [
+        f"{sidecar.name} (for {chosen})"
+        for episode in episodes
+        if (chosen := scripts[episode.name].subtitles)
+        for sidecar in episode.sidecars
+        if has_tiers(sidecar.path) and sidecar.name != chosen and sidecar.path not in labels
+    ]
     if unread:
-        remedy = "To read one, move the other away."
-        if any(has_tiers(sidecar.path) for sidecar, _ in unread):
-            remedy += (
-                " Name an ELAN or Praat file in `labels` for its labels, or set `speech_tiers` for its lines."
-            )
-        listed = ", ".join(first_few([f"{sidecar.name} (for {chosen})" for sidecar, chosen in unread]))
-        _log.warning("Passed over for other subtitles: %s. %s", listed, remedy)
+        _log.warning(
+            "Passed over for other subtitles: %s. Name such a file in `labels` for its labels. For its "
+            "lines, set `speech_tiers` or move the other away.",
+            ", ".join(first_few(unread)),
+        )
