@@ -202,3 +202,11 @@ def test_entities_neither_read_other_files_nor_fill_the_memory(folder, is_bomb):
     (folder / "a.eaf").write_text(text)
     with pytest.raises(ProjectError, match="amplification" if is_bomb else "undefined entity"):
         lines(folder)
+
+
+def test_labels_in_elans_default_tier_and_described_behaviour_are_not_speech(folder, caplog):
+    write_eaf(folder / "a.eaf", {"Bo": BO, "facial expression": [(4, 6, "raises both eyebrows")]})
+    assert [s.extras["facial_expression"] for s in read_episodes(folder)] == [None, "raises both eyebrows"]
+    write_episode(folder / "a.mp4")
+    write_eaf(folder / "a.eaf", {"default": [(at, at + 1, "bored") for at in range(3)]})
+    assert lines(folder)[0][3] == "Heard." and "no tier of a.eaf is taken for speech" in caplog.text

@@ -11,12 +11,13 @@ from affectline.subtitles.speech import Line
 from affectline.subtitles.tiers import Annotation, Tier
 
 # Words in the names of tiers.
-_SPEECH = "utterances?|utt|transcri(?:pt|ption)s?|text|speech|sentences?|tx|ort|orthography|ipu|default"
+_SPEECH = "utterances?|utt|transcri(?:pt|ption)s?|text|speech|sentences?|tx|ort|orthography|ipu"
 _WORDS = "words?"
 _SMALLER_UNITS = "phones?|phonemes?|syllables?|morphemes?|mb"
 _LABELS = (
     "emotions?|emo|labels?|affect|mood|valence|arousal|dominance|sentiment|intensity|ratings?|codes?|acts?|"
-    "gestures?|gaze|events?|noises?|silences|tones|comments?|notes?|translations?|ft|gloss|ge|pos|ref"
+    "gestures?|gaze|events?|noises?|silences|tones|comments?|notes?|translations?|ft|gloss|ge|pos|ref|"
+    "expressions?|facial|smiles?|laughter|behaviou?rs?|actions?|movements?|postures?"
 )
 _EMOTION = re.compile(
     r"neutral|happ(?:y|iness)|joy|sad(?:ness)?|ang(?:ry|er)|fear(?:ful)?|disgust(?:ed)?|surprised?|positive|"
@@ -150,7 +151,7 @@ def _follows(tier: Tier, speech: list[Tier]) -> bool:
 
 
 def _speaker(tier: Tier) -> str:
-    name = re.sub(rf"(?<![^\W_])(?:{_SPEECH}|{_WORDS})(?![^\W_])", "", tier.name, flags=re.IGNORECASE)
+    name = re.sub(rf"(?<![^\W_])(?:{_SPEECH}|{_WORDS}|default)(?![^\W_])", "", tier.name, flags=re.IGNORECASE)
     return tier.participant or (name.strip(" @_-.:()[]") if name != tier.name else name.strip())
 
 
