@@ -15,11 +15,13 @@ LINES = {
     "ru": ["Поезд приходит в девять часов.", "Закройте окно, пожалуйста.", "Мы поговорим об этом завтра."],
     "pl": ["Pociąg przyjeżdża o dziewiątej.", "Proszę zamknąć okno.", "Właśnie się dowiedziałem."],
     "cs": ["Vlak přijíždí v devět hodin.", "Zavřete prosím okno.", "Ještě jsem to neviděl, děkuji."],
-    "el": ["Το τρένο φτάνει στις εννέα.", "Κλείστε το παράθυρο.", "Θα μιλήσουμε αύριο το πρωί."],
+    "el": ["Το τρένο φτάνει στις εννέα.", "Άνοιξε το παράθυρο.", "Θα μιλήσουμε αύριο το πρωί."],
+    "vi": ["Tôi không đi đâu ca\u0309.", "Ca\u0309m ơn anh nhiê\u0300u.", "Hôm nay trơ\u0300i đe\u0323p."],
 }  # fmt: skip
 CODE_PAGES = [
     *(("zh-CN", "gbk"), ("zh-TW", "big5"), ("ja", "cp932"), ("ko", "euc_kr"), ("ru", "cp1251")),
     *(("ru", "koi8_r"), ("pl", "cp1250"), ("cs", "cp1250"), ("el", "cp1253")),
+    *(("ru", "cp866"), ("ru", "iso8859_5"), ("el", "iso8859_7"), ("vi", "cp1258")),
 ]
 
 
@@ -42,6 +44,7 @@ def texts(path, content, **options):
 def test_code_pages_are_found_however_far_down_their_letters_are(path, language, saved_as, plain_rows):
     written = ["plain"] * plain_rows + LINES[language]
     assert texts(path, table(written).encode(saved_as)) == written
+    assert texts(path, table(written).encode(saved_as), language=language[:2]) == written
 
 
 @pytest.mark.parametrize("saved_as", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
@@ -76,7 +79,7 @@ def test_an_unclear_encoding_is_asked_for_but_not_of_a_recording(path):
     assert parse_grid(path, content)[1].cells[0] == "clip_0002.mp4"
 
 
-@pytest.mark.parametrize("text", ["a\ncafé", "a\nsüß\n", "5 µS\nGröße\n", "a\né\x1a"])
+@pytest.mark.parametrize("text", ["Oh -Désolé! pardon.", "a\ncafé", "a\nsüß\n", "5 µS\nGröße\n", "a\né\x1a"])
 def test_short_windows_1252_that_resembles_something_else(path, text):
     assert decode_text(path, text.encode("cp1252")) == text
 

@@ -7,10 +7,10 @@ from affectline.tables.rows import TableError
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
 _WESTERN = "cp1252"
-_LATIN = ("cp1250", "cp1254", "cp1257", "iso8859-2", "mac-roman")
+_LATIN = ("cp1250", "cp1254", "cp1257", "cp1258", "iso8859-2", "mac-roman")
 _OTHER_SCRIPTS = (
-    *("cp1251", "koi8-r", "koi8-u", "cp1253", "cp1255", "cp1256", "cp874"),
-    *("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
+    *("cp1251", "koi8-r", "koi8-u", "cp866", "iso8859-5", "cp1253", "iso8859-7", "cp1255", "cp1256"),
+    *("cp874", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
 )
 # In chardet's confidence, which is about 0.2 for a table of dialogue and 0.03 for one with a single accent.
 _SURE = 0.09
@@ -84,10 +84,11 @@ def _ask_chardet(
     # A few letters fit several code pages equally well. Only then does it count which one is usual.
     is_other_script = best in _OTHER_SCRIPTS and re.search(rb"[\x80-\xff]{4}", sample)
     for usual in [name for name in confidence if name in spoken] + [_WESTERN] * (not is_other_script):
+        if sample.decode(usual, "replace") == sample.decode(best, "replace"):
+            return usual
         if confidence[best] - confidence.get(usual, 0) <= _TIE:
-            if sample.decode(usual, "replace") != sample.decode(best, "replace"):
-                doubt = f"the encoding is taken to be {usual}, but may be {best}."
-                remarks.append(f"{doubt} Check the text, and set `encoding`.")
+            doubt = f"the encoding is taken to be {usual}, but may be {best}."
+            remarks.append(f"{doubt} Check the text, and set `encoding`.")
             return usual
     if confidence[best] < _SURE:
         problem = (
