@@ -76,6 +76,9 @@ ALL_FORMS = "|".join(
         ("t_min|t_max", "61.2|63.6"),
         ("Time In|Time Out", "1:01.2|1:03.6"),
         ("clip_start (min)|clip_end (min)", "1.02|1.06"),
+        ("Start (sec.ms)|End (s.ms)", "61.2|63.6"),
+        ("Start (min:sec)|End (min:sec)", "1:01.2|1:03.6"),
+        ("starts|ends", "61.2|63.6"),
         ("start_us|end_us", "61200000|63600000"),
     ],
 )
@@ -117,7 +120,12 @@ def test_a_unit_can_be_set(after_init):
 
 @pytest.mark.parametrize(
     ("header", "row", "said"),
-    [("start_ms|end_ms", "1.000|3.500", "may be 1000 or 1 ms"), ("onset|duration", "1|0", "duration '0'")],
+    [
+        ("start_ms|end_ms", "1.000|3.500", r"may be 1000 or 1 ms. Write 1000 or 1\.0000"),
+        ("onset|duration", "1|0", "duration '0'"),
+        ("Onset (ms)|Duration", "1000|2500", "'Onset \\(ms\\)' states its unit, but 'Duration' does not"),
+        ("Start (mm.ss)|End (mm.ss)", "1.05|1.20", "'1.05' .* minutes and seconds. Write 1:05"),
+    ],
 )
 def test_doubtful_times_are_refused(after_init, header, row, said):
     with pytest.raises(ProjectError, match=said):
@@ -132,6 +140,8 @@ def test_doubtful_times_are_refused(after_init, header, row, said):
         ("where", "0:01-0:03"),
         ("Zeit (ms)", "20"),
         ("frame", "4"),
+        ("segment", "1.5-2.5"),
+        *((header, "1.5") for header in ("from", "started_at", "stime", "tiempo_inicial", "начало")),
     ],
 )
 def test_an_unused_time_is_named_until_it_is_meant(after_init, caplog, header, cell):

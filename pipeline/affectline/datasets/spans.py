@@ -20,7 +20,10 @@ _PER_SECOND: dict[TimeUnit, float] = {"s": 1, "ms": 1e3, "us": 1e6, "min": 1 / 6
 _STANDARD_RATES_HZ: dict[TimeUnit, float] = {"pal": 25, "ntsc": 30 / 1.001}
 _TIMECODE = re.compile(r"(\d+):([0-5]\d):([0-5]\d)([:;])(\d\d)")
 _MILLISECONDS = re.compile(r"(.*\d)\s*(?:ms|msec)", re.IGNORECASE)
-_LOOKS_LIKE_TIME = re.compile(r"[\[(]?(?:\d+:\d\d(?!\d)|\d[\d.,]* ?(?:ms|secs?)\b|\d+[.,]\d+ ?s\b)")
+_LOOKS_LIKE_TIME = re.compile(
+    r"[\[(]?(?:\d+:\d\d(?!\d)|\d[\d.,]* ?(?:ms|secs?)\b|\d+[.,]\d+ ?s\b|\d+\.\d+ ?[-\u2013] ?\d+\.\d+\W?$)"
+)
+_MINUTES_DOT_SECONDS = re.compile(r"(?:mm?|min)[.,](?:ss|sec)", re.IGNORECASE)
 _LOOKS_LIKE_NUMBER = re.compile(r"[-\[(]?\.?\d")
 _CELLS_LOOKED_AT = 200
 # Two forms of one time differ by a frame or two at most.
@@ -95,6 +98,8 @@ def read_times(
     # Parsed as one column, so that each shows what the others' commas mean.
     cells = [cell for column in columns.values() for cell in column]
     numbers = iter(parse_seconds(list(map(_bare, cells)), table.lines * len(columns), table.path))
+    if not settings.time_unit:
+        _refuse_unclear_units(table, columns)
     seconds = {}
     for name, column in columns.items():
         unit = settings.time_unit or unit_of(table.header.cells[table.position(name)]) or "s"
@@ -114,9 +119,7 @@ def unused_times(table: Table, roles: Mapping[str, str], settings: TimeSettings 
     names = [
         name
         for at, name in enumerate(table.header.cells)
-        if at not in taken
-        and name
-        and _mostly(_LOOKS_LIKE_NUMBER if mentions_time(name) else _LOOKS_LIKE_TIME, table, at)
+        if at not in taken and name and _mostly(_time_under(name), table, at)
     ]
     if not names or not roles.keys() & SPAN_ROLES:
         # With no other time to count from, a duration is that of the whole file.
@@ -148,6 +151,14 @@ def _merit(header: str) -> tuple[bool, bool, bool, int]:
     key = column_key(header)
     counts_frames = unit_of(header) in ("frames", *_STANDARD_RATES_HZ)
     return key in SPAN_ROLES, not counts_frames, key.startswith(("start", "end")), -len(key)
+
+
+def _time_under(header: str) -> re.Pattern[str]:
+    """What a cell must look like to pass for a time."""
+    # Whole numbers under these may be speakers.
+    if column_key(header) in ("from", "to"):
+        return re.compile(r"\d+[.,:]\d")
+    return _LOOKS_LIKE_NUMBER if mentions_time(header) else _LOOKS_LIKE_TIME
 
 
 def _mostly(pattern: re.Pattern[str], table: Table, position: int, *, if_empty: bool = False) -> bool:
@@ -190,14 +201,29 @@ def _in_seconds(
     return round(number / rate_hz, 6)
 
 
+def _refuse_unclear_units(table: Table, columns: Mapping[str, list[str]]) -> None:
+    """Refuses the bare numbers that would be taken for seconds, although a header suggests otherwise."""
+    headers = {table.header.cells[table.position(name)]: cells for name, cells in columns.items()}
+    stated = next((header for header in headers if unit_of(header) in ("ms", "us", "min", "frames")), None)
+    for header, cells in headers.items():
+        for row, cell in zip(table.rows, cells, strict=True):
+            if _MINUTES_DOT_SECONDS.search(header) and re.fullmatch(r"\d+[.,]\d+", cell):
+                problem = f"'{cell}' under '{header}' may be minutes and seconds. Write 1:05 for 65 seconds."
+                raise TableError(table.path, problem, row.line)
+        if stated and not unit_of(header) and any(re.fullmatch(r"[\d.,]+", cell) for cell in cells):
+            problem = f"'{stated}' states its unit, but '{header}' does not. Add it, or set `time_unit`."
+            raise TableError(table.path, problem, table.header.line)
+
+
 def _refuse_grouped(table: Table, name: str, cells: list[str], unit: TimeUnit) -> None:
     """12.000 milliseconds are twelve seconds to a German spreadsheet."""
     if not any(re.match(r"\d{4}", cell) for cell in cells):
         for row, cell in zip(table.rows, cells, strict=True):
             if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell):
+                whole = cell.replace(".", "")
                 problem = (
-                    f"'{cell}' under '{name}' may be {cell.replace('.', '')} or {float(cell):g} {unit}. "
-                    'Write whole numbers with no separator, or set time_unit = "s".'
+                    f"'{cell}' under '{name}' may be {whole} or {float(cell):g} {unit}. "
+                    f'Write {whole} or {cell}0, or set time_unit = "s" if these are seconds.'
                 )
                 raise TableError(table.path, problem, row.line)
 

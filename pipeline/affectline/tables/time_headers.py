@@ -10,7 +10,7 @@ TimeUnit = Literal["s", "ms", "us", "min", "frames", "pal", "ntsc"]
 
 _UNITS: dict[TimeUnit, str] = {
     # ELAN writes seconds as ss.msec, and clock times as hh:mm:ss.ms.
-    "s": "(?:h?h_?)?(?:mm?_?)?ss(?:_?(?:ms|msec|mmm|sss))?|s|secs?|seconds?|sek|秒",
+    "s": "(?:h?h_?)?(?:mm?_?)?ss(?:_?(?:ms|msec|mmm|sss))?|(?:min_)?(?:s|secs?|seconds?)(?:_ms)?|sek|秒",
     "ms": "ms|msecs?|millis|millisec(?:ond)?s?|毫秒",
     "us": "[uµμ]s|[uµμ]secs?|microsec(?:ond)?s?",
     "min": "mins?|minutes?",
@@ -20,12 +20,13 @@ _UNITS: dict[TimeUnit, str] = {
 }
 _TIME = "time|times|timestamp|timecode|tc|t|ts|zeit|时间|時間"
 _ROLES = {
-    "start_s": "start|begin|beginning|onset|tmin|beginn|anfangs?|d[eé]but|inicio|开始|開始",
-    "end_s": "end|stop|finish|offset|tmax|ende|fin|结束|結束|終了",
+    "start_s": "starts?|begin|beginning|onset|tmin|beginn|anfangs?|d[eé]but|inicio|开始|開始",
+    "end_s": "ends?|stop|finish|offset|tmax|ende|fin|结束|結束|終了",
     "duration_s": "duration|dur|dauer|dur[eé]e|时长",
 }
 # Alone, these may as well be who speaks to whom, or a count of words.
 _VAGUE_ROLES = {"start_s": "from|in", "end_s": "to|out", "duration_s": "length"}
+_OTHER_TIMES = "span|interval|started|ended|[se]time|tiempo|temps|время|начало|конец"
 _SUBJECT = "clip|segment|seg|utterance|utt|turn|video|audio|speech|event|scene"
 _ELAN = re.compile(r"(?:begin_time|end_time|duration)_(?:hh_mm_ss_ms|ss_msec|msec|pal|ntsc)")
 
@@ -50,7 +51,7 @@ def role_of(header: str) -> str | None:
 def mentions_time(header: str) -> bool:
     """True also of headers such as 'reaction time' and 'stimulus_onset', which have no role."""
     name, unit = _without_unit(header)
-    words = "|".join((_TIME.replace("|times|", "|"), *_ROLES.values(), "span|interval"))
+    words = "|".join((_TIME.replace("|times|", "|"), *_ROLES.values(), _OTHER_TIMES))
     is_timed = unit in ("s", "ms", "pal", "ntsc") or column_key(header) in ("frame", "frames")
     return bool(
         is_timed or role_of(header) or re.search(f"(?:^|_)(?:{words})\\d?(?:_|$)|\\w{{3}}time$", name)
