@@ -135,3 +135,8 @@ def test_a_meeting_whose_participants_mostly_have_codes(tmp_path):
 def test_a_sound_after_a_name_in_a_scene_where_all_lines_are_named(tmp_path):
     texts = ["Ann: Tea?", "Bo: Yes.", "Ann (Sighs): Good."]
     assert said(tmp_path, texts) == [("Ann", "Tea?"), ("Bo", "Yes."), ("Ann", "Good.")]
+
+
+def test_a_meeting_in_which_each_speaks_once(tmp_path):
+    names = ["guest two", "Jan van Dijk (Room B)"]
+    assert said(tmp_path, [f"{name}: Hello." for name in names]) == [(name, "Hello.") for name in names]

@@ -22,26 +22,26 @@ def display_names(first_rows: Sequence[str]) -> set[str]:
     """The prefixes that name speakers, given each cue's first row. None unless most cues have one."""
     counts = Counter(prefix["name"] for row in first_rows if (prefix := PREFIX.fullmatch(row)))
     has_repeats = counts.total() > len(counts)
-    is_on_all = counts.total() == len(first_rows)
-    is_rule = is_on_all and has_repeats
+    is_rule = has_repeats and counts.total() == len(first_rows)
     # Captions write some names, in capitals.
     in_capitals = sum(count for name, count in counts.items() if _BRACKETS.sub("", name).isupper())
     if not is_rule and 2 * in_capitals > counts.total():
         return set()
-    # Two sentences of a short scene may have a colon by chance.
-    if not (has_repeats or (is_on_all and len(counts) > 2)):
-        return set()
-    names = {name for name, count in counts.items() if count > 1 or is_rule or not _is_clause(name)}
+    # Where no prefix comes again, a short scene's sentences may have a colon by chance.
+    max_words = _MAX_NAME_WORDS if has_repeats else _MAX_NAME_WORDS // 2
+    names = {
+        name for name, count in counts.items() if count > 1 or is_rule or not _is_clause(name, max_words)
+    }
     if sum(counts[name] for name in names) < max(2, len(first_rows) / 2):
         return set()
     return {name for name in names if not _ends_in_sound(name, counts)}
 
 
-def _is_clause(prefix: str) -> bool:
+def _is_clause(prefix: str, max_words: int) -> bool:
     """True for "I told him", and false for "guest two" and "Jan van Dijk"."""
     words = _BRACKETS.sub("", prefix).split()
     is_sentence = words[0][0].isupper() and words[-1].islower()
-    return is_sentence or len(words) > _MAX_NAME_WORDS or bool({"!", "?"} & {*prefix})
+    return is_sentence or len(words) > max_words or bool({"!", "?"} & {*prefix})
 
 
 def _ends_in_sound(name: str, counts: Counter[str]) -> bool:
