@@ -149,6 +149,9 @@ def test_the_score_command_with_probabilities_signs_and_synonyms_that_the_gold_t
     }
     report, _ = scored(tmp_path, "accuracy", ["joy", "happy"], zip(["happiness"] * 2))
     assert report["metrics"] == {"accuracy": 50}
+    assert "The gold has both 'happy' and 'joy'" in report["warnings"][0]
+    report, _ = scored(tmp_path, "binary", ["01", "00"], zip(["01", "0"]))
+    assert (report["metrics"]["accuracy"], report["unknown_labels"]) == (100, {})
 
 
 def test_predict_answers_in_the_spelling_of_a_corpus_that_only_tests(tmp_path, small_models):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from affectline.scoring.labels import SENTIMENTS, class_name, polarity, sentiment, words
-from affectline.scoring.spellings import classes_in, word_of
+from affectline.scoring.spellings import classes_in, synonyms_among, word_of
 from affectline.settings import Head
 
 # Above this share of one class, accuracy and weighted F1 say little more than the share does.
@@ -66,6 +66,15 @@ def not_classes(labels: Sequence[str], head: Head, column: str = "") -> Iterator
         yield (
             f"{lone:,} of the {len(counts):,} classes have only one sample, so the score says little. Check "
             "that the label is a column of classes."
+        )
+
+
+def kept_apart(labels: Collection[str], head: Head, owner: str) -> Iterator[str]:
+    """Synonyms among one table's classes. It may mean both words, or have been joined from two corpora."""
+    for names in synonyms_among(labels) if head == "single" else ():
+        yield (
+            f"{owner} has both {' and '.join(map(repr, names))}, so they stay different classes. "
+            "Write one if they mean the same."
         )
 
 

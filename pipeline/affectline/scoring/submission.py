@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from affectline.errors import ProjectError
-from affectline.scoring.doubts import not_classes, one_sided
+from affectline.scoring.doubts import kept_apart, not_classes, one_sided
 from affectline.scoring.labels import HIGH, LOW, class_name, distinct_classes, polarity, words
 from affectline.scoring.metrics import NEEDS_WHEELS, scorer
 from affectline.scoring.spellings import aligned, respelt, word_of
@@ -84,6 +84,7 @@ def _warnings(metric: TableMetric, gold: Table, marks: Marks) -> list[str]:
     labels = [respelt(class_name(label), marks.respelt_labels, head) for label in gold.column("label")]
     # The wheels sort an open vocabulary into their own classes.
     doubts = [*one_sided(labels, head), *(() if metric in NEEDS_WHEELS else not_classes(labels, head))]
+    doubts += kept_apart(labels, head, "The gold")
     if head == "single" and 2 * marks.unknown_labels.total() > len(labels):
         doubts.append(
             "Most predictions are no class of the gold, so the score may measure only how they are written. "
@@ -167,13 +168,13 @@ def _binary(gold: Table, answers: _Answers) -> Marks:
             raise TableError(gold.path, problem, line)
     truths = [sides[name] for name in names]
     guesses = [
-        sides.get(class_name(answer or ""), "low" if truth == "high" else "high")
+        sides.get(word_of(answer or ""), "low" if truth == "high" else "high")
         for truth, answer in zip(truths, answers, strict=True)
     ]
     given = (class_name(answer) for answer in answers if answer is not None)
     metrics: tuple[Metric, ...] = ("accuracy", "f1", "precision", "recall")
     values: dict[str, float] = {metric: _value(metric, truths, guesses) for metric in metrics}
-    return Marks(values, Counter(name for name in given if name not in sides))
+    return Marks(values, Counter(name for name in given if word_of(name) not in sides))
 
 
 def _sentiments(metric: Metric, gold: Table, answers: _Answers) -> Marks:

@@ -6,10 +6,10 @@ from typing import TypedDict
 
 import numpy as np
 
-from affectline.scoring.doubts import are_codes, listed, not_classes, one_sided
+from affectline.scoring.doubts import are_codes, kept_apart, listed, not_classes, one_sided
 from affectline.scoring.labels import polarity
 from affectline.scoring.metrics import NEEDS_WHEELS
-from affectline.scoring.spellings import classes_in, emotions_of, synonyms_among
+from affectline.scoring.spellings import classes_in, emotions_of
 from affectline.scoring.splits import Rows
 from affectline.tasks.plan import Plan
 from affectline.tasks.rounds import divisions_of
@@ -41,7 +41,10 @@ def cautions_of(plan: Plan) -> list[Cautions]:
             warnings += not_classes(labels, plan.head, column)
             if plan.head == "single" and are_codes(set(labels), column):
                 notes.append("The labels are numbers, taken as class codes: a near miss counts as wrong.")
-        warnings += _kept_apart(plan, dataset)
+        for owner in dict.fromkeys([dataset, *plan.trained_on]):
+            if not plan.members[owner].benchmark:
+                theirs = {row.label for row in plan.rows if row.dataset == owner and row.label}
+                warnings += kept_apart(theirs, plan.head, f"'{owner}'")
         cautions += [
             Cautions(dataset=dataset, warnings=[*warnings, *_unanswerable(plan, dataset, own)], notes=notes)
             for own in divisions
@@ -99,17 +102,6 @@ def _unanswerable(plan: Plan, dataset: str, divisions: Sequence[tuple[Rows, Rows
     if plan.head == "sentiment":
         cause, remedy = f"the head never answers neutral, or {cause}", "Check the labels and `head`."
     yield f"These test classes can never be answered, since {cause} them: {listed(lost)}. {remedy}"
-
-
-def _kept_apart(plan: Plan, dataset: str) -> Iterator[str]:
-    """A table that was joined from two corpora cannot be told from one that means both words."""
-    for owner in dict.fromkeys([dataset, *plan.trained_on]) if plan.head == "single" else ():
-        labels = (row.label for row in plan.rows if row.dataset == owner and row.label)
-        for names in () if plan.members[owner].benchmark else synonyms_among(labels):
-            yield (
-                f"'{owner}' has both {' and '.join(map(repr, names))}, so they stay different classes. "
-                "Write one if they mean the same."
-            )
 
 
 def _joins(plan: Plan, dataset: str) -> Iterator[str]:
