@@ -29,7 +29,8 @@ from affectline_assets.turns import take_turn
 
 _UI_REMEDY = "Choose Materialize unsynced"
 
-logger = logging.getLogger(__name__)
+# Dagster copies the library's logger alone into a run's log.
+logger = logging.getLogger("affectline")
 
 
 @dataclass
