@@ -95,3 +95,8 @@ def test_rows_in_two_encodings_are_refused(path, most, last, line):
     content = table(["Schöne Grüße", "plain"] * 250).encode(most) + "500\tcafé\n".encode(last)
     with pytest.raises(TableError, match=f"line {line}: this line is not UTF-8.*`encoding`"):
         texts(path, content)
+
+
+def test_windows_1252_against_the_language_is_never_chosen_in_silence(path, caplog):
+    texts(path, table(["おはよう", "こんにちは"]).encode("cp932"), language="ja")
+    assert "may be cp932" in caplog.text

@@ -84,10 +84,11 @@ def _ask_chardet(
     # A few letters fit several code pages equally well. Only then does it count which one is usual.
     is_other_script = best in _OTHER_SCRIPTS and re.search(rb"[\x80-\xff]{4}", sample)
     for usual in [name for name in confidence if name in spoken] + [_WESTERN] * (not is_other_script):
-        if sample.decode(usual, "replace") == sample.decode(best, "replace"):
+        rival = spoken[0] if spoken and usual == best == _WESTERN else best
+        if sample.decode(usual, "replace") == sample.decode(rival, "replace"):
             return usual
         if confidence[best] - confidence.get(usual, 0) <= _TIE:
-            doubt = f"the encoding is taken to be {usual}, but may be {best}."
+            doubt = f"the encoding is taken to be {usual}, but may be {rival}."
             remarks.append(f"{doubt} Check the text, and set `encoding`.")
             return usual
     if confidence[best] < _SURE:
