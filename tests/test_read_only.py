@@ -64,6 +64,12 @@ def test_a_store_that_is_open_while_its_folders_are_a_colleagues(root, protect):
     assert command(root, "predict", "mood", "8.csv").returncode == 0
 
 
+def test_an_export_names_the_option_that_moves_it(root, protect):
+    protect(root)
+    result = command(root, "export", "clips")
+    assert (result.returncode, "--to" in result.stderr) == (2, True)
+
+
 def test_predict_answers_as_it_does_on_a_store_that_it_can_write(root, protect):
     protect(root)
     result = command(root, "predict", "mood", "8.csv", "--json")

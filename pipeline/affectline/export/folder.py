@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from affectline.errors import AffectlineError, ProjectError
+from affectline.store.access import ReadOnlyError, is_writable
 from affectline.store.locks import LEASES_FOLDER, locked
 from affectline.store.parts import publish
 
@@ -27,6 +28,8 @@ def replace_export(
     """
     own = folder / _OWN
     created = [path for path in (own, *own.parents) if not path.exists()]
+    if not is_writable(own):
+        raise ReadOnlyError(f"{folder} is read-only. Name another folder with --to.")
     own.mkdir(parents=True, exist_ok=True)
     record, work = own / "files.json", own / "work"
     with (own / "lock").open("a") as lock, ExitStack() as held:
