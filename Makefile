@@ -4,7 +4,7 @@ CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip
 # Two processes whose threads spin while they wait would take the cores from each other.
-pytest = OMP_WAIT_POLICY=PASSIVE $(1)/bin/pytest --numprocesses 2 --dist loadfile
+pytest = OMP_WAIT_POLICY=PASSIVE $(1)/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test lint install floors
 

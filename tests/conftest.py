@@ -3,6 +3,13 @@ from pathlib import Path
 
 import pytest
 
+# Whichever process took one of these last would finish long after the other.
+SLOWEST_FILES = ("ui", "cache", "random_edits", "commands", "released_format", "upheaval", "sources")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in SLOWEST_FILES)
+
 
 @pytest.fixture(scope="session")
 def data():

@@ -62,6 +62,9 @@ def mock_hub(repositories):
 
 def use_hub(monkeypatch, server, cache):
     """As HF_ENDPOINT and HF_HUB_CACHE would, had they been set before the client was imported."""
+    # These clients keep the address that they were made with, and later tests would wait for it.
+    monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", server.url)
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)
     template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
     monkeypatch.setattr(constants, "ENDPOINT", server.url)

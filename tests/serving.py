@@ -29,6 +29,9 @@ _TERMINATE = "mutation($id: String!) { terminateRun(runId: $id) { __typename } }
 _SENSOR = """{
   repositoryLocationName: "affectline", repositoryName: "__repository__", sensorName: "observe_sources"
 }"""
+_LOOKS = f"""{{ sensorOrError(sensorSelector: {_SENSOR}) {{
+  ... on Sensor {{ sensorState {{ ticks(limit: 3) {{ status }} }} }}
+}} }}"""
 
 
 class Server:
@@ -55,6 +58,8 @@ class Server:
         found = self.ask(f"{{ sensorOrError(sensorSelector: {_SENSOR}) {{ ... on Sensor {{ id }} }} }}")
         self.ask("mutation($id: String) { stopSensor(id: $id) { __typename } }", **found["sensorOrError"])
         try:
+            # A look that has begun goes on.
+            eventually(lambda: "STARTED" not in json.dumps(self.ask(_LOOKS)))
             yield
         finally:
             self.ask(f"mutation {{ startSensor(sensorSelector: {_SENSOR}) {{ __typename }} }}")

@@ -328,7 +328,7 @@ def test_an_encoder_is_not_taken_for_a_language_model(project, small_models, tmp
 def test_a_model_that_was_saved_without_its_tokenizer(project, tmp_path, name):
     config = hf.AutoConfig.for_model(name, vocab_size=8, **SIZES)
     hf.AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path / name)
-    with pytest.raises(ProjectError, match="Save its tokenizer beside it"):
+    with pytest.raises(ProjectError, match=r"has no tokenizer\*\.json\. Save it beside the model"):
         train(project(lines(), language_model=str(tmp_path / name)))
 
 
