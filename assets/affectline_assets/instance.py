@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import tempfile
+from itertools import filterfalse
 from pathlib import Path
 from string import Template
 
@@ -11,6 +12,7 @@ import dagster as dg
 
 from affectline.errors import AffectlineError, ProjectError, explaining_shortages
 from affectline.project_file import FILE_NAME, ProjectFile
+from affectline.store.access import is_writable
 from affectline.store.keys import digest
 from affectline.store.locks import locked
 from affectline.store.parts import publish
@@ -61,9 +63,9 @@ def dagster_folder(file: ProjectFile) -> Path:
 
     That file is written once, and is the user's to edit after that.
     """
-    if not os.access(file.root, os.W_OK):
-        raise ProjectError(f"{file.root} is read-only. It can be read as it is; to run it, copy it.")
     settings = file.state / "dagster" / "dagster.yaml"
+    for folder in filterfalse(is_writable, (file.root, settings.parent)):
+        raise ProjectError(f"{folder} is read-only. The project can be read as it is; to run it, copy it.")
     # A power cut can leave it empty, which would turn Dagster's telemetry on.
     if not (settings.exists() and settings.read_bytes().strip(b"\0 \r\n")):
         publish(settings, lambda temporary: temporary.write_text(_SETTINGS))
