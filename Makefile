@@ -5,6 +5,8 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip
 # Two processes whose threads spin while they wait would take the cores from each other.
 pytest = OMP_WAIT_POLICY=PASSIVE $(1)/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# The product is installed uncompiled, so what it imports must be kept compiled from the first run on.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint install floors
 
