@@ -295,6 +295,8 @@ def test_missing_file(tmp_path, read):
 
 
 def test_reading_leaves_pyavs_logging_as_it_was(copy, capfd):
+    # Importing an older torchvision sets it.
+    av.logging.set_level(None)
     refusal(frames, damage(copy("a.mkv")))
     assert av.logging.get_level() is None
     assert capfd.readouterr().err == ""

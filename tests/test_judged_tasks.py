@@ -86,7 +86,7 @@ def real_url(tmp_path):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    line = [Path(sys.executable).with_name("transformers"), "serve", TINY_JUDGE, "--host", "127.0.0.1"]
+    line = [Path(sys.executable).with_name("transformers"), "serve", "--host", "127.0.0.1"]
     line += ["--port", str(port), "--device", "cpu", "--dtype", "float32"]
     quiet = {"HF_HUB_DISABLE_UPDATE_CHECK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -14,6 +14,7 @@ import av
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import torch
 
 import affectline
 from affectline.errors import StaleError
@@ -168,6 +169,8 @@ def write_project(root, models):
 @pytest.fixture(scope="module")
 def released(tmp_path_factory, small_models):
     """A folder with the release's code, the `project` that it ran, and what it read from that."""
+    if torch.__version__ < "2.14":
+        pytest.skip("the released code needs torch 2.14")
     folder = tmp_path_factory.mktemp("released")
     archive = subprocess.run(
         ["git", "archive", RELEASE, *PACKAGES], cwd=Path(__file__).parents[1], capture_output=True
