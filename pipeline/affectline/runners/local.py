@@ -1,11 +1,11 @@
 """Computing on this machine."""
 
-import gc
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
 
+from affectline.collector import collector_paused
 from affectline.cores import usable_cores
 from affectline.errors import ProjectError
 from affectline.features.contract import Encoder
@@ -87,11 +87,8 @@ class LocalRunner:
     def _encoder(self, job: Job) -> Encoder:
         if job.shelf.fingerprint not in self._encoders:
             # The libraries make millions of objects and no garbage; looking for it adds a fifth to the time.
-            gc.disable()
-            try:
+            with collector_paused():
                 encoder = job.extractor.load(job.weights, self._device)
-            finally:
-                gc.enable()
             if job.weights and not all(map(is_unchanged, job.weights.files, job.weight_stamps)):
                 raise ProjectError(f"{job.weights.location} changed while it was being loaded. Run again.")
             self._encoders[job.shelf.fingerprint] = encoder

@@ -14,9 +14,7 @@ from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_of_rows, wheels_state
 from affectline.tasks.rows import read_rows
 from affectline.updating.extraction import Updater
-from affectline.updating.only import Key
-
-_OF_A_TASK, _REPORT = ("model", "scores", "overlap"), ("report",)
+from affectline.updating.only import REPORT, TASK_ASSETS, Key
 
 logger = logging.getLogger(__name__)
 
@@ -24,16 +22,16 @@ logger = logging.getLogger(__name__)
 def without_futile_work(updater: Updater, assets: Sequence[Key]) -> tuple[list[Key], list[ProjectError]]:
     """A run's assets but for those that serve only tasks which cannot be trained, and those tasks' errors."""
     tasks = updater.snapshot.file.tasks
-    asked = [name for name in tasks if any((name, own) in assets for own in _OF_A_TASK)]
+    asked = [name for name in tasks if any((name, own) in assets for own in TASK_ASSETS)]
     if not (refused := preflight(updater, asked)):
         return list(assets), []
     idle = set[str]()
     # Only a whole run has the report. In another, a dataset is among the assets because the user named it.
-    if _REPORT in assets:
+    if REPORT in assets:
         idle.update(dataset for name in refused for dataset in tasks[name].datasets)
         idle -= {dataset for name in asked if name not in refused for dataset in tasks[name].datasets}
     kept = [
-        key for key in assets if key != _REPORT and key[0] not in (refused if key[1] in _OF_A_TASK else idle)
+        key for key in assets if key != REPORT and key[0] not in (refused if key[1] in TASK_ASSETS else idle)
     ]
     for error in refused.values() if kept else ():
         logger.warning("%s The rest of the run goes on.", error)

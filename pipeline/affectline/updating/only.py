@@ -10,8 +10,8 @@ from affectline.judging.tasks import is_judged
 # The parts of an asset's key: a dataset or task and a name, or the report's alone.
 Key = tuple[str, ...]
 
-_REPORT = ("report",)
-_TASK_ASSETS = ("model", "scores", "overlap")
+REPORT = ("report",)
+TASK_ASSETS = ("model", "scores", "overlap")
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ def named_assets(snapshot: Snapshot, only: Sequence[str]) -> list[Key]:
         except ProjectError as error:
             errors.append(error)
     for task in file.tasks:
-        assets += [(task, name) for name in _TASK_ASSETS if name != "overlap" or is_judged(file, task)]
-    assets.append(_REPORT)
+        assets += [(task, name) for name in TASK_ASSETS if name != "overlap" or is_judged(file, task)]
+    assets.append(REPORT)
     named: dict[str, list[Key]] = {}
     for asset in assets:
         for name in (*asset, "/".join(asset)):
@@ -44,18 +44,18 @@ def named_assets(snapshot: Snapshot, only: Sequence[str]) -> list[Key]:
             # The name may be missing because its dataset is wrong, which is then the thing to hear of.
             raise errors[0] if errors else ProjectError(message)
     chosen = [asset for name in only for asset in named[name]]
-    return assets if not only or _REPORT in chosen else chosen
+    return assets if not only or REPORT in chosen else chosen
 
 
 def select(snapshot: Snapshot, only: Sequence[str]) -> Selection:
     """The named assets with what they need. A wrong dataset that is not among them raises nothing."""
-    file, wanted = snapshot.file, set(named_assets(snapshot, only)) - {_REPORT}
-    tasks = [task for task in file.tasks if wanted & {(task, name) for name in _TASK_ASSETS}]
+    file, wanted = snapshot.file, set(named_assets(snapshot, only)) - {REPORT}
+    tasks = [task for task in file.tasks if wanted & {(task, name) for name in TASK_ASSETS}]
     for task in tasks:
         wanted.update(snapshot.task_inputs(task), ((own, "samples") for own in file.tasks[task].datasets))
     features = {}
     for dataset in file.datasets:
-        if any(owner == dataset and name not in _TASK_ASSETS for owner, name in wanted):
+        if any(owner == dataset and name not in TASK_ASSETS for owner, name in wanted):
             own = [name for name in snapshot.features_of(dataset) if (dataset, name) in wanted]
             origins = filter(None, (snapshot.origin_of(dataset, name) for name in own))
             features[dataset] = list(dict.fromkeys([*origins, *own]))

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from affectline.collector import collector_paused
 from affectline.datasets.contract import Analyse, Dataset, Proposal
-from affectline.datasets.episodes.collector import collector_paused
 from affectline.datasets.episodes.dialogues import pauses_s, with_dialogues
 from affectline.datasets.episodes.folder import Episode, find_episodes, has_videos
 from affectline.datasets.episodes.labels import Labels, LabelTable, with_labels

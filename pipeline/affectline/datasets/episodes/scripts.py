@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from affectline.collector import collector_paused
 from affectline.datasets.contract import Analyse
-from affectline.datasets.episodes.collector import collector_paused
 from affectline.datasets.episodes.folder import Episode
 from affectline.datasets.episodes.sidecars import BITMAP_SUFFIXES, TEXT_SUFFIXES, Sidecar
 from affectline.datasets.files import first_few
