@@ -18,11 +18,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from affectline.project_file import read_project_file
-from affectline.upkeep.collection import collect
-from affectline.upkeep.damage import verify_store
+from affectline.config.project_file import read_project_file
+from affectline.maintenance.collection import collect
+from affectline.maintenance.damage import verify_store
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from generated_media import damage, truncate
 from upheaval import Run, features, parts, survey, write_corpus, write_project
 

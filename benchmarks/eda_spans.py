@@ -16,11 +16,11 @@ from pathlib import Path
 import numpy as np
 from scipy.signal import fftconvolve
 
-from affectline.freshness.snapshot import Snapshot
-from affectline.project_file import read_project_file
-from affectline.runners.choice import open_runner
+from affectline.config.project_file import read_project_file
+from affectline.extraction.runner_choice import open_runner
+from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.updater import Updater
 from affectline.runners.contract import Runner
-from affectline.updating.extraction import Updater
 
 RATE_HZ = 50
 SPAN_S = 10

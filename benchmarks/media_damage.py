@@ -11,10 +11,10 @@ import av
 import numpy as np
 
 from affectline.errors import BadInputError
-from affectline.media.audio import read_audio
-from affectline.media.video import read_frames
+from affectline.formats.media.audio import read_audio
+from affectline.formats.media.video import read_frames
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from generated_media import damage, truncate
 
 CLIP_STEP = 10

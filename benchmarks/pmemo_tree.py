@@ -18,7 +18,7 @@ import numpy as np
 
 from side_by_side import measure
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from generated_listeners import RATE_HZ, write_2018
 
 SONGS, TRIALS, LISTENERS, MUSIC_COLUMNS = 794, 7962, 457, 6373

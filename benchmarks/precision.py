@@ -12,7 +12,7 @@ import numpy as np
 from affectline.datasets.dialogue.meld import MeldDataset
 from affectline.features.kinds import PROFILES
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from extracting import load, of_media, of_text
 
 READERS = {

@@ -19,8 +19,8 @@ from pathlib import Path
 
 import numpy as np
 
-from affectline.freshness.snapshot import Snapshot
-from affectline.project_file import read_project_file
+from affectline.config.project_file import read_project_file
+from affectline.extraction.snapshot import Snapshot
 from affectline.store.shelf import ShelfWriter
 
 SIZES = (16_600, 166_000)

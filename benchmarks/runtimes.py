@@ -18,15 +18,14 @@ from pathlib import Path
 import torch
 import whisper
 
-from affectline.encoders import engine
-from affectline.encoders.vision import load_vision_model
-from affectline.encoders.whisper_weights import load_audio_encoder
-from affectline.features.audio import RATE_HZ, AudioExtractor
 from affectline.features.contract import Source
-from affectline.features.decoders import SoundDecoder
+from affectline.features.decoders import RATE_HZ, AudioExtractor, SoundDecoder
+from affectline.features.encoders import engine
+from affectline.features.encoders.vision import load_vision_model
+from affectline.features.encoders.whisper_weights import load_audio_encoder
 from affectline.features.frames import FramesExtractor
 from affectline.features.kinds import PROFILES
-from affectline.media.video import read_frames
+from affectline.formats.media.video import read_frames
 
 FRAMES, WINDOWS = 4, 2
 REPEATS = 7

@@ -18,11 +18,11 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 import affectline
-from affectline.export.dataset import export_dataset
-from affectline.freshness.snapshot import Snapshot
-from affectline.project_file import read_project_file
+from affectline.config.project_file import read_project_file
+from affectline.extraction.snapshot import Snapshot
+from affectline.outputs.export.dataset import export_dataset
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from planted import plant
 
 BATCH = 32

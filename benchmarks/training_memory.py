@@ -17,7 +17,7 @@ import numpy as np
 import affectline
 from side_by_side import measure
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from planted import plant
 from seeded_models import save_text, save_whisper
 

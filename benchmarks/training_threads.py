@@ -17,7 +17,7 @@ import torch
 
 from affectline.tasks.results import update_model
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from planted import plant
 from seeded_models import save_text
 from without_dagster import snapshot_of

@@ -19,14 +19,14 @@ import av
 import cv2
 import numpy as np
 
+from affectline.features.characters.cast import CastFinder
+from affectline.features.characters.detector_files import CASCADE, find_detector
+from affectline.features.characters.detectors import load_detector
+from affectline.features.characters.pictures import pack
 from affectline.features.contract import Arrays, Source
 from affectline.features.decoders import FRAME_COUNT, PictureDecoder
-from affectline.media.audio import read_audio
-from affectline.media.video import read_frames
-from affectline.people.cast import CastFinder
-from affectline.people.detector_files import CASCADE, find_detector
-from affectline.people.detectors import load_detector
-from affectline.people.pictures import pack
+from affectline.formats.media.audio import read_audio
+from affectline.formats.media.video import read_frames
 
 TARGET_PERCENT = 95
 # The thresholds were chosen on actors 03, 04, 06 and 07.

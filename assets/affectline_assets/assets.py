@@ -2,8 +2,8 @@
 
 import dagster as dg
 
-from affectline.freshness.outline import Outline
-from affectline.freshness.snapshot import Snapshot
+from affectline.extraction.outline import Outline
+from affectline.extraction.snapshot import Snapshot
 from affectline_assets.checks import dataset_checks
 from affectline_assets.dataset_assets import features_asset, samples_asset
 from affectline_assets.report_asset import report_asset

@@ -8,9 +8,9 @@ from zoneinfo import available_timezones
 
 import dagster as dg
 
+from affectline.config.project_file import FILE_NAME, ProjectFile
 from affectline.errors import ProjectError
-from affectline.freshness.watching import Watcher
-from affectline.project_file import FILE_NAME, ProjectFile
+from affectline.extraction.watching import Watcher
 
 JOB_NAME = "affectline_run"
 # A file has stopped growing when two looks this far apart find it the same.

@@ -5,10 +5,10 @@ from typing import Any
 
 import dagster as dg
 
-from affectline.checks.dataset import check_asset, checks_of
-from affectline.checks.finding import Check, Finding
-from affectline.freshness.recorded import Recorded
-from affectline.freshness.snapshot import Snapshot
+from affectline.extraction.recorded import Recorded
+from affectline.extraction.snapshot import Snapshot
+from affectline.outputs.checks.dataset import check_asset, checks_of
+from affectline.outputs.checks.finding import Check, Finding
 from affectline_assets.failures import failure_lines, failure_metadata
 from affectline_assets.placing import step_name
 from affectline_assets.workbench import Workbench

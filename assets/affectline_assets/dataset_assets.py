@@ -5,10 +5,10 @@ from typing import Any
 
 import dagster as dg
 
-from affectline.freshness.snapshot import Snapshot
-from affectline.report.previews import feature_preview
+from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.updater import FeatureReport
+from affectline.outputs.report.previews import feature_preview
 from affectline.store.keys import digest
-from affectline.updating.extraction import FeatureReport
 from affectline_assets.failures import failure_lines, failure_metadata
 from affectline_assets.metadata import column_schema, previews
 from affectline_assets.placing import GPU_POOL, placed, step_name

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import dagster as dg
 
-from affectline.freshness.snapshot import Snapshot
-from affectline.project_file import read_project_file
+from affectline.config.project_file import read_project_file
+from affectline.extraction.snapshot import Snapshot
 from affectline_assets.assets import build_assets
 from affectline_assets.automation import JOB_NAME, schedules, watch_sensors
 from affectline_assets.instance import dagster_folder

@@ -10,8 +10,8 @@ from string import Template
 
 import dagster as dg
 
+from affectline.config.project_file import FILE_NAME, ProjectFile
 from affectline.errors import AffectlineError, ProjectError, explaining_shortages
-from affectline.project_file import FILE_NAME, ProjectFile
 from affectline.store.access import is_writable
 from affectline.store.keys import digest
 from affectline.store.locks import locked

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from affectline.freshness.outline import outline_of
-from affectline.freshness.snapshot import Snapshot
+from affectline.config.project_file import ProjectFile
+from affectline.extraction.outline import outline_of
+from affectline.extraction.selection import named_assets
+from affectline.extraction.snapshot import Snapshot
 from affectline.progress import Progress, no_progress
-from affectline.project_file import ProjectFile
 from affectline.tasks.preflight import without_futile_work
-from affectline.updating.only import named_assets
 from affectline_assets.assets import build_assets
 from affectline_assets.automation import JOB_NAME, schedules
 from affectline_assets.cancelling import interrupt_when_cancelled

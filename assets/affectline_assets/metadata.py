@@ -9,9 +9,9 @@ from typing import Any
 import dagster as dg
 from PIL import Image
 
-from affectline.freshness.recorded import Recorded
-from affectline.freshness.snapshot import Snapshot
-from affectline.report.previews import Preview
+from affectline.extraction.recorded import Recorded
+from affectline.extraction.snapshot import Snapshot
+from affectline.outputs.report.previews import Preview
 
 # Every run's log holds its own copies of a picture, so they are kept small.
 PREVIEW_PIXELS = (720, 720)

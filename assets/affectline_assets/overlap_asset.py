@@ -5,11 +5,11 @@ from typing import Any
 
 import dagster as dg
 
-from affectline.checks.finding import EXAMPLES_SHOWN, Check, Finding, Verdict
-from affectline.freshness.snapshot import Snapshot
-from affectline.judging.prompts import PROMPT_VERSION
-from affectline.judging.tasks import is_judged, stored_overlaps, update_overlaps
+from affectline.extraction.snapshot import Snapshot
+from affectline.outputs.checks.finding import EXAMPLES_SHOWN, Check, Finding, Verdict
 from affectline.store.keys import digest
+from affectline.tasks.judging.prompts import PROMPT_VERSION
+from affectline.tasks.judging.tasks import stored_overlaps, update_overlaps
 from affectline_assets.checks import check_result, check_spec
 from affectline_assets.placing import placed, step_name
 from affectline_assets.workbench import Workbench
@@ -19,7 +19,7 @@ JUDGED = Check("judged", "error", "No more explanations are unjudged than `max_f
 
 def overlap_assets(snapshot: Snapshot, name: str, model_version: str) -> list[dg.AssetsDefinition]:
     """The asset and its check, if the project has a judge and the task has explanations."""
-    if not (judge := snapshot.file.options.judge) or not is_judged(snapshot.file, name):
+    if not (judge := snapshot.file.options.judge) or not snapshot.file.is_judged(name):
         return []
 
     @dg.asset(

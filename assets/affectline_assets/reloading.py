@@ -10,9 +10,9 @@ from pathlib import Path
 
 import dagster as dg
 
-from affectline.freshness.outline import Outline, outline_of
-from affectline.freshness.snapshot import Snapshot
-from affectline.project_file import ProjectFile
+from affectline.config.project_file import ProjectFile
+from affectline.extraction.outline import Outline, outline_of
+from affectline.extraction.snapshot import Snapshot
 from affectline.store.keys import digest
 from affectline.store.parts import publish
 from affectline_assets.instance import open_instance

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from affectline.report.page import REPORT_VERSION, update_report
+from affectline.outputs.report.page import REPORT_VERSION, update_report
 from affectline.store.keys import digest
 from affectline_assets.workbench import Workbench
 

@@ -16,9 +16,9 @@ from typing import Any
 
 import dagster as dg
 
-from affectline.freshness.observing import Observer
-from affectline.freshness.outline import Outline
-from affectline.project_file import ProjectFile
+from affectline.config.project_file import ProjectFile
+from affectline.extraction.outline import Outline
+from affectline.outputs.stale_assets import Observer
 from affectline.store.keys import digest
 from affectline_assets.automation import LOOKING_SHARE
 from affectline_assets.turns import IN_PROGRESS

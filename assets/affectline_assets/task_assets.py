@@ -6,9 +6,9 @@ from typing import Any
 import dagster as dg
 import pyarrow as pa
 
-from affectline.checks.scores import SCORE_CHECKS, check_scores
-from affectline.freshness.snapshot import Snapshot
-from affectline.report.previews import confusion_previews
+from affectline.extraction.snapshot import Snapshot
+from affectline.outputs.checks.scores import SCORE_CHECKS, check_scores
+from affectline.outputs.report.previews import confusion_previews
 from affectline.store.keys import digest
 from affectline.tasks.plan import MODEL_VERSION, SCORES_VERSION
 from affectline.tasks.results import summarise, update_model, update_scores

@@ -12,17 +12,17 @@ from typing import Any
 
 import dagster as dg
 
-from affectline.checks.finding import Finding
+from affectline.config.project_file import ProjectFile
 from affectline.errors import AffectlineError, ProjectError
-from affectline.freshness.snapshot import Snapshot
+from affectline.extraction.selection import Key, named_assets
+from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.updater import FeatureReport, Updater
+from affectline.extraction.writing import open_updater
+from affectline.outputs.checks.finding import Finding
+from affectline.outputs.report.page import keeping_report_true
 from affectline.progress import LOG_EVERY_S, Progress, no_progress
-from affectline.project_file import ProjectFile
-from affectline.report.page import keeping_report_true
 from affectline.tasks.preflight import preflight
 from affectline.tasks.results import ModelReport
-from affectline.updating.extraction import FeatureReport, Updater
-from affectline.updating.only import Key, named_assets
-from affectline.updating.writing import open_updater
 from affectline_assets.cancelling import exit_when_finished
 from affectline_assets.instance import dagster_folder
 from affectline_assets.turns import take_turn

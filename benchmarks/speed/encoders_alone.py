@@ -8,8 +8,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from affectline.freshness.snapshot import Snapshot
-from affectline.project_file import read_project_file
+from affectline.config.project_file import read_project_file
+from affectline.extraction.snapshot import Snapshot
 from affectline.runners.batches import Batcher
 from speed.phases import save_phases, seconds
 

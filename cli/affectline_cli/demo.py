@@ -5,11 +5,11 @@ import shutil
 import sys
 from pathlib import Path
 
+from affectline.config.project_file import FILE_NAME
+from affectline.config.scaffold import inspect_machine, write_project_file
 from affectline.datasets.contract import Proposal
 from affectline.demo import write_corpus
 from affectline.errors import ProjectError
-from affectline.project_file import FILE_NAME
-from affectline.scaffold import inspect_machine, write_project_file
 from affectline_cli.display import say
 from affectline_cli.run import run_and_report
 

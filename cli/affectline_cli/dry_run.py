@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from affectline.freshness.snapshot import Snapshot
-from affectline.project_file import read_project_file
-from affectline.upkeep.outlook import outlook
+from affectline.config.project_file import read_project_file
+from affectline.extraction.snapshot import Snapshot
+from affectline.maintenance.outlook import outlook
 from affectline_cli.display import complain, out, plain_table, say, show_json
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from affectline.checks.features import COVERAGE, coverage
-from affectline.checks.finding import Finding
 from affectline.errors import AffectlineError, ProjectError
-from affectline.updating.extraction import FeatureReport
+from affectline.extraction.updater import FeatureReport
+from affectline.outputs.checks.features import COVERAGE, coverage
+from affectline.outputs.checks.finding import Finding
 from affectline_cli.display import complain, warn
 from affectline_cli.interrupts import INTERRUPTED
 

@@ -10,11 +10,11 @@ from typing import Any
 import typer
 from rich.filesize import decimal
 
-from affectline.freshness.snapshot import Snapshot
-from affectline.project_file import read_project_file
+from affectline.config.project_file import read_project_file
+from affectline.extraction.snapshot import Snapshot
+from affectline.maintenance.collection import collect
+from affectline.maintenance.garbage import Garbage, find_garbage
 from affectline.store.leases import require_idle
-from affectline.upkeep.collection import collect
-from affectline.upkeep.garbage import Garbage, find_garbage
 from affectline_cli.display import out, plain_table, say, show_json
 
 _TITLES = {

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from affectline.urls import refuse_url
+from affectline.config.urls import refuse_url
 
 Folder = Annotated[Path, typer.Option("--project", "-p", metavar="DIR", help="The project's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]

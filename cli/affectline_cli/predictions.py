@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from affectline.report.wording import clock, counted
+from affectline.outputs.report.wording import clock, counted
 from affectline_cli.display import FAILURES_SHOWN, one_line, out, plain_table, say
 
 CLASSES_SHOWN = 3

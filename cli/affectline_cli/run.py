@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from affectline.config.project_file import FILE_NAME, ProjectFile, read_project_file
 from affectline.errors import AffectlineError, ProjectError
-from affectline.project_file import FILE_NAME, ProjectFile, read_project_file
-from affectline.report.withdrawal import withdraw_report
+from affectline.outputs.report.withdrawal import withdraw_report
 from affectline.tasks.results import summarise_suites
 from affectline_assets.launch import run_project
 from affectline_assets.workbench import Outcome

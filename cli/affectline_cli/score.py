@@ -9,14 +9,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from affectline.config.judge import Judge
 from affectline.errors import ProjectError
-from affectline.judging.asking import Asker
-from affectline.judging.replies import Replies
-from affectline.judging.settings import Judge
-from affectline.judging.submission import Judgement, judge_tables
 from affectline.scoring.labels import unpunctuated
 from affectline.scoring.submission import Verdict, score_tables
 from affectline.settings import TableMetric
+from affectline.tasks.judging.asking import Asker
+from affectline.tasks.judging.replies import Replies
+from affectline.tasks.judging.submission import Judgement, judge_tables
 from affectline_cli.display import complain, say, show_json, warn
 from affectline_cli.progress import show_progress
 from affectline_cli.task_scores import describe_judge

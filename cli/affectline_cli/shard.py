@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from affectline.freshness.snapshot import Snapshot
-from affectline.project_file import read_project_file
+from affectline.config.project_file import read_project_file
+from affectline.extraction.sharding import update_shard
+from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.updater import FeatureReport
+from affectline.extraction.writing import open_updater
 from affectline.runners.shards import Shard
-from affectline.updating.extraction import FeatureReport
-from affectline.updating.sharding import update_shard
-from affectline.updating.writing import open_updater
 from affectline_cli.display import say, show_json
 from affectline_cli.ending import describe_features, exit_status, interruptible, with_coverage
 from affectline_cli.progress import show_progress

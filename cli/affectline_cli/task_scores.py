@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from affectline.report.wording import (
+from affectline.outputs.report.wording import (
     PublishedRow,
     caveats,
     counted,

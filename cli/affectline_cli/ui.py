@@ -13,8 +13,8 @@ from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
+from affectline.config.project_file import FILE_NAME, ProjectFile, read_project_file
 from affectline.errors import ProjectError
-from affectline.project_file import FILE_NAME, ProjectFile, read_project_file
 from affectline_assets.automation import schedules
 from affectline_assets.cancelling import cancel_launched_runs
 from affectline_assets.databases import set_aside_damaged_logs

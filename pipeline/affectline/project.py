@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from affectline.config.project_file import read_project_file
 from affectline.errors import StaleError
-from affectline.freshness.snapshot import Snapshot
-from affectline.project_file import read_project_file
+from affectline.extraction.snapshot import Snapshot
 from affectline.samples import samples_table
 
 if TYPE_CHECKING:
-    from affectline.torch_dataset import TorchDataset
+    from affectline.outputs.torch_dataset import TorchDataset
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ class Project:
         `features` are names such as "frames" or "frames.tokens". Those columns are copied once to a form that
         is quick to read in any order: into the project's .affectline folder, or else under `scratch`.
         """
-        from affectline.torch_dataset import TorchDataset
+        from affectline.outputs.torch_dataset import TorchDataset
 
         names = [features] if isinstance(features, str) else features
         with self._snapshot() as snapshot:
@@ -96,7 +96,7 @@ class Project:
 
     def scores(self, task: str) -> pa.Table:
         """One row for each dataset, protocol, system and metric, with its `value` and how it came about."""
-        from affectline.judging.tasks import with_overlaps
+        from affectline.tasks.judging.tasks import with_overlaps
         from affectline.tasks.results import current_scores
 
         with self._snapshot() as snapshot:

@@ -40,9 +40,9 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Write a dataset's features or clips for other tools."""
-    from affectline.export.dataset import export_dataset
-    from affectline.freshness.snapshot import Snapshot
-    from affectline.project_file import read_project_file
+    from affectline.config.project_file import read_project_file
+    from affectline.extraction.snapshot import Snapshot
+    from affectline.outputs.export.dataset import export_dataset
     from affectline_cli.progress import show_progress
 
     names = [format_.value for format_ in formats or [Format.parquet]]

@@ -12,8 +12,8 @@ from affectline_cli.options import AsJson, Folder
 
 def command(folder: Folder = Path(), as_json: AsJson = False) -> None:
     """Download every model that the project will load, so that it runs with no network."""
-    from affectline.project_file import read_project_file
-    from affectline.upkeep.fetching import fetch_models
+    from affectline.config.project_file import read_project_file
+    from affectline.maintenance.fetching import fetch_models
 
     fetch = fetch_models(read_project_file(folder))
     failed = any(model.error for model in fetch.models)

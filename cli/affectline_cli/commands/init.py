@@ -23,8 +23,8 @@ def command(
     precision: Annotated[Precision | None, typer.Option(help="Default: the fastest on this machine.")] = None,
 ) -> None:
     """Recognise datasets and write affectline.toml."""
+    from affectline.config.scaffold import inspect_machine, refuse_existing, write_project_file
     from affectline.datasets.kinds import recognise
-    from affectline.scaffold import inspect_machine, refuse_existing, write_project_file
 
     refuse_existing(folder)
     proposals = [recognise(path) for path in paths]

@@ -20,10 +20,10 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Apply a trained task to new files."""
-    from affectline.freshness.snapshot import Snapshot
-    from affectline.prediction.applying import predict
-    from affectline.project_file import read_project_file
+    from affectline.config.project_file import read_project_file
+    from affectline.extraction.snapshot import Snapshot
     from affectline.store.access import is_writable
+    from affectline.tasks.prediction.applying import predict
     from affectline_cli.predictions import show_predictions
     from affectline_cli.progress import show_progress
 

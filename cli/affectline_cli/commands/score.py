@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from affectline.config.judge import Judge
 from affectline.errors import ProjectError
-from affectline.judging.settings import Judge
 from affectline.settings import TableMetric
 from affectline_cli.options import AsJson
 

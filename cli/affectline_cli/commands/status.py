@@ -8,9 +8,9 @@ from affectline_cli.options import AsJson, Folder
 
 def command(folder: Folder = Path(), as_json: AsJson = False) -> None:
     """Show coverage, failures and current scores."""
-    from affectline.freshness.snapshot import Snapshot
-    from affectline.freshness.status import project_status
-    from affectline.project_file import read_project_file
+    from affectline.config.project_file import read_project_file
+    from affectline.extraction.snapshot import Snapshot
+    from affectline.outputs.status import project_status
     from affectline_cli.summary import show_report
 
     report = project_status(Snapshot(read_project_file(folder)))

@@ -12,8 +12,8 @@ from affectline_cli.options import AsJson, Folder
 
 def command(folder: Folder = Path(), as_json: AsJson = False) -> None:
     """Find damaged files in the store, and set them aside for the next run to make again."""
-    from affectline.project_file import read_project_file
-    from affectline.upkeep.damage import verify_store
+    from affectline.config.project_file import read_project_file
+    from affectline.maintenance.damage import verify_store
     from affectline_cli.progress import show_progress
 
     verdict = verify_store(read_project_file(folder), show_progress)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from affectline.datasets.spans import unused_times
 from affectline.errors import nearest
+from affectline.formats.tables.columns import Table, read_table
+from affectline.formats.tables.numbers import parse_numbers, parse_seconds
+from affectline.formats.tables.rows import TableError
 from affectline.samples import FaceBox, Sample
-from affectline.tables.columns import Table, read_table
-from affectline.tables.numbers import parse_numbers, parse_seconds
-from affectline.tables.rows import TableError
 
 _CORNERS = ("x0", "y0", "x1", "y1")
 _COLUMNS = ("id", "person", "time_s", *_CORNERS)

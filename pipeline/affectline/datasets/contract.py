@@ -11,7 +11,7 @@ from pydantic import field_validator
 from affectline.datasets.benchmark import Benchmark
 from affectline.datasets.files import in_real_folder
 from affectline.errors import AffectlineError
-from affectline.languages import language_code
+from affectline.formats.languages import language_code
 from affectline.samples import Sample
 from affectline.settings import FeatureName, Settings
 

@@ -6,10 +6,10 @@ from pydantic import Field, field_validator
 
 from affectline.eda.devices.plux import device_named
 from affectline.eda.units import unit_named
+from affectline.formats.tables.columns import Table
+from affectline.formats.tables.numbers import parse_numbers
+from affectline.formats.tables.rows import TableError
 from affectline.settings import Settings
-from affectline.tables.columns import Table
-from affectline.tables.numbers import parse_numbers
-from affectline.tables.rows import TableError
 
 # The columns of a table that say how a row's recording is read, and where the row's clock starts in it.
 EDA_ROLES = ("eda_rate_hz", "eda_column", "eda_unit", "eda_device", "eda_mark", "eda_offset_s")

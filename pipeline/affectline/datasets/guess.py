@@ -26,13 +26,13 @@ from affectline.datasets.spans import (
     unused_times,
 )
 from affectline.eda import formats
-from affectline.eda.sources import eda_source, locate
 from affectline.errors import AffectlineError
+from affectline.features.eda_sources import eda_source, locate
 from affectline.features.frames import SOUND_SUFFIXES
+from affectline.formats.tables.columns import Table, column_key
+from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.time_headers import unit_of
 from affectline.samples import Sample
-from affectline.tables.columns import Table, column_key
-from affectline.tables.rows import TableError
-from affectline.tables.time_headers import unit_of
 
 _FOLDS = 5
 _MEDIA = (*VIDEO_SUFFIXES, *SOUND_SUFFIXES)

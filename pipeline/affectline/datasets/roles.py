@@ -11,11 +11,11 @@ from affectline.datasets.eda_settings import EDA_ROLES, EdaSettings, eda_fields_
 from affectline.datasets.files import slashed
 from affectline.datasets.spans import SPAN_ROLES, Span, TimeSettings, elan_span, read_spans, read_times
 from affectline.errors import nearest
+from affectline.formats.tables.columns import Table, column_key
+from affectline.formats.tables.numbers import respell_numbers
+from affectline.formats.tables.rows import TableError
 from affectline.samples import FIELDS, Sample, Split
 from affectline.scoring.labels import distinct_classes, folded, unpunctuated
-from affectline.tables.columns import Table, column_key
-from affectline.tables.numbers import respell_numbers
-from affectline.tables.rows import TableError
 
 ROLES = (
     *("id", "media", *SPAN_ROLES, "text", "eda", *EDA_ROLES),

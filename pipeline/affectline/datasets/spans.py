@@ -7,11 +7,11 @@ from typing import Literal
 
 from pydantic import Field
 
+from affectline.formats.tables.columns import Table, column_key
+from affectline.formats.tables.numbers import parse_seconds
+from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.time_headers import TimeUnit, is_elans, mentions_time, role_of, unit_of
 from affectline.settings import Settings
-from affectline.tables.columns import Table, column_key
-from affectline.tables.numbers import parse_seconds
-from affectline.tables.rows import TableError
-from affectline.tables.time_headers import TimeUnit, is_elans, mentions_time, role_of, unit_of
 
 SPAN_ROLES = ("start_s", "end_s", "duration_s")
 Span = tuple[float | None, float | None]

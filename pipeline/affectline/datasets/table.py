@@ -20,12 +20,12 @@ from affectline.datasets.spans import TimeSettings, describe_unused, unused_time
 from affectline.eda.devices.e4 import E4_OTHER_FILES
 from affectline.eda.formats import Reading, readings_of
 from affectline.errors import ProjectError, nearest
+from affectline.formats.tables.columns import read_table
+from affectline.formats.tables.grid import SUFFIXES
+from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.text import UnsureEncodingError
+from affectline.formats.tables.typed import SeveralSheetsError
 from affectline.samples import Sample
-from affectline.tables.columns import read_table
-from affectline.tables.grid import SUFFIXES
-from affectline.tables.rows import TableError
-from affectline.tables.text import UnsureEncodingError
-from affectline.tables.typed import SeveralSheetsError
 
 # A folder may also hold a CSV file for each EDA recording.
 _TABLES_TRIED = 20

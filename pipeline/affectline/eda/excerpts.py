@@ -11,12 +11,21 @@ from affectline.eda.cvxeda import MAX_SAMPLES
 from affectline.eda.quality import Quality, assess, bridged
 from affectline.eda.recordings import Recording
 from affectline.eda.resampling import downsample
-from affectline.eda.sources import Located
 from affectline.errors import BadInputError
 
 MIN_SPAN_S = 1.0
 # A clock that runs a little fast is no reason to resample.
 _RATE_SLACK = 1.001
+
+
+@dataclass(frozen=True)
+class Located:
+    """A sample's recording, and its span in that recording."""
+
+    recording: Recording
+    # From the recording's first sample. None is its end.
+    start_s: float
+    end_s: float | None
 
 
 @dataclass(frozen=True, eq=False)

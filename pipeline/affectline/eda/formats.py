@@ -17,7 +17,7 @@ from affectline.eda.devices.embrace import read_embrace
 from affectline.eda.plain import read_plain
 from affectline.eda.units import UNITS
 from affectline.errors import BadInputError
-from affectline.tables.rows import MAX_BYTES
+from affectline.formats.tables.rows import MAX_BYTES
 
 DEVICE_SUFFIXES = (".acq", ".avro", ".edf", ".bdf", bids.SUFFIX)
 SUFFIXES = (*DEVICE_SUFFIXES, ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz")

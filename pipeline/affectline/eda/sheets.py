@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from affectline.errors import BadInputError
-from affectline.tables.block import read_block
-from affectline.tables.delimited import read_delimited
-from affectline.tables.grid import parse_grid
-from affectline.tables.numbers import parse_numbers, parse_seconds
-from affectline.tables.rows import Row, TableError
+from affectline.formats.tables.block import read_block
+from affectline.formats.tables.delimited import read_delimited
+from affectline.formats.tables.grid import parse_grid
+from affectline.formats.tables.numbers import parse_numbers, parse_seconds
+from affectline.formats.tables.rows import Row, TableError
 
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
 

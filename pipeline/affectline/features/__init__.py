@@ -1,1 +1,1 @@
-"""Extractors: their settings, inputs and columns. The networks are in `affectline.encoders`."""
+"""Extractors: their settings, inputs and columns. The networks are in `affectline.features.encoders`."""

@@ -8,14 +8,12 @@ import pyarrow as pa
 from pydantic import Field
 
 from affectline.features.contract import Encoder, Source
-from affectline.features.decoders import SoundDecoder, sound_source
+from affectline.features.decoders import RATE_HZ, SoundDecoder, sound_source
 from affectline.features.misreadings import sound_was_misread
 from affectline.features.pretrained import PretrainedExtractor
 from affectline.features.weights import Weights
 from affectline.samples import Sample
 from affectline.store.arrays import to_numpy
-
-RATE_HZ = 16_000
 
 
 class AudioExtractor(PretrainedExtractor):
@@ -41,7 +39,7 @@ class AudioExtractor(PretrainedExtractor):
         return SoundDecoder(RATE_HZ)
 
     def _load(self, weights: Weights, device: str) -> Encoder:
-        from affectline.encoders.speech import SpeechEncoder
+        from affectline.features.encoders.speech import SpeechEncoder
 
         network = SpeechEncoder(
             weights, self.precision, device, padded=self.window == "padded", layer=self.layer

@@ -65,7 +65,7 @@ class Crop:
 @lru_cache(maxsize=32)
 def _compile(crop: Crop, old_height: int, old_width: int) -> Callable[[np.ndarray], np.ndarray] | None:
     """None unless it gives Pillow's own bytes, which another build or release of Pillow may not."""
-    from affectline.media.resampling import Axis, resize
+    from affectline.formats.media.resampling import Axis, resize
 
     height, width, rows, columns = crop._geometry(old_height, old_width)
     fast = partial(

@@ -12,7 +12,7 @@ class CutsExtractor(FileAnalysis):
 
     @staticmethod
     def analyse(source: Source) -> Arrays:
-        from affectline.media.cuts import find_cuts
+        from affectline.formats.media.cuts import find_cuts
 
         assert source.path is not None
         cuts = find_cuts(source.path)

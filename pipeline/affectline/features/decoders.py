@@ -16,12 +16,27 @@ from affectline.features.contract import Source
 from affectline.samples import Sample
 
 if TYPE_CHECKING:
-    from affectline.media.video import Frames
+    from affectline.formats.media.video import Frames
 
 FRAME_COUNT = 16
 
 VideoLibrary = Literal["pyav", "decord"]
 Request = tuple[Callable[[Source], Any], Source]
+
+# Of the sound that the built-in features read.
+RATE_HZ = 16_000
+
+
+@dataclass(frozen=True)
+class Sound:
+    """A decoded span of speech, as the transcriber takes it."""
+
+    # float32 [n] at RATE_HZ
+    waveform: np.ndarray
+    # When the waveform starts, on the player's clock.
+    start_s: float = 0.0
+    # A two-letter code, or None to detect it.
+    language: str | None = None
 
 
 @dataclass(frozen=True)
@@ -81,7 +96,7 @@ def decode_together(requests: Sequence[Request]) -> Iterator[tuple[int, Any]]:
 
 
 def _pictures(requests: Sequence[tuple[PictureDecoder, Source]], path: Path) -> Iterator[tuple[int, Any]]:
-    from affectline.media.video import Frames, FramesRequest, read_spans
+    from affectline.formats.media.video import Frames, FramesRequest, read_spans
 
     spans = [FramesRequest(*_span(source), FRAME_COUNT, decoder.convert) for decoder, source in requests]
     for at, result in read_spans(path, spans):
@@ -95,7 +110,7 @@ def _pictures(requests: Sequence[tuple[PictureDecoder, Source]], path: Path) -> 
 def _sounds(
     requests: Sequence[tuple[SoundDecoder, Source]], path: Path, language: str | None
 ) -> Iterator[tuple[int, Any]]:
-    from affectline.media.audio import SoundRequest, read_sounds
+    from affectline.formats.media.audio import SoundRequest, read_sounds
 
     spans = [SoundRequest(*_span(source), decoder.rate_hz) for decoder, source in requests]
     for at, result in read_sounds(path, spans, language):
@@ -111,13 +126,13 @@ def _sounds(
 
 def _by_decord(decoder: PictureDecoder, source: Source) -> Any:
     """Never in a shared pass: what decord returns depends on where it has been."""
-    from affectline.media.decord_video import read_frames
+    from affectline.formats.media.decord_video import read_frames
 
     return _read_with(read_frames, decoder, source)
 
 
 def _from_folder(decoder: Callable[[Source], Any], source: Source) -> Any:
-    from affectline.media.picture_folder import read_frames
+    from affectline.formats.media.picture_folder import read_frames
 
     if isinstance(decoder, SoundDecoder):
         raise AbsentModalityError("A folder of pictures has no sound.")

@@ -15,9 +15,9 @@ from affectline.eda.cvxeda import MAX_SAMPLES, Decomposition, check_time_constan
 from affectline.eda.excerpts import Excerpt, Standardised, cut
 from affectline.eda.images import signal_images
 from affectline.eda.responses import Responses, find_responses
-from affectline.eda.sources import eda_source, locate
 from affectline.errors import BadInputError
 from affectline.features.contract import Arrays, Encoder, Extractor, Source
+from affectline.features.eda_sources import eda_source, locate
 from affectline.features.weights import Weights
 from affectline.samples import Sample
 

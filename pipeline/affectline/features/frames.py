@@ -74,7 +74,7 @@ class FramesExtractor(VisionExtractor):
         return PictureDecoder(crop, self.decoder, Reuse(self.reuse_within) if self.reuse_within else None)
 
     def _load(self, weights: Weights, device: str) -> Encoder:
-        from affectline.encoders.frames import encode_frames, shared_network
+        from affectline.features.encoders.frames import encode_frames, shared_network
 
         network = shared_network(weights, self.precision, device, self.size_px)
         return Encoder(

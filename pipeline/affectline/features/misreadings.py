@@ -8,7 +8,7 @@ from affectline.features.contract import Source
 
 def sound_was_misread(source: Source) -> bool:
     """Stereo in opposite phase was mixed to silence."""
-    from affectline.media.audio import SoundRequest, has_opposite_phase
+    from affectline.formats.media.audio import SoundRequest, has_opposite_phase
 
     assert source.path is not None
     request = SoundRequest(source.details["start_s"], source.details["end_s"], 16_000)
@@ -19,8 +19,8 @@ def sound_was_misread(source: Source) -> bool:
 
 def pictures_were_misread(source: Source) -> bool:
     """Video that is timed in the order of decoding was refused, or gave neighbours of the right frames."""
-    from affectline.media.decode_order import is_timed_in_decode_order
-    from affectline.media.track import open_track
+    from affectline.formats.media.decode_order import is_timed_in_decode_order
+    from affectline.formats.media.track import open_track
 
     assert source.path is not None
     with suppress(AffectlineError, IsADirectoryError), open_track(source.path, "video") as track:

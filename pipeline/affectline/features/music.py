@@ -10,11 +10,11 @@ import pyarrow as pa
 from affectline.errors import AbsentModalityError, BadInputError, ProjectError
 from affectline.features.contract import Arrays, Encoder, Extractor, Source
 from affectline.features.weights import Weights
+from affectline.formats.tables.columns import read_table
+from affectline.formats.tables.numbers import parse_numbers
+from affectline.formats.tables.rows import Row, TableError
 from affectline.samples import Sample
 from affectline.store.hashes import stamp_of
-from affectline.tables.columns import read_table
-from affectline.tables.numbers import parse_numbers
-from affectline.tables.rows import Row, TableError
 
 _SONG = "musicId"
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d")

@@ -8,11 +8,11 @@ import pyarrow as pa
 from pydantic import Field
 
 from affectline.errors import ProjectError
+from affectline.features.characters.detector_files import find_detector
 from affectline.features.contract import Encoder, Source
 from affectline.features.decoders import FRAME_COUNT, PictureDecoder, picture_source, require_library
 from affectline.features.frames import VisionExtractor
 from affectline.features.weights import Weights
-from affectline.people.detector_files import find_detector
 from affectline.samples import Sample
 from affectline.store.arrays import to_numpy
 
@@ -60,7 +60,7 @@ class PeopleExtractor(VisionExtractor):
         )
 
     def load(self, weights: Weights | None, device: str) -> Encoder:
-        from affectline.people.detectors import load_detector
+        from affectline.features.characters.detectors import load_detector
 
         assert isinstance(weights, PeopleWeights)
         # Otherwise a wrong file would fail every sample in turn.
@@ -75,11 +75,11 @@ class PeopleExtractor(VisionExtractor):
         return super().load(weights, device)
 
     def _load(self, weights: Weights, device: str) -> Encoder:
-        from affectline.encoders.frames import shared_network
-        from affectline.encoders.people import PeopleEncoder
-        from affectline.people.cast import CastFinder
-        from affectline.people.detectors import load_detector
-        from affectline.people.pictures import pack
+        from affectline.features.characters.cast import CastFinder
+        from affectline.features.characters.detectors import load_detector
+        from affectline.features.characters.pictures import pack
+        from affectline.features.encoders.frames import shared_network
+        from affectline.features.encoders.people import PeopleEncoder
 
         assert isinstance(weights, PeopleWeights)
         require_library(self.decoder)

@@ -9,7 +9,7 @@ from PIL import Image
 from affectline.features.contract import Source
 
 if TYPE_CHECKING:
-    from affectline.media.video import Frames
+    from affectline.formats.media.video import Frames
 
 # Coarse enough to average grain and compression noise away.
 THUMBNAIL_PX = 28

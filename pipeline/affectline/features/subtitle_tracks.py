@@ -26,7 +26,7 @@ class SubtitleTracksExtractor(FileAnalysis):
 
     @staticmethod
     def analyse(source: Source) -> Arrays:
-        from affectline.media.subtitle_tracks import read_subtitle_tracks
+        from affectline.formats.media.subtitle_tracks import read_subtitle_tracks
 
         assert source.path is not None
         tracks = read_subtitle_tracks(source.path)

@@ -71,7 +71,7 @@ class TextExtractor(PretrainedExtractor):
         return sources
 
     def _load(self, weights: Weights, device: str) -> Encoder:
-        from affectline.encoders.text import load_text_encoder
+        from affectline.features.encoders.text import load_text_encoder
 
         network = load_text_encoder(weights, self.layer, self.precision, device)
         if self.context and not network.reads_context:

@@ -1,27 +1,15 @@
 """`transcript`: what Whisper hears, and when."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from affectline.features.audio import RATE_HZ
 from affectline.features.contract import Encoder, Source
-from affectline.features.decoders import SoundDecoder, sound_source
+from affectline.features.decoders import RATE_HZ, Sound, SoundDecoder, sound_source
 from affectline.features.misreadings import sound_was_misread
 from affectline.features.pretrained import PretrainedExtractor
 from affectline.features.weights import Weights
 from affectline.samples import Sample
-
-
-@dataclass(frozen=True)
-class Sound:
-    # float32 [n] at RATE_HZ
-    waveform: np.ndarray
-    # When the waveform starts, on the player's clock.
-    start_s: float = 0.0
-    # A two-letter code, or None to detect it.
-    language: str | None = None
 
 
 class TranscriptExtractor(PretrainedExtractor):
@@ -40,7 +28,7 @@ class TranscriptExtractor(PretrainedExtractor):
         return "pyav"
 
     def _load(self, weights: Weights, device: str) -> Encoder:
-        from affectline.encoders.transcription import Transcriber
+        from affectline.features.encoders.transcription import Transcriber
 
         transcriber = Transcriber(weights, self.precision, device)
         return Encoder(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor, nn
 
+from affectline.config.task import Task
 from affectline.models.examples import Examples
 from affectline.models.fusion import Fusion, fit_fusion
 from affectline.models.networks import NETWORKS
@@ -14,7 +15,6 @@ from affectline.models.networks.layers import Output, Standardise
 from affectline.models.probe import Probe, choose_probe
 from affectline.models.trainer import Lesson, descend, seeded
 from affectline.scoring.splits import Fold, Rows
-from affectline.tasks.settings import Task
 
 # Enough training samples to standardise a network's inputs by.
 MOMENT_ROWS = 2048

@@ -10,10 +10,10 @@ from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.eda_settings import EdaSettings
 from affectline.datasets.roles import assign_roles, read_samples
 from affectline.errors import ProjectError
+from affectline.formats.tables.columns import Table
+from affectline.formats.tables.rows import PADDING, Row, TableError
 from affectline.plugins.finding import Plugin
 from affectline.samples import Sample
-from affectline.tables.columns import Table
-from affectline.tables.rows import PADDING, Row, TableError
 
 # How Python, NumPy and pandas print their empty cells.
 _EMPTY = {"None", "nan", "--", "<NA>", "NaT"}

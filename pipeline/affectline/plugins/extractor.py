@@ -12,10 +12,10 @@ import pyarrow as pa
 from pydantic import Field, SkipValidation
 from pydantic_core import to_jsonable_python
 
-from affectline.eda.sources import eda_source
 from affectline.errors import AbsentModalityError, AffectlineError, ProjectError
 from affectline.features.contract import Arrays, Encoder, Extractor, Source
 from affectline.features.decoders import PictureDecoder, SoundDecoder, picture_source, sound_source
+from affectline.features.eda_sources import eda_source
 from affectline.features.misreadings import pictures_were_misread, sound_was_misread
 from affectline.features.weights import Weights, WeightsMissingError, local_path
 from affectline.plugins import inputs

@@ -7,12 +7,12 @@ import numpy as np
 from PIL import Image
 
 from affectline.eda.recordings import Recording
-from affectline.eda.sources import locate
 from affectline.errors import BadInputError
 from affectline.features.contract import Source
+from affectline.features.eda_sources import locate
 
 if TYPE_CHECKING:
-    from affectline.media.video import Frames
+    from affectline.formats.media.video import Frames
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ def visible_gpus() -> list[str]:
     # Without a driver there is no need to import torch yet, and decoding can start first.
     if not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
         return []
-    from affectline.encoders.cuda import usable_gpus
+    from affectline.features.encoders.cuda import usable_gpus
 
     # Slurm and users name their own, by number or by UUID.
     named = os.environ.get("CUDA_VISIBLE_DEVICES")

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from affectline.errors import ProjectError
-from affectline.tables.columns import Table
-from affectline.tables.rows import TableError
+from affectline.formats.tables.columns import Table
+from affectline.formats.tables.rows import TableError
 
 SENTIMENTS = {"negative": -1.0, "neutral": 0.0, "positive": 1.0, "neg": -1.0, "neu": 0.0, "pos": 1.0}
 HIGH = ("high", "positive", "pos", "1", "true", "yes")

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from affectline.errors import ProjectError
+from affectline.formats.tables.columns import Table, read_table
+from affectline.formats.tables.numbers import parse_numbers
+from affectline.formats.tables.rows import TableError
 from affectline.scoring.doubts import kept_apart, not_classes, one_sided
 from affectline.scoring.labels import HIGH, LOW, class_name, distinct_classes, polarity, words
 from affectline.scoring.metrics import NEEDS_WHEELS, scorer
 from affectline.scoring.spellings import aligned, respelt, word_of
 from affectline.scoring.wheels import Wheels, read_wheels
 from affectline.settings import Head, Metric, TableMetric
-from affectline.tables.columns import Table, read_table
-from affectline.tables.numbers import parse_numbers
-from affectline.tables.rows import TableError
 
 # None stands for a gold id that has no row among the predictions.
 _Answers = Sequence[str | None]

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Literal
 
 from affectline.errors import ProjectError
+from affectline.formats.tables.columns import read_table
+from affectline.formats.tables.rows import TableError
 from affectline.scoring.labels import words
-from affectline.tables.columns import read_table
-from affectline.tables.rows import TableError
 
 Level = Literal[1, 2]
 

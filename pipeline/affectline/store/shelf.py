@@ -26,7 +26,7 @@ KINDS = {
     "failures": ("key", "cause"),
     "rechecks": ("key", "old_key"),
 }
-# Of the readers of media. Rows of an earlier one have their inputs checked: see `freshness.rechecks`.
+# Of the readers of media. Rows of an earlier one have their inputs checked: see `extraction.rechecks`.
 REVISION = 1
 
 

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from affectline.config.task import Task
 from affectline.datasets.roles import MAX_CLASSES
 from affectline.errors import ProjectError
 from affectline.scoring.labels import split_class
 from affectline.scoring.spellings import classes_in, emotions_of, respellings, respelt, usual_forms
 from affectline.settings import Head
 from affectline.tasks.rows import Row
-from affectline.tasks.settings import Task
 
 # A language model is offered at most this many words to choose from. More are an open vocabulary.
 MAX_OFFERED = 40

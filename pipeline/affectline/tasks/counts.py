@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from affectline.freshness.survey import State
+from affectline.extraction.survey import State
 from affectline.tasks.plan import Plan
 from affectline.tasks.rows import Row
 

@@ -12,12 +12,12 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
-from affectline.encoders.engine import choose_device
+from affectline.config.project_file import ProjectFile
+from affectline.features.encoders.engine import choose_device
 from affectline.models.heads import HEADS, Head
 from affectline.models.systems import System, count_systems, fit_systems, step_bytes
 from affectline.models.trainer import Lesson, infer, threads_for, weights_of
 from affectline.progress import Progress
-from affectline.project_file import ProjectFile
 from affectline.scoring.labels import MAX_CLASSES, polarity
 from affectline.scoring.splits import Rows
 from affectline.store.arrays import to_column

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from affectline.config.project_file import ProjectFile
+from affectline.config.task import Task
 from affectline.errors import ProjectError
 from affectline.features.contract import Extractor
 from affectline.models import views, windows
@@ -16,10 +18,8 @@ from affectline.models.examples import Examples, Stream
 from affectline.models.heads import Head
 from affectline.models.networks import NETWORKS
 from affectline.models.spool import Spool
-from affectline.project_file import ProjectFile
 from affectline.tasks.plan import Plan
 from affectline.tasks.scripts import write_scripts
-from affectline.tasks.settings import Task
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from affectline.freshness.snapshot import Snapshot
+from affectline.extraction.snapshot import Snapshot
 from affectline.store.hashes import stamp_of
 from affectline.store.parts import read_if_whole
 from affectline.tasks.cautions import Cautions, cautions_of

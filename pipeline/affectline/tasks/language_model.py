@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
+from affectline.config.project_file import ProjectFile
 from affectline.errors import ProjectError
+from affectline.extraction.snapshot import Snapshot
 from affectline.features.text import TextExtractor
 from affectline.features.weights import Weights, WeightsMissingError, find_weights
-from affectline.freshness.snapshot import Snapshot
-from affectline.project_file import ProjectFile
 from affectline.store.parts import provenance_of, read_if_whole
 
 COMPANIONS = (

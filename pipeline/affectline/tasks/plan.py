@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
+from affectline.config.task import Task
 from affectline.datasets.benchmark import Benchmark
-from affectline.freshness.survey import Survey
+from affectline.extraction.survey import Survey
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.spellings import classes_in, respellings
 from affectline.settings import Head, Metric
@@ -14,7 +15,6 @@ from affectline.store.keys import digest
 from affectline.tasks.classes import has_open_vocabulary, share_classes
 from affectline.tasks.language_model import LanguageModel
 from affectline.tasks.rows import Row
-from affectline.tasks.settings import Task
 from affectline.tasks.shared_lines import SharedLines
 
 # Raise these whenever the same features and labels give other predictions, or those give other scores.

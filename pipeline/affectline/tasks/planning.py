@@ -4,10 +4,11 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from affectline.config.task import Task
 from affectline.datasets.benchmark import Benchmark
 from affectline.errors import ProjectError, nearest
-from affectline.freshness.snapshot import Snapshot
-from affectline.freshness.survey import Survey
+from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.survey import Survey
 from affectline.samples import Sample
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.wheels import wheel_files
@@ -16,7 +17,6 @@ from affectline.tasks.classes import has_open_vocabulary, require_distinct, spel
 from affectline.tasks.language_model import LanguageModel, find_language_model
 from affectline.tasks.plan import Member, Plan
 from affectline.tasks.rows import Row, extra_columns, read_rows, unit_name
-from affectline.tasks.settings import Task
 from affectline.tasks.shared_lines import find_shared_lines, names_episodes
 
 _USUAL_METRICS: dict[Head, tuple[Metric, ...]] = {

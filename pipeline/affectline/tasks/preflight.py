@@ -6,15 +6,15 @@ from contextlib import suppress
 from typing import Any
 
 from affectline.errors import AffectlineError, ProjectError
-from affectline.freshness.snapshot import Snapshot
+from affectline.extraction.selection import REPORT, TASK_ASSETS, Key
+from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.updater import Updater
 from affectline.scoring.labels import MAX_CLASSES, require_class_count, require_sentiment
 from affectline.tasks.cautions import cautions_of, warning_lines
 from affectline.tasks.language_model import find_language_model
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_of_rows, wheels_state
 from affectline.tasks.rows import read_rows
-from affectline.updating.extraction import Updater
-from affectline.updating.only import REPORT, TASK_ASSETS, Key
 
 logger = logging.getLogger(__name__)
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from affectline.config.task import Task
 from affectline.datasets.benchmark import Benchmark
-from affectline.tasks.settings import Task
 
 
 def departures(task: Task, benchmark: Benchmark, fold_by: str, samples: int) -> list[str]:

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from affectline.errors import ProjectError, StaleError
-from affectline.freshness.snapshot import Snapshot
+from affectline.extraction.claims import note_result
+from affectline.extraction.snapshot import Snapshot
 from affectline.progress import Progress, no_progress
 from affectline.scoring.spellings import respelt
 from affectline.scoring.suites import suite_means
@@ -21,7 +22,6 @@ from affectline.tasks.keys import TaskKeys, task_cautions, task_keys
 from affectline.tasks.plan import SCORES_VERSION, Plan
 from affectline.tasks.planning import plan_task
 from affectline.tasks.scores import CONTEXT, score
-from affectline.upkeep.claims import note_result
 
 logger = logging.getLogger(__name__)
 

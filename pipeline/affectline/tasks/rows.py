@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from affectline.config.task import Task
 from affectline.datasets.roles import SPLITS
 from affectline.errors import ProjectError, nearest
 from affectline.samples import Sample
 from affectline.store.keys import digest
-from affectline.tasks.settings import Task
 
 _ROLES = ("id", "label", "speaker", "group", "dialogue", "split")
 # How R, pandas and spreadsheets write an empty cell. NA could also be a class: negative affect.

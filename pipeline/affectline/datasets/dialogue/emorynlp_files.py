@@ -7,9 +7,9 @@ from pathlib import Path
 from affectline.datasets.dialogue.friends import episode_name
 from affectline.datasets.dialogue.lines import read_lines, read_text
 from affectline.errors import nearest
+from affectline.formats.tables.columns import read_table
+from affectline.formats.tables.rows import PADDING, TableError
 from affectline.samples import Sample, Split
-from affectline.tables.columns import read_table
-from affectline.tables.rows import PADDING, TableError
 
 EMOTIONS = ("neutral", "joyful", "peaceful", "powerful", "scared", "mad", "sad")
 

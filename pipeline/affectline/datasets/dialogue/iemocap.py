@@ -11,8 +11,8 @@ from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.dialogue.lines import read_lines
 from affectline.datasets.dialogue.published import published
 from affectline.errors import ProjectError, nearest
+from affectline.formats.tables.rows import TableError
 from affectline.samples import Sample, Split
-from affectline.tables.rows import TableError
 
 _SESSIONS = range(1, 6)
 _SIX = {"hap": "happy", "sad": "sad", "neu": "neutral", "ang": "angry", "exc": "excited", "fru": "frustrated"}

@@ -10,8 +10,8 @@ from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.dialogue.friends import USUAL_TASK, episode_name
 from affectline.datasets.dialogue.published import published
 from affectline.errors import ProjectError
+from affectline.formats.tables.columns import read_table
 from affectline.samples import Sample, Split
-from affectline.tables.columns import read_table
 
 _FILES: dict[Split, str] = {
     "train": "train_sent_emo.csv",

@@ -21,9 +21,9 @@ from affectline.datasets.episodes.viewers import ViewerTable, Viewings
 from affectline.datasets.files import in_real_folder
 from affectline.datasets.roles import one_spelling
 from affectline.errors import BadInputError, ProjectError, StaleError
+from affectline.formats.subtitles.cues import SubtitleError
+from affectline.formats.subtitles.tiers import has_tiers
 from affectline.samples import Sample
-from affectline.subtitles.cues import SubtitleError
-from affectline.subtitles.tiers import has_tiers
 
 _log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from affectline.samples import Sample
 
-# A cut whose two sides differ by more than this opens a scene. See `media.cuts`.
+# A cut whose two sides differ by more than this opens a scene. See `formats.media.cuts`.
 _MIN_NOVELTY = 0.06
 # A subtitle may linger over a cut, or come up just before one.
 _SLACK_S = 0.5

@@ -18,9 +18,9 @@ from affectline.datasets.episodes.sidecars import (
     is_written_transcript,
 )
 from affectline.datasets.files import VIDEO_SUFFIXES, name_within, natural_order, visible_files
-from affectline.subtitles.cues import SubtitleError
-from affectline.subtitles.elan import linked_media
-from affectline.subtitles.tiers import has_tiers
+from affectline.formats.subtitles.cues import SubtitleError
+from affectline.formats.subtitles.elan import linked_media
+from affectline.formats.subtitles.tiers import has_tiers
 
 SUBTITLE_FOLDERS = ("sub", "subs", "subtitle", "subtitles")
 

@@ -16,9 +16,9 @@ from affectline.datasets.episodes.spans import LineSpans
 from affectline.datasets.files import first_few
 from affectline.datasets.roles import read_samples
 from affectline.datasets.spans import SPAN_ROLES, TimeSettings, describe_unused, find_span, unused_times
+from affectline.formats.tables.columns import Table
+from affectline.formats.tables.rows import TableError
 from affectline.samples import Sample
-from affectline.tables.columns import Table
-from affectline.tables.rows import TableError
 
 _CARRIED = ("label", "speaker", "dialogue", "group", "split")
 _log = logging.getLogger(__name__)

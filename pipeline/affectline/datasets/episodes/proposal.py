@@ -14,12 +14,12 @@ from affectline.datasets.episodes.unread import notes_on_views, other_formats_no
 from affectline.datasets.episodes.viewers import ViewerTable
 from affectline.datasets.files import first_few, identifier
 from affectline.datasets.roles import MAX_CLASSES
+from affectline.formats.subtitles.cues import SubtitleError
+from affectline.formats.subtitles.files import read_tiers
+from affectline.formats.subtitles.tier_roles import roles_of
+from affectline.formats.subtitles.tiers import has_tiers
+from affectline.formats.tables.numbers import is_number
 from affectline.scoring.labels import folded
-from affectline.subtitles.cues import SubtitleError
-from affectline.subtitles.files import read_tiers
-from affectline.subtitles.tier_roles import roles_of
-from affectline.subtitles.tiers import has_tiers
-from affectline.tables.numbers import is_number
 
 _FOLDS = 5
 

@@ -12,18 +12,18 @@ from affectline.datasets.episodes.folder import Episode
 from affectline.datasets.episodes.sidecars import BITMAP_SUFFIXES, TEXT_SUFFIXES, Sidecar
 from affectline.datasets.files import first_few
 from affectline.errors import AbsentModalityError, AffectlineError, ProjectError
-from affectline.languages import language_code
+from affectline.formats.languages import language_code
+from affectline.formats.subtitles.bilingual import in_one_language
+from affectline.formats.subtitles.captions import captions_of
+from affectline.formats.subtitles.cues import MAX_CUE_CHARACTERS, Cue, SubtitleError
+from affectline.formats.subtitles.files import read_cues, read_tiers
+from affectline.formats.subtitles.markup import without_drawings
+from affectline.formats.subtitles.meetings import with_headings_as_voices
+from affectline.formats.subtitles.rolling import unrolled
+from affectline.formats.subtitles.speech import Line, lines_in
+from affectline.formats.subtitles.tier_roles import LabelTier, TierRoles, roles_of
+from affectline.formats.subtitles.tiers import has_tiers
 from affectline.samples import Sample
-from affectline.subtitles.bilingual import in_one_language
-from affectline.subtitles.captions import captions_of
-from affectline.subtitles.cues import MAX_CUE_CHARACTERS, Cue, SubtitleError
-from affectline.subtitles.files import read_cues, read_tiers
-from affectline.subtitles.markup import without_drawings
-from affectline.subtitles.meetings import with_headings_as_voices
-from affectline.subtitles.rolling import unrolled
-from affectline.subtitles.speech import Line, lines_in
-from affectline.subtitles.tier_roles import LabelTier, TierRoles, roles_of
-from affectline.subtitles.tiers import has_tiers
 
 _log = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from pydantic import Field, field_validator, model_validator
 from affectline.datasets.episodes.sidecars import folded
 from affectline.datasets.files import in_real_folder, slashed
 from affectline.errors import nearest
+from affectline.formats.tables.columns import Table, read_table
+from affectline.formats.tables.grid import SUFFIXES
+from affectline.formats.tables.rows import TableError
 from affectline.settings import Settings
-from affectline.tables.columns import Table, read_table
-from affectline.tables.grid import SUFFIXES
-from affectline.tables.rows import TableError
 
 
 class SideTable(Settings):

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from affectline.languages import language_code
-from affectline.subtitles.tiers import TIER_SUFFIXES, has_tiers
+from affectline.formats.languages import language_code
+from affectline.formats.subtitles.tiers import TIER_SUFFIXES, has_tiers
 
 # Those that can name speakers come first.
 TEXT_SUFFIXES = (".ass", ".ssa", ".vtt", ".srt", *TIER_SUFFIXES)

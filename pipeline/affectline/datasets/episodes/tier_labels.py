@@ -11,10 +11,10 @@ from affectline.datasets.episodes.labels import labelled
 from affectline.datasets.episodes.spans import LineSpans
 from affectline.datasets.files import first_few, visible_files
 from affectline.errors import ProjectError
+from affectline.formats.subtitles.tier_roles import LabelTier
+from affectline.formats.subtitles.tiers import has_tiers
 from affectline.samples import FIELDS, Sample
 from affectline.scoring.labels import folded
-from affectline.subtitles.tier_roles import LabelTier
-from affectline.subtitles.tiers import has_tiers
 
 # An annotation that fits a line this well is that line's alone, and not also an interjection's within it.
 _SAME_SPAN = 0.9

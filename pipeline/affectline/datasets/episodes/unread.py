@@ -10,7 +10,7 @@ from affectline.datasets.episodes.meeting_names import is_from_zoom, recording_o
 from affectline.datasets.episodes.scripts import Script
 from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES, folded
 from affectline.datasets.files import first_few
-from affectline.subtitles.tiers import has_tiers
+from affectline.formats.subtitles.tiers import has_tiers
 
 _log = logging.getLogger(__name__)
 

@@ -17,9 +17,9 @@ from affectline.datasets.episodes.sidecars import folded
 from affectline.datasets.roles import read_samples
 from affectline.datasets.spans import TimeSettings, unused_times
 from affectline.errors import nearest
+from affectline.formats.tables.columns import Table
+from affectline.formats.tables.rows import TableError
 from affectline.samples import Sample
-from affectline.tables.columns import Table
-from affectline.tables.rows import TableError
 
 # episode -> viewer -> their row, as a sample whose `eda_start_s` is where the video starts
 Viewings = dict[str, dict[str, Sample]]

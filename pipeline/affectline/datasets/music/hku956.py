@@ -13,9 +13,9 @@ from affectline.datasets.music.protocol import DIMENSIONS, benchmark_of, rated_c
 from affectline.datasets.music.ratings import read_ratings
 from affectline.datasets.music.thresholds import high_or_low
 from affectline.errors import ProjectError
+from affectline.formats.tables.columns import read_table
 from affectline.samples import Sample
 from affectline.settings import FeatureName
-from affectline.tables.columns import read_table
 
 _RATE_HZ = 4.0
 _RATINGS = "3. AV_ratings.csv"

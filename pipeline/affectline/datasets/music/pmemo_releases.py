@@ -10,11 +10,11 @@ from affectline.datasets.music.protocol import DIMENSIONS, rated_columns
 from affectline.datasets.music.ratings import read_ratings
 from affectline.datasets.music.thresholds import Pair, high_or_low
 from affectline.errors import ProjectError
+from affectline.formats.tables.columns import column_key, find_table, read_table
+from affectline.formats.tables.delimited import read_delimited
+from affectline.formats.tables.grid import read_grid
+from affectline.formats.tables.rows import Row, TableError
 from affectline.samples import Sample
-from affectline.tables.columns import column_key, find_table, read_table
-from affectline.tables.delimited import read_delimited
-from affectline.tables.grid import read_grid
-from affectline.tables.rows import Row, TableError
 
 _RATE_HZ = 50.0
 _SCALE = (0, 1)

@@ -1,8 +1,8 @@
 """A table's column of ratings."""
 
-from affectline.tables.columns import Table
-from affectline.tables.numbers import parse_numbers
-from affectline.tables.rows import TableError
+from affectline.formats.tables.columns import Table
+from affectline.formats.tables.numbers import parse_numbers
+from affectline.formats.tables.rows import TableError
 
 
 def read_ratings(table: Table, name: str, scale: tuple[float, float]) -> list[float | None]:

@@ -10,10 +10,10 @@ from affectline.datasets.benchmark import Published
 from affectline.datasets.suites.pickled import read_corpora
 from affectline.datasets.suites.sets import HIT_RATE, MER_CLASSES, WHEEL_F, Clip, Scoring, SuiteSet
 from affectline.datasets.suites.suite import SuiteDataset, read_by_name
+from affectline.formats.tables.rows import TableError
 from affectline.samples import Split
 from affectline.scoring.labels import class_name, words
 from affectline.scoring.suites import UNIBENCH, UNIBENCH_DIFFERENCE, UNIBENCH_SOURCE
-from affectline.tables.rows import TableError
 
 logger = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from affectline.datasets.roles import SPLITS
 from affectline.datasets.suites.sets import HIT_RATE, MER_CLASSES, WHEEL_F, Clip, Scoring, SuiteSet
 from affectline.datasets.suites.suite import SuiteDataset, read_by_name
 from affectline.errors import ProjectError, nearest
+from affectline.formats.tables.columns import Table, read_table
+from affectline.formats.tables.rows import TableError
 from affectline.samples import Split
 from affectline.scoring.labels import words
 from affectline.scoring.suites import MMEVERSE
-from affectline.tables.columns import Table, read_table
-from affectline.tables.rows import TableError
 
 logger = logging.getLogger(__name__)
 

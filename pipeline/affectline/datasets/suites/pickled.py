@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from affectline.errors import nearest
-from affectline.tables.rows import TableError, check_size
+from affectline.formats.tables.rows import TableError, check_size
 
 
 class _Type:

@@ -16,11 +16,11 @@ from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.files import in_real_folder
 from affectline.datasets.suites.sets import Clip, SuiteSet, slug
 from affectline.errors import ProjectError, nearest
+from affectline.formats.tables.columns import read_table
+from affectline.formats.tables.rows import TableError
 from affectline.samples import Sample
 from affectline.scoring.labels import sentiment, words
 from affectline.scoring.metrics import NEEDS_WHEELS
-from affectline.tables.columns import read_table
-from affectline.tables.rows import TableError
 
 logger = logging.getLogger(__name__)
 

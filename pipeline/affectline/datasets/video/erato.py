@@ -15,11 +15,11 @@ from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.files import in_real_folder
 from affectline.datasets.roles import assign_roles, path_in, read_samples
 from affectline.errors import ProjectError, nearest
+from affectline.formats.subtitles.files import read_cues
+from affectline.formats.subtitles.speech import spoken_lines
+from affectline.formats.tables.columns import Table, read_table
+from affectline.formats.tables.grid import SUFFIXES
 from affectline.samples import Sample
-from affectline.subtitles.files import read_cues
-from affectline.subtitles.speech import spoken_lines
-from affectline.tables.columns import Table, read_table
-from affectline.tables.grid import SUFFIXES
 
 _COARSE = {
     "neutral": "neutral",

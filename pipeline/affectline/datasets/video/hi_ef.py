@@ -12,10 +12,10 @@ from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.files import slashed
 from affectline.datasets.video.hi_ef_splits import leak_free_split, random_splits
 from affectline.errors import nearest
+from affectline.formats.tables.columns import Table, find_table, read_table
+from affectline.formats.tables.grid import read_grid
+from affectline.formats.tables.rows import Row, TableError
 from affectline.samples import Sample
-from affectline.tables.columns import Table, find_table, read_table
-from affectline.tables.grid import read_grid
-from affectline.tables.rows import Row, TableError
 
 _SAMPLES, _ANNOTATIONS = "sample.csv", "annotation.csv"
 _CLIP_COLUMNS = ("clip1", "clip2", "clip3", "clip4")

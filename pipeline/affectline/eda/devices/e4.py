@@ -9,7 +9,7 @@ import numpy as np
 from affectline.eda.channels import Channel, Heading, Mark, NotARecordingError
 from affectline.eda.sheets import Sheet, moment_s, read_sheet
 from affectline.errors import BadInputError
-from affectline.tables.rows import MAX_BYTES
+from affectline.formats.tables.rows import MAX_BYTES
 
 UNIX_TIME_FROM = 1e8
 E4_OTHER_FILES = {"ACC.csv", "BVP.csv", "HR.csv", "IBI.csv", "TEMP.csv", "tags.csv", "info.txt"}

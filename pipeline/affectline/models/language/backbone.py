@@ -13,14 +13,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from affectline.encoders.engine import keep_freed_memory
-from affectline.encoders.precision import has_bf16_kernels
+from affectline.config.task import Task
 from affectline.errors import AffectlineError, ProjectError, describe_transient, nearest
+from affectline.features.encoders.engine import keep_freed_memory
+from affectline.features.encoders.precision import has_bf16_kernels
 from affectline.features.weights import Weights
 from affectline.models.halving import in_halves
 from affectline.models.language.prompts import Prompter
 from affectline.models.language.tree import ROOT, Tree
-from affectline.tasks.settings import Task
 
 Tokens = Sequence[int]
 

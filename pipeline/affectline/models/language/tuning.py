@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from affectline.config.task import Task
 from affectline.errors import ProjectError
 from affectline.models.language.network import Language
 from affectline.models.language.prompts import Request
 from affectline.models.trainer import Lesson, Schedule, seeded
 from affectline.scoring.splits import HOLDOUT_PARTS, Rows
-from affectline.tasks.settings import Task
 
 USUAL_EPOCHS = 3
 # Validating on more than this share of an epoch's samples would take a good part of a short run.

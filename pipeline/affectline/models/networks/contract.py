@@ -6,10 +6,10 @@ from typing import ClassVar
 
 from torch import nn
 
+from affectline.config.task import Task
 from affectline.features.contract import Extractor
 from affectline.models.trainer import Schedule
 from affectline.models.views import View, summary
-from affectline.tasks.settings import Task
 
 
 @dataclass(frozen=True)

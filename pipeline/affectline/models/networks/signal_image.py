@@ -6,12 +6,12 @@ from typing import get_args
 import torch
 from torch import Tensor, nn
 
+from affectline.config.task import Signal
 from affectline.models.examples import Batch
 from affectline.models.networks.contract import Blueprint, Network
 from affectline.models.networks.layers import Intake, Output
 from affectline.models.trainer import Schedule
 from affectline.models.views import images
-from affectline.tasks.settings import Signal
 
 # Unless often hidden in training, the images are memorised before other features are learnt.
 IMAGE_DROPOUT = 0.5

@@ -1,0 +1,1 @@
+"""Finding which keys the store lacks, and getting them computed."""

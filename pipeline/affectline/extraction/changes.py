@@ -1,0 +1,69 @@
+"""What has changed since the last run, in words."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from affectline.extraction.survey import Entry
+from affectline.features.contract import Extractor
+
+_RECIPE_WORDS = {
+    "code": "the plug-in's code changed",
+    "version": "this release of Affectline computes it differently",
+}
+
+
+def changed_settings(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{key}: {_spell(before.get(key))} -> {_spell(now.get(key))}"
+        for key in {**before, **now}
+        if before.get(key) != now.get(key)
+    ]
+
+
+def changed_recipe(
+    provenance: Mapping[str, Any], recipe: Mapping[str, Any], extractor: Extractor
+) -> Iterator[str]:
+    """From an index's provenance to the present recipe."""
+    before, fields = provenance["recipe"], type(extractor).model_fields
+    # A recipe leaves out the settings that are at their default.
+    named = [key for key in {**before["settings"], **recipe["settings"]} if key in fields]
+    defaults = {
+        key: fields[key].get_default(call_default_factory=True)
+        for key in named
+        if not fields[key].is_required()
+    }
+    yield from changed_settings(
+        *(defaults | own["settings"] | {"decoder": own["decoder"]} for own in (before, recipe))
+    )
+    if before["weights"] != recipe["weights"]:
+        old, new = (" ".join(names) or None for names in (provenance["model"], extractor.weight_names()))
+        yield (
+            f"the weights of {_spell(new)} changed"
+            if old == new
+            else f"model: {_spell(old)} -> {_spell(new)}"
+        )
+    for key in {**before, **recipe}.keys() - {"settings", "decoder", "weights"}:
+        if before.get(key) != recipe.get(key):
+            yield _RECIPE_WORDS.get(key, f"its {key} changed")
+
+
+def why_missing(entry: Entry, before: Mapping[str, Any] | None, recipe_changes: Sequence[str]) -> str:
+    """For a sample that is to be computed, given its row of the last run's index."""
+    if entry.key is None:
+        return "its transcript is yet to be made"
+    if before is None or (before["key"] is None and before["state"] == "absent"):
+        return "new"
+    if recipe_changes:
+        return "; ".join(recipe_changes)
+    if before["state"] == "failed" and before["key"] in (None, entry.key):
+        return "failed last time"
+    if before["key"] == entry.key:
+        return "lost from the store, or damaged"
+    if before["sha256"] != entry.sha256:
+        return "the file changed"
+    return "the span, or how the file is read, changed" if entry.sha256 else "the text changed"
+
+
+def _spell(value: Any) -> str:
+    return "unset" if value is None else json.dumps(value, ensure_ascii=False)

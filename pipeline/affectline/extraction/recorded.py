@@ -1,0 +1,62 @@
+"""A dataset's samples, or one of its features, as the last run left them. Looks at no source file."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from affectline.errors import StaleError
+from affectline.extraction.snapshot import Snapshot
+from affectline.store.parts import provenance_of
+from affectline.store.shelf import Contents, Shelf
+
+
+@dataclass(frozen=True)
+class Recorded:
+    title: str
+    store: Path
+    index: pa.Table
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, dataset: str, name: str) -> "Recorded":
+        if (index := snapshot.indexes.load(dataset, name)) is None:
+            raise StaleError(f"{dataset}/{name} has not been computed. Run `affectline run`.")
+        return cls(f"{dataset}/{name}", snapshot.file.store, index)
+
+    def having(self, state: str) -> pa.Table:
+        return self.index.filter(pc.field("state") == state)
+
+    @cached_property
+    def _contents(self) -> Contents:
+        return Shelf(self.store, provenance_of(self.index.schema)["recipe"]).contents()
+
+    def scan(
+        self, keys: Sequence[str], columns: Sequence[str] | None
+    ) -> Iterator[tuple[list[int], pa.Table]]:
+        """A part at a time, each with its rows' positions in `keys`."""
+        if not all(key in self._contents.stored for key in keys):
+            raise StaleError(f"Some of {self.title} is no longer in the store. Run `affectline run`.")
+        return self._contents.scan(keys, columns)
+
+    def columns(self) -> dict[str, str]:
+        """name -> type, as in "float32 [16, 384]": the samples' filled columns, or those of a feature."""
+        if self.title.endswith("/samples"):
+            filled = [
+                name for name in self.index.column_names if self.index[name].null_count < len(self.index)
+            ]
+            return {name: _describe(self.index[name].type) for name in filled}
+        parts = self.scan(self.having("stored")["key"][:1].to_pylist(), None)
+        fields = (field for _, part in parts for field in part.schema if field.name != "key")
+        return {"id": "string"} | {field.name: _describe(field.type) for field in fields}
+
+
+def _describe(kind: pa.DataType) -> str:
+    shape = []
+    while hasattr(kind, "value_type"):
+        shape.append(str(getattr(kind, "list_size", "n")))
+        kind = kind.value_type
+    name = f"float{kind.bit_width}" if pa.types.is_floating(kind) else str(kind)
+    return f"{name} [{', '.join(shape)}]" if shape else name

@@ -1,0 +1,14 @@
+"""The runner that a project file asks for."""
+
+from affectline.config.project_file import ProjectFile
+from affectline.runners.cluster import RayRunner
+from affectline.runners.contract import Runner
+from affectline.runners.gpus import MachineRunner
+from affectline.runners.worker import Setup
+
+
+def open_runner(file: ProjectFile) -> Runner:
+    setup = Setup(file.options.device, file.options.decode_deadline_s)
+    return (
+        RayRunner(setup, file.options.ray_address) if file.options.runner == "ray" else MachineRunner(setup)
+    )

@@ -1,0 +1,61 @@
+"""What `--only` names, and all that it needs, worked out without Dagster."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from affectline.errors import ProjectError, nearest
+from affectline.extraction.snapshot import Snapshot
+
+# The parts of an asset's key: a dataset or task and a name, or the report's alone.
+Key = tuple[str, ...]
+
+REPORT = ("report",)
+TASK_ASSETS = ("model", "scores", "overlap")
+
+
+@dataclass(frozen=True)
+class Selection:
+    # dataset -> its features, each after the one that it takes input from
+    features: dict[str, list[str]]
+    tasks: list[str]
+
+
+def named_assets(snapshot: Snapshot, only: Sequence[str]) -> list[Key]:
+    """All of them, if `only` is empty or names the report. A wrong dataset has only its samples."""
+    file, errors = snapshot.file, []
+    assets: list[Key] = []
+    for dataset in file.datasets:
+        assets.append((dataset, "samples"))
+        try:
+            assets += [(dataset, feature) for feature in snapshot.features_of(dataset)]
+        except ProjectError as error:
+            errors.append(error)
+    for task in file.tasks:
+        assets += [(task, name) for name in TASK_ASSETS if name != "overlap" or file.is_judged(task)]
+    assets.append(REPORT)
+    named: dict[str, list[Key]] = {}
+    for asset in assets:
+        for name in (*asset, "/".join(asset)):
+            named.setdefault(name, []).append(asset)
+    for name in only:
+        if name not in named:
+            message = f"--only: there is no dataset, feature or task '{name}'. {nearest(name, named)}"
+            # The name may be missing because its dataset is wrong, which is then the thing to hear of.
+            raise errors[0] if errors else ProjectError(message)
+    chosen = [asset for name in only for asset in named[name]]
+    return assets if not only or REPORT in chosen else chosen
+
+
+def select(snapshot: Snapshot, only: Sequence[str]) -> Selection:
+    """The named assets with what they need. A wrong dataset that is not among them raises nothing."""
+    file, wanted = snapshot.file, set(named_assets(snapshot, only)) - {REPORT}
+    tasks = [task for task in file.tasks if wanted & {(task, name) for name in TASK_ASSETS}]
+    for task in tasks:
+        wanted.update(snapshot.task_inputs(task), ((own, "samples") for own in file.tasks[task].datasets))
+    features = {}
+    for dataset in file.datasets:
+        if any(owner == dataset and name not in TASK_ASSETS for owner, name in wanted):
+            own = [name for name in snapshot.features_of(dataset) if (dataset, name) in wanted]
+            origins = filter(None, (snapshot.origin_of(dataset, name) for name in own))
+            features[dataset] = list(dict.fromkeys([*origins, *own]))
+    return Selection(features, tasks)

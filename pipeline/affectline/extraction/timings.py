@@ -1,0 +1,135 @@
+"""How long a project's earlier runs took, for telling how long the next one will."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from affectline.errors import ShortageError
+from affectline.extraction.snapshot import Snapshot
+from affectline.features.kinds import ANALYSES
+from affectline.progress import Progress
+from affectline.store.parts import publish
+
+# A timing of fewer samples than this does not replace one of more.
+ENOUGH = 100
+# Another value of any of these says nothing of the present speed.
+_DECISIVE = (
+    "model",
+    "pretrained",
+    "precision",
+    "device",
+    "runner",
+    "kind",
+    "fusion",
+    "language_model",
+    "weights",
+)
+
+
+@dataclass(frozen=True)
+class Timing:
+    settings: dict[str, Any]
+    # The samples that were computed or trained on, and the time until the last was done.
+    count: int
+    seconds: float
+    # The same for the first to finish, which takes in loading the model and starting the decoders.
+    first_count: int = 0
+    first_s: float = 0.0
+
+    def seconds_for(self, count: int) -> float:
+        if self.count <= self.first_count:
+            return self.seconds * max(count / self.count, 1)
+        each_s = (self.seconds - self.first_s) / (self.count - self.first_count)
+        return self.first_s + each_s * max(count - self.first_count, 0)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    seconds: float
+    # False if the timing is of another dataset, or of other settings with the same model.
+    like_for_like: bool
+
+
+def timed(progress: Progress, snapshot: Snapshot) -> Progress:
+    """Notes the time of every piece of work, finished or not, titled DATASET/FEATURE+... or TASK/model."""
+
+    @contextmanager
+    def timing(title: str, total: int) -> Iterator[Callable[[int], None]]:
+        started_s = time.monotonic()
+        first = 0, 0.0
+        done, last_s = 0, 0.0
+        with progress(title, total) as advance:
+
+            def count(more: int) -> None:
+                nonlocal first, done, last_s
+                done, last_s = done + more, time.monotonic() - started_s
+                first = first if first[0] else (done, last_s)
+                advance(more)
+
+            try:
+                yield count
+            finally:
+                owner, _, joined = title.partition("/")
+                names = [name for name in joined.split("+") if name in {*snapshot.file.extractors, *ANALYSES}]
+                if joined == "model" and owner in snapshot.file.tasks and done == total:
+                    settings = _settings(snapshot, owner, "model")
+                    _keep(snapshot, owner, "model", Timing(settings, _task_size(snapshot, owner), last_s))
+                for name in names if done and owner in snapshot.file.datasets else ():
+                    # Features that share their passes share the time.
+                    settings, first_s = _settings(snapshot, owner, name), first[1] / len(names)
+                    own, own_first = (max(value // len(names), 1) for value in (done, first[0]))
+                    _keep(
+                        snapshot, owner, name, Timing(settings, own, last_s / len(names), own_first, first_s)
+                    )
+
+    return timing
+
+
+def estimate(snapshot: Snapshot, owner: str, name: str, count: int | None = None) -> Estimate | None:
+    """For `count` samples of a dataset's feature, or for a task's "model". None if no such thing has run."""
+    settings, own = _settings(snapshot, owner, name), _path(snapshot, owner, name)
+    others = [] if name == "model" else sorted(own.parent.parent.glob(f"*/{own.name}"))
+    for path in [own, *others]:
+        timing = _load(path)
+        if timing and all(timing.settings.get(key) == settings.get(key) for key in _DECISIVE):
+            seconds = timing.seconds_for(_task_size(snapshot, owner) if count is None else count)
+            return Estimate(seconds, path == own and timing.settings == settings)
+    return None
+
+
+def _settings(snapshot: Snapshot, owner: str, name: str) -> dict[str, Any]:
+    file = snapshot.file
+    machine = file.options.model_dump(include={"device", "runner"})
+    if name == "model":
+        return file.tasks[owner].model_dump(mode="json") | machine
+    # One kind's sample is a clip, and another's a whole episode.
+    kind = file.datasets[owner].model_dump(include={"kind"})
+    return snapshot.extractor(name).model_dump(mode="json") | kind | machine
+
+
+def _task_size(snapshot: Snapshot, task: str) -> int:
+    return max(sum(map(snapshot.sample_count, snapshot.file.tasks[task].datasets)), 1)
+
+
+def _keep(snapshot: Snapshot, owner: str, name: str, timing: Timing) -> None:
+    path = _path(snapshot, owner, name)
+    before = _load(path)
+    if before is None or before.settings != timing.settings or timing.count >= min(before.count, ENOUGH):
+        # The work's own error, if there is one, is the one to hear of.
+        with suppress(ShortageError):
+            publish(path, lambda temporary: temporary.write_text(json.dumps(asdict(timing))))
+
+
+def _load(path: Path) -> Timing | None:
+    try:
+        return Timing(**json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def _path(snapshot: Snapshot, owner: str, name: str) -> Path:
+    return snapshot.file.state / "timings" / owner / f"{name}.json"

@@ -1,0 +1,97 @@
+"""Noticing that a project's source files have changed. Lists and stats them, and reads no media."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from affectline.config.project_file import FILE_NAME, ProjectFile, texts_in
+from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES
+from affectline.datasets.files import visible_files
+from affectline.errors import AffectlineError
+from affectline.extraction.snapshot import Snapshot
+from affectline.samples import Sample, samples_from_table
+from affectline.store.hashes import stamp_of
+from affectline.store.keys import digest
+
+# Logs and the report, which a run itself changes if a dataset's folder is the project's.
+_NOT_SOURCES = {".html", ".log", ".out"}
+
+
+class Watcher:
+    def __init__(self, file: ProjectFile) -> None:
+        self._file = file
+        # dataset -> what it was read from, and the files that its samples name
+        self._named: dict[str, tuple[Any, list[str]]] = {}
+
+    def look(self) -> str:
+        """A digest that changes when a source is added, written to or removed, or a setting differs."""
+        snapshot = Snapshot(self._file)
+        datasets = [self._look_at(snapshot, name) for name in self._file.datasets]
+        # These cover a plug-in's code.
+        recipes = [extractor.recipe(None) for extractor in self._file.extractors.values()]
+        return digest([self._file.options.model_dump(mode="json"), recipes, datasets])
+
+    def _look_at(self, snapshot: Snapshot, dataset: str) -> Any:
+        # What is wrong with a dataset is for the run to report.
+        try:
+            listed = _stamps(map(str, self._listed(dataset)))
+        except (AffectlineError, OSError) as error:
+            return str(error)
+        origin = [listed, snapshot.indexes.current(dataset, "samples")]
+        if dataset not in self._named or self._named[dataset][0] != origin:
+            self._named[dataset] = origin, _named_files(snapshot, dataset)
+        return [listed, _stamps(self._named[dataset][1])]
+
+    def _listed(self, dataset: str) -> Iterator[Path]:
+        """The dataset's table or the files in its folder, and whatever else its settings name."""
+        root, settings = self._file.root, self._file.datasets[dataset]
+        places = [settings.location(root)]
+        for key, text in texts_in(settings.model_dump(exclude={"path", "kind", "features"})):
+            with suppress(OSError, RuntimeError):
+                place = root / Path(text).expanduser()
+                # Only `labels` can be a folder. Other words may name one by chance.
+                if text and (place.is_file() or key in (".labels", ".labels.path")):
+                    places.append(place)
+        # A lone video or recording has its sidecars beside it. A meeting's transcript has another name.
+        if (lone := places[0]).is_file():
+            suffixes = TEXT_SUFFIXES if getattr(settings, "kind", None) == "episodes" else ()
+            places += [
+                own
+                for own in lone.parent.iterdir()
+                if own.name.startswith(f"{lone.stem}.") or own.suffix.lower() in suffixes
+            ]
+        store = f"{self._file.store.resolve()}/"
+        for place in sorted(set(places)):
+            for path in visible_files(place):
+                if not (path.suffix in _NOT_SOURCES or path.name == FILE_NAME or str(path).startswith(store)):
+                    yield path
+
+
+def _named_files(snapshot: Snapshot, dataset: str) -> list[str]:
+    """A table's media can be anywhere, and need not have arrived yet."""
+    samples: list[Sample] = []
+    try:
+        samples = snapshot.file.datasets[dataset].read(snapshot.file.root)
+    except (AffectlineError, OSError):
+        # Episodes are listed by a run alone.
+        if (index := snapshot.indexes.load(dataset, "samples")) is not None:
+            samples = samples_from_table(index)
+    location = snapshot.file.datasets[dataset].location(snapshot.file.root)
+    paths = {path for own in samples for path in (own.media, own.audio, own.eda, own.music) if path}
+    return sorted(
+        name for name in map(str, paths) if not name.startswith(f"{location}/") and name != str(location)
+    )
+
+
+def _stamps(paths: Iterable[str]) -> str:
+    return digest([[path, _stamp(path)] for path in paths])
+
+
+def _stamp(path: str) -> Any:
+    with suppress(OSError, ValueError):
+        return stamp_of(path)
+    # A recording can be a device's folder of tables.
+    with suppress(AffectlineError, OSError, ValueError):
+        return [[file.name, stamp_of(file)] for file in visible_files(Path(path))]
+    return None

@@ -1,0 +1,42 @@
+"""What a person looks like from one shot to the next: the colours of their hair, face and clothes.
+
+A vision model's embeddings follow expression as much as identity, and would need a threshold for each model.
+"""
+
+import cv2
+import numpy as np
+
+from affectline.features.characters.pictures import around, inside
+
+# x0 y0 x1 y1 from the face's centre, in face sizes
+_REGIONS = (
+    (-0.3, -0.85, 0.3, -0.6),  # top of the head
+    (-0.3, -0.7, 0.3, -0.45),  # hairline
+    (-0.3, -0.45, 0.3, -0.25),  # forehead
+    (-0.25, 0.15, 0.25, 0.45),  # mouth and chin
+    (-0.6, 0.65, 0.6, 1.0),  # collar
+    (-0.7, 1.0, 0.7, 1.6),  # chest
+)
+_QUANTILES = (0.15, 0.5, 0.85)
+# Lightness varies more than colour between two shots of one person.
+_CHANNEL_WEIGHTS = np.array([0.25, 1, 1])
+
+
+def describe(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """Quantiles of each region's CIELAB colour [regions, quantiles, 3]; NaN for a region out of shot."""
+    look = np.full((len(_REGIONS), len(_QUANTILES), 3), np.nan)
+    for at, region in enumerate(_REGIONS):
+        bounds = around(box, region)
+        pixels = inside(picture, bounds)
+        if pixels.size and 3 * pixels[..., 0].size >= np.prod(bounds[2:] - bounds[:2]):
+            small = cv2.resize(pixels, (16, 16), interpolation=cv2.INTER_AREA)
+            lab = cv2.cvtColor(small.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
+            look[at] = np.quantile(lab.reshape(-1, 3), _QUANTILES, axis=0)
+    return look * _CHANNEL_WEIGHTS
+
+
+def difference(one: np.ndarray, other: np.ndarray) -> float:
+    """The mean colour distance over the regions that both show."""
+    distances = np.linalg.norm(one - other, axis=-1)
+    shown = distances[~np.isnan(distances)]
+    return float(shown.mean()) if len(shown) else np.inf

@@ -1,0 +1,130 @@
+"""From a span's frames to its main characters: every column but the embeddings, and the crops for those."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from affectline.features.characters.detectors import Detector
+from affectline.features.characters.given import box_at
+from affectline.features.characters.identity import main_characters
+from affectline.features.characters.motion import is_cut, mouth_motion
+from affectline.features.characters.pictures import around, centre, size, square, unpack
+from affectline.features.characters.tracks import bridge, track_faces
+from affectline.features.contract import Arrays, Source
+
+if TYPE_CHECKING:
+    from affectline.formats.media.video import Frames
+
+# x0 y0 x1 y1 from the face's centre, in face sizes
+FACE_REGION = (-0.65, -0.65, 0.65, 0.65)
+BODY_REGION = (-1.6, -1.1, 1.6, 3.4)
+# Less mouth motion than this is silence.
+SPEAKING_MOTION = 0.1
+# With fewer, the missing ones count as stillness, so that one twitch does not make a speaker.
+LEAST_COMPARISONS = 4
+
+# step -> x0 y0 x1 y1, in pixels
+Boxes = dict[int, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Cast:
+    columns: Arrays
+    # The face and the body at each true entry of `present`, in its order. Each is uint8 [height, width, 3].
+    crops: list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class CastFinder:
+    detector: Detector
+    crop: Callable[[Image.Image], np.ndarray]
+
+    def __call__(self, frames: "Frames", source: Source) -> Cast:
+        """Every other frame is a step. Those between show the cuts, and how mouths move."""
+        # There is one decoding process for each core already.
+        cv2.setNumThreads(1)
+        every = [unpack(packed) for packed in frames.pixels]
+        shots = list(accumulate((is_cut(*pair) for pair in pairwise(every)), initial=0))
+        pictures, times_s = every[::2], frames.time_s[::2]
+        if given := source.details.get("boxes"):
+            people = [_given(rows, pictures, times_s) for rows in given]
+        else:
+            people = self._detected(pictures, shots[::2], times_s)
+
+        present = np.zeros((2, len(pictures)), bool)
+        boxes = np.zeros((*present.shape, 4), np.float32)
+        motion = np.zeros(2, np.float32)
+        crops = []
+        for person, own in enumerate(people):
+            motion[person] = _mouth_motion(own, every, shots, frames.time_s)
+            for step, box in sorted(own.items()):
+                present[person, step] = True
+                boxes[person, step] = (box / _extent(pictures[step])).clip(0, 1)
+                crops += [
+                    self.crop(square(pictures[step], around(box, at))) for at in (FACE_REGION, BODY_REGION)
+                ]
+        geometry = [
+            _geometry([own.get(step) for own in people], picture) for step, picture in enumerate(pictures)
+        ]
+        columns = {
+            "boxes": boxes,
+            "present": present,
+            "geometry": np.array(geometry, np.float32),
+            "mouth_motion": motion,
+            "speaking": (np.arange(2) == motion.argmax()) & (motion >= SPEAKING_MOTION),
+            "time_s": times_s.copy(),
+        }
+        return Cast(columns, crops)
+
+    def _detected(
+        self, pictures: Sequence[np.ndarray], shots: Sequence[int], times_s: np.ndarray
+    ) -> list[Boxes]:
+        # A short span repeats frames.
+        distinct = dict(zip(times_s, pictures, strict=True))
+        found = {time_s: self.detector(picture) for time_s, picture in distinct.items()}
+        people = main_characters(track_faces(pictures, shots, [found[time_s] for time_s in times_s]))
+        for person in people:
+            bridge(person, people, pictures, shots)
+        return [{step: face.box for step, face in person.items()} for person in people]
+
+
+def _extent(picture: np.ndarray) -> np.ndarray:
+    return np.tile([picture.shape[1], picture.shape[0]], 2)
+
+
+def _given(rows: Sequence[Sequence[Any]], pictures: Sequence[np.ndarray], times_s: np.ndarray) -> Boxes:
+    return {
+        step: box * _extent(picture)
+        for step, (picture, time_s) in enumerate(zip(pictures, times_s, strict=True))
+        if (box := box_at(rows, time_s)) is not None
+    }
+
+
+def _mouth_motion(
+    boxes: Boxes, every: Sequence[np.ndarray], shots: Sequence[int], times_s: np.ndarray
+) -> float:
+    """The mean over a person's steps, each compared with the frames before and after it."""
+    motions = [
+        mouth_motion(every[2 * step], box, every[other])
+        for step, box in sorted(boxes.items())
+        for other in (2 * step - 1, 2 * step + 1)
+        if other >= 0 and shots[other] == shots[2 * step] and times_s[other] != times_s[2 * step]
+    ]
+    measured = [motion for motion in motions if motion is not None]
+    return sum(measured) / max(len(measured), LEAST_COMPARISONS)
+
+
+def _geometry(boxes: Sequence[np.ndarray | None], picture: np.ndarray) -> list[float]:
+    """Right, down, distance, log size ratio, and each one's size; 0 where someone needed is not there."""
+    first, second = [*boxes, None, None][:2]
+    sizes = [0.0 if box is None else size(box) / len(picture) for box in (first, second)]
+    if first is None or second is None:
+        return [0.0, 0.0, 0.0, 0.0, *sizes]
+    offset = centre(second) - centre(first)
+    distance = float(np.linalg.norm(offset)) / ((size(first) + size(second)) / 2)
+    return [*(offset / _extent(picture)[:2]), distance, float(np.log(sizes[1] / sizes[0])), *sizes]

@@ -1,0 +1,121 @@
+"""Face detectors. Each holds its files' content, so that a decoding process uses the very bytes hashed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import cv2
+import numpy as np
+
+from affectline.features.characters.detector_files import CASCADE
+from affectline.features.characters.pictures import centre, size
+
+# Pictures are scaled to these areas, which fixes the cost of a frame and the smallest face as a share of it.
+CASCADE_AREA_PX = 480 * 270
+YUNET_AREA_PX = 640 * 360
+# How many overlapping windows must agree. The profile cascade has more false alarms.
+FRONTAL_VOTES = 3
+PROFILE_VOTES = 4
+# Votes from which a cascade's face counts as certain.
+FULL_VOTES = 12
+YUNET_SCORE = 0.7
+
+
+class Detection(NamedTuple):
+    # x0 y0 x1 y1, in pixels
+    box: np.ndarray
+    # 0..1
+    confidence: float
+
+
+class Detector(Protocol):
+    def __call__(self, picture: np.ndarray) -> list[Detection]:
+        """The faces in an RGB picture [H, W, 3]."""
+
+
+@dataclass(frozen=True)
+class Cascades:
+    frontal_xml: str
+    profile_xml: str
+
+    def __call__(self, picture: np.ndarray) -> list[Detection]:
+        grey, to_picture = _scaled(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), CASCADE_AREA_PX)
+        width = grey.shape[1]
+        frontal = _windows(self.frontal_xml, grey, FRONTAL_VOTES)
+        left = _windows(self.profile_xml, grey, PROFILE_VOTES)
+        # The profile cascade knows one side of the face only.
+        right = [
+            Detection(np.array([width - box[2], box[1], width - box[0], box[3]]), confidence)
+            for box, confidence in _windows(self.profile_xml, cv2.flip(grey, 1), PROFILE_VOTES)
+        ]
+        faces: list[Detection] = []
+        for face in sorted(frontal + left + right, key=lambda face: -face.confidence):
+            if not any(_is_part_of(face.box, kept.box) for kept in faces):
+                faces.append(face)
+        return [Detection(box * to_picture, confidence) for box, confidence in faces]
+
+
+@dataclass(frozen=True)
+class YuNet:
+    onnx: bytes
+
+    def __call__(self, picture: np.ndarray) -> list[Detection]:
+        scaled, to_picture = _scaled(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), YUNET_AREA_PX)
+        network = _yunet(self.onnx)
+        network.setInputSize((scaled.shape[1], scaled.shape[0]))
+        _, rows = network.detect(scaled)
+        return [
+            Detection(np.array([x, y, x + width, y + height]) * to_picture, float(score))
+            for x, y, width, height, *_, score in ([] if rows is None else rows)
+            if min(width, height) >= 1
+        ]
+
+
+def load_detector(name: str, files: Sequence[Path]) -> Detector:
+    """`files` are what `find_detector` gave for the name."""
+    if name == CASCADE:
+        return Cascades(*(path.read_text(encoding="utf-8") for path in files))
+    return YuNet(files[0].read_bytes())
+
+
+def _scaled(picture: np.ndarray, area_px: int) -> tuple[np.ndarray, np.ndarray]:
+    """The picture at that area, and the factors [4] that take a box back."""
+    height, width = picture.shape[:2]
+    scale = math.sqrt(area_px / (height * width))
+    size_px = math.ceil(width * scale), math.ceil(height * scale)
+    scaled = cv2.resize(picture, size_px, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+    return scaled, np.tile([width / size_px[0], height / size_px[1]], 2)
+
+
+def _windows(xml: str, grey: np.ndarray, least_votes: int) -> list[Detection]:
+    boxes, votes = _cascade(xml).detectMultiScale2(
+        grey, scaleFactor=1.15, minNeighbors=least_votes - 1, minSize=(24, 24)
+    )
+    return [
+        Detection(np.array([x, y, x + width, y + height], float), min(int(count) / FULL_VOTES, 1))
+        for (x, y, width, height), count in zip(boxes, votes, strict=True)
+    ]
+
+
+def _is_part_of(box: np.ndarray, face: np.ndarray) -> bool:
+    """Whether a box is a second view of a face, or one of the patterns that cascades find on its chest."""
+    right, down = centre(box) - centre(face)
+    same = max(abs(right), abs(down)) < 0.6 * max(size(box), size(face))
+    return same or (abs(right) < size(face) and down > 0 and size(box) < 1.2 * size(face))
+
+
+@lru_cache(maxsize=2)
+def _cascade(xml: str) -> cv2.CascadeClassifier:
+    storage = cv2.FileStorage(xml, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+    cascade = cv2.CascadeClassifier()
+    cascade.read(storage.getFirstTopLevelNode())
+    return cascade
+
+
+@lru_cache(maxsize=1)
+def _yunet(onnx: bytes) -> cv2.FaceDetectorYN:
+    model, no_config = np.frombuffer(onnx, np.uint8), np.empty(0, np.uint8)
+    return cv2.FaceDetectorYN.create("onnx", model, no_config, (320, 320), YUNET_SCORE)

@@ -1,0 +1,60 @@
+"""Which tracks show one person, and which two people matter."""
+
+from collections.abc import Sequence
+from itertools import combinations, product
+
+import numpy as np
+
+from affectline.features.characters.appearance import difference
+from affectline.features.characters.tracks import Track
+
+# The mean difference of appearance up to which two tracks are one person.
+SAME_PERSON = 4.5
+# The same where two people are the less likely reading: there would be three, or one in a single frame.
+SAME_IN_DOUBT = 8.0
+# The summed confidence below which a face is taken for a false alarm.
+LEAST_EVIDENCE = 0.7
+# Next to the first person, anyone less prominent than this is a passer-by or a false alarm.
+LEAST_PROMINENCE = 0.08
+
+
+def main_characters(tracks: Sequence[Track]) -> list[Track]:
+    """Up to two people, the more prominent first; of equals, the one seen first, then the left one."""
+    people = list(filter(_is_credible, _join(tracks)))
+    people.sort(key=lambda person: (-_prominence(person), min(person), person[min(person)].box[0]))
+    return [
+        person for person in people[:2] if _prominence(person) >= LEAST_PROMINENCE * _prominence(people[0])
+    ]
+
+
+def _is_credible(person: Track) -> bool:
+    return sum(face.confidence for face in person.values()) >= LEAST_EVIDENCE
+
+
+def _prominence(person: Track) -> float:
+    return sum(face.confidence * face.share for face in person.values())
+
+
+def _join(tracks: Sequence[Track]) -> list[Track]:
+    """Average-linkage clustering, in which two faces of one frame are never one person."""
+    people = dict(enumerate(tracks))
+    gaps = {pair: _gap(*(people[number] for number in pair)) for pair in combinations(people, 2)}
+    while gaps:
+        kept, merged = min(gaps, key=gaps.__getitem__)
+        glimpse = min(len(people[kept]), len(people[merged])) == 1
+        crowd = sum(map(_is_credible, people.values())) > 2
+        if gaps[kept, merged] > (SAME_IN_DOUBT if glimpse or crowd else SAME_PERSON):
+            break
+        people[kept] = people[kept] | people.pop(merged)
+        gaps = {
+            pair: _gap(*(people[number] for number in pair)) if kept in pair else gap
+            for pair, gap in gaps.items()
+            if merged not in pair
+        }
+    return list(people.values())
+
+
+def _gap(one: Track, other: Track) -> float:
+    if one.keys() & other.keys():
+        return np.inf
+    return float(np.mean([difference(a.look, b.look) for a, b in product(one.values(), other.values())]))

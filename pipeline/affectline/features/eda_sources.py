@@ -1,0 +1,91 @@
+"""From a sample to its recording, and to its place in that recording."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from affectline.eda.channels import NameIndex
+from affectline.eda.excerpts import Located
+from affectline.eda.formats import EMPTY_FOLDER, Reading, files_of, stands_alone
+from affectline.eda.quality import without_artefacts
+from affectline.eda.recordings import Recording, read_recordings
+from affectline.errors import AbsentModalityError, BadInputError
+from affectline.features.contract import Source
+from affectline.samples import Sample
+from affectline.store.hashes import stamp_of
+
+
+def eda_source(sample: Sample) -> Source | None:
+    if sample.eda is None:
+        return None
+    reading = Reading(sample.eda_rate_hz, sample.eda_column, sample.eda_unit, sample.eda_device)
+    # Leaving out what is not set lets a later release add a setting without orphaning stored features.
+    stated = {name: value for name, value in reading._asdict().items() if value is not None}
+    span: dict[str, float | str | None] = {"start_s": sample.start_s, "end_s": sample.end_s}
+    if sample.eda_start_s is not None:
+        span = {"start_s": sample.eda_start_s, "end_s": sample.eda_end_s, "mark": sample.eda_mark}
+    details, with_marks = {**span, "reading": stated}, sample.eda_mark is not None
+    if stands_alone(sample.eda, with_marks=with_marks):
+        return Source(sample.eda, details)
+    files = files_of(sample.eda, with_marks=with_marks)
+    # Path.is_dir raises if the name cannot be looked up.
+    fault = EMPTY_FOLDER if os.path.isdir(files[0]) else None  # noqa: PTH112
+    return Source(sample.eda, details, files, fault)
+
+
+def locate(source: Source) -> Located:
+    if source.fault:
+        raise BadInputError(source.fault)
+    details = source.details
+    stamps = tuple(map(stamp_of, source.files))
+    recording, *others = _read(source.files, stamps, Reading(**details["reading"]))
+    if others:
+        raise BadInputError(
+            f"it holds {len(others) + 1} recordings; name one in `eda_column`, such as '{recording.name}'"
+        )
+    if "mark" not in details:
+        return Located(recording, details["start_s"] or 0.0, details["end_s"])
+
+    zero_s = _time_of(details["mark"], recording) if details["mark"] else 0.0
+    start_s = zero_s + details["start_s"]
+    end_s = None if details["end_s"] is None else zero_s + details["end_s"]
+    length_s, slack_s = len(recording.microsiemens) / recording.rate_hz, 0.5 / recording.rate_hz
+    # A viewer may have come late or left early.
+    if start_s < -slack_s or (start_s if end_s is None else end_s) > length_s + slack_s:
+        raise AbsentModalityError(
+            f"the span from {start_s:g} s is not all within the {length_s:g} s recording"
+        )
+    return Located(recording, max(start_s, 0.0), end_s)
+
+
+@lru_cache(1)
+def _mark_names(recording: Recording) -> NameIndex:
+    return NameIndex([mark.name for mark in recording.marks])
+
+
+def _time_of(name: str, recording: Recording) -> float:
+    marks = recording.marks
+    if len(found := _mark_names(recording).places_of(name)) == 1:
+        return marks[found[0]].time_s
+    if found:
+        raise BadInputError(
+            f"{len(found)} event marks are named '{name}'; choose one in `eda_mark`, as in '{name}#2'"
+        )
+    if not marks:
+        raise BadInputError(
+            "the recording has no event marks (an E4's are in tags.csv, beside EDA.csv); "
+            "give `eda_offset_s` in place of `eda_mark`"
+        )
+    listed = ", ".join(f"'{mark.name}' at {mark.time_s:g} s" for mark in marks[:20])
+    raise BadInputError(f"the recording has no event mark '{name}', only {listed}; correct `eda_mark`")
+
+
+# One recording's spans come one after another, so remembering the last is enough to read it once.
+@lru_cache(1)
+def _read(files: tuple[Path, ...], stamps: tuple[str, ...], reading: Reading) -> list[Recording]:
+    recordings = [without_artefacts(recording) for recording in read_recordings(files, reading)]
+    if any(np.isnan(recording.microsiemens).all() for recording in recordings):
+        raise BadInputError("the signal jumps all along, as skin conductance does not; check `eda_column`")
+    return recordings

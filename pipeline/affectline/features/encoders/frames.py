@@ -1,0 +1,122 @@
+"""A vision model ready to run, and from a clip's cropped frames to the columns of `frames`."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+
+from affectline.errors import ProjectError
+from affectline.features.contract import Arrays
+from affectline.features.encoders.engine import Engine
+from affectline.features.encoders.vision import load_vision_model
+from affectline.features.reuse import ChosenFrames
+from affectline.features.weights import Weights
+from affectline.settings import Precision
+from affectline.store.hashes import stamp_of
+
+if TYPE_CHECKING:
+    from affectline.formats.media.video import Frames
+
+
+class VisionNetwork:
+    def __init__(self, weights: Weights, precision: Precision, device: str, edge_px: int | None) -> None:
+        self._model = load_vision_model(weights, edge_px)
+        self.crop = self._model.crop.scaled(edge_px)
+        self.engine = Engine(self._model.network, precision, device, unit="frames", one_shape=True)
+        self._mean, self._std = (
+            torch.tensor(values, device=self.engine.device).view(-1, 1, 1)
+            for values in (self._model.mean, self._model.std)
+        )
+        self._check_preprocessing()
+        if edge_px:
+            self._check_size(edge_px)
+        if self.engine.fused:
+            # Compiles, and finds the size of a pass, before batches are cut to it.
+            self(np.zeros((1, *self.crop.size_px, 3), np.uint8))
+
+    def batch_length(self, longest: int) -> int:
+        """A batch ends with the input that fills it. On a GPU that one must not spill into a second pass."""
+        return max(self.engine.pass_size - longest + 1, longest)
+
+    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """uint8 [N, H, W, 3] -> embedding [N, D], quadrants in reading order [N, 4, W], CLS [N, W]."""
+        return self.engine.run(partial(self._passes, torch.from_numpy(pixels)))
+
+    def _passes(self, pixels: Tensor, pass_frames: int) -> list[np.ndarray]:
+        passes = [self._look(self.engine.upload(chunk), pass_frames) for chunk in pixels.split(pass_frames)]
+        return [torch.cat(column).cpu().numpy() for column in zip(*passes, strict=True)]
+
+    def _look(self, pixels: Tensor, pass_frames: int) -> tuple[Tensor, Tensor, Tensor]:
+        count = len(pixels)
+        # Every pass has the same shape, so the same kernels run whatever the batch.
+        filled = F.pad(pixels, (0, 0, 0, 0, 0, 0, 0, pass_frames - count))
+        view = self._model.look(self._normalise(filled))
+        # MPS has no adaptive pooling for the odd grids of ViT-B/32 and ResNet.
+        patches = view.patches.cpu() if view.patches.is_mps else view.patches
+        quadrants = F.adaptive_avg_pool2d(patches, 2).flatten(2).transpose(1, 2)
+        summary = patches.mean(dim=(2, 3)) if view.cls is None else view.cls
+        return view.embedding[:count].clone(), quadrants[:count], summary[:count].clone()
+
+    def _normalise(self, pixels: Tensor) -> Tensor:
+        channels_first = pixels.to(self.engine.device).permute(0, 3, 1, 2).contiguous()
+        return channels_first.float().div_(255).sub_(self._mean).div_(self._std)
+
+    def _check_size(self, edge_px: int) -> None:
+        modules = self._model.network.modules()
+        first = next((module for module in modules if isinstance(module, torch.nn.Conv2d)), None)
+        # A patch embedding would drop the remainder at the right and the bottom without a word.
+        if first and first.kernel_size == first.stride and edge_px % first.stride[0]:
+            raise ProjectError(f"`size_px` must be a multiple of its patches' {first.stride[0]} pixels")
+        try:
+            self(np.zeros((1, edge_px, edge_px, 3), np.uint8))
+        except (AssertionError, RuntimeError, ValueError) as error:
+            raise ProjectError(f"It cannot take pictures of `size_px = {edge_px}` ({error})") from error
+
+    def _check_preprocessing(self) -> None:
+        """Refuse a model whose own preprocessing we would only approximate."""
+        if self._model.reference is None:
+            return
+        noise = np.random.default_rng(0)
+        for shape in ((270, 361, 3), (403, 250, 3)):
+            image = Image.fromarray(noise.integers(0, 256, shape, dtype=np.uint8))
+            ours = self._normalise(torch.tensor(self._model.crop(image)[None]))[0].cpu()
+            theirs = self._model.reference(image)
+            if ours.shape != theirs.shape or not torch.allclose(ours, theirs, atol=1e-4):
+                raise ProjectError(
+                    "Its preprocessing is not a resize and a centre crop, the only kind supported"
+                )
+
+
+_in_use: WeakValueDictionary[str, VisionNetwork] = WeakValueDictionary()
+
+
+def shared_network(weights: Weights, precision: Precision, device: str, edge_px: int | None) -> VisionNetwork:
+    """One network for `frames` and `people`, for as long as either holds it and its files stay the same."""
+    key = repr((weights, [stamp_of(path) for path in weights.files], precision, device, edge_px))
+    if (network := _in_use.get(key)) is None:
+        network = _in_use[key] = VisionNetwork(weights, precision, device, edge_px)
+    return network
+
+
+def encode_frames(network: VisionNetwork, clips: Sequence["Frames | ChosenFrames"]) -> list[Arrays]:
+    columns = network(np.concatenate([clip.pixels for clip in clips]))
+    results, start = [], 0
+    for clip in clips:
+        rows = clip.stand_ins if isinstance(clip, ChosenFrames) else np.arange(len(clip.pixels))
+        embedding, quadrants, summary = (column[start + rows] for column in columns)
+        results.append(
+            {
+                "embedding": embedding,
+                "tokens": quadrants.reshape(-1, quadrants.shape[-1]),
+                "middle": summary[len(summary) // 2],
+                "time_s": clip.time_s,
+            }
+        )
+        start += len(clip.pixels)
+    return results

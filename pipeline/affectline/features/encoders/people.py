@@ -1,0 +1,31 @@
+"""From the crops of a span's two main characters to the columns of `people`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from affectline.features.contract import Arrays
+from affectline.features.encoders.frames import VisionNetwork
+
+if TYPE_CHECKING:
+    from affectline.features.characters.cast import Cast
+
+
+class PeopleEncoder:
+    def __init__(self, network: VisionNetwork) -> None:
+        self._network = network
+        # Models state their width in too many ways to look it up, and a span with nobody in it needs it.
+        self._width = network(np.zeros((1, *network.crop.size_px, 3), np.uint8))[0].shape[1]
+
+    def encode(self, casts: Sequence["Cast"]) -> list[Arrays]:
+        crops = [crop for cast in casts for crop in cast.crops]
+        embeddings = self._network(np.stack(crops))[0] if crops else np.empty((0, self._width), np.float32)
+        ends = np.cumsum([len(cast.crops) for cast in casts])
+        results = []
+        for cast, own in zip(casts, np.split(embeddings, ends[:-1]), strict=True):
+            present = cast.columns["present"]
+            face, body = np.zeros((2, *present.shape, self._width), np.float32)
+            face[present], body[present] = own[0::2], own[1::2]
+            results.append({"face": face, "body": body} | cast.columns)
+        return results

@@ -1,0 +1,112 @@
+"""Each precision's arithmetic for any network, by replacing the products in its layers.
+
+Rounding turns the smallest difference into a visible one, so bf16 and int8 are arranged to give a row the
+same bits whichever rows share its batch.
+"""
+
+import platform
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from llvmlite.binding import get_host_cpu_features
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from affectline.features.encoders import attention
+from affectline.features.encoders.int8 import Int8Product
+from affectline.settings import Precision
+
+Product = Callable[[Tensor, Tensor | None], Tensor]
+
+
+def _x86_extensions() -> set[str]:
+    """As LLVM names them. Only recent releases of torch tell them."""
+    if platform.machine() != "x86_64":
+        return set()
+    return {name for name, present in get_host_cpu_features().items() if present}
+
+
+def has_bf16_kernels(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and "avx512bf16" in _x86_extensions()
+
+
+def has_narrow_blas(device: torch.device) -> bool:
+    """torch multiplies fp32 with Intel's MKL, which on AMD's processors leaves AVX-512 unused."""
+    # Only AMD's have SSE4a.
+    return (
+        device.type == "cpu"
+        and {"sse4a", "avx512f"} <= _x86_extensions()
+        and torch.backends.mkl.is_available()
+        and torch.backends.mkldnn.is_available()
+    )
+
+
+class WideProduct:
+    """fp32 through oneDNN, which chooses its kernels by what the processor can do."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self._weight = weight.contiguous()
+
+    def __call__(self, rows: Tensor, bias: Tensor | None) -> Tensor:
+        """[M, K] -> [M, N]"""
+        bias = None if bias is None else bias.contiguous()
+        return torch.ops.mkldnn._linear_pointwise(rows, self._weight, bias, "none", [], "")
+
+
+class Bf16Product:
+    """Rows go through in blocks of one size, because the kernel, and so the rounding, depends on the size."""
+
+    def __init__(self, weight: Tensor) -> None:
+        # Without hardware for it, bf16 is ten times slower than fp32 on the same rounded numbers.
+        self._dtype = torch.bfloat16 if has_bf16_kernels(weight.device) else torch.float32
+        self._weight = weight.bfloat16().to(self._dtype)
+        self._block_rows = 128 if weight.is_cpu else 1024
+
+    def __call__(self, rows: Tensor, bias: Tensor | None) -> Tensor:
+        """[M, K] -> [M, N]"""
+        padded = F.pad(rows.bfloat16().to(self._dtype), (0, 0, 0, -len(rows) % self._block_rows))
+        blocks = [F.linear(block, self._weight).bfloat16() for block in padded.split(self._block_rows)]
+        result = torch.cat(blocks)[: len(rows)].float()
+        return result if bias is None else result.add_(bias)
+
+
+_PRODUCTS: dict[Precision, Callable[[Tensor], Product]] = {
+    "fp32": WideProduct,
+    "bf16": Bf16Product,
+    "int8": Int8Product,
+}
+
+
+def prepare_products(network: torch.nn.Module, precision: Precision) -> dict[int, Product]:
+    """The replacement for each linear layer, by the address of its weight, unless torch's own is best."""
+    if precision == "fp32" and not has_narrow_blas(next(network.parameters()).device):
+        return {}
+    weights = [module.weight for module in network.modules() if isinstance(module, torch.nn.Linear)]
+    weights += [weight for name, weight in network.named_parameters() if name.endswith("proj_weight")]
+    # A parametrised layer's weight is made anew for each call, so its address may pass to another's.
+    weights = [weight for weight in weights if isinstance(weight, torch.nn.Parameter)]
+    return {id(weight): _PRODUCTS[precision](weight.detach()) for weight in weights}
+
+
+class ReplaceProducts(TorchFunctionMode):
+    """Intercepts F.linear itself: CLIP and EVA call it on bare weights, where swapping modules would miss."""
+
+    def __init__(self, products: Mapping[int, Product], *, own_attention: bool = False) -> None:
+        super().__init__()
+        self._products = products
+        self._own_attention = own_attention
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if self._own_attention and func is F.scaled_dot_product_attention:
+            func = attention.attend
+        return (self._linear if func is F.linear else func)(*args, **(kwargs or {}))
+
+    def _linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        product = self._products.get(id(weight))
+        if product is None or not input.numel() or (bias is not None and bias.shape != weight.shape[:1]):
+            return F.linear(input, weight, bias)
+        return product(input.reshape(-1, input.shape[-1]), bias).view(*input.shape[:-1], -1)

@@ -1,0 +1,124 @@
+"""From a waveform to the columns of `audio`.
+
+The windows of a batch are laid end to end: linear layers see them as one matrix and attention sees each
+window alone, so nothing is padded to a batch-mate's length.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import groupby, islice
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from whisper.audio import N_SAMPLES, N_SAMPLES_PER_TOKEN, SAMPLE_RATE, log_mel_spectrogram
+from whisper.model import MultiHeadAttention, ResidualAttentionBlock
+
+from affectline.errors import ProjectError
+from affectline.features.contract import Arrays
+from affectline.features.encoders.engine import Engine
+from affectline.features.encoders.whisper_weights import load_audio_encoder
+from affectline.features.weights import Weights
+from affectline.settings import Precision
+
+TOKEN_COUNT = 64
+WINDOW_STATES = N_SAMPLES // N_SAMPLES_PER_TOKEN
+
+
+class SpeechEncoder:
+    def __init__(
+        self, weights: Weights, precision: Precision, device: str, *, padded: bool, layer: int | None = None
+    ) -> None:
+        self._network = network = load_audio_encoder(weights)
+        depth = len(network.blocks)
+        if layer is not None and layer > depth:
+            raise ProjectError(f"It has layers 1 to {depth}, but `layer` is {layer}")
+        if layer is not None and layer < depth:
+            network.blocks, network.ln_post = network.blocks[:layer], torch.nn.Identity()
+        network.blocks = torch.nn.ModuleList(map(_Block, network.blocks))
+        self.engine = Engine(network, precision, device, one_shape=padded)
+        self.padded = padded
+        self._unit_samples = N_SAMPLES if padded else N_SAMPLES_PER_TOKEN
+        if self.engine.fused:
+            # Compiles, and finds the size of a pass, before batches are cut to it.
+            self.encode([np.zeros(SAMPLE_RATE, np.float32)])
+
+    def state_count(self, waveform: np.ndarray) -> int:
+        """How many encoder states, at 50 a second, the waveform gives."""
+        return (len(waveform) + -len(waveform) % self._unit_samples) // N_SAMPLES_PER_TOKEN
+
+    def encode(self, waveforms: Sequence[np.ndarray]) -> list[Arrays]:
+        return self.engine.run(partial(self._encode, waveforms))
+
+    def _encode(self, waveforms: Sequence[np.ndarray], pass_states: int) -> list[Arrays]:
+        windows = [torch.tensor(waveform).split(N_SAMPLES) for waveform in waveforms]
+        encoded = self._passes([window for own in windows for window in own], pass_states)
+        pooled = [_pool(torch.cat(list(islice(encoded, len(own))))) for own in windows]
+        return [
+            {
+                "tokens": tokens.cpu().numpy(),
+                "mean": mean.cpu().numpy(),
+                "duration_s": np.array(len(waveform) / SAMPLE_RATE),
+            }
+            for waveform, (tokens, mean) in zip(waveforms, pooled, strict=True)
+        ]
+
+    def _passes(self, windows: Sequence[Tensor], pass_states: int) -> Iterator[Tensor]:
+        """Windows of at most 30 s -> each one's states [T, D]. A pass ends with the window that fills it."""
+        embedded: list[Tensor] = []
+        for at, window in enumerate(windows, 1):
+            embedded.append(self._embed(window))
+            lengths = [len(tokens) for tokens in embedded]
+            if sum(lengths) < pass_states and at < len(windows):
+                continue
+            count = len(lengths)
+            while self.engine.fused and sum(lengths) < pass_states:
+                embedded.append(embedded[-1])
+                lengths.append(WINDOW_STATES)
+            states, embedded = torch.cat(embedded), []
+            for block in self._network.blocks:
+                states = block(states, lengths)
+            yield from self._network.ln_post(states).split(lengths)[:count]
+
+    def _embed(self, window: Tensor) -> Tensor:
+        window = self.engine.upload(window) if self.engine.on_cuda else window
+        window = F.pad(window, (0, -len(window) % self._unit_samples))
+        # One window at a time: in a batch, the spectrogram's floor would come from the loudest of them.
+        mel = log_mel_spectrogram(window, self._network.conv1.in_channels).to(self.engine.device)
+        tokens = F.gelu(self._network.conv2(F.gelu(self._network.conv1(mel)))).T
+        return tokens + self._network.positional_embedding[: len(tokens)]
+
+
+class _Block(torch.nn.Module):
+    def __init__(self, block: ResidualAttentionBlock) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, states: Tensor, lengths: Sequence[int]) -> Tensor:
+        states = states + _attend(self.block.attn, self.block.attn_ln(states), lengths)
+        return states + self.block.mlp(self.block.mlp_ln(states))
+
+
+def _attend(attention: MultiHeadAttention, states: Tensor, lengths: Sequence[int]) -> Tensor:
+    """Self-attention within each window of states [sum(lengths), D]; equal lengths share a call."""
+    projections = attention.query(states), attention.key(states), attention.value(states)
+    results, start = [], 0
+    for length, equal in groupby(lengths):
+        count = len(list(equal))
+        stop = start + count * length
+        query, key, value = (
+            rows[start:stop].view(count, length, attention.n_head, -1).transpose(1, 2) for rows in projections
+        )
+        results.append(
+            F.scaled_dot_product_attention(query, key, value).transpose(1, 2).reshape(stop - start, -1)
+        )
+        start = stop
+    return attention.out(torch.cat(results))
+
+
+def _pool(states: Tensor) -> tuple[Tensor, Tensor]:
+    """[T, D] -> [64, D] and [D]"""
+    # MPS has no adaptive pooling unless one length divides the other.
+    states = states.cpu() if states.is_mps else states
+    return F.adaptive_avg_pool1d(states.T, TOKEN_COUNT).T, states.mean(dim=0)

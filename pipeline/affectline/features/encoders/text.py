@@ -1,0 +1,245 @@
+"""From a line of text to its embedding. Only windows of equal length share a pass, so none is padded."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from affectline.errors import BadInputError, ProjectError
+from affectline.features.contract import Arrays
+from affectline.features.encoders.engine import Engine
+from affectline.features.encoders.loading import load_open_clip, load_transformers, open_clip_name
+from affectline.features.weights import Weights
+from affectline.settings import Precision
+
+MAX_CHARACTERS = 1_000_000
+# For models with relative positions, which state no limit of their own.
+DEFAULT_WINDOW_TOKENS = 512
+_NO_TOKEN = "the model's tokenizer finds no token in the text; correct or remove it"
+
+
+@dataclass(frozen=True)
+class Window:
+    ids: list[int]
+    # Tokens outside of these are read, but left out of the mean.
+    start: int = 0
+    stop: int | None = None
+    # The token whose own state follows the mean.
+    blank: int | None = None
+
+    def pool(self, states: Tensor) -> Tensor:
+        """[T, D] -> [D], or [2 D] with a blank."""
+        mean = states[self.start : self.stop].mean(dim=0)
+        return mean if self.blank is None else torch.cat([mean, states[self.blank]])
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+Windows = list[Window]
+
+
+class TextEncoder(ABC):
+    engine: Engine
+    reads_context = False
+    # The token that stands for a blank.
+    mask: str | None = None
+
+    def tokenize(
+        self, text: str, before: Sequence[str] = (), name: str = "", around: Sequence[str] = ()
+    ) -> Windows:
+        """The text's token ids, in as many windows as the model's context needs.
+
+        The lines `before` it and its speaker's `name` come first, as far as they fit in one window with it.
+        `around` is a prompt: the words before the text, between it and the blank, and after that.
+        """
+        if len(text) > MAX_CHARACTERS:
+            raise BadInputError(f"the text is over the limit of {MAX_CHARACTERS:,} characters; split it")
+        if around:
+            return self._prompted(text, before, around)
+        windows = self._windows(text)
+        if len(windows) == 1 and (before or name):
+            for first in range(len(before) + 1):
+                if window := self._after(" ".join([*before[first:], name]).strip(), text):
+                    return [window]
+        return windows
+
+    def _after(self, context: str, text: str) -> Window | None:
+        """None if there is no context, or the two do not fit."""
+        raise NotImplementedError
+
+    def _prompted(self, text: str, before: Sequence[str], around: Sequence[str]) -> Windows:
+        raise NotImplementedError
+
+    def encode(self, texts: Sequence[Windows]) -> list[Arrays]:
+        return self.engine.run(partial(self._encode, texts))
+
+    def _encode(self, texts: Sequence[Windows], pass_tokens: int) -> list[Arrays]:
+        by_length: dict[int, list[tuple[int, Window]]] = defaultdict(list)
+        for row, windows in enumerate(texts):
+            for window in windows:
+                by_length[len(window)].append((row, window))
+        weighted: list[list[np.ndarray]] = [[] for _ in texts]
+        for length, members in sorted(by_length.items()):
+            step = max(1, pass_tokens // length)
+            ids = self.engine.upload(torch.tensor([window.ids for _, window in members]))
+            own = [window for _, window in members]
+            chunks = [
+                self._embed(ids[at : at + step], own[at : at + step]) for at in range(0, len(ids), step)
+            ]
+            for (row, _), vector in zip(members, torch.cat(chunks).cpu().numpy(), strict=True):
+                weighted[row].append(vector * np.float32(length / sum(map(len, texts[row]))))
+        return [{"embedding": np.sum(vectors, axis=0)} for vectors in weighted]
+
+    @abstractmethod
+    def _windows(self, text: str) -> Windows: ...
+
+    @abstractmethod
+    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> Tensor:
+        """[B, T] -> [B, D]"""
+
+
+class _LayerReached(Exception):
+    """Carries a layer's input out of the forward pass, so that the layers above it never run."""
+
+
+class TransformersText(TextEncoder):
+    """The mean over all tokens of one layer; for a CLIP-like model, its own text embedding."""
+
+    def __init__(self, weights: Weights, layer: int | None, precision: Precision, device: str) -> None:
+        from transformers import AutoTokenizer
+
+        self._tokenizer = AutoTokenizer.from_pretrained(weights.location, trust_remote_code=False)
+        # Given no vocabulary file, transformers builds a tokenizer that knows only its special tokens.
+        if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
+            raise ProjectError("Its tokenizer has no vocabulary")
+        for name in self._tokenizer.vocab_files_names.values():
+            if (path := weights.location / name).is_file() and path not in weights.files:
+                raise ProjectError(f"Its tokenizer reads {name}, a kind of file that the cache cannot follow")
+        model = load_transformers(weights)
+        self._projection = getattr(model, "text_projection", None)
+        self._tower = getattr(
+            model, "text_model", model.get_encoder() if model.config.is_encoder_decoder else model
+        )
+        positions = getattr(self._tower.config, "max_position_embeddings", DEFAULT_WINDOW_TOKENS)
+        # RoBERTa's positions start after its padding index.
+        padding = getattr(getattr(self._tower, "embeddings", None), "padding_idx", None)
+        self._window_tokens = min(
+            self._tokenizer.model_max_length, positions - (padding + 1 if padding else 0)
+        )
+        if layer is not None and self._stop_at(layer):
+            self._projection = None
+        self.reads_context = self._projection is None
+        self.mask = self._tokenizer.mask_token if self.reads_context else None
+        self.engine = Engine(
+            torch.nn.ModuleList(filter(None, [self._tower, self._projection])), precision, device
+        )
+
+    def _stop_at(self, layer: int) -> bool:
+        depth = self._tower.config.num_hidden_layers
+        if not -depth - 1 <= layer <= depth:
+            raise ProjectError(f"It has layers 0 to {depth}, but `layer` is {layer}")
+        if (layer := layer % (depth + 1)) == depth:
+            return False
+        stacks = (module for module in self._tower.modules() if isinstance(module, torch.nn.ModuleList))
+        if (stack := next((stack for stack in stacks if len(stack) == depth), None)) is None:
+            raise ProjectError("Its layers are not separate modules, so `layer` cannot be used")
+        stack[layer].register_forward_pre_hook(_stop, with_kwargs=True)
+        return True
+
+    def _windows(self, text: str) -> Windows:
+        marked = self._tokenizer(text, return_special_tokens_mask=True, verbose=False)
+        ids, special = marked["input_ids"], marked["special_tokens_mask"]
+        if not ids:
+            raise BadInputError(_NO_TOKEN)
+        if len(ids) <= self._window_tokens:
+            return [Window(ids)]
+        first, last = special.index(0), len(ids) - special[::-1].index(0)
+        body, room = ids[first:last], self._window_tokens - first - (len(ids) - last)
+        return [Window(ids[:first] + body[at : at + room] + ids[last:]) for at in range(0, len(body), room)]
+
+    def _after(self, context: str, text: str) -> Window | None:
+        if not context:
+            return None
+        pair = self._tokenizer(context, text, verbose=False)
+        if len(pair["input_ids"]) > self._window_tokens or 1 not in pair.sequence_ids():
+            return None
+        return Window(pair["input_ids"], pair.sequence_ids().index(1))
+
+    def _prompted(self, text: str, before: Sequence[str], around: Sequence[str]) -> Windows:
+        opening, middle, closing = " ".join([*before, around[0]]), around[1], around[2]
+        tokens = self._tokenizer(
+            f"{opening}{text}{middle}{self.mask}{closing}", return_offsets_mapping=True, verbose=False
+        )
+        if len(tokens["input_ids"]) > self._window_tokens:
+            if before:
+                return self._prompted(text, before[1:], around)
+            if len(text) < 2:
+                raise BadInputError(
+                    "the prompt alone fills the model's context; shorten it or the speaker's name"
+                )
+            cut = text.rfind(" ", len(text) // 4, len(text) // 2) + 1 or len(text) // 2
+            return self._prompted(text[:cut], (), around) + self._prompted(text[cut:], (), around)
+        # By position, since the line itself may spell the mask.
+        start, stop = len(opening), len(opening) + len(text)
+        own = [
+            at for at, (first, last) in enumerate(tokens["offset_mapping"]) if last > start and first < stop
+        ]
+        if not own:
+            raise BadInputError(_NO_TOKEN)
+        return [Window(tokens["input_ids"], own[0], own[-1] + 1, tokens.char_to_token(stop + len(middle)))]
+
+    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> Tensor:
+        try:
+            result = self._tower(input_ids=ids)
+            if self._projection is not None:
+                return self._projection(result.pooler_output)
+            states = result.last_hidden_state
+        except _LayerReached as reached:
+            states = reached.args[0]
+        return torch.stack([window.pool(own) for own, window in zip(states, windows, strict=True)])
+
+
+def _stop(_: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    raise _LayerReached(args[0] if args else kwargs["hidden_states"])
+
+
+class OpenClipText(TextEncoder):
+    """CLIP's text tower, as `encode_text` gives it."""
+
+    def __init__(self, weights: Weights, layer: int | None, precision: Precision, device: str) -> None:
+        import open_clip
+
+        if layer is not None:
+            raise ProjectError("`layer` does not apply to an open_clip model")
+        self._tokenizer = open_clip.get_tokenizer(open_clip_name(weights))
+        if not isinstance(self._tokenizer, open_clip.SimpleTokenizer):
+            raise ProjectError(
+                "Of open_clip's text towers, only those with CLIP's own tokenizer are supported"
+            )
+        self._model = load_open_clip(weights)
+        del self._model.visual
+        self.engine = Engine(self._model, precision, device)
+
+    def _windows(self, text: str) -> Windows:
+        body, room = self._tokenizer.encode(text), self._tokenizer.context_length - 2
+        start, end = self._tokenizer.sot_token_id, self._tokenizer.eot_token_id
+        return [Window([start, *body[at : at + room], end]) for at in range(0, max(len(body), 1), room)]
+
+    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> Tensor:
+        filled = torch.nn.functional.pad(ids, (0, self._tokenizer.context_length - ids.shape[1]))
+        return self._model.encode_text(filled)
+
+
+def load_text_encoder(weights: Weights, layer: int | None, precision: Precision, device: str) -> TextEncoder:
+    if weights.library not in ("transformers", "open_clip"):
+        raise ProjectError("It is not a text model of transformers or open_clip")
+    return (OpenClipText if weights.library == "open_clip" else TransformersText)(
+        weights, layer, precision, device
+    )

@@ -1,0 +1,1 @@
+"""Readers of file formats: media, tables and subtitles."""

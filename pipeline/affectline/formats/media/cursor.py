@@ -1,0 +1,124 @@
+"""Decoding video forwards from a keyframe, checking every frame that comes out."""
+
+import heapq
+import math
+from collections.abc import Container, Iterator
+from itertools import chain, dropwhile
+
+import av
+
+from affectline.errors import AffectlineError
+from affectline.formats.media import faults
+from affectline.formats.media.decode_order import shown_anyway
+from affectline.formats.media.timeline import Stretch, video_packets
+from affectline.formats.media.track import TIE_S, Track
+
+# Codecs in which a packet always holds a picture. Others have hidden frames, or frames that say "no change".
+_PICTURE_PER_PACKET = ("h264", "hevc", "av1")
+# More than a frame is shown after it is decoded, for files that do not say.
+_REORDER_S = 2.0
+# Containers in which every packet has its own presentation time.
+_FULLY_TIMED = ("mov", "matroska", "flv")
+
+_Timed = tuple[float, av.VideoFrame]
+
+
+class InterlacedError(AffectlineError):
+    """Each field may be a packet, so one that was passed over may have been half of a wanted frame."""
+
+
+class Cursor:
+    """`frame` is on display from `time_s`. Once that reaches `pending_s`, all now in the decoder is out."""
+
+    def __init__(self, track: Track, stretch: Stretch, wanted_s: Container[float] | None = None) -> None:
+        """With `wanted_s`, a frame at another time is not decoded if no frame depends on it."""
+        self._track = track
+        # In other codecs, what FFmpeg calls "not a reference" includes frames that are.
+        is_timed = track.format in _FULLY_TIMED and not track.has_decode_times_only
+        self._wanted_s = wanted_s if track.codec == "h264" and is_timed else None
+        try:
+            self._start(stretch)
+        except InterlacedError:
+            self._wanted_s = None
+            self._start(stretch)
+
+    def _start(self, stretch: Stretch) -> None:
+        track, from_s = self._track, stretch.from_s
+        self._drained = False
+        self.pending_s = -math.inf
+        # A keyframe may only begin a gradual refresh, whose first whole picture comes seconds later.
+        for seek_s in (from_s, from_s - 15, -math.inf):
+            packets = video_packets(track, seek_s)
+            if stretch.is_clean and seek_s == from_s:  # a seek may land several keyframes early
+                packets = dropwhile(lambda packet: track.time_s(packet) != stretch.key_s, packets)
+            self._frames = self._decode(packets, max(seek_s, 0))
+            first = next(self._frames, None)
+            if first is not None and first[0] <= from_s + TIE_S:
+                break
+        else:
+            raise faults.frame_lost(from_s)
+        self.time_s, self.frame = first
+
+    def advance(self, moment_s: float) -> None:
+        while self.time_s < moment_s - TIE_S and (following := next(self._frames, None)):
+            if following[0] > moment_s + TIE_S:
+                self._frames = chain([following], self._frames)
+                return
+            self.time_s, self.frame = following
+
+    def expect(self, frame_s: float) -> None:
+        """Raises if the frame that a packet promised did not come."""
+        lost = self.time_s < frame_s - TIE_S and self._track.codec in _PICTURE_PER_PACKET
+        if lost and not self.frame.interlaced_frame:  # each field may be a packet
+            raise faults.frame_lost(frame_s)
+
+    def drain(self) -> None:
+        """Checks the frames still in the decoder: shown later, they were the references of those taken."""
+        if not self._drained:
+            self._drained = True
+            for frame in self._track.decode(None, self.time_s):
+                if frame.is_corrupt and not frame.interlaced_frame:
+                    raise faults.damaged("video", self.time_s)
+
+    def _decode(self, packets: Iterator[av.Packet], packet_s: float) -> Iterator[_Timed]:
+        track = self._track
+        self._drained = False
+        opening_s = None
+        waiting_s: list[float] = []
+        is_opening = bool(track.is_timed_in_decode_order)
+        for packet in chain(packets, [None]):
+            is_spare = False
+            if packet is None:
+                self._drained = True
+            elif (time_s := track.time_s(packet)) is not None:
+                packet_s = time_s
+                # Only what is shown before an earlier packet, which proves that the times are real.
+                if self._wanted_s is not None and time_s < self.pending_s:
+                    is_spare = time_s not in self._wanted_s
+                opening_s = time_s if opening_s is None else opening_s
+                if track.has_decode_times_only:
+                    heapq.heappush(waiting_s, time_s)
+                    time_s += _REORDER_S
+                self.pending_s = max(self.pending_s, time_s)
+            track.stream.codec_context.skip_frame = "NONREF" if is_spare else "DEFAULT"
+            timed = []
+            if packet is not None and track.is_timed_in_decode_order:
+                packet = shown_anyway(packet)
+            frames = track.decode(packet, packet_s)
+            if frames and is_opening and packet is not None:
+                # After a seek, the decoder drops the frames that are shown before the keyframe.
+                waiting_s = sorted(waiting_s)[-len(frames) - track.stream.codec_context.reorder_depth :]
+                is_opening = False
+            for frame in frames:
+                if self._wanted_s is not None and frame.interlaced_frame:
+                    raise InterlacedError
+                if waiting_s:
+                    frame_s = heapq.heappop(waiting_s)
+                else:
+                    ticks = frame.best_effort_timestamp if frame.pts is None else frame.pts
+                    frame_s = packet_s if ticks is None else track.seconds(ticks)
+                if opening_s is None or frame_s >= opening_s:
+                    if frame.is_corrupt:
+                        raise faults.damaged("video", frame_s)
+                    timed.append((frame_s, frame))
+            yield from timed

@@ -1,0 +1,49 @@
+"""The settings of an H.264 or HEVC decoder, in files that change them midway.
+
+Parts that were joined without encoding again each bring their own, often with their first picture alone.
+After a seek to a later keyframe, a decoder would use another part's, and give wrong pixels without a word.
+"""
+
+from contextlib import suppress
+from functools import cached_property
+
+import av
+
+from affectline.errors import BadInputError
+from affectline.formats.media.timeline import Stretch, video_packets
+from affectline.formats.media.track import Track
+
+
+class ParameterSets:
+    def __init__(self, track: Track) -> None:
+        self._track = track
+
+    def restore(self, stretch: Stretch) -> None:
+        """Leaves the decoder with those of the stretch's keyframe, whatever it has decoded before."""
+        if not stretch.needs_parameters:
+            return
+        earlier = [keyframe for time_s, keyframe in self._changes if time_s <= stretch.key_s]
+        if self._changes or self._track.has_decoded_parameters:
+            self._track.reopen()
+        if earlier:
+            # The picture may be damaged, and is not needed. A seek drops it and keeps the settings.
+            with suppress(BadInputError):
+                self._track.decode(av.Packet(earlier[-1]), stretch.key_s)
+            self._track.stream.codec_context.flush_buffers()
+
+    @cached_property
+    def _changes(self) -> list[tuple[float, bytes]]:
+        """Each keyframe that brings new ones. If the first has none, the header's are taken to hold."""
+        track, changes, current = self._track, [], b""
+        try:
+            for packet in video_packets(track, 0):
+                if not packet.is_keyframe or (time_s := track.time_s(packet)) is None:
+                    continue
+                if (own := track.parameter_sets(packet)) and own != current:
+                    changes.append((time_s, bytes(packet)))
+                    current = own
+                if not current:
+                    break
+        except BadInputError:  # reported by the spans that it touches
+            track.reopen()
+        return changes

@@ -1,0 +1,186 @@
+"""Evenly spaced frames from spans of video, with one decoding pass for all the spans of a file.
+
+A span must get what it would get alone. So spans share a decoder only if they start from the same keyframe,
+or from one that makes the decoder forget its past; and a fault in a shared pass decides nothing. Nor does one
+in a pass that leaves out frames: a decoder may learn how deeply frames are reordered only by losing one.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from affectline.errors import AffectlineError
+from affectline.formats.media.cursor import Cursor
+from affectline.formats.media.parameter_sets import ParameterSets
+from affectline.formats.media.picture import Convert, Converter, Display
+from affectline.formats.media.timeline import Stretch, plan_span
+from affectline.formats.media.track import TIE_S, Track, open_track
+
+# Spans hold their frames until they end, so this bounds memory. Those beyond it wait for another pass.
+MAX_OVERLAPPING_SPANS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Frames:
+    pixels: np.ndarray  # uint8 [count, H, W, 3]
+    time_s: np.ndarray  # float64 [count]: when each frame comes on display, from the start of the media
+
+
+class FramesRequest(NamedTuple):
+    start_s: float | None
+    end_s: float | None
+    frame_count: int
+    convert: Convert
+
+
+_Outcome = tuple[int, Frames | AffectlineError]
+
+
+def read_frames(
+    path: Path, start_s: float | None, end_s: float | None, *, count: int, convert: Convert
+) -> Frames:
+    """The frame on display in the middle of each of `count` equal parts of the span.
+
+    The span is clipped to the video, and None is the video's own start or end. `convert` turns an upright
+    RGB image into uint8 [H, W, 3]; it is called once for each distinct frame, as soon as that is decoded.
+    """
+    ((_, result),) = read_spans(path, [FramesRequest(start_s, end_s, count, convert)])
+    if isinstance(result, AffectlineError):
+        raise result
+    return result
+
+
+def read_spans(path: Path, requests: Sequence[FramesRequest]) -> Iterator[_Outcome]:
+    """Each request's index with its frames or its error, as soon as that is known."""
+    if any(request.frame_count < 1 for request in requests):
+        raise ValueError("count must be at least 1")
+    return _read(path, requests, every_frame=False)
+
+
+def _read(path: Path, requests: Sequence[FramesRequest], *, every_frame: bool) -> Iterator[_Outcome]:
+    unserved = dict(enumerate(requests))
+    try:
+        with open_track(path, "video") as track:
+            for index, result in _serve(track, requests, every_frame):
+                if isinstance(result, Frames) or every_frame:
+                    del unserved[index]
+                    yield index, result
+    except AffectlineError as error:  # from opening, which is the same for all
+        yield from ((index, error) for index in unserved)
+        return
+    for index, request in unserved.items():
+        ((_, result),) = _read(path, [request], every_frame=len(requests) == 1)
+        yield index, result
+
+
+@dataclass(eq=False)
+class _Reader:
+    """One request on its way."""
+
+    index: int
+    convert: Convert
+    # Those still to be decoded.
+    stretches: list[Stretch]
+    # That of its first frame.
+    display: Display | None = None
+    pixels: list[np.ndarray] = field(default_factory=list)
+    times_s: list[float] = field(default_factory=list)
+
+
+# Stretches that one cursor decodes, in the order of their keyframes.
+_Run = list[tuple[Stretch, _Reader]]
+
+
+def _serve(track: Track, requests: Sequence[FramesRequest], every_frame: bool) -> Iterator[_Outcome]:
+    plans: dict[tuple[float | None, float | None, int], list[Stretch]] = {}
+    readers = []
+    for index, request in enumerate(requests):
+        try:
+            if (span := request[:3]) not in plans:
+                plans[span] = plan_span(track, *span)
+            readers.append(_Reader(index, request.convert, list(plans[span])))
+        except AffectlineError as error:
+            yield index, error
+            track.reopen()
+    converter, parameter_sets = Converter(), ParameterSets(track)
+    for group in _groups(readers):
+        while run := _next_run(group):
+            parameter_sets.restore(run[0][0])
+            yield from _decode(track, run, converter, every_frame)
+
+
+def _groups(readers: list[_Reader]) -> Iterator[list[_Reader]]:
+    """Divides the readers so that few spans of a group overlap at any moment. Equal spans count once."""
+    readers = sorted(readers, key=lambda reader: reader.stretches[0].frames_s)
+    while readers:
+        group, others = [], []
+        spans_s: set[tuple[float, float]] = set()
+        for reader in readers:
+            first_s, last_s = reader.stretches[0].frames_s[0], reader.stretches[-1].until_s
+            overlapping_s = {span_s for span_s in spans_s if span_s[1] >= first_s} | {(first_s, last_s)}
+            if len(overlapping_s) <= MAX_OVERLAPPING_SPANS:
+                spans_s = overlapping_s
+                group.append(reader)
+            else:
+                others.append(reader)
+        yield group
+        readers = others
+
+
+def _next_run(readers: list[_Reader]) -> _Run:
+    """The earliest stretch still to be decoded, and those that can join it without a gap."""
+    waiting = [(stretch, reader) for reader in readers for stretch in reader.stretches]
+    run: _Run = []
+    until_s = 0.0
+    for stretch, reader in sorted(waiting, key=lambda entry: entry[0].from_s):
+        if run and stretch.from_s != run[0][0].from_s and not (stretch.is_clean and stretch.key_s <= until_s):
+            break
+        run.append((stretch, reader))
+        until_s = max(until_s, stretch.until_s)
+    return run
+
+
+def _decode(track: Track, run: _Run, converter: Converter, every_frame: bool) -> Iterator[_Outcome]:
+    """Yields the readers that the run completes, or fails those that a fault finds under way."""
+    # Each frame to take, and then the end of each stretch.
+    steps = [(frame_s, False, at) for at, (stretch, _) in enumerate(run) for frame_s in stretch.frames_s]
+    steps += [(stretch.until_s, True, at) for at, (stretch, _) in enumerate(run)]
+    # Ended stretches -> when the frames that they left in the decoder will have been checked.
+    ending_s: dict[int, float] = {}
+    moment_s = run[0][0].from_s
+    wanted_s = {frame_s for stretch, _ in run for frame_s in (stretch.from_s, *stretch.frames_s)}
+    try:
+        cursor = Cursor(track, run[0][0], None if every_frame else wanted_s)
+        for moment_s, is_end, at in sorted(steps):
+            cursor.advance(moment_s)
+            if is_end:
+                ending_s[at] = cursor.pending_s
+            else:
+                cursor.expect(moment_s)
+                reader = run[at][1]
+                reader.display = reader.display or Display.of(cursor.frame, track.stream.sample_aspect_ratio)
+                reader.pixels.append(converter(cursor.frame, reader.display, reader.convert))
+                reader.times_s.append(cursor.time_s)
+            for checked in [at for at, time_s in ending_s.items() if time_s <= cursor.time_s + TIE_S]:
+                del ending_s[checked]
+                yield from _complete(*run[checked])
+        cursor.drain()
+        for at in ending_s:
+            yield from _complete(*run[at])
+    except AffectlineError as error:
+        for stretch, reader in run:
+            if stretch in reader.stretches and stretch.from_s <= moment_s + TIE_S:
+                reader.stretches, reader.pixels = [], []
+                yield reader.index, error
+        track.reopen()
+
+
+def _complete(stretch: Stretch, reader: _Reader) -> Iterator[_Outcome]:
+    reader.stretches.remove(stretch)
+    if not reader.stretches:
+        frames = Frames(np.stack(reader.pixels), np.array(reader.times_s))
+        reader.pixels = []
+        yield reader.index, frames

@@ -1,0 +1,57 @@
+"""Praat's TextGrid files: long, short and binary."""
+
+import io
+import re
+from pathlib import Path
+
+from affectline.formats.subtitles.cues import MAX_CUES, SubtitleError
+from affectline.formats.subtitles.tiers import Annotation, Tier, tidied
+
+BINARY_START = b"ooBinaryFile"
+# pympi reads only a time's last digits, so that it would take 5e-05 and -5 for 5.
+_SIGNED_TIME = re.compile(
+    r'"(?:[^"]|"")*+"|(?<![\w.])(?P<time>-[\d.]++(?:e[-+]?\d+)?|[\d.]++e[-+]?\d+)', re.IGNORECASE
+)
+
+
+def read_textgrid(path: Path, content: str | bytes) -> list[Tier]:
+    """`content` is the file's text, or the bytes of a binary one."""
+    from pympi.Praat import TextGrid
+
+    grid = TextGrid(xmax=0)
+    try:
+        grid.from_file(
+            io.BytesIO(content if isinstance(content, bytes) else _as_pympi_expects(content)), "utf-8"
+        )
+        if sum(len(tier.intervals) for tier in grid.tiers) > MAX_CUES:
+            raise SubtitleError(path, f"the file has more than MAX_CUES ({MAX_CUES:,}) intervals. Divide it.")
+        return [
+            Tier(
+                tier.name,
+                tidied(
+                    [
+                        Annotation(round(own[0] * 1000), round(own[-2] * 1000), own[-1])
+                        for own in tier.intervals
+                    ]
+                ),
+                is_coded=tier.tier_type == "TextTier",
+            )
+            for tier in grid.tiers
+        ]
+    except SubtitleError:
+        raise
+    # pympi raises Exception itself, and whatever a line that it does not expect causes.
+    except Exception as error:
+        problem = "this is not a whole TextGrid. Open it in Praat and choose Save as text file."
+        raise SubtitleError(path, problem) from error
+
+
+def _as_pympi_expects(text: str) -> bytes:
+    """pympi counts lines: two of header, an empty one, and no empty one after."""
+    text = _SIGNED_TIME.sub(
+        lambda found: f"{max(0, float(found[0])):.6f}" if found["time"] else found[0], text
+    )
+    kind, object_class, *lines = filter(str.strip, text.splitlines())
+    if "TextGrid" not in object_class:
+        raise ValueError(object_class)
+    return "\n".join([kind, object_class, "", *lines]).encode()

@@ -1,0 +1,191 @@
+"""Which tiers hold speech and whose, and which hold labels. Neither ELAN nor Praat records that."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from affectline.formats.subtitles.cues import Cue
+from affectline.formats.subtitles.speech import Line
+from affectline.formats.subtitles.tiers import Annotation, Tier
+
+# Words in the names of tiers.
+_SPEECH = "utterances?|utt|transcri(?:pt|ption)s?|text|speech|sentences?|tx|ort|orthography|ipu"
+_WORDS = "words?"
+_SMALLER_UNITS = "phones?|phonemes?|syllables?|morphemes?|mb"
+_LABELS = (
+    "emotions?|emo|labels?|affect|mood|valence|arousal|dominance|sentiment|intensity|ratings?|codes?|acts?|"
+    "gestures?|gaze|events?|noises?|silences|tones|comments?|notes?|translations?|ft|gloss|ge|pos|ref|"
+    "expressions?|facial|smiles?|laughter|behaviou?rs?|actions?|movements?|postures?"
+)
+_EMOTION = re.compile(
+    r"neutral|happ(?:y|iness)|joy|sad(?:ness)?|ang(?:ry|er)|fear(?:ful)?|disgust(?:ed)?|surprised?|positive|"
+    r"negative",
+    re.IGNORECASE,
+)
+# As forced aligners write it.
+_SILENCE = re.compile(r"sil|sp|silent|<(?:sil|p:?|eps)>|[\W_]*", re.IGNORECASE)
+# Three words, five Chinese, Japanese or Thai letters, or a sentence's end.
+_PROSE = re.compile(r"\S \S+ \S|[\u0e00-\u0e7f\u3040-\u9fff]{5}|[.!?\u2026\u3002\uff01\uff1f]$")
+_CODE = re.compile(r"(?=[!-~]*\d)[!-~]+")
+_PAUSE_BETWEEN_LINES_MS = 500
+
+
+@dataclass(frozen=True)
+class LabelTier:
+    name: str
+    # The name without its speaker: emotion@A and emotion@B fill one column.
+    column: str
+    # Whose lines it labels. Empty for anyone's.
+    speaker: str
+    annotations: list[Annotation]
+
+
+@dataclass(frozen=True)
+class TierRoles:
+    speech: list[Tier]
+    labels: list[LabelTier]
+
+    def lines(self) -> list[Line]:
+        """One for each annotation, with its words as they are written. In order of time, then of tier."""
+        lines = [
+            Line(Cue(*own, line=0), own.text, _speaker(tier) or None)
+            for tier in self.speech
+            for own in _utterances(tier)
+        ]
+        return sorted(lines, key=lambda line: line.cue.start_ms)
+
+
+def roles_of(
+    tiers: Sequence[Tier], speech_names: Sequence[str] | None, remarks: list[str], *, for_labels: bool = False
+) -> TierRoles:
+    """`speech_names` may hold wildcards. Without them, each doubtful guess is added to `remarks`.
+
+    `for_labels` says that the user named the file as labels, so that only sentences count as speech.
+    """
+    filled = [tier for tier in tiers if tier.annotations]
+    if speech_names is None:
+        speech = _guess_speech(filled, remarks, for_labels)
+    else:
+        patterns = [name.casefold().replace("[", "[[]") for name in speech_names]
+        speech = [tier for tier in filled if any(fnmatchcase(tier.name.casefold(), own) for own in patterns)]
+    others = (tier for tier in filled if tier not in speech and not _is_finer_than_lines(tier))
+    return TierRoles(speech, [_as_labels(tier, speech) for tier in others])
+
+
+def _guess_speech(tiers: list[Tier], remarks: list[str], for_labels: bool) -> list[Tier]:
+    possible = [tier for tier in tiers if not (_is_surely_labels(tier) or _is_finer_than_lines(tier))]
+    names = {tier.name for tier in possible}
+    possible = [tier for tier in possible if names.isdisjoint(tier.ancestors)]
+    speech: list[Tier] = []
+    # Sentences first, since the tiers of single words are judged beside them.
+    for tier in sorted(possible, key=lambda tier: (not _is_named(tier, _SPEECH), not _is_prose(tier))):
+        rivals = [own for own in speech if not tier.participant or own.participant in ("", tier.participant)]
+        if _is_prose(tier):
+            spans = {own[:2] for own in tier.annotations}
+            copied = max((len(spans & {own[:2] for own in rival.annotations}) for rival in rivals), default=0)
+            # A translation or a note is typed into a copy of the speech's intervals.
+            is_speech = is_sure = copied < max(2, 0.8 * len(spans))
+        elif for_labels:
+            is_speech, is_sure = False, True
+        else:
+            texts = [own.text for own in tier.annotations]
+            is_sure = _is_named(tier, _SPEECH) or bool(speech and not rivals)
+            is_speech = is_sure or not (_follows(tier, rivals) if speech else 2 * len({*texts}) <= len(texts))
+        if is_speech:
+            speech.append(tier)
+        if not is_sure:
+            role = "speech" if is_speech else "labels"
+            remarks.append(f"the tier '{tier.name}' is taken for {role}. Set `speech_tiers` to be sure.")
+    if not speech:
+        return [tier for tier in tiers if _is_named(tier, _WORDS) and not _is_surely_labels(tier)]
+    return [tier for tier in tiers if tier in speech]
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def _is_named(tier: Tier, pattern: str) -> bool:
+    # In "tx@Joy", Joy is a person.
+    return any(re.fullmatch(pattern, word) for word in _words(tier.name.partition("@")[0]))
+
+
+def _share(tier: Tier, matches: Callable[[str], object]) -> float:
+    return sum(bool(matches(own.text)) for own in tier.annotations) / len(tier.annotations)
+
+
+def _is_prose(tier: Tier) -> bool:
+    return _share(tier, _PROSE.search) >= 1 / 3
+
+
+def _is_surely_labels(tier: Tier) -> bool:
+    is_named = _is_named(tier, _LABELS) or (_words(tier.name) == ["speaker"] and not _is_prose(tier))
+    return (
+        tier.is_coded
+        or is_named
+        or _share(tier, _CODE.fullmatch) == 1
+        or _share(tier, _EMOTION.fullmatch) >= 0.5
+    )
+
+
+def _is_finer_than_lines(tier: Tier) -> bool:
+    if _is_named(tier, _LABELS):
+        return False
+    return _is_named(tier, _SMALLER_UNITS) or (_is_named(tier, _WORDS) and not _is_prose(tier))
+
+
+def _follows(tier: Tier, speech: list[Tier]) -> bool:
+    """Whether most of its annotations cover the middle of a line and are about as long, unlike a "mhm"."""
+    lines = sorted(
+        ((own.start_ms + own.end_ms) / 2, own.end_ms - own.start_ms)
+        for one in speech
+        for own in one.annotations
+    )
+    covering = 0
+    for own in tier.annotations:
+        covered = lines[bisect_left(lines, (own.start_ms,)) : bisect_left(lines, (own.end_ms,))]
+        covering += any(length_ms < 2 * (own.end_ms - own.start_ms) for _, length_ms in covered)
+    return 2 * covering > len(tier.annotations)
+
+
+def _speaker(tier: Tier) -> str:
+    name = re.sub(rf"(?<![^\W_])(?:{_SPEECH}|{_WORDS}|default)(?![^\W_])", "", tier.name, flags=re.IGNORECASE)
+    return tier.participant or (name.strip(" @_-.:()[]") if name != tier.name else name.strip())
+
+
+def _utterances(tier: Tier) -> list[Annotation]:
+    """A tier of words is joined into lines at its pauses."""
+    spoken = [own for own in tier.annotations if not _SILENCE.fullmatch(own.text)]
+    if not _is_finer_than_lines(tier):
+        return spoken
+    lines: list[list[Annotation]] = []
+    for word in spoken:
+        if not lines or word.start_ms - lines[-1][-1].end_ms >= _PAUSE_BETWEEN_LINES_MS:
+            lines.append([])
+        lines[-1].append(word)
+    return [Annotation(own[0].start_ms, own[-1].end_ms, " ".join(word.text for word in own)) for own in lines]
+
+
+def _as_labels(tier: Tier, speech: list[Tier]) -> LabelTier:
+    name = f" {' '.join(_words(tier.name))} "
+    speakers = sorted({_speaker(own) for own in speech} - {""}, key=lambda own: (-len(own), own))
+    root = (tier.name, *tier.ancestors)[-1]
+    relatives = [own for own in speech if own is not tier and (own.name, *own.ancestors)[-1] == root]
+    candidates = [
+        *map(_speaker, relatives),
+        tier.participant,
+        *(own for own in speakers if f" {' '.join(_words(own))} " in name),
+        tier.name.partition("@")[2],
+    ]
+    speaker = next(filter(None, candidates), "")
+    for mention in (
+        tier.name.partition("@")[2],
+        *(own.name for own in speech if _speaker(own) == speaker),
+        speaker,
+    ):
+        name = name.replace(f" {' '.join(_words(mention))} ", " ", 1) if speaker else name
+    return LabelTier(
+        tier.name, "_".join(name.split() or _words(tier.name)) or "tier", speaker, tier.annotations
+    )

@@ -1,1 +1,0 @@
-"""Which stored results still match the project's files and settings."""

@@ -1,0 +1,62 @@
+"""Removing a store's garbage."""
+
+import logging
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from affectline.config.project_file import ProjectFile, read_project_file
+from affectline.extraction.claims import claims_of, pointed_at
+from affectline.extraction.snapshot import Snapshot
+from affectline.maintenance.garbage import Garbage, find_garbage
+from affectline.store.access import require_writable
+from affectline.store.compaction import merge
+from affectline.store.copies import copies_folder, remove_idle_copies
+from affectline.store.leases import StoreBusyError, alone_in
+from affectline.store.parts import DamagedPartError
+
+logger = logging.getLogger(__name__)
+
+
+def collect(file: ProjectFile, forget: Collection[str] = (), approved: Garbage | None = None) -> Garbage:
+    """Removes and merges, never beyond what was `approved`, and returns what it did."""
+    require_writable(file.store)
+    with alone_in(file.store):
+        # A whole run can have come and gone while the user was being asked.
+        garbage = find_garbage(Snapshot(read_project_file(file.root)), forget)
+        if approved is not None and not garbage.touched() <= approved.touched():
+            raise StoreBusyError(
+                f"{file.store} has changed meanwhile, so nothing was removed. Run `affectline gc` again."
+            )
+        # Removing comes first, because on a full disk nothing else can be done.
+        for item in garbage.items:
+            if item.kind != "copy":
+                _remove(item.path)
+        remove_idle_copies(copies_folder(file.state))
+        for claims in garbage.forgotten:
+            _remove(claims.folder)
+        for owner, name, path in pointed_at(file):
+            if path not in garbage.needs:
+                (file.pointers / owner / name).unlink()
+        own = claims_of(file)
+        own.narrow_to(garbage.needs)
+        if own.owner()["path"] is None:
+            own.sign(file.root)
+        merged = []
+        for group in garbage.merges:
+            try:
+                merge(group)
+                merged.append(group)
+            except DamagedPartError as error:
+                logger.warning("%s", error)
+    return replace(garbage, merges=merged)
+
+
+def _remove(path: Path) -> None:
+    with suppress(FileNotFoundError):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()

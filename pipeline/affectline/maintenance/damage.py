@@ -1,0 +1,91 @@
+"""Reading a whole store to find damaged files, and setting them aside so that runs make them again."""
+
+import re
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from affectline.config.project_file import ProjectFile
+from affectline.errors import explaining_shortages
+from affectline.progress import Progress, no_progress
+from affectline.store import layout
+from affectline.store.keys import KEY_LENGTH
+from affectline.store.parts import DamagedPartError, list_parts, read_part
+from affectline.store.seals import is_seal_broken
+
+# Returns what is wrong, if anything.
+Check = Callable[[Path], str | None]
+
+
+@dataclass(frozen=True)
+class Damage:
+    path: Path
+    cause: str
+    # False on a store that cannot be written.
+    set_aside: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    checked: int
+    size_bytes: int
+    damaged: list[Damage]
+
+
+def verify_store(file: ProjectFile, progress: Progress = no_progress) -> Verdict:
+    """Safe beside running jobs, since files appear whole and never change."""
+    checks, damaged, total_bytes = list(_checks(file)), [], 0
+    with progress("verify", len(checks)) as advance:
+        for path, check in checks:
+            total_bytes += layout.size_bytes(path)
+            try:
+                # A disk that fails to read is no evidence against the file.
+                with explaining_shortages(path):
+                    cause = check(path)
+            except FileNotFoundError:
+                cause = None
+            if cause:
+                damaged.append(Damage(path, cause, _set_aside(path)))
+            advance(1)
+    return Verdict(len(checks), total_bytes, damaged)
+
+
+def _checks(file: ProjectFile) -> Iterator[tuple[Path, Check]]:
+    for folder in layout.find(file.store, *layout.SHELVES, *layout.HASHES, layout.REPLIES):
+        yield from ((folder / name, _check_part) for name in list_parts(folder))
+    yield from ((path, _check_part) for path in layout.find(file.store, layout.INDEXES, layout.SCORES))
+    yield from ((folder, _check_model) for folder in layout.find(file.store, layout.MODELS))
+    yield from (
+        (path, _check_pointer) for path in layout.find(file.pointers, layout.POINTERS) if path.is_file()
+    )
+
+
+def _check_part(path: Path) -> str | None:
+    try:
+        read_part(path)
+    except DamagedPartError as error:
+        with path.open("rb") as file:
+            file.seek(max(path.stat().st_size - 4, 0))
+            return str(error.__cause__).strip() if file.read() == b"PAR1" else "it is cut short"
+    return None
+
+
+def _check_model(folder: Path) -> str | None:
+    """Weights and predictions are only of use together."""
+    for name in list_parts(folder):
+        if cause := _check_part(folder / name):
+            return f"{name}: {cause}"
+    return "its weights do not match their checksum" if is_seal_broken(folder) else None
+
+
+def _check_pointer(path: Path) -> str | None:
+    return None if re.fullmatch(rb"[0-9a-f]{%d}" % KEY_LENGTH, path.read_bytes()) else "it holds no digest"
+
+
+def _set_aside(path: Path) -> bool:
+    try:
+        path.rename(path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}.damaged"))
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,99 @@
+"""Downloading every model that a project will load. Nothing is computed, and the store is not written."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+from affectline.config.project_file import ProjectFile
+from affectline.errors import AffectlineError, ProjectError
+from affectline.extraction.snapshot import Snapshot
+from affectline.features.hub import WeightsMissingError, hub_file
+from affectline.features.kinds import USUAL_FEATURES
+from affectline.features.weights import CONFIG, OPEN_CLIP_CONFIG, Weights
+from affectline.tasks.language_model import PEFT_MISSING, language_weights
+
+
+@dataclass(frozen=True)
+class FetchedModel:
+    # The table of the project file that names it, such as "features.frames" or "tasks.talk".
+    used_by: str
+    names: tuple[str, ...]
+    files: tuple[str, ...] = ()
+    size_bytes: int = 0
+    # False if it was there already.
+    downloaded: bool = False
+    error: str | None = None
+
+
+@dataclass
+class Fetch:
+    models: list[FetchedModel] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def fetch_models(file: ProjectFile) -> Fetch:
+    """A model that cannot be had is reported with its error, and does not hold up the others."""
+    snapshot, fetch = Snapshot(file), Fetch()
+    features = [name for dataset in file.datasets for name in _features(snapshot, dataset, fetch.notes)]
+    for name in dict.fromkeys(features):
+        extractor = file.extractors[name]
+        if names := extractor.weight_names():
+            fetch.models.append(_fetch(f"features.{name}", names, partial(extractor.find_weights, file.root)))
+    for name, task in file.tasks.items():
+        if task.model == "language":
+            find = partial(language_weights, file, name)
+            fetch.models.append(_fetch(f"tasks.{name}", (task.language_model,), find))
+            if not find_spec("peft"):
+                fetch.notes.append(f"tasks.{name}: {PEFT_MISSING}")
+    return fetch
+
+
+def _features(snapshot: Snapshot, dataset: str, notes: list[str]) -> Iterator[str]:
+    """Those that the dataset has or, if its samples cannot be listed yet, all that it may come to have."""
+    settings = snapshot.file.datasets[dataset]
+    # Any episode, a later one included, may turn out to have no subtitles.
+    if getattr(settings, "kind", None) == "episodes":
+        yield "transcript"
+    try:
+        features, cause = snapshot.features_of(dataset), "It has no samples with features yet."
+    except (AffectlineError, OSError) as error:
+        features, cause = (), str(error)
+    if not features and settings.features != ():
+        features = settings.features or USUAL_FEATURES
+        features += ("transcript",) if "text" in features else ()
+        notes.append(f"datasets.{dataset}: taken to need {', '.join(dict.fromkeys(features))}. {cause}")
+    yield from features
+
+
+def _fetch(used_by: str, names: tuple[str, ...], find: Callable[..., Weights | None]) -> FetchedModel:
+    try:
+        try:
+            weights, downloaded = find(download=False), False
+        except WeightsMissingError:
+            weights, downloaded = find(download=True), True
+        assert weights is not None
+        if tower := _text_tower(weights):
+            hub_file(tower, CONFIG, download=True)
+    except ProjectError as error:
+        return FetchedModel(used_by, names, error=str(error))
+    size_bytes = sum(path.stat().st_size for path in weights.files)
+    return FetchedModel(used_by, names, tuple(map(str, weights.files)), size_bytes, downloaded)
+
+
+def _text_tower(weights: Weights) -> str | None:
+    """The hub model whose configuration open_clip asks for as it builds these weights' network, if any."""
+    # Loading says what is wrong with a configuration that cannot be read.
+    with suppress(OSError, ValueError, LookupError):
+        if weights.open_clip:
+            import open_clip
+
+            config = open_clip.get_model_config(weights.open_clip["model_name"])
+        else:
+            config = json.loads((weights.location / OPEN_CLIP_CONFIG).read_bytes())["model_cfg"]
+        if (tower := config["text_cfg"]["hf_model_name"]) and not Path(tower).is_dir():
+            return tower
+    return None

@@ -1,0 +1,132 @@
+"""Finding what no project needs any more. Changes nothing."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from affectline.errors import ProjectError
+from affectline.extraction.claims import Claims, all_claims, claims_of, has_identity, shelf_path
+from affectline.extraction.snapshot import Snapshot
+from affectline.maintenance.needs import needs_of
+from affectline.store import layout
+from affectline.store.compaction import Piece, plan_joins, plan_merges
+from affectline.store.copies import copies_folder, idle_copies
+from affectline.store.leases import LAPSES_AFTER_S
+from affectline.store.parts import list_parts, provenance_of, read_if_whole
+
+
+@dataclass(frozen=True)
+class Item:
+    # "features", "model", "scores", "index", "checkpoint", "leftover" or "copy"
+    kind: str
+    path: Path
+    size_bytes: int
+    # For features, the model and settings that made them.
+    made_with: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Garbage:
+    items: Sequence[Item]
+    merges: Sequence[Sequence[Piece]]
+    # This project's claims from now on, and whether other projects' `gc` could then remove more.
+    needs: Collection[str]
+    releases: bool
+    others: Sequence[Claims]
+    forgotten: Sequence[Claims]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.items or self.merges or self.releases or self.forgotten)
+
+    def touched(self) -> set[Path]:
+        return {item.path for item in self.items} | {piece.path for group in self.merges for piece in group}
+
+
+def find_garbage(snapshot: Snapshot, forget: Collection[str] = ()) -> Garbage:
+    """`forget` names other projects, by id, whose claims no longer count."""
+    file, store = snapshot.file, snapshot.file.store
+    own = claims_of(file) if has_identity(file) else None
+    known = {claims.folder.name: claims for claims in all_claims(store) if claims != own}
+    for id_ in set(forget) - known.keys():
+        raise ProjectError(f"--forget: no other project has the id '{id_}'. `affectline gc` lists them.")
+    others = [claims for id_, claims in known.items() if id_ not in forget]
+    needs = needs_of(snapshot, own.paths() if own else ())
+    claimed = needs.union(*(claims.paths() for claims in others))
+
+    items, merges, rows = [], list[list[Piece]](), _WantedRows(store, claimed)
+    for folder in layout.find(store, *layout.SHELVES):
+        kind, wanted = folder.parent.parent.name, rows.of(folder.parent.name, folder.name)
+        if wanted is not None and not wanted:
+            items.append(Item("features", folder, layout.size_bytes(folder), _made_with(folder)))
+        elif kind != "catalogues":
+            merges += plan_merges(folder, wanted, newest_wins=kind != "features")
+    for folder in layout.find(store, *layout.HASHES):
+        merges += plan_merges(folder, None, newest_wins=True, by="path")
+    for folder in layout.find(store, layout.REPLIES):
+        merges += plan_joins(folder)
+    for kind, pattern in (("model", layout.MODELS), ("scores", layout.SCORES), ("index", layout.INDEXES)):
+        unclaimed = [
+            path for path in layout.find(store, pattern) if str(path.relative_to(store)) not in claimed
+        ]
+        items += [Item(kind, path, layout.size_bytes(path)) for path in unclaimed]
+    for path in layout.find(file.state, layout.CHECKPOINTS):
+        if f"models/{path.name}" not in needs:
+            items.append(Item("checkpoint", path, layout.size_bytes(path)))
+    folders, copies = {item.path for item in items}, copies_folder(file.state)
+    # A set, because the store may lie in `.affectline`.
+    for path in sorted({*_leftovers(store), *_leftovers(file.state)}):
+        if path.parent not in folders and not path.is_relative_to(copies):
+            items.append(Item("leftover", path, layout.size_bytes(path)))
+    items += [Item("copy", path, layout.size_bytes(path)) for path in idle_copies(copies)]
+    releases = bool(others and own and own.paths() - needs)
+    return Garbage(items, merges, needs, releases, others, [known[id_] for id_ in sorted(set(forget))])
+
+
+class _WantedRows:
+    def __init__(self, store: Path, claimed: Collection[str]) -> None:
+        self._whole = set(claimed)
+        self._keys: dict[tuple[str, str], set[str]] = defaultdict(set)
+        # Features with a claimed index that cannot be read, and so may name any of their rows.
+        self._unknown = set()
+        for path in claimed:
+            kind, *names = path.split("/")
+            if kind != "index" or (feature := names[1].removeprefix("files.")) == "samples":
+                continue
+            if (index := read_if_whole(store / path)) is None:
+                self._unknown.add(feature)
+                continue
+            fingerprint, keys = provenance_of(index.schema)["fingerprint"], index["key"].to_pylist()
+            self._keys[feature, fingerprint].update(filter(None, keys))
+            # A file that could not be read has no key, and may only be on a drive that was not mounted.
+            if (None, "failed") in zip(keys, index["state"].to_pylist(), strict=True):
+                self._whole.add(shelf_path(feature, fingerprint))
+
+    def of(self, feature: str, fingerprint: str) -> set[str] | None:
+        """None is all of them."""
+        if feature in self._unknown or shelf_path(feature, fingerprint) in self._whole:
+            return None
+        return self._keys[feature, fingerprint]
+
+
+def _made_with(folder: Path) -> dict[str, Any] | None:
+    for name in list_parts(folder):
+        part = read_if_whole(folder / name, ["key"])
+        if part is not None and "recipe" in (provenance := provenance_of(part.schema)):
+            model = " ".join(provenance.get("model", ()))
+            return ({"model": model} if model else {}) | provenance["recipe"].get("settings", {})
+    return None
+
+
+def _leftovers(root: Path) -> Iterator[Path]:
+    """What `verify` set aside, and what killed writers left. Some writers, such as the UI, hold no lease."""
+    for path in layout.walk(root):
+        with suppress(FileNotFoundError):
+            if layout.SET_ASIDE.fullmatch(path.name) or (
+                layout.TEMPORARY.fullmatch(path.name) and time.time() - path.lstat().st_mtime > LAPSES_AFTER_S
+            ):
+                yield path

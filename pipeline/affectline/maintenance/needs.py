@@ -1,0 +1,58 @@
+"""What this project needs of its store: whatever its last runs used, and whatever its settings name now."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from affectline.errors import AffectlineError
+from affectline.extraction.claims import path_of, pointed_at, shelf_path
+from affectline.extraction.snapshot import UNKNOWN_WEIGHTS, Snapshot
+from affectline.features.kinds import ANALYSES
+from affectline.maintenance.whole_files import survey_whole_files
+from affectline.store import layout
+from affectline.store.shelf import Shelf
+from affectline.tasks.keys import task_keys
+from affectline.tasks.language_model import find_language_model
+
+
+def needs_of(snapshot: Snapshot, claimed: Collection[str]) -> set[str]:
+    """As paths to claim. `claimed` are the project's claims so far."""
+    file, needs, shelves = snapshot.file, set(), list[Shelf]()
+    for dataset in file.datasets:
+        surveys, listed = survey_whole_files(snapshot, dataset)
+        features = snapshot.features_of(dataset)
+        if listed:
+            surveys |= {feature: snapshot.survey(dataset, feature) for feature in features}
+        else:
+            # Its samples are not known yet, so any row of the present settings may be one of theirs.
+            names = {*features, *ANALYSES, "transcript"}
+            shelves += map(snapshot.local_shelf, names)
+        for name, survey in surveys.items():
+            index = snapshot.indexes.load(dataset, name)
+            if index is None or [entry.key for entry in survey.entries] != index["key"].to_pylist():
+                shelves.append(survey.shelf)
+    for shelf in shelves:
+        feature = shelf.recipe["feature"]
+        if shelf.recipe["weights"] == UNKNOWN_WEIGHTS:
+            # Another machine has the weights, and any of the project's fingerprints may be theirs.
+            needs |= {path for path in claimed if path.startswith(shelf_path(feature, ""))}
+        else:
+            needs.add(shelf_path(feature, shelf.fingerprint))
+    for task in file.tasks:
+        # A task that is not up to date keeps its last model, below.
+        with suppress(AffectlineError):
+            is_tuned = file.tasks[task].model == "language"
+            if is_tuned and not find_language_model(snapshot, task, download=False).weights:
+                # Without the weights there is no telling which of the checkpoints is this task's.
+                checkpoints = layout.find(file.state, layout.CHECKPOINTS)
+                needs |= {path_of(task, "model", path.name) for path in checkpoints}
+            keys = task_keys(snapshot, task)
+            needs |= {path_of(task, "model", keys.model), path_of(task, "scores", keys.scores)}
+    return needs | {path for owner, name, path in pointed_at(file) if _is_in_project(snapshot, owner, name)}
+
+
+def _is_in_project(snapshot: Snapshot, owner: str, name: str) -> bool:
+    if name in ("model", "scores"):
+        return owner in snapshot.file.tasks
+    if owner not in snapshot.file.datasets:
+        return False
+    return name == "samples" or name.startswith("files.") or name in snapshot.features_of(owner)

@@ -1,0 +1,1 @@
+"""What a project hands to people and to other tools: its status, checks, report and exports."""

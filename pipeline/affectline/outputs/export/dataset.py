@@ -1,0 +1,176 @@
+"""Exporting one dataset."""
+
+import json
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from affectline.config.project_file import ProjectFile
+from affectline.datasets.episodes.dataset import EpisodesDataset
+from affectline.datasets.recordings import RecordingsDataset
+from affectline.datasets.suites.suite import SuiteDataset
+from affectline.errors import AffectlineError, ProjectError
+from affectline.extraction.snapshot import Snapshot
+from affectline.outputs.columns import Selection, select
+from affectline.outputs.export import emotion_llama
+from affectline.outputs.export.folder import SUMMARY, replace_export
+from affectline.outputs.export.names import file_names
+from affectline.outputs.export.parquet import write_feature_table
+from affectline.progress import Progress, no_progress
+from affectline.samples import Sample, samples_table
+
+logger = logging.getLogger(__name__)
+
+
+def export_dataset(
+    snapshot: Snapshot,
+    dataset: str,
+    formats: Sequence[str],
+    features: Sequence[str] = (),
+    folder: Path | None = None,
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    """Returns the export's summary. `formats` are of "parquet", "npy" and "clips". No `features` is all."""
+    formats = sorted(set(formats))
+    samples = snapshot.samples(dataset)
+    folder = (folder or snapshot.file.root / "exports" / "-".join(formats) / dataset).expanduser().resolve()
+    _require_apart(folder, snapshot.file, formats)
+    selections = []
+    if formats != ["clips"]:
+        selections = select(snapshot, dataset, features or snapshot.features_of(dataset))
+        if "text" in snapshot.features_of(dataset):
+            samples = snapshot.samples_for(dataset, "text", complete=True)
+    elif features:
+        raise ProjectError("Clips hold no features. Remove --feature, or add --format npy.")
+    # A suite's own label files must go on finding its clips, some of which are named after YouTube's ids.
+    is_suite = isinstance(snapshot.file.datasets[dataset], SuiteDataset)
+    names = list(file_names([sample.id for sample in samples], allow_leading_dash=is_suite).values())
+    export = _Export(dataset, formats, samples, _filled(samples_table(samples)), names, selections, progress)
+    with replace_export(folder, dataset, formats, export.entries()) as new:
+        summary = export.write(new, snapshot.file.options.decode_deadline_s)
+        (new / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n")
+    return {"folder": str(folder), **summary}
+
+
+@dataclass(frozen=True)
+class _Export:
+    dataset: str
+    formats: Sequence[str]
+    samples: Sequence[Sample]
+    table: pa.Table
+    # Of the samples' files.
+    names: Sequence[str]
+    selections: Sequence[Selection]
+    progress: Progress
+
+    def entries(self) -> list[str]:
+        """What `write` makes at the top of the folder."""
+        labels = f"{self.dataset}_label.csv"
+        made = {
+            "parquet": ["samples.parquet", *(f"{one.feature}.parquet" for one in self.selections)],
+            "npy": ["features", labels],
+            "clips": ["video", "audio", f"{self.dataset}_peak.json", labels],
+        }
+        return [SUMMARY, *(name for format_ in self.formats for name in made[format_])]
+
+    def write(self, folder: Path, deadline_s: float) -> dict[str, Any]:
+        clips, failed = self._clips(folder, deadline_s) if "clips" in self.formats else (None, {})
+        failures = [{"id": id_, "feature": None, "reason": reason} for id_, reason in failed.items()]
+        features = [self._feature(folder, selection) for selection in self.selections]
+        for selection in self.selections:
+            failures += [
+                {"id": id_, "feature": selection.feature, "reason": reason}
+                for id_, reason in selection.survey.failures().items()
+            ]
+        if "parquet" in self.formats:
+            pq.write_table(self.table, folder / "samples.parquet")
+        if self.formats != ["parquet"]:
+            self._labels(folder, {failure["id"] for failure in failures})
+        return {
+            "dataset": self.dataset,
+            "formats": self.formats,
+            "samples": len(self.samples),
+            "features": features,
+            "clips": clips,
+            "failures": failures,
+        }
+
+    def _feature(self, folder: Path, selection: Selection) -> dict[str, Any]:
+        if "parquet" not in self.formats:
+            selection = emotion_llama.usual_columns(selection)
+        counts, scratch = selection.survey.counts(), folder.with_name("copies")
+        writers = sum(name in self.formats for name in ("parquet", "npy"))
+        with self.progress(f"{self.dataset}/{selection.feature}", writers * counts["stored"]) as advance:
+            rows, copies = selection.open(scratch)
+            if "parquet" in self.formats:
+                path = folder / f"{selection.feature}.parquet"
+                write_feature_table(path, self.table, selection, rows, copies, advance)
+            if "npy" in self.formats:
+                copies = {name: copies[name] for name in emotion_llama.usual_columns(selection).columns}
+                emotion_llama.write_arrays(
+                    folder / "features", self.names, selection.feature, rows, copies, advance
+                )
+        # A network file system cannot remove a file that is open.
+        del copies
+        shutil.rmtree(scratch)
+        return {
+            "feature": selection.feature,
+            "exported": counts["stored"],
+            "absent": counts["absent"],
+            "failed": counts["failed"],
+            "fingerprint": selection.survey.shelf.fingerprint,
+            "recipe": selection.survey.shelf.recipe,
+        }
+
+    def _clips(self, folder: Path, deadline_s: float) -> tuple[dict[str, int], dict[str, str]]:
+        from affectline.outputs.export.clips import cut_clips
+
+        if not (having := sum(bool(sample.media or sample.audio) for sample in self.samples)):
+            raise ProjectError(f"'{self.dataset}' has no media to cut. Remove --format clips.")
+        with self.progress(f"{self.dataset}/clips", len(self.samples)) as advance:
+            frame_counts, failures = cut_clips(folder, self.samples, self.names, deadline_s, advance)
+        if len(failures) >= having:
+            first = next(iter(failures.values()))
+            raise AffectlineError(f"No clip could be cut, and nothing was changed. {first}")
+        emotion_llama.write_peaks(folder / f"{self.dataset}_peak.json", frame_counts)
+        counts = {kind: sum(1 for _ in (folder / kind).iterdir()) for kind in ("video", "audio")}
+        return counts | {"failed": len(failures)}, failures
+
+    def _labels(self, folder: Path, failed: set[str | None]) -> None:
+        """Without the samples that failed, for whose missing files the trainer would take zeros."""
+        kept = np.flatnonzero([sample.id not in failed for sample in self.samples])
+        path = folder / f"{self.dataset}_label.csv"
+        emotion_llama.write_labels(path, self.table.take(kept), [self.names[at] for at in kept.tolist()])
+        renamed = [
+            (one.id, name) for one, name in zip(self.samples, self.names, strict=True) if one.id != name
+        ]
+        if renamed:
+            message = "%d ids are not safe as file names, so '%s' is %s. %s has both."
+            logger.warning(message, len(renamed), *renamed[0], path.name)
+        if "npy" in self.formats and "split" not in self.table.column_names:
+            logger.warning("'%s' has no split. Fill in `mode` in %s to train on it.", self.dataset, path.name)
+
+
+def _filled(table: pa.Table) -> pa.Table:
+    """Without the columns that no sample has a value in."""
+    return table.select([name for name in table.column_names if table[name].null_count < len(table)])
+
+
+def _require_apart(folder: Path, file: ProjectFile, formats: Sequence[str]) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise ProjectError(f"{folder} is a file. Name a folder with --to.")
+    if folder.is_relative_to(file.store.resolve()):
+        raise ProjectError(f"{folder} is in the store. Name another folder with --to.")
+    for name, dataset in file.datasets.items():
+        takes_all = isinstance(dataset, EpisodesDataset | RecordingsDataset)
+        if takes_all and formats != ["parquet"] and folder.is_relative_to(dataset.location(file.root)):
+            raise ProjectError(
+                f"'{name}' would read the files in {folder} as its own. Name a folder outside it with --to."
+            )

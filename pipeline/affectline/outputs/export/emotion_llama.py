@@ -1,0 +1,73 @@
+"""The arrays, label file and peak frames of a dataset's folder, as Emotion-LLaMAv2's loaders read them."""
+
+import json
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from affectline.formats.tables.writing import write_csv
+from affectline.outputs.columns import Selection
+from affectline.outputs.export.names import column_names, file_names
+from affectline.store.copies import ColumnCopy
+
+# The loaders know these folders only, whichever model made the tokens: feature -> folder, width.
+_TOKENS = {"frames": ("EVA-ViT-G", 1408), "audio": ("whisper-large-v3", 1280)}
+
+logger = logging.getLogger(__name__)
+
+
+def usual_columns(selection: Selection) -> Selection:
+    """Of `frames` and `audio`, the trainer reads the tokens alone."""
+    if not (selection.is_whole and selection.feature in _TOKENS and "tokens" in selection.columns):
+        return selection
+    return replace(selection, columns={"tokens": selection.columns["tokens"]})
+
+
+def write_arrays(
+    folder: Path,
+    names: Sequence[str],
+    feature: str,
+    rows: np.ndarray,
+    copies: Mapping[str, ColumnCopy],
+    advance: Callable[[int], None],
+) -> None:
+    """An array [1, *shape] for each column of each sample that has a row."""
+    folders = file_names([f"{feature}.{column}" for column in copies])
+    if feature in _TOKENS and "tokens" in copies:
+        theirs, width = _TOKENS[feature]
+        folders[f"{feature}.tokens"] = theirs
+        if (ours := copies["tokens"].row_type.shape[-1]) != width:
+            message = (
+                "features/%s gets tokens of width %d, and the trainer's model takes %d. "
+                'Change its input width, or compute the features with `profile = "paper"`.'
+            )
+            logger.warning(message, theirs, ours, width)
+    for name in folders.values():
+        (folder / name).mkdir(parents=True)
+    for at in np.flatnonzero(rows >= 0).tolist():
+        for name, copy in zip(folders.values(), copies.values(), strict=True):
+            values = copy.read(rows[at])[None]
+            with (folder / name / f"{names[at]}.npy").open("xb") as file:
+                np.save(file, values.astype(str) if copy.row_type.is_text else values, allow_pickle=False)
+        advance(1)
+
+
+def write_labels(path: Path, samples: pa.Table, names: Sequence[str]) -> None:
+    """With the columns that the loader for DFEW reads, and then the samples' others."""
+    others = samples.select([field.name for field in samples.schema if not pa.types.is_nested(field.type)])
+    columns = others.to_pydict()
+    split, label, text = (columns.pop(role, [None] * len(samples)) for role in ("split", "label", "text"))
+    modes = ["validation" if name == "dev" else name for name in split]
+    header = ["video_id", "mode", "label", "sentence"]
+    header += column_names(columns, header, "sample")
+    rows = zip(names, modes, label, text, *columns.values(), strict=True)
+    write_csv(path, header, rows, verbatim=["video_id"])
+
+
+def write_peaks(path: Path, frame_counts: Mapping[str, int]) -> None:
+    """The middle frame, which is what the loaders take when they cannot read an annotated peak."""
+    path.write_text(json.dumps({name: {"peak_index": count // 2} for name, count in frame_counts.items()}))

@@ -1,0 +1,61 @@
+"""How much of a dataset has each feature, and what failed."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from affectline.errors import AffectlineError
+from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.survey import State
+from affectline.outputs.report.previews import Preview, feature_preview
+
+FAILURES_SHOWN = 50
+
+
+@dataclass(frozen=True)
+class Failure:
+    id: str
+    features: Sequence[str]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Coverage:
+    dataset: str
+    # Why its samples cannot be listed. It then has nothing else.
+    problem: str | None
+    sample_count: int
+    counts: Mapping[str, Mapping[State, int]]
+    failures: Sequence[Failure] = ()
+    previews: Sequence[Preview] = ()
+
+    @property
+    def finished(self) -> list[str]:
+        """The features that some samples have, and none waits for."""
+        return [feature for feature, own in self.counts.items() if own["stored"] and not own["pending"]]
+
+
+def coverage_of(snapshot: Snapshot, dataset: str) -> Coverage:
+    try:
+        count = len(snapshot.samples(dataset))
+        surveys = {feature: snapshot.survey(dataset, feature) for feature in snapshot.features_of(dataset)}
+    except AffectlineError as error:
+        return Coverage(dataset, within(snapshot.file.root, str(error)), 0, {})
+    features = defaultdict(list)
+    for feature, survey in surveys.items():
+        for failure in survey.failures().items():
+            features[failure].append(feature)
+    root = snapshot.file.root
+    failures = [Failure(id_, own, within(root, reason)) for (id_, reason), own in features.items()]
+    previews = {feature: feature_preview(snapshot, dataset, feature) for feature in surveys}
+    if previews.get("people"):
+        previews.pop("frames", None)
+    counts = {feature: survey.counts() for feature, survey in surveys.items()}
+    return Coverage(dataset, None, count, counts, failures, list(filter(None, previews.values())))
+
+
+def within(root: Path, message: str) -> str:
+    """With paths from the project's folder, since the page may be read elsewhere."""
+    return message.replace(f"{root}{os.sep}", "")

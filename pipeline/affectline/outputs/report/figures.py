@@ -1,0 +1,110 @@
+"""Pictures as PNG bytes."""
+
+import warnings
+from collections.abc import Mapping
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image, ImageDraw, ImageOps
+
+from affectline.features.contract import Source
+from affectline.features.decoders import PictureDecoder
+from affectline.outputs.report.confusion import Confusion
+from affectline.outputs.report.wording import short
+
+TILE_PX = (224, 126)
+GAP_PX = 3
+# Okabe and Ito's colours, which people with colour blindness can tell apart.
+BLUE, ORANGE, GREEN, SKY = "#0072b2", "#e69f00", "#009e73", "#56b4e9"
+LABEL_LETTERS = 18
+_DPI = 110
+
+
+def contact_sheet(source: Source, people: Mapping[str, Any] | None = None) -> bytes:
+    """The 8 frames that `people` looks at. With its row, person 0 is boxed in orange and person 1 in blue."""
+    sizes_px: list[tuple[int, int]] = []
+
+    def tile(image: Image.Image) -> np.ndarray:
+        # The first frame decides, since a broadcast can change its shape.
+        sizes_px.append(ImageOps.contain(image, TILE_PX).size)
+        return np.asarray(image.resize(sizes_px[0]))
+
+    frames = PictureDecoder(tile)(source)
+    pictures, times_s, size_px = frames.pixels[::2], frames.time_s[::2], np.array(sizes_px[0])
+    across = len(pictures) if size_px[0] <= size_px[1] else len(pictures) // 2
+    corners_px = [(size_px + GAP_PX) * (step % across, step // across) for step in range(len(pictures))]
+    sheet = Image.new("RGB", tuple(corners_px[-1] + size_px), "white")
+    for picture, corner_px in zip(pictures, corners_px, strict=True):
+        sheet.paste(Image.fromarray(picture), tuple(corner_px))
+    # A palette takes a third of the space. Drawing comes afterwards, so that its colours stay exact.
+    sheet = sheet.quantize(250)
+    draw = ImageDraw.Draw(sheet)
+    for step, corner_px in enumerate(corners_px):
+        for person, colour in enumerate((ORANGE, SKY)):
+            if people and people["present"][person][step]:
+                box = np.reshape(people["boxes"][person][step], (2, 2)).clip(0, 1) * (size_px - 1) + corner_px
+                draw.rectangle(box.ravel().tolist(), outline=colour, width=2)
+        where, time = tuple(corner_px + 3), f" {times_s[step]:.1f} s "
+        draw.rectangle(draw.textbbox(where, time), "black")
+        draw.text(where, time, "white")
+    buffer = BytesIO()
+    sheet.save(buffer, "png")
+    return buffer.getvalue()
+
+
+def eda_decomposition(row: Mapping[str, Any]) -> bytes:
+    """One row of the `eda` feature, in microsiemens."""
+    phasic, tonic = (np.array(row[name]) * row["std_microsiemens"] for name in ("phasic", "tonic"))
+    tonic += row["mean_microsiemens"]
+    time_s = np.arange(len(tonic)) / row["rate_hz"]
+    figure = Figure((8.2, 3.3), _DPI, layout="constrained")
+    level, responses, driver = figure.subplots(3, sharex=True, height_ratios=(3, 3, 2))
+    level.plot(time_s, tonic + phasic, color="#333333", linewidth=1.2, label="tonic + phasic")
+    level.plot(time_s, tonic, color=ORANGE, linewidth=1.2, label="tonic")
+    responses.plot(time_s, phasic, color=BLUE, linewidth=1.2, label="phasic")
+    if len(onsets_s := row["response_onset_s"]):
+        heights = np.interp(onsets_s, time_s, phasic)
+        responses.plot(onsets_s, heights, "o", color=BLUE, markersize=4, label="response onset")
+    driver.plot(time_s, row["driver"], color=GREEN, linewidth=1, label="driver")
+    driver.set_xlabel("seconds into the sample", fontsize=9)
+    for axes, unit in ((level, "µS"), (responses, "µS"), (driver, "z")):
+        axes.set_ylabel(unit, fontsize=9)
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=8)
+        axes.margins(x=0)
+    return _png(figure)
+
+
+def confusion_matrix(confusion: Confusion) -> bytes:
+    """Cells give counts, and are shaded by their share of the row."""
+    rows, columns = confusion.counts.shape
+    figure = Figure((1.9 + 0.5 * columns, 1.6 + 0.4 * rows), _DPI, layout="constrained")
+    axes, shares = figure.subplots(), confusion.shares
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), count in np.ndenumerate(confusion.counts):
+        colour = "white" if shares[row, column] > 0.55 else "#222222" if count else "#aaaaaa"
+        axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, fontsize=8)
+    plain: dict[str, Any] = {"parse_math": False, "fontsize": 9}
+    slanted: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(range(columns), map(_short, confusion.predicted), **plain, **slanted)
+    axes.set_yticks(range(rows), map(_short, confusion.gold), **plain)
+    axes.set(xlabel="predicted", ylabel="gold")
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    return _png(figure)
+
+
+def _short(label: str) -> str:
+    return short(" ".join(label.split()), LABEL_LETTERS)
+
+
+def _png(figure: Figure) -> bytes:
+    buffer = BytesIO()
+    with warnings.catch_warnings():
+        # Matplotlib's font lacks some scripts. The page's own matrix is text, and has them all.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(buffer, format="png", metadata={"Software": None})
+    return buffer.getvalue()

@@ -1,0 +1,146 @@
+"""A methods section. It tells only of features and tasks that are up to date."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib.metadata import version
+from pathlib import PurePath
+from typing import Any
+
+from affectline.extraction.snapshot import Snapshot
+from affectline.features.weights import local_path
+from affectline.outputs.report.coverage import Coverage
+from affectline.outputs.report.references import CORPORA, REFERENCES, reference_of
+from affectline.outputs.report.results import Result
+from affectline.outputs.report.wording import counted, judge_name, metric_title
+from affectline.scoring.intervals import RESAMPLES
+
+# A field is the feature's model or detector, or else a key of REFERENCES.
+_FEATURES = {
+    "frames": "Sixteen evenly spaced frames of each sample were encoded with {model}",
+    "people": "The two main characters were found with {detector}, and their faces and bodies encoded with "
+    "{model}",
+    "audio": "Sound was encoded at 16 kHz with the encoder of {model}",
+    "prosody": "Statistics of pitch, energy, spectrum, chroma and tempo were computed with librosa",
+    "transcript": "Samples without text were transcribed with {model}",
+    "text": "Text was encoded with {model}",
+    "eda": "Skin conductance was z-scored for each recording and decomposed with cvxEDA {cvxeda}",
+    "music": "Music features were taken from the dataset's own table",
+}
+_MODELS = {
+    "probe": "an L2-penalised linear model",
+    "fusion": "a gated fusion of L2-penalised linear models, one for each feature",
+    "conv_attention": "a classifier on the Conv-Attention module of Emotion-LLaMAv2 {emotion_llama}",
+    "dialogue": "a network in which a turn attends to the turns around it",
+    "pair": "an SMTA-style network {erato}, which follows that paper's idea and not its equations",
+    "forecast": "a Hi-EF-style network {hi_ef}, which forecasts a reply from the three turns before it",
+    "signal_image": "a Res-SIN-style network {res_sin} over images of our own recipe",
+    "language": "{model}, tuned with LoRA {lora}",
+}
+_INTERVALS = f"All intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples."
+# The keys of a task that its sentence gives in words.
+_SPELT_OUT = {"datasets", "model", "label", "split", "features", "folds", "fold_by", "metrics", "fusion"}
+
+
+class Methods:
+    def __init__(self, snapshot: Snapshot, coverages: Sequence[Coverage], results: Sequence[Result]) -> None:
+        self._snapshot = snapshot
+        self._cited: list[str] = []
+        used = {dataset for result in results for dataset in result.plan.members}
+        coverages = [own for own in coverages if own.finished or own.dataset in used]
+        paragraphs = [list(self._data(coverages))] if coverages else []
+        paragraphs += [list(self._task(result)) for result in results]
+        if any(any(own.summary["intervals"].values()) for result in results for own in result.scored):
+            paragraphs[-1].append(_INTERVALS)
+        self.paragraphs = list(map(" ".join, paragraphs))
+        self.references = [REFERENCES[key] for key in self._cited]
+
+    def __getitem__(self, key: str) -> str:
+        """A citation. Works are numbered as they first appear."""
+        if key not in self._cited:
+            self._cited.append(key)
+        return f"[{self._cited.index(key) + 1}]"
+
+    def _data(self, coverages: Sequence[Coverage]) -> Iterator[str]:
+        datasets = _listed(map(self._dataset, coverages))
+        yield f"We processed {datasets} with Affectline {version('affectline')}."
+        owners = {feature: own.dataset for own in coverages for feature in own.finished}
+        for feature, dataset in owners.items():
+            extractor = self._snapshot.extractor(feature)
+            recipe = self._snapshot.survey(dataset, feature).shelf.recipe
+            settings = {"pretrained": getattr(extractor, "pretrained", None), **recipe["settings"]}
+            if recipe["decoder"] != "pyav":
+                settings["decoder"] = recipe["decoder"]
+            if feature in _FEATURES:
+                sentence = self._fill(_FEATURES[feature], extractor.model_dump())
+            else:
+                sentence = f"The feature “{feature}” came from a plug-in"
+            yield f"{sentence}{self._settings(settings)}."
+        for own in coverages:
+            if failed := len({failure.id for failure in own.failures}):
+                yield f"Some feature failed for {counted(failed, 'sample')} of “{own.dataset}”."
+
+    def _dataset(self, coverage: Coverage) -> str:
+        kind = getattr(self._snapshot.file.datasets[coverage.dataset], "kind", "")
+        corpus = f"{CORPORA[kind][0]} {self[CORPORA[kind][1]]}, " if kind in CORPORA else ""
+        return f"“{coverage.dataset}” ({corpus}{counted(coverage.sample_count, 'sample')})"
+
+    def _task(self, result: Result) -> Iterator[str]:
+        plan, task = result.plan, result.plan.task
+        model = self._fill(_MODELS[task.architecture], {"model": task.language_model})
+        settings = task.model_dump(
+            mode="json", exclude={*_SPELT_OUT, "language_model"}, exclude_defaults=True
+        )
+        trained_on = _listed(f"“{dataset}”" for dataset in plan.trained_on)
+        yield (
+            f"For the task “{result.task}”, the column “{task.label}” of {trained_on} was learnt by "
+            f"{model}{self._settings(settings)}."
+        )
+        if features := dict.fromkeys(feature for _, feature in plan.surveys):
+            yield f"It read {_listed(features)}, each masked where a sample lacks it."
+        if task.reads_words:
+            yield f"Its prompt held each sample's line and up to {counted(task.past_turns, 'earlier turn')}."
+        for overlap in (result.overlaps or ())[:1]:
+            judge = overlap["judge"]
+            yield (
+                f"Its explanations were scored against the column “{task.reasons}” by {judge_name(judge)}, "
+                f"with version {judge['prompt_version']} of Affectline's prompts."
+            )
+        for scored in result.scored:
+            summary = scored.summary
+            unit = plan.members[summary["dataset"]].unit_name
+            yield (
+                f"On “{summary['dataset']}” ({counted(summary['samples'], 'sample')}; {summary['protocol']}) "
+                f"we report {_listed(map(metric_title, summary['metrics']))}"
+                + (f", resampling by {unit}." if any(summary["intervals"].values()) else ".")
+            )
+            if summary["departure"]:
+                yield f"That is not the benchmark's own test: {summary['departure']}."
+
+    def _fill(self, template: str, names: Mapping[str, Any]) -> str:
+        """From left to right, which is the order of the citations."""
+        parts = template.replace("}", "{").split("{")
+        parts[1::2] = [self._model(names[key]) if key in names else self[key] for key in parts[1::2]]
+        return "".join(parts)
+
+    def _model(self, name: str) -> str:
+        if name == "cascade":
+            return "OpenCV's face cascades"
+        reference = reference_of(name.rstrip("/"))
+        return self._public(name) + (f" {self[reference]}" if reference else "")
+
+    def _public(self, name: str) -> str:
+        """A hub's name whole, and of a path on this machine only the end."""
+        is_path = name.startswith(("/", "~", ".")) or local_path(self._snapshot.file.root, name).exists()
+        return PurePath(name).name if is_path else name
+
+    def _settings(self, settings: Mapping[str, Any]) -> str:
+        shown = {key: value for key, value in settings.items() if value is not None}
+        if "pretrained" in shown:
+            shown["pretrained"] = self._public(shown["pretrained"])
+        pairs = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in shown.items()]
+        return f" ({', '.join(pairs)})" if pairs else ""
+
+
+def _listed(items: Iterable[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last

@@ -1,0 +1,101 @@
+"""Bringing a project's report up to date."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from affectline.errors import AffectlineError, ProjectError
+from affectline.extraction.snapshot import Snapshot
+from affectline.outputs.report.withdrawal import (
+    FILE_NAME,
+    SIGNATURE,
+    is_withdrawn,
+    last_page,
+    show_page,
+    withdraw_report,
+)
+from affectline.store.keys import KEY_LENGTH
+from affectline.tasks.judging.tasks import stored_overlaps
+from affectline.tasks.keys import task_keys
+
+# Raise it whenever the same project gives another page.
+REPORT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Report:
+    path: Path
+    # A digest of the page, which holds no time of day.
+    key: str
+    size_bytes: int
+
+
+def update_report(snapshot: Snapshot) -> Report:
+    """Whatever is not up to date, or is wrong, is shown as such."""
+    root = snapshot.file.root
+    path, page = root / FILE_NAME, last_page(root)
+    if page and SIGNATURE not in page:
+        raise ProjectError(f"{path} was not written by Affectline, whose report goes there. Rename it.")
+    inputs = _inputs(snapshot)
+    if snapshot.receipts.recall("report", inputs) != _key(page):
+        from affectline.outputs.report.rendering import render
+
+        page = render(snapshot).encode(errors="backslashreplace")
+        snapshot.receipts.keep("report", inputs, _key(page))
+    show_page(root, page)
+    return Report(path, _key(page), len(page))
+
+
+@contextmanager
+def keeping_report_true(snapshot: Snapshot) -> Iterator[None]:
+    """For around any run, so that a report from before it is never left looking current.
+
+    The page is withdrawn first, since a run that is killed has no later chance. If the run does not bring it
+    up to date, that is done afterwards, unless the user is waiting for an interrupt to take effect.
+    """
+
+    def catch_up() -> None:
+        # The notice stays, and the run's own errors are the ones to hear of.
+        with suppress(AffectlineError, OSError):
+            if is_withdrawn(snapshot.file.root):
+                update_report(snapshot)
+
+    withdraw_report(snapshot.file.root)
+    try:
+        yield
+    except AffectlineError:
+        catch_up()
+        raise
+    catch_up()
+
+
+def _key(page: bytes) -> str:
+    return hashlib.sha256(page).hexdigest()[:KEY_LENGTH]
+
+
+def _inputs(snapshot: Snapshot) -> list[Any]:
+    """All that the page depends on, found without reading a sample if nothing has changed."""
+    file = snapshot.file
+
+    def versions(dataset: str) -> list[str]:
+        return [snapshot.version(dataset, name) for name in ("samples", *snapshot.features_of(dataset))]
+
+    return [
+        REPORT_VERSION,
+        str(file.root),
+        repr(file.options),
+        [_or_problem(versions, dataset) for dataset in file.datasets],
+        [_or_problem(lambda name: task_keys(snapshot, name).stamps(), task) for task in file.tasks],
+        [_or_problem(partial(stored_overlaps, snapshot), task) for task in file.tasks],
+    ]
+
+
+def _or_problem(find: Callable[[str], Any], name: str) -> Any:
+    try:
+        return find(name)
+    except AffectlineError as error:
+        return str(error)

@@ -1,0 +1,101 @@
+"""A picture of a feature or of a task. Receipts keep them, so an unchanged run imports no matplotlib."""
+
+from base64 import b64decode, b64encode
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from affectline.errors import AffectlineError
+from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.survey import Survey
+from affectline.outputs.report.confusion import confusions
+from affectline.tasks.keys import task_keys
+from affectline.tasks.planning import plan_task
+from affectline.tasks.results import predictions_with_gold
+
+# The sample that is shown is the most eventful of a dataset's first few.
+CANDIDATES = 24
+# feature -> what its picture shows, and the column that says how much happens in a sample
+_SUBJECTS = {
+    "frames": ("Every second frame", None),
+    "people": ("Person 0 (orange) and person 1 (blue)", "present"),
+    "eda": ("The cvxEDA components", "response_microsiemens"),
+}
+
+
+@dataclass(frozen=True)
+class Preview:
+    # Plain text, which may hold the user's own.
+    caption: str
+    png_base64: str
+
+    @property
+    def png(self) -> bytes:
+        return b64decode(self.png_base64)
+
+    @property
+    def data_uri(self) -> str:
+        return f"data:image/png;base64,{self.png_base64}"
+
+
+def feature_preview(snapshot: Snapshot, dataset: str, feature: str) -> Preview | None:
+    """For `frames`, `people` and `eda`. None if nothing is stored, or the sample's file cannot be read."""
+    if feature not in _SUBJECTS:
+        return None
+    try:
+        fields = snapshot.receipts.remember(
+            f"previews/{dataset}/{feature}",
+            snapshot.version(dataset, feature),
+            lambda: _draw_feature(snapshot.survey(dataset, feature), feature),
+        )
+    except (AffectlineError, OSError):
+        return None
+    return Preview(*fields) if fields else None
+
+
+def confusion_previews(snapshot: Snapshot, name: str) -> list[Preview]:
+    """One for each dataset and protocol. Raises StaleError unless the task's model is up to date."""
+
+    def draw() -> list[list[str]]:
+        from affectline.outputs.report.figures import confusion_matrix
+
+        plan = plan_task(snapshot, name)
+        return [
+            _fields(dataset + (f", folds by {fold_by}" if fold_by else ""), confusion_matrix(confusion))
+            for (dataset, fold_by), confusion in confusions(
+                predictions_with_gold(plan, name), plan.head
+            ).items()
+        ]
+
+    drawn = snapshot.receipts.remember(f"previews/{name}/scores", task_keys(snapshot, name).stamps(), draw)
+    return [Preview(*fields) for fields in drawn]
+
+
+def _draw_feature(survey: Survey, feature: str) -> list[str]:
+    if not (entries := survey.having("stored")[:CANDIDATES]):
+        return []
+    from affectline.outputs.report.figures import contact_sheet, eda_decomposition
+
+    subject, events = _SUBJECTS[feature]
+    keys = [entry.key or "" for entry in entries]
+    at = (
+        int(np.argmax(list(map(np.sum, survey.contents.read(keys, [events])[events].to_pylist()))))
+        if events
+        else 0
+    )
+
+    def row(columns: list[str] | None) -> dict[str, Any]:
+        return survey.contents.read([keys[at]], columns).to_pylist()[0]
+
+    source = entries[at].source
+    assert source is not None
+    if feature == "eda":
+        png = eda_decomposition(row(None))
+    else:
+        png = contact_sheet(source, row(["present", "boxes"]) if feature == "people" else None)
+    return _fields(f"{subject} of sample {entries[at].id}", png)
+
+
+def _fields(caption: str, png: bytes) -> list[str]:
+    return [caption, b64encode(png).decode()]

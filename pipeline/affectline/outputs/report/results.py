@@ -1,0 +1,80 @@
+"""What each task has to show, or why it has nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from affectline.errors import AffectlineError, StaleError
+from affectline.extraction.snapshot import Snapshot
+from affectline.outputs.report.confusion import Confusion, confusions
+from affectline.outputs.report.coverage import within
+from affectline.tasks.judging.tasks import stored_overlaps
+from affectline.tasks.plan import Plan
+from affectline.tasks.planning import plan_task
+from affectline.tasks.preflight import foresee
+from affectline.tasks.results import current_scores, predictions_with_gold, summarise
+
+EXPLANATIONS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One dataset under one protocol."""
+
+    summary: Mapping[str, Any]
+    confusion: Confusion | None
+
+
+@dataclass(frozen=True)
+class Result:
+    task: str
+    plan: Plan
+    scored: Sequence[Scored]
+    # Those of the first protocol and the first seed: at most one for each sample.
+    predictions: pa.Table
+    # None if the judge has yet to see the explanations.
+    overlaps: Sequence[Mapping[str, Any]] | None
+
+    @property
+    def explanations(self) -> list[dict[str, Any]]:
+        if "explanation" not in self.predictions.column_names:
+            return []
+        return self.predictions.filter(pc.field("explanation").is_valid())[:EXPLANATIONS_SHOWN].to_pylist()
+
+
+def results_of(snapshot: Snapshot) -> tuple[list[Result], dict[str, str]]:
+    """The tasks that are up to date, and why each of the others is not."""
+    results, problems = [], {}
+    for name in snapshot.file.tasks:
+        try:
+            results.append(_result(snapshot, name))
+        except AffectlineError as error:
+            problems[name] = within(snapshot.file.root, str(error))
+    return results, problems
+
+
+def _result(snapshot: Snapshot, name: str) -> Result:
+    try:
+        plan = plan_task(snapshot, name)
+        summaries = summarise(name, plan.task.model, current_scores(snapshot, name))
+    except StaleError:
+        # Running again is no remedy for a task that would be refused.
+        foresee(snapshot, name)
+        raise
+    predictions = predictions_with_gold(plan, name)
+    matrices = confusions(predictions, plan.head)
+    scored = []
+    for dataset in plan.members:
+        # A dataset is scored under all of the task's protocols, in their order, or under none.
+        own = [summary for summary in summaries if summary["dataset"] == dataset]
+        for summary, fold_by in zip(own, plan.protocols, strict=False):
+            scored.append(Scored(summary, matrices.get((dataset, fold_by))))
+    first = (pc.field("fold_by") == plan.protocols[0]) & (pc.field("seed") == plan.task.seed)
+    try:
+        overlaps = stored_overlaps(snapshot, name)
+    except StaleError:
+        overlaps = None
+    return Result(name, plan, scored, predictions.filter(first), overlaps)

@@ -1,0 +1,122 @@
+"""Telling again and again which assets are out of date. Computes, downloads and writes nothing."""
+
+import hashlib
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from affectline.config.project_file import ProjectFile
+from affectline.errors import AffectlineError, StaleError
+from affectline.extraction.outline import Outline, outline_of
+from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.watching import Watcher
+from affectline.outputs.report.withdrawal import FILE_NAME as REPORT_NAME
+from affectline.store import layout
+from affectline.store.hashes import FileHashes, stamp_of
+from affectline.store.keys import KEY_LENGTH, digest
+from affectline.store.parts import list_parts, read_if_whole
+from affectline.tasks.judging.tasks import stored_overlaps
+from affectline.tasks.keys import task_keys
+
+# Stamps miss a few changes, such as a recording's new sidecar, so a full look is repeated without any
+# for up to this share of the time.
+REPEATING_SHARE = 0.01
+
+_CHANGED = "What it was made from has changed."
+_MISSING = "It is missing from the store."
+
+
+@dataclass(frozen=True)
+class Observation:
+    outline: Outline
+    # asset -> why it is out of date
+    reasons: dict[str, str]
+
+
+class Observer:
+    """Assets are named as in "clips/frames". While no file changes, a look is one `stat` of each."""
+
+    def __init__(self, file: ProjectFile, outline: Outline, inputs: Mapping[str, Sequence[str]]) -> None:
+        """`inputs` holds every asset, with those that it is made from."""
+        self._file, self._outline, self._inputs = file, outline, inputs
+        self._watcher = Watcher(file)
+        self._hashes: dict[str, tuple[list[str], FileHashes]] = {}
+        self._last: tuple[str, float, Observation] | None = None
+
+    def look(self, versions: Mapping[str, str]) -> Observation:
+        """`versions` are those that the assets were made with. An asset without one is out of date."""
+        snapshot = Snapshot(self._file)
+        snapshot.hashes, snapshot.model_hashes = map(self._kept_hashes, layout.HASHES)
+        stamps, started_s = digest([self._stamps(snapshot, versions), versions]), time.monotonic()
+        if self._last is None or self._last[0] != stamps or self._last[1] < started_s:
+            outline = outline_of(snapshot, before=self._outline)
+            observation = Observation(outline, self._reasons(snapshot, versions))
+            self._last = stamps, started_s + (time.monotonic() - started_s) / REPEATING_SHARE, observation
+        return self._last[2]
+
+    def _reasons(self, snapshot: Snapshot, versions: Mapping[str, str]) -> dict[str, str]:
+        reasons = {}
+        for asset in TopologicalSorter(self._inputs).static_order():
+            if stale := [own for own in self._inputs[asset] if own in reasons]:
+                reasons[asset] = f"It is made from {', '.join(stale)}, which must be brought up to date."
+                continue
+            try:
+                if asset not in versions or present_version(snapshot, asset) != versions[asset]:
+                    reasons[asset] = _CHANGED
+            except (AffectlineError, OSError) as error:
+                reasons[asset] = str(error)
+        return reasons
+
+    def _kept_hashes(self, name: str) -> FileHashes:
+        """So that a changed file is read once, although only a run stores its hash."""
+        parts = list(list_parts(folder := self._file.store / name))
+        if name not in self._hashes or self._hashes[name][0] != parts:
+            self._hashes[name] = parts, FileHashes(folder, writable=False)
+        return self._hashes[name][1]
+
+    def _stamps(self, snapshot: Snapshot, versions: Mapping[str, str]) -> list[Any]:
+        file = self._file
+        stamps: list[Any] = [self._watcher.look()]
+        for path in (file.root / REPORT_NAME, *layout.walk(file.store)):
+            with suppress(OSError):
+                stamps += [stamp_of(path)] if path.is_file() else []
+        for feature in sorted({Path(asset).name for asset in versions} & file.extractors.keys()):
+            with suppress(AffectlineError):
+                stamps.append(snapshot.local_shelf(feature).fingerprint)
+        return stamps
+
+
+def present_version(snapshot: Snapshot, asset: str) -> str:
+    """The version that a run would report for the asset. Raises StaleError if it would have work to do."""
+    owner, _, name = asset.rpartition("/")
+    match name:
+        case "report":
+            if not (path := snapshot.file.root / REPORT_NAME).exists():
+                raise StaleError(f"{path} is missing.")
+            return hashlib.sha256(path.read_bytes()).hexdigest()[:KEY_LENGTH]
+        case "model":
+            if not (keys := task_keys(snapshot, owner)).has_model():
+                raise StaleError("The store has no model for the present features, labels and settings.")
+            return keys.model
+        case "scores":
+            if read_if_whole((keys := task_keys(snapshot, owner)).scores_path) is None:
+                raise StaleError("The store has no scores for the present model and labels.")
+            return keys.scores
+        case "overlap":
+            return digest(stored_overlaps(snapshot, owner))
+    # Asked first, because without the store's hashes a survey would read the whole corpus.
+    if snapshot.indexes.load(owner, name, ["id"]) is None:
+        raise StaleError(_MISSING)
+    if name == "samples":
+        return snapshot.version(owner, name)
+    if standing := snapshot.ledger.standing(owner, snapshot.local_shelf(name)):
+        return standing.version
+    if pending := (survey := snapshot.survey(owner, name)).having("pending"):
+        raise StaleError(
+            f"{len(pending):,} of {len(survey.entries):,} samples are pending, such as '{pending[0].id}'."
+        )
+    return snapshot.ledger.version_as_read(owner, name)

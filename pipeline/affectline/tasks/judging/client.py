@@ -1,0 +1,222 @@
+"""Requests to an OpenAI-compatible server: which failures to wait out, and which to stop for."""
+
+import asyncio
+import json
+import logging
+import random
+import re
+import time
+from collections import Counter
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any, Literal
+
+import openai
+
+from affectline.config.judge import Judge
+from affectline.errors import AffectlineError, ProjectError
+from affectline.tasks.judging.api_key import TELLING_CHARACTERS, key_variable, read_key, without_key
+from affectline.tasks.judging.prompts import Prompt
+from affectline.tasks.judging.replies import Reply
+
+Kind = Literal["refused", "unreachable", "slow", "broken", "limited"]
+
+TRIES: dict[Kind, int] = {"refused": 1, "slow": 2, "unreachable": 3, "broken": 4, "limited": 10}
+FIRST_WAIT_S = 0.5
+LONGEST_WAIT_S = 60.0
+CONNECT_S = 5.0
+_QUOTED_CHARACTERS = 300
+_ROLES = ("user", "assistant")
+# OpenAI's reasoning models refuse the first two. Each has the field that is tried in its place, if any.
+_STAND_INS = {"temperature": None, "max_tokens": "max_completion_tokens", "max_completion_tokens": None}
+# A proxy may pass on OpenAI's message without its `param` and `code`.
+_UNSUPPORTED = re.compile(r"Unsupported (?:parameter|value): \W*(\w+)")
+# By `finish_reason`. The 1 at the end of such a reply may be the start of a 10.
+_UNFINISHED = {
+    "length": "a reply cut off at `max_tokens`",
+    "content_filter": "a reply cut off by a content filter",
+    **dict.fromkeys(("abort", "error"), "a reply that the server broke off"),
+}
+_TRIVIAL: Prompt = ('Reply with "yes".',)
+# The client would add OpenAI's organisation, project and custom headers from the environment, for any host.
+_HEADERS_SENT = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _FailureError(Exception):
+    kind: Kind
+    cause: str
+    status: int | None = None
+    retry_after_s: float = 0.0
+
+
+def _text_of(content: Any) -> str:
+    """Some servers send a list of parts, with a reasoning model's thoughts in one of their own."""
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in content if part["type"] == "text")
+    return (content or "").encode(errors="replace").decode()
+
+
+def _unsupported_field(error: openai.APIStatusError) -> str | None:
+    if str(error.code).startswith("unsupported") and isinstance(error.param, str):
+        return error.param
+    return match[1] if (match := _UNSUPPORTED.search(error.message)) else None
+
+
+class Client:
+    def __init__(self, judge: Judge) -> None:
+        self._judge, self._key = judge, read_key(judge)
+        self._fields = judge.request_fields
+        self._answered = 0
+        self._paused_until_s = 0.0
+        transport = openai.DefaultAsyncHttpxClient(
+            # The texts go to the URL that was named: not after a redirect, nor by a proxy to this machine.
+            follow_redirects=False,
+            trust_env=not re.fullmatch(r"localhost|::1|127[.\d]+|0\.0\.0\.0", judge.host),
+            event_hooks={"request": [self._set_headers]},
+        )
+        self._openai = openai.AsyncOpenAI(
+            base_url=judge.url,
+            api_key="replaced by _set_headers",
+            http_client=transport,
+            timeout=openai.Timeout(None, connect=CONNECT_S),
+            # Its own retries would treat a rate limit and a dead server alike.
+            max_retries=0,
+        )
+
+    async def close(self) -> None:
+        await self._openai.close()
+
+    async def ask(self, prompt: Prompt) -> Reply:
+        """Raises if the server is at fault. If it can answer a trivial prompt, this prompt is."""
+        try:
+            return await self._insist(prompt)
+        except _FailureError as failure:
+            reply = Reply(error=failure.cause, transient=failure.kind != "refused")
+        try:
+            # After a transient failure, the server has been waited for already.
+            await (self._request if reply.transient else self._insist)(_TRIVIAL)
+        except _FailureError as failure:
+            raise self._explained(failure) from None
+        return reply
+
+    async def _insist(self, prompt: Prompt) -> Reply:
+        tries = Counter[Kind]()
+        while True:
+            while (pause_s := self._paused_until_s - time.monotonic()) > 0:
+                await asyncio.sleep(pause_s + random.uniform(0, FIRST_WAIT_S))
+            answered = self._answered
+            try:
+                return await self._request(prompt)
+            except _FailureError as failure:
+                tries[failure.kind] += 1
+                if tries[failure.kind] >= TRIES[failure.kind] or failure.retry_after_s > 5 * LONGEST_WAIT_S:
+                    raise
+                wait_s = min(FIRST_WAIT_S * 2 ** (tries[failure.kind] - 1), LONGEST_WAIT_S)
+                wait_s = max(wait_s, failure.retry_after_s)
+                if failure.kind == "limited":
+                    logger.warning("The judge limits the rate of requests; waiting.")
+                    self._paused_until_s = max(self._paused_until_s, time.monotonic() + wait_s)
+                elif failure.kind == "slow":
+                    logger.warning("The judge sent %s; asking again.", failure.cause)
+            await asyncio.sleep(wait_s)
+            if self._answered > answered:
+                # A limit that lets others through is no reason to give up.
+                tries["limited"] = min(tries["limited"], TRIES["limited"] // 2)
+
+    async def _request(self, prompt: Prompt) -> Reply:
+        messages = [{"role": role, "content": turn} for role, turn in zip(cycle(_ROLES), prompt)]
+        body = {"model": self._judge.model, "messages": messages, **self._fields}
+        try:
+            async with asyncio.timeout(self._judge.timeout_s):
+                # As text, since a wrong URL can answer with anything.
+                response = await self._openai.post("/chat/completions", body=body, cast_to=str)
+        except TimeoutError:
+            raise _FailureError("slow", f"no reply within {self._judge.timeout_s:g} s") from None
+        except openai.APIConnectionError as error:
+            cause = self._quoted(str(error.__cause__ or "") or error.message)
+            raise _FailureError("unreachable", f"no connection ({cause})") from None
+        except openai.APIStatusError as error:
+            name = _unsupported_field(error)
+            # What the user asked for is never dropped.
+            if name in _STAND_INS and name in body and name not in self._judge.request:
+                self._do_without(name)
+                return await self._request(prompt)
+            raise self._failure(error) from None
+        return self._reply(response)
+
+    def _do_without(self, name: str) -> None:
+        # Several requests may have been refused at once.
+        if (value := self._fields.pop(name, None)) is None:
+            return
+        if stand_in := _STAND_INS[name]:
+            self._fields[stand_in] = value
+        else:
+            logger.warning("The judge takes no `%s`, so its own default applies.", name)
+
+    def _reply(self, response: str) -> Reply:
+        try:
+            body = json.loads(response)
+            choice = body["choices"][0]
+            text, refusal = _text_of(choice["message"].get("content")), choice["message"].get("refusal")
+            error = _UNFINISHED.get(choice.get("finish_reason"))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise _FailureError("broken", f"no chat completion: {self._quoted(response)}") from None
+        self._answered += 1
+        return Reply(
+            # Local servers take any short word as a key, and a reply can hold that word by right.
+            text=without_key(text, self._key) if len(self._key) >= TELLING_CHARACTERS else text,
+            error=f"a refusal: {self._quoted(str(refusal))}" if refusal else error,
+            model=self._quoted(str(body.get("model") or "")) or None,
+        )
+
+    def _failure(self, error: openai.APIStatusError) -> _FailureError:
+        status, body = error.status_code, error.body
+        kind: Kind = "broken" if status >= 500 or status in (408, 409) else "refused"
+        if status == 429 and error.code != "insufficient_quota":
+            kind = "limited"
+        said = body.get("message") or body.get("detail") or body if isinstance(body, dict) else body
+        # A refusal of the key tends to quote its ends.
+        cause = f"status {status}" + (f": {self._quoted(str(said))}" if said and status != 401 else "")
+        seconds = re.fullmatch(r"\d+(\.\d+)?", error.response.headers.get("retry-after", ""))
+        return _FailureError(kind, cause, status, float(seconds[0]) if seconds else 0.0)
+
+    def _explained(self, failure: _FailureError) -> AffectlineError:
+        variable = key_variable(self._judge)
+        match failure.kind, failure.status:
+            case _, 401 | 403:
+                remedy = f"Check the key in {variable}." if self._key else f"Put its key in {variable}."
+            case _, 429:
+                remedy = "Check the account's quota, or lower the concurrency, and run again."
+            case "unreachable", _:
+                remedy = "Start the server, or correct the URL."
+            case "slow", _:
+                remedy = "Check the server, raise the timeout, or lower the concurrency."
+            case "broken", int():
+                remedy = "Check the model's name and the server's log, and run again."
+            case _, 400 | 422:
+                remedy = (
+                    "Check the model's name. If a field is refused, correct `request` or name it in `omit` "
+                    "(--judge-request, --judge-omit)."
+                )
+            case _:
+                remedy = (
+                    "Check the model's name, and that the URL is the API's base, which often ends in /v1."
+                )
+        message = (
+            f"The judge {self._judge.model!r} at {self._judge.url} gave {failure.cause.rstrip('.')}. {remedy}"
+        )
+        return (ProjectError if failure.kind == "refused" else AffectlineError)(message)
+
+    def _quoted(self, said: str) -> str:
+        """The server's words, fit for a terminal and for the store."""
+        printable = "".join(character if character.isprintable() else " " for character in said[:10_000])
+        return " ".join(without_key(printable, self._key).split())[:_QUOTED_CHARACTERS]
+
+    async def _set_headers(self, request: Any) -> None:
+        for name in set(request.headers) - _HEADERS_SENT:
+            del request.headers[name]
+        if self._key:
+            request.headers["authorization"] = f"Bearer {self._key}"

@@ -1,0 +1,107 @@
+"""Everything that one judge has replied, as parts of the store."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import pyarrow as pa
+
+from affectline.config.judge import Judge
+from affectline.errors import ProjectError
+from affectline.store.keys import digest
+from affectline.store.parts import append_part, read_parts
+from affectline.tasks.judging.prompts import PROMPT_VERSION, REMINDERS, Prompt
+
+_SCHEMA = pa.schema(
+    {
+        "key": pa.string(),
+        "text": pa.string(),
+        "error": pa.string(),
+        "transient": pa.bool_(),
+        "model": pa.string(),
+    }
+)
+
+_Value = TypeVar("_Value", covariant=True)
+
+
+@dataclass(frozen=True)
+class Reply:
+    # None if the server failed this request, though it served others.
+    text: str | None = None
+    error: str | None = None
+    transient: bool = False
+    # As the server names it.
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class Question(Generic[_Value]):
+    prompt: Prompt
+    read: Callable[[str], _Value | None]
+
+    @cached_property
+    def key(self) -> str:
+        return digest([PROMPT_VERSION, self.prompt])
+
+
+def folder_of(store: Path, judge: Judge) -> Path:
+    return store / "replies" / digest(_identity(judge))
+
+
+def _identity(judge: Judge) -> dict[str, Any]:
+    changed = judge.changed_fields
+    return {"url": judge.url, "model": judge.model} | ({"request": changed} if changed else {})
+
+
+class Replies:
+    def __init__(self, store: Path, judge: Judge) -> None:
+        self.judge, self.folder = judge, folder_of(store, judge)
+        self.served_model: str | None = None
+        self._by_key: dict[str, list[Reply]] = defaultdict(list)
+        self._unwritten: list[dict[str, object]] = []
+        for _, part in read_parts(self.folder):
+            for row in part.to_pylist():
+                self._note(row.pop("key"), Reply(**row))
+
+    def to(self, question: Question[object]) -> list[Reply]:
+        """Oldest first."""
+        return self._by_key[question.key]
+
+    def value(self, question: Question[_Value]) -> _Value | None:
+        """Of the oldest usable reply, so that it never changes."""
+        values = (question.read(reply.text) for reply in self.to(question) if reply.text and not reply.error)
+        return next((value for value in values if value is not None), None)
+
+    def askings_left(self, question: Question[object]) -> int:
+        replies = self.to(question)
+        refused = any(reply.text is None and not reply.transient for reply in replies)
+        if refused or self.value(question) is not None:
+            return 0
+        return max(0, len(REMINDERS) - sum(reply.text is not None for reply in replies))
+
+    def has_outcome(self, question: Question[object]) -> bool:
+        """Whether a run has dealt with it, if only to find that the server failed."""
+        return not self.askings_left(question) or any(reply.transient for reply in self.to(question)[-1:])
+
+    def add(self, question: Question[object], reply: Reply) -> None:
+        self._note(question.key, reply)
+        self._unwritten.append({"key": question.key, **asdict(reply)})
+
+    def flush(self) -> None:
+        if self._unwritten:
+            append_part(self.folder, pa.Table.from_pylist(self._unwritten, _SCHEMA), _identity(self.judge))
+            self._unwritten = []
+
+    def _note(self, key: str, reply: Reply) -> None:
+        if reply.model and self.served_model not in (None, reply.model):
+            raise ProjectError(
+                f"The judge {self.judge.model!r} has answered both as {self.served_model!r} and as "
+                f"{reply.model!r}, and two judges' scores cannot be averaged. Name one model exactly, or "
+                f"delete {self.folder} to have everything judged again."
+            )
+        self.served_model = self.served_model or reply.model
+        self._by_key[key].append(reply)

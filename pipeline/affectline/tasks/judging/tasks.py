@@ -1,0 +1,173 @@
+"""The judged scores of a task's explanations. They follow from the stored replies, and have no file."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from affectline.config.judge import Judge
+from affectline.errors import StaleError
+from affectline.extraction.snapshot import Snapshot
+from affectline.progress import Progress
+from affectline.scoring.intervals import estimate
+from affectline.store.hashes import stamp_of
+from affectline.store.parts import list_parts
+from affectline.tasks.judging.asking import Asker
+from affectline.tasks.judging.overlap import (
+    METRICS,
+    Mark,
+    Pair,
+    Settle,
+    mark_pairs,
+    mean_of,
+    signature,
+    tally,
+)
+from affectline.tasks.judging.replies import Question, Replies, folder_of
+from affectline.tasks.keys import task_keys
+from affectline.tasks.plan import Plan
+from affectline.tasks.planning import plan_task
+from affectline.tasks.results import predictions_with_gold
+
+_COLUMNS = ["dataset", "id", "fold_by", "seed", "explanation", "reference"]
+_JUDGE = {
+    "model": pa.string(),
+    "url": pa.string(),
+    "served_model": pa.string(),
+    "prompt_version": pa.int64(),
+    "request": pa.string(),
+}
+_SCHEMA = pa.schema(
+    {
+        **dict.fromkeys(("dataset", "protocol", "system", "metric"), pa.string()),
+        **dict.fromkeys(("value", "spread", "low", "high"), pa.float64()),
+        "seeds": pa.list_(pa.int64()),
+        **dict.fromkeys(("samples", "unjudged"), pa.int64()),
+        **{f"judge_{name}": kind for name, kind in _JUDGE.items()},
+    }
+)
+
+logger = logging.getLogger(__name__)
+
+
+def update_overlaps(
+    snapshot: Snapshot, name: str, retry_failed: bool, progress: Progress
+) -> list[dict[str, Any]]:
+    """One JSON object for each dataset and protocol of a task that `is_judged`."""
+
+    def ask(replies: Replies) -> Settle:
+        return Asker(replies, retry_failed, lambda title, total: progress(f"{name}/{title}", total)).settle
+
+    if not (overlaps := _remembered(snapshot, name, ask)):
+        logger.warning("tasks.%s: no test sample has a written reason, so nothing is judged.", name)
+    return overlaps
+
+
+def stored_overlaps(snapshot: Snapshot, name: str) -> list[dict[str, Any]]:
+    """The same without asking; empty if it is not judged. Raises StaleError if a reply is lacking."""
+
+    def require(replies: Replies, title: str, questions: Sequence[Question[object]]) -> None:
+        if not all(map(replies.has_outcome, questions)):
+            raise StaleError(f"The judge has not seen the explanations of '{name}'. Run `affectline run`.")
+
+    return _remembered(snapshot, name, lambda replies: partial(require, replies))
+
+
+def with_overlaps(scores: pa.Table, snapshot: Snapshot, name: str) -> pa.Table:
+    """A task's scores with the judged ones below them. A judge that is down does not withhold the others."""
+    try:
+        overlaps = stored_overlaps(snapshot, name)
+    except StaleError as error:
+        logger.warning("%s", error)
+        return scores
+    rows = [
+        {
+            **own,
+            "system": own["model"],
+            "metric": metric,
+            "value": own["metrics"][metric],
+            "spread": own["spreads"][metric],
+            **dict(zip(("low", "high"), own["intervals"][metric] or (), strict=False)),
+            "unjudged": own["unjudged"][metric],
+            **{f"judge_{key}": value for key, value in own["judge"].items()},
+        }
+        for own in overlaps
+        for metric in METRICS
+    ]
+    tables = [scores, pa.Table.from_pylist(rows, _SCHEMA)]
+    return pa.concat_tables(tables, promote_options="default") if rows else scores
+
+
+def _remembered(snapshot: Snapshot, name: str, settler: Callable[[Replies], Settle]) -> list[dict[str, Any]]:
+    """Without making the task's plan or reading a reply, if nothing has changed."""
+    if not (judge := snapshot.file.options.judge) or not snapshot.file.is_judged(name):
+        return []
+    receipt, inputs = f"{name}/overlap", _inputs(snapshot, name, judge)
+    if (overlaps := snapshot.receipts.recall(receipt, inputs)) is None:
+        replies = Replies(snapshot.file.store, judge)
+        overlaps = _overlaps(plan_task(snapshot, name), name, replies, settler(replies))
+        # What is unjudged may be asked again, and new replies are not among the inputs yet.
+        if not any(own["unjudged_ids"] for own in overlaps) and inputs == _inputs(snapshot, name, judge):
+            snapshot.receipts.keep(receipt, inputs, overlaps)
+    return overlaps
+
+
+def _inputs(snapshot: Snapshot, name: str, judge: Judge) -> list[Any]:
+    keys, folder = task_keys(snapshot, name), folder_of(snapshot.file.store, judge)
+    # No key covers the test samples' references, and training again can write other explanations.
+    samples = [snapshot.version(dataset, "samples") for dataset in snapshot.file.tasks[name].datasets]
+    explanations = keys.predictions_path.exists() and stamp_of(keys.predictions_path)
+    parts = [[part, info.st_size, info.st_ctime_ns] for part, info in list_parts(folder).items()]
+    return [keys.scores, samples, explanations, str(folder), parts]
+
+
+def _overlaps(plan: Plan, name: str, replies: Replies, settle: Settle) -> list[dict[str, Any]]:
+    rows = [
+        row
+        for row in predictions_with_gold(plan, name).select(_COLUMNS).to_pylist()
+        if row["explanation"] is not None and row["reference"]
+    ]
+    marks = mark_pairs([Pair(row["reference"], row["explanation"]) for row in rows], replies, settle)
+    # (dataset, fold_by) -> seed -> positions in `rows`, in sample order
+    runs: dict[tuple[str, str], dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for at, row in enumerate(rows):
+        runs[row["dataset"], row["fold_by"]][row["seed"]].append(at)
+    overlaps = []
+    for (dataset, fold_by), seeds in runs.items():
+        ids = [rows[at]["id"] for at in seeds[plan.task.seed]]
+        own = {metric: [[marks[metric][at] for at in run] for run in seeds.values()] for metric in METRICS}
+        overlaps.append(
+            {
+                "task": name,
+                "dataset": dataset,
+                "model": plan.task.model,
+                "protocol": plan.protocol_name(dataset, fold_by),
+                "seeds": list(seeds),
+                "judge": signature(replies),
+                **_figures(plan, dataset, ids, own),
+            }
+        )
+    return overlaps
+
+
+def _figures(
+    plan: Plan, dataset: str, ids: Sequence[str], marks: dict[str, list[list[Mark]]]
+) -> dict[str, Any]:
+    """`marks` are by metric, seed and sample."""
+    units = np.array([plan.rows[plan.positions[dataset, id_]].unit for id_ in ids])
+    estimates = {
+        metric: estimate(list(map(mean_of, seeds)), units, None, plan.task.seed)
+        for metric, seeds in marks.items()
+    }
+    return {
+        "metrics": {metric: own.value for metric, own in estimates.items()},
+        "spreads": {metric: own.spread for metric, own in estimates.items()},
+        "intervals": {
+            metric: None if own.low is None else [own.low, own.high] for metric, own in estimates.items()
+        },
+        **tally(ids, marks),
+    }

@@ -1,0 +1,161 @@
+"""From files to a task's predictions for them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from affectline.config.project_file import ProjectFile, require_known
+from affectline.errors import ProjectError, StaleError
+from affectline.extraction.changes import changed_recipe
+from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.survey import Survey
+from affectline.progress import Progress, no_progress
+from affectline.samples import Sample
+from affectline.store.access import admits_jobs
+from affectline.store.parts import provenance_of, read_if_whole
+from affectline.tasks.plan import Plan
+from affectline.tasks.planning import plan_task
+from affectline.tasks.prediction.files import FileReader
+from affectline.tasks.prediction.names import kind_of
+from affectline.tasks.prediction.workspace import open_workspace
+from affectline.tasks.rows import Row, read_rows
+
+
+def predict(
+    snapshot: Snapshot,
+    name: str,
+    paths: Sequence[Path],
+    dataset: str | None = None,
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    """A JSON object. `dataset`, the task's first by default, gives the classes and how files are read."""
+    require_known("task", name, snapshot.file.tasks)
+    task = snapshot.file.tasks[name]
+    dataset = dataset or task.datasets[0]
+    require_known(f"dataset of '{name}' named", dataset, task.datasets)
+    for path in paths:
+        kind_of(path)
+    if snapshot.writable and not admits_jobs(snapshot.file.store):
+        snapshot = Snapshot(snapshot.file)
+    with open_workspace(snapshot, progress) as (visitor, scratch):
+        plan, provenance = _trained(snapshot, name)
+        # A feature that no sample had has a recipe, but no weights in the model.
+        features = list(dict.fromkeys(own for (_, own), its in plan.surveys.items() if its.stored_keys()))
+        inputs = [*features, *["text"] * task.reads_words]
+        reader = FileReader(snapshot.file.datasets[dataset], snapshot.samples(dataset), visitor.analyse)
+        files = reader.read(paths)
+        transcribes = "text" in inputs and snapshot.origin_of(dataset, "text")
+        for path, own in files.items():
+            _require_usable(snapshot, name, path, own, [*inputs, *["transcript"] * bool(transcribes)])
+        origins = [(path, sample.id) for path, own in files.items() for sample in own]
+        samples = list(_apart(files))
+        surveys = visitor.surveys([own for own in features if own != "text"], samples, provenance["recipes"])
+        failures: dict[str, Mapping[str, str]] = {}
+        # As in training, no other feature is given a transcript.
+        if transcribes:
+            samples, failures["text"] = visitor.transcribed(samples)
+        rows = _rows(name, plan, dataset, samples)
+        if "text" in features:
+            surveys |= visitor.surveys(["text"], samples, provenance["recipes"])
+        for feature, survey in surveys.items():
+            failures[feature] = {**failures.get(feature, {}), **survey.failures()}
+        answers, had = _answers(scratch, plan, provenance, rows, surveys)
+
+    predictions = []
+    for (path, id_), sample, row, answer in zip(origins, samples, rows, answers, strict=True):
+        if not row.asked:
+            continue
+        seen = [feature for feature in inputs if not had.get(feature, set()).isdisjoint(row.seen_ids)]
+        failed = {feature: own[at] for feature, own in failures.items() for at in row.seen_ids if at in own}
+        predictions.append(
+            {"file": str(path), "id": id_}
+            | {key: getattr(sample, key) for key in ("start_s", "end_s", "speaker", "text")}
+            # With nothing to see, a model answers with its training set's commonest class.
+            | (answer if seen else {"label": None})
+            | {"absent": [own for own in inputs if own not in seen and own not in failed], "failed": failed}
+        )
+    count = 1 if plan.language_model and plan.head == "multi" else (task.folds or 1) * task.seeds
+    return {
+        "task": name,
+        "dataset": dataset,
+        "model": task.model,
+        "models": count,
+        "predictions": predictions,
+    }
+
+
+def _trained(snapshot: Snapshot, name: str) -> tuple[Plan, dict[str, Any]]:
+    """The plan of the task's current model, and what was stored about it."""
+    try:
+        plan = plan_task(snapshot, name)
+        # Only a task that has been trained is a reason to download its language model.
+        if plan.language_model and plan.weights_path.exists():
+            plan = plan_task(snapshot, name, download=True)
+        if (part := read_if_whole(plan.predictions_path, ["fold"])) and plan.weights_path.exists():
+            return plan, provenance_of(part.schema)
+        cause = "Its features, labels or settings have changed, or it has not been trained."
+    except StaleError as error:
+        cause = str(error).removesuffix(" Run `affectline run`.")
+    if changes := "; ".join(dict.fromkeys(_changes(snapshot, name))):
+        cause = f"Since the last run, {changes}. Undo that to use the model that was trained."
+    raise StaleError(f"'{name}' has no current model. {cause} `affectline run --only {name}` trains one.")
+
+
+def _changes(snapshot: Snapshot, name: str) -> Iterator[str]:
+    for dataset, feature in snapshot.task_inputs(name):
+        if (index := snapshot.indexes.load(dataset, feature, ["state"])) is not None:
+            recipe, extractor = snapshot.local_shelf(feature).recipe, snapshot.extractor(feature)
+            for change in changed_recipe(provenance_of(index.schema), recipe, extractor):
+                yield f"features.{feature} has changed ({change})"
+
+
+def _require_usable(
+    snapshot: Snapshot, name: str, path: Path, samples: Sequence[Sample], inputs: Sequence[str]
+) -> None:
+    if not samples:
+        raise ProjectError(f"{path} has no spoken line. Leave it out.")
+    if not any(snapshot.extractor(feature).source(sample) for feature in inputs for sample in samples):
+        raise ProjectError(
+            f"'{name}' reads {', '.join(inputs)}, and {path} gives none of that. Name another file or task."
+        )
+
+
+def _apart(files: Mapping[Path, Sequence[Sample]]) -> Iterator[Sample]:
+    """Files in two folders may have one name."""
+    for at, samples in enumerate(files.values()):
+        for sample in samples:
+            yield replace(sample, id=f"{at}/{sample.id}", dialogue=f"{at}/{sample.dialogue}")
+
+
+def _rows(name: str, plan: Plan, dataset: str, samples: Sequence[Sample]) -> list[Row]:
+    """As those of a test split."""
+    task = plan.task.model_copy(update={"label": "label", "split": "split", "folds": None, "fold_by": None})
+    tested = [replace(sample, label="unknown", split="test") for sample in samples]
+    try:
+        rows = read_rows(name, task, dataset, tested, [], {})
+    except ProjectError as error:
+        raise ProjectError(
+            f"'{name}' forecasts a reply from the three lines before it, and these files have no such reply. "
+            "Name a video or subtitles in which the speakers are named."
+        ) from error
+    return [replace(row, label=None) for row in rows]
+
+
+def _answers(
+    file: ProjectFile,
+    plan: Plan,
+    provenance: Mapping[str, Any],
+    rows: Sequence[Row],
+    surveys: Mapping[str, Survey],
+) -> tuple[list[dict[str, Any]], dict[str, set[str]]]:
+    """Each row's answer, and feature -> the ids that have it."""
+    had = {"text": {row.id for row in rows if row.text}}
+    if not had["text"] and not any(survey.stored_keys() for survey in surveys.values()):
+        return [{} for _ in rows], had
+    from affectline.tasks.prediction.trained import answer
+
+    answers, seen = answer(plan, provenance["shapes"], rows, surveys, file)
+    for feature, mask in seen.items():
+        had[feature] = {row.id for row, present in zip(rows, mask, strict=True) if present}
+    return answers, had

@@ -1,1 +1,0 @@
-"""Computing what the store lacks."""

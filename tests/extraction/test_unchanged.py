@@ -1,0 +1,143 @@
+"""A rerun that finds nothing changed reads no table and takes no survey, and misses no change."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import affectline
+from affectline.config.project_file import read_project_file
+from affectline.extraction.receipts import Receipts
+from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.writing import open_updater
+from small_study import PLUGIN, write_level
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "lab.py").write_text(PLUGIN)
+    (tmp_path / "affectline.toml").write_text(
+        'plugins = ["lab.py"]\n[datasets.d]\npath = "labels.csv"\nfeatures = ["level"]\n'
+    )
+    (tmp_path / "labels.csv").write_text("eda,label\n1.csv,a\n2.csv,b\nlate.csv,a\n")
+    for level in (1, 2):
+        write_level(tmp_path / f"{level}.csv", level)
+    update(tmp_path)
+    return tmp_path
+
+
+def update(folder):
+    snapshot = Snapshot(read_project_file(folder), writable=True)
+    with open_updater(snapshot) as updater:
+        version = updater.samples("d")
+        (report,) = updater.features("d", ["level"])
+    return snapshot, version, report
+
+
+def test_an_unchanged_rerun_repeats_what_reading_the_table_warned_of(folder, monkeypatch, caplog):
+    (folder / "labels.csv").write_text("eda,label,start_ms\n1.csv,a,500\n2.csv,b,750\n")
+    update(folder)
+    caplog.clear()
+    monkeypatch.delattr(Snapshot, "read_samples")
+    update(folder)
+    assert '"start_ms" looks like a time' in caplog.text
+
+
+def test_an_unchanged_rerun_reads_no_table_and_takes_no_survey(folder, monkeypatch):
+    monkeypatch.delattr(Snapshot, "read_samples")
+    monkeypatch.delattr(Snapshot, "take_survey")
+    snapshot, _, report = update(folder)
+    assert report.counts() == {"computed": 0, "cached": 2, "absent": 0, "failed": 1}
+    assert "late.csv: the file is missing" in report.failures["late.csv"]
+    assert snapshot.sample_count("d") == 3
+    assert Snapshot(read_project_file(folder)).version("d", "level") == report.version
+
+
+def edit_in_place_and_set_the_time_back(folder):
+    before = (folder / "1.csv").stat()
+    write_level(folder / "1.csv", 7)
+    os.utime(folder / "1.csv", ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def relabel(folder):
+    (folder / "labels.csv").write_text((folder / "labels.csv").read_text().replace(",b", ",c"))
+
+
+@pytest.mark.parametrize(
+    ("change", "computed", "failed"),
+    [
+        (edit_in_place_and_set_the_time_back, 1, 1),
+        (relabel, 0, 1),
+        (lambda folder: write_level(folder / "late.csv", 3), 1, 0),
+        (lambda folder: (folder / "2.csv").unlink(), 0, 2),
+        (lambda folder: shutil.rmtree(folder / "store" / "index"), 0, 1),
+        (lambda folder: os.truncate(next(folder.glob("store/features/*/*/[!.]*.parquet")), 100), 2, 1),
+    ],
+)
+def test_after_a_change_the_result_is_that_of_a_run_without_receipts(folder, change, computed, failed):
+    change(folder)
+    _, version, report = update(folder)
+    assert (report.computed, report.failed) == (computed, failed)
+    shutil.rmtree(folder / ".affectline" / "receipts")
+    snapshot = Snapshot(read_project_file(folder))
+    assert (version, report.version) == (snapshot.version("d", "samples"), snapshot.version("d", "level"))
+    assert snapshot.indexes.load("d", "samples") is not None
+    assert snapshot.indexes.load("d", "level") is not None
+
+
+def test_a_table_edited_during_a_run_leaves_no_receipt_for_the_old_one(folder):
+    table = folder / "labels.csv"
+    old, snapshot = table.read_text(), Snapshot(read_project_file(folder), writable=True)
+    with open_updater(snapshot) as updater:
+        updater.samples("d")
+        table.write_text("eda,label\n2.csv,b\n")
+        write_level(folder / "2.csv", 5)
+        assert updater.features("d", ["level"])[0].failed == 0
+    table.write_text(old)
+    assert update(folder)[2].counts() == {"computed": 0, "cached": 2, "absent": 0, "failed": 1}
+
+
+def test_a_table_that_names_the_home_folder_follows_it(folder, monkeypatch):
+    (folder / "labels.csv").write_text("eda\n~/signal.csv\n")
+    for level in (3, 4):
+        (home := folder / f"home{level}").mkdir()
+        write_level(home / "signal.csv", level)
+        monkeypatch.setenv("HOME", str(home))
+        assert update(folder)[2].computed == 1
+
+
+def test_a_clips_sound_is_noticed_in_a_folder_of_any_depth(tmp_path):
+    (tmp_path / "affectline.toml").write_text('[datasets.d]\nkind = "mmeverse"\nset = "DFEW"\npath = "."\n')
+    (tmp_path / "DFEW_label.csv").write_text("video_id,label,sentence,mode\npart1/7,sad,Oh.,test\n")
+    file = read_project_file(tmp_path)
+    (inner := tmp_path / file.datasets["d"].entry.audio / "part1").mkdir(parents=True)
+    before = Snapshot(file, writable=True).ledger.record_samples("d").version
+    (inner / "7.wav").touch()
+    assert Snapshot(file).version("d", "samples") != before
+
+
+def test_a_damaged_receipt_is_none(tmp_path):
+    receipts = Receipts(tmp_path, writable=True)
+    assert receipts.remember("a", 1, lambda: 123456789) == receipts.remember("a", 1, lambda: 0) == 123456789
+    assert receipts.recall("a", 2) is None
+    path = tmp_path / "a.json"
+    path.write_text(path.read_text().replace("123456789", "123456788"))
+    assert receipts.recall("a", 1) is None
+
+
+def test_a_change_to_any_part_of_the_library_voids_receipts(tmp_path):
+    copy = shutil.copytree(Path(affectline.__file__).parent, tmp_path / "affectline")
+    program = (
+        "import pathlib, sys; from affectline.extraction.receipts import Receipts;"
+        "print(Receipts(pathlib.Path('receipts'), True).remember('a', 1, lambda: sys.argv[1]), end='')"
+    )
+
+    def remembered(value):
+        return subprocess.check_output([sys.executable, "-c", program, value], cwd=tmp_path, text=True)
+
+    assert [remembered("first"), remembered("second")] == ["first", "first"]
+    (copy / "formats/tables/numbers.py").touch()
+    assert remembered("third") == "third"

@@ -1,0 +1,84 @@
+"""Projects whose features are made up and put straight into the store, for testing what learns from them."""
+
+import csv
+
+import numpy as np
+import tomli_w
+import torch
+
+from affectline.config.project_file import read_project_file
+from affectline.extraction.snapshot import Snapshot
+from affectline.models.examples import Examples, Stream
+from affectline.models.spool import Spool
+from affectline.store.shelf import ShelfWriter
+from affectline.tasks.results import summarise, update_model, update_scores
+
+
+def plant(root, models, rows, features, **task):
+    """`rows` are the table's. `features` is name -> function of a row's number -> its arrays, or None."""
+    root.mkdir(parents=True, exist_ok=True)
+    (root / "source.mp4").write_bytes(b"never decoded")
+    (root / "source.csv").write_bytes(b"never read")
+    with (root / "rows.csv").open("w", newline="") as file:
+        # A span or a text of its own gives each sample keys of its own.
+        inputs = {"media": "source.mp4", "eda": "source.csv"}
+        filled = [
+            {"id": f"s{at}", **inputs, "start_s": at, "end_s": at + 1, "text": f"line {at}", **row}
+            for at, row in enumerate(rows)
+        ]
+        writer = csv.DictWriter(file, filled[0])
+        writer.writeheader()
+        writer.writerows(filled)
+    settings = {
+        "profile": "lite",
+        "datasets": {"made": {"path": "rows.csv", "features": list(features)}},
+        "features": {name: {"model": str(models / name)} for name in ("frames", "audio", "text")},
+        "tasks": {"task": {"datasets": ["made"], **task}},
+    }
+    (root / "affectline.toml").write_text(tomli_w.dumps(settings))
+    fill(root, "made", features)
+    return root
+
+
+def fill(root, dataset, features):
+    """Stores made-up features for a dataset of an existing project."""
+    snapshot = Snapshot(read_project_file(root), writable=True)
+    for name, make in features.items():
+        survey = snapshot.survey(dataset, name)
+        writer = ShelfWriter(survey.shelf, {})
+        for at, (entry, state) in enumerate(zip(survey.entries, survey.states, strict=True)):
+            if state == "pending" and (arrays := make(at)) is None:
+                writer.mark_absent(entry.key, "left out")
+            elif state == "pending":
+                writer.store(entry.key, {column: _as_stored(values) for column, values in arrays.items()})
+            writer.flush_if_due()
+        writer.flush()
+
+
+def _as_stored(values):
+    return values.astype("float32") if values.dtype.kind == "f" else values
+
+
+def examples_of(vectors, present, outputs):
+    """With no project at all: name -> [N, W], and name -> bool [N]."""
+    streams = {}
+    for name, values in vectors.items():
+        streams[name] = Stream(
+            name, Spool(None, (1, values.shape[1])), np.array(present[name].tolist())[:, None]
+        )
+        streams[name].spool.write(rows := np.arange(len(values)), np.array(values.tolist())[:, None])
+    allowed = torch.ones(len(rows), outputs, dtype=torch.bool)
+    return Examples(streams, rows[:, None], np.zeros((len(rows), 1), int), allowed, torch.device("cpu"))
+
+
+def train(root):
+    """The task's summaries, one for each protocol."""
+    snapshot = Snapshot(read_project_file(root), writable=True)
+    update_model(snapshot, "task")
+    return summarise("task", snapshot.file.tasks["task"].model, update_scores(snapshot, "task")[1])
+
+
+def figures(summary, metric="accuracy"):
+    """system -> its value"""
+    systems = {summary["model"]: summary, **summary["baselines"]}
+    return {name: own["metrics"][metric] for name, own in systems.items()}

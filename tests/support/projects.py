@@ -1,0 +1,115 @@
+"""A small project on generated data, and ways to edit and run it."""
+
+import csv
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import tomli_w
+
+import affectline
+from affectline.config.project_file import read_project_file
+from affectline.store.arrays import to_numpy
+from affectline_assets.launch import run_project
+from generated_media import write_clip
+
+FEATURES = ("frames", "audio", "text", "eda")
+
+
+def write_eda(path, seed):
+    signal = 2 + np.random.default_rng(seed).normal(0, 0.02, 80).cumsum()
+    path.write_text("time_s,eda\n" + "".join(f"{at / 4},{value:.5f}\n" for at, value in enumerate(signal)))
+
+
+class Sandbox:
+    def __init__(self, root, models, count=8):
+        self.root = root
+        root.mkdir(parents=True, exist_ok=True)
+        self.rows = [self.new_row(number) for number in range(count)]
+        self.settings = {
+            "profile": "lite",
+            "datasets": {"clips": {"kind": "table", "path": "labels.csv"}},
+            "features": {name: {"model": str(models / name)} for name in ("frames", "audio", "text")},
+            "tasks": {"mood": {"datasets": ["clips"], "model": "fusion", "folds": 2}},
+        }
+        self.save()
+
+    def new_row(self, number):
+        write_clip(self.root / f"{number}.mp4", seed=number, seconds=1.5)
+        write_eda(self.root / f"{number}.csv", number)
+        return {
+            "id": f"s{number}",
+            "media": f"{number}.mp4",
+            "end_s": "",
+            "text": f"line {number}",
+            "eda": f"{number}.csv",
+            "label": "ab"[number % 2],
+            "group": f"g{number // 2 % 4}",
+        }
+
+    def save(self):
+        (self.root / "affectline.toml").write_text(tomli_w.dumps(self.settings))
+        with (self.root / "labels.csv").open("w", newline="") as file:
+            writer = csv.DictWriter(file, self.rows[0])
+            writer.writeheader()
+            writer.writerows(self.rows)
+
+    def run(self, **options):
+        self.save()
+        outcome = run_project(read_project_file(self.root), **options)
+        for error in outcome.errors:
+            raise error
+        return outcome
+
+    def open(self):
+        return affectline.open(self.root)
+
+    def array(self, feature, column):
+        return to_numpy(self.open().features("clips", feature)[column])
+
+
+def computed(outcome):
+    """feature -> count, for those that computed anything."""
+    return {report.feature: report.computed for report in outcome.features if report.computed}
+
+
+def trained(outcome):
+    return [report.task for report in outcome.models if report.trained]
+
+
+def forget_receipts(root):
+    """After patching Affectline's code, which receipts know only by its files."""
+    shutil.rmtree(root / ".affectline" / "receipts", ignore_errors=True)
+
+
+def command(*arguments, python_flags=(), **options):
+    line = [sys.executable, *python_flags, "-m", "affectline_cli", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
+
+
+def imported_modules(stderr):
+    """From the output of `python -X importtime`."""
+    return {
+        line.rpartition("|")[2].strip() for line in stderr.splitlines() if line.startswith("import time:")
+    }
+
+
+def eventually(attempt, seconds=180):
+    deadline_s = time.monotonic() + seconds
+    while time.monotonic() < deadline_s:
+        with suppress(OSError):
+            if result := attempt():
+                return result
+        time.sleep(0.5)
+    raise TimeoutError
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
