@@ -23,8 +23,8 @@ from affectline.maintenance.collection import collect
 from affectline.maintenance.damage import verify_store
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+from fault_injection import Run, features, parts, survey, write_corpus, write_project
 from generated_media import damage, truncate
-from upheaval import Run, features, parts, survey, write_corpus, write_project
 
 SAMPLE_S = 0.05
 # Longer than a kill may lose, so that a run which stored too rarely would show.

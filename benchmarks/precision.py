@@ -13,7 +13,7 @@ from affectline.datasets.dialogue.meld import MeldDataset
 from affectline.features.kinds import PROFILES
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from extracting import load, of_media, of_text
+from direct_encoding import load, of_media, of_text
 
 READERS = {
     "frames": lambda encoder, clip: of_media(encoder, clip)["embedding"],

@@ -23,7 +23,7 @@ from affectline.extraction.snapshot import Snapshot
 from affectline.outputs.export.dataset import export_dataset
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from planted import plant
+from made_up_features import project_with_features
 
 BATCH = 32
 # name -> the number of samples, and the shapes of a sample's two arrays
@@ -61,7 +61,9 @@ def generate(root, count, *shapes):
         name: lambda _, shape=shape: {"tokens": random.random(shape, np.float32)}
         for name, shape in zip(("frames", "audio"), shapes, strict=True)
     }
-    plant(root, models, [{"label": at % 7, "split": "train"} for at in range(count)], features)
+    project_with_features(
+        root, models, [{"label": at % 7, "split": "train"} for at in range(count)], features
+    )
     export_dataset(Snapshot(read_project_file(root)), "made", ["npy"], folder=root / "npy")
     os.sync()
 

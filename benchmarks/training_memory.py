@@ -18,7 +18,7 @@ import affectline
 from side_by_side import measure
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from planted import plant
+from made_up_features import project_with_features
 from seeded_models import save_text, save_whisper
 
 CLASSES = 7
@@ -45,7 +45,7 @@ def generate(folder, count):
         "text": lambda at: {"embedding": made(at, TEXT_WIDTH)},
     }
     task = {"model": "fusion", "fusion": "conv_attention", "width": 16, "epochs": 1, "ablations": False}
-    plant(folder, models, rows, features, **task)
+    project_with_features(folder, models, rows, features, **task)
 
 
 def main():

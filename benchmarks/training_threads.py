@@ -18,7 +18,7 @@ import torch
 from affectline.tasks.results import update_model
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from planted import plant
+from made_up_features import project_with_features
 from seeded_models import save_text
 from without_dagster import snapshot_of
 
@@ -44,7 +44,9 @@ def generate(folder, count, task):
         {"label": f"class{label}", "dialogue": f"d{at // 10}", "split": "train" if at // 10 % 10 else "test"}
         for at, label in enumerate(labels)
     ]
-    plant(folder, folder / "models", rows, {"text": lambda at: {"embedding": values[at]}}, **task)
+    project_with_features(
+        folder, folder / "models", rows, {"text": lambda at: {"embedding": values[at]}}, **task
+    )
 
 
 def train(folder, threads):

@@ -33,6 +33,6 @@ def small_models(tmp_path_factory):
 
 @pytest.fixture
 def sandbox(tmp_path, small_models):
-    from projects import Sandbox
+    from sandbox import Sandbox
 
     return Sandbox(tmp_path / "project", small_models)

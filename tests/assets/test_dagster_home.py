@@ -11,7 +11,7 @@ from affectline.config.project_file import read_project_file
 from affectline.errors import ProjectError
 from affectline_assets.instance import dagster_home, open_instance
 from affectline_assets.launch import run_project
-from small_study import write_study
+from plugin_projects import write_level_project
 
 
 def run(root):
@@ -25,7 +25,7 @@ def count_runs(root):
 
 @pytest.fixture(scope="module")
 def used(tmp_path_factory):
-    run(root := write_study(tmp_path_factory.mktemp("used")))
+    run(root := write_level_project(tmp_path_factory.mktemp("used")))
     return root
 
 
@@ -36,7 +36,9 @@ def study(used, tmp_path):
 
 def test_two_projects_that_name_one_folder_keep_their_own_history(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path / "node"))
-    first, second = (write_study(tmp_path / own / "study", 'dagster_home = "$TMPDIR/runs"') for own in "ab")
+    first, second = (
+        write_level_project(tmp_path / own / "study", 'dagster_home = "$TMPDIR/runs"') for own in "ab"
+    )
     run(first)
     assert (count_runs(first), count_runs(second)) == (1, 0)
     assert len(list(tmp_path.glob("node/runs/*/history/runs.db"))) == 2
@@ -48,7 +50,7 @@ def test_two_projects_that_name_one_folder_keep_their_own_history(tmp_path, monk
 
 
 def test_runs_on_two_nodes_take_turns(tmp_path, monkeypatch):
-    file = read_project_file(write_study(tmp_path / "study", 'dagster_home = "${LOCAL}"'))
+    file = read_project_file(write_level_project(tmp_path / "study", 'dagster_home = "${LOCAL}"'))
     other = threading.Thread(target=run, args=[file.root])
 
     def start_another(title, total):
@@ -66,10 +68,10 @@ def test_runs_on_two_nodes_take_turns(tmp_path, monkeypatch):
 def test_a_home_may_start_with_a_tilde_and_needs_its_variables(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("SCRATCH", "")
-    file = read_project_file(write_study(tmp_path / "a", 'dagster_home = "~/runs"'))
+    file = read_project_file(write_level_project(tmp_path / "a", 'dagster_home = "~/runs"'))
     assert dagster_home(file).parent == tmp_path / "runs"
     with pytest.raises(ProjectError, match=r"dagster_home .* \$SCRATCH is not set"):
-        run(write_study(tmp_path / "b", 'dagster_home = "$SCRATCH/runs"'))
+        run(write_level_project(tmp_path / "b", 'dagster_home = "$SCRATCH/runs"'))
 
 
 def overwrite(path):

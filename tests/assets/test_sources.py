@@ -16,7 +16,7 @@ from affectline_assets import sources
 from affectline_assets.definitions import PROJECT_VARIABLE, defs
 from affectline_assets.instance import open_instance
 from affectline_assets.launch import run_project
-from projects import Sandbox, write_eda
+from sandbox import Sandbox, write_eda
 
 TASK = {"mood/model", "mood/scores", "report"}
 EVERYTHING = {"clips/samples", "clips/text", "clips/eda", *TASK}

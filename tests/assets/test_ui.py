@@ -17,8 +17,9 @@ from affectline.extraction.snapshot import Snapshot
 from affectline.outputs.status import project_status
 from affectline_assets.instance import open_instance
 from browser import browser  # noqa: F401
-from projects import Sandbox, computed, is_alive, trained, write_eda
-from serving import eventually, hang_a_decoder, serve
+from processes import is_alive
+from sandbox import Sandbox, computed, trained, write_eda
+from ui_server import eventually, hang_a_decoder, serve
 
 Status = dg.DagsterRunStatus
 # For what the UI should do within seconds.

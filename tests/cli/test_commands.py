@@ -11,7 +11,8 @@ import psutil
 import pytest
 
 import affectline
-from projects import FEATURES, command, computed, eventually, imported_modules, is_alive
+from processes import command, eventually, imported_modules, is_alive
+from sandbox import FEATURES, computed
 
 
 def test_run_and_status(sandbox):

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from affectline.errors import ProjectError
 from affectline_cli.main import app
 from generated_suites import write_csv, write_wheels
-from projects import command, imported_modules
+from processes import command, imported_modules
 
 
 @pytest.fixture

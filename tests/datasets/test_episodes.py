@@ -10,7 +10,7 @@ from affectline.errors import ProjectError
 from affectline.formats.subtitles.cues import MAX_CUE_CHARACTERS
 from generated_episodes import ANN, BO, STREET, Analyser, write_ass, write_episode, write_srt, write_vtt
 from generated_media import truncate, write_clip
-from projects import computed
+from sandbox import computed
 
 CUES = [(1, 2, "ANN: Tea?"), (2.5, 4, "- [sighs] Yes.\n- Good."), (4, 5, "[kettle]"), (20, 22, "Later.")]
 

@@ -6,7 +6,7 @@ from affectline.datasets.video.erato import EratoDataset
 from affectline.errors import ProjectError
 from affectline.samples import FaceBox, Sample
 from generated_corpora import write, write_erato, write_pictures
-from projects import computed
+from sandbox import computed
 
 DATASET = EratoDataset(path=".")
 

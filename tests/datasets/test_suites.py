@@ -24,7 +24,7 @@ from affectline.errors import ProjectError
 from affectline.scoring.suites import suite_means
 from affectline_cli.main import app
 from generated_suites import write_mmeverse, write_unibench, write_unibench_set, write_wheels
-from projects import forget_receipts
+from sandbox import forget_receipts
 
 OPEN = {"sample_07": "happy, content", "sample_08": "angry"}
 # Set -> its metric, how many clips train and choose, and the labels of those that are tested.

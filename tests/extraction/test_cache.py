@@ -12,7 +12,8 @@ import affectline
 from affectline.features.pretrained import PretrainedExtractor
 from affectline.progress import no_progress
 from generated_media import damage, truncate, write_clip
-from projects import FEATURES, computed, imported_modules, trained
+from processes import imported_modules
+from sandbox import FEATURES, computed, trained
 from seeded_models import save_whisper
 
 

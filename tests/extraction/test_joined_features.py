@@ -5,8 +5,8 @@ import pytest
 
 import affectline
 from affectline.runners.decode_pool import DecodePool
-from extracting import load, of_text
-from projects import computed
+from direct_encoding import load, of_text
+from sandbox import computed
 
 
 def test_frames_and_people_share_one_pass_over_a_file(sandbox, monkeypatch):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from generated_media import truncate, write_clip
-from projects import FEATURES, Sandbox, computed, write_eda
+from sandbox import FEATURES, Sandbox, computed, write_eda
 from seeded_models import save_text, save_vision, save_whisper
 
 SAVERS = {"frames": save_vision, "audio": save_whisper, "text": save_text}

@@ -13,12 +13,12 @@ from affectline.config.project_file import read_project_file
 from affectline.extraction.receipts import Receipts
 from affectline.extraction.snapshot import Snapshot
 from affectline.extraction.writing import open_updater
-from small_study import PLUGIN, write_level
+from plugin_projects import LEVEL_PLUGIN, write_level
 
 
 @pytest.fixture
 def folder(tmp_path):
-    (tmp_path / "lab.py").write_text(PLUGIN)
+    (tmp_path / "lab.py").write_text(LEVEL_PLUGIN)
     (tmp_path / "affectline.toml").write_text(
         'plugins = ["lab.py"]\n[datasets.d]\npath = "labels.csv"\nfeatures = ["level"]\n'
     )

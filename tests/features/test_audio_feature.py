@@ -9,7 +9,7 @@ import torch.nn.functional as F
 import transformers as hf
 import whisper
 
-from extracting import load, of_media, relative_error
+from direct_encoding import load, of_media, relative_error
 from generated_media import tones
 from seeded_models import save_whisper
 

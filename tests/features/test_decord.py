@@ -10,7 +10,7 @@ from affectline.errors import AbsentModalityError, BadInputError, ProjectError
 from affectline.features import decoders
 from affectline.features.contract import Source
 from affectline.features.decoders import PictureDecoder
-from extracting import load
+from direct_encoding import load
 from generated_media import add_video, encode_pictures, mux, numbers, truncate, write_clip, write_numbered
 
 

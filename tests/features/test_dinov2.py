@@ -17,7 +17,7 @@ from affectline.features.encoders import int8
 from affectline.features.encoders.dinov2 import Block, Int8Block
 from affectline.features.encoders.precision import ReplaceProducts, prepare_products
 from affectline.formats.media.video import Frames
-from extracting import load, relative_error
+from direct_encoding import load, relative_error
 
 needs_kernels = pytest.mark.skipif(not int8.has_int8_kernels(), reason="there are no x86 int8 kernels")
 

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 import transformers as hf
 
 from affectline.errors import ProjectError
-from extracting import load, of_media, relative_error
+from direct_encoding import load, of_media, relative_error
 from generated_media import write_clip
 from seeded_models import SMALL, save_open_clip
 

@@ -15,7 +15,7 @@ from affectline.features.encoders import engine
 from affectline.features.kinds import EXTRACTORS, PROFILES
 from affectline.formats.media.video import Frames
 from affectline.runners.local import LocalRunner
-from extracting import load, relative_error, tokens_of
+from direct_encoding import load, relative_error, tokens_of
 from generated_media import tones
 from seeded_models import save_open_clip
 

@@ -15,7 +15,7 @@ from affectline.features.frames import FramesExtractor
 from affectline.features.text import TextExtractor
 from affectline.features.weights import find_weights
 from affectline.tasks.language_model import COMPANIONS
-from extracting import load
+from direct_encoding import load
 from mock_hub import mock_hub, use_hub
 
 SHARDS = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"]

@@ -20,7 +20,7 @@ from affectline.features.encoders import frames
 from affectline.features.people import PeopleExtractor
 from affectline.formats.media.video import read_frames
 from affectline.store.arrays import to_column
-from extracting import load, of_media, relative_error
+from direct_encoding import load, of_media, relative_error
 from generated_media import write_clip
 from seeded_models import save_vision
 

@@ -14,7 +14,7 @@ from affectline.features.characters.detectors import Detection, load_detector
 from affectline.features.characters.pictures import MAX_EDGE_PX, pack, unpack
 from affectline.features.contract import Source
 from affectline.formats.media.video import Frames, read_frames
-from red_spotter import save_red_spotter
+from toy_face_detector import save_toy_detector
 
 CLOTHES = {"a": (200, 30, 30), "b": (30, 30, 200), "c": (30, 160, 30)}
 HAIR = {"a": (20, 20, 20), "b": (220, 190, 90), "c": (150, 60, 20)}
@@ -89,7 +89,7 @@ def test_pictures_are_bounded_and_never_enlarged(size_px, shape):
 
 
 def test_yunet_gets_bgr_and_its_boxes_come_back_to_the_picture(tmp_path):
-    detect = load_detector("yunet", [save_red_spotter(tmp_path / "yunet.onnx")])
+    detect = load_detector("yunet", [save_toy_detector(tmp_path / "yunet.onnx")])
     picture = np.zeros((720, 1280, 3), np.uint8)
     picture[128:192, 320:384] = 255, 0, 0
     picture[448:512, 640:704] = 0, 0, 255

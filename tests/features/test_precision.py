@@ -9,7 +9,7 @@ from affectline.features.contract import Source
 from affectline.features.encoders.engine import choose_device, suitable_precision
 from affectline.features.encoders.int8 import Int8Product, has_int8_kernels
 from affectline.features.kinds import PROFILES
-from extracting import load, relative_error, tokens_of
+from direct_encoding import load, relative_error, tokens_of
 from generated_media import tones, write_clip
 from seeded_models import save_open_clip, save_text, save_vision, save_whisper
 

@@ -17,7 +17,7 @@ from affectline.features.descriptors import NOTES
 from affectline.features.librosa_cache import compiling_alone, shared_folder
 from affectline.features.prosody import DESCRIPTORS, ProsodyExtractor
 from affectline.store.arrays import to_column
-from extracting import of_media
+from direct_encoding import of_media
 from generated_media import write_clip
 from generated_sound import RATE_HZ, chord, clicks, music, noise, silence
 

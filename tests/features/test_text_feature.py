@@ -10,7 +10,7 @@ from affectline.errors import BadInputError, ProjectError
 from affectline.features.contract import Source
 from affectline.features.text import TextExtractor
 from affectline.samples import Sample
-from extracting import load, of_text, relative_error, tokens_of
+from direct_encoding import load, of_text, relative_error, tokens_of
 from seeded_models import save_open_clip
 
 LINE = "Oh, you have got to be kidding me!"

@@ -16,7 +16,7 @@ from affectline.features.transcript import TranscriptExtractor
 from affectline.features.weights import Weights
 from affectline.samples import Sample
 from affectline.store.arrays import to_column
-from extracting import relative_error
+from direct_encoding import relative_error
 from generated_sound import RATE_HZ, chord, music, noise, silence
 
 TINY = "openai/whisper-tiny"

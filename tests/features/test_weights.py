@@ -10,7 +10,7 @@ from affectline.errors import ProjectError
 from affectline.features.kinds import EXTRACTORS, PROFILES
 from affectline.features.open_clip_names import open_clip_catalogue
 from affectline.features.weights import find_weights
-from extracting import load
+from direct_encoding import load
 from generated_media import truncate
 
 

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from affectline.features.encoders import attention, engine, precision
-from extracting import relative_error
+from direct_encoding import relative_error
 
 
 def heads(tokens, width, spread=1.0):

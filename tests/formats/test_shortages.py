@@ -13,7 +13,7 @@ from affectline.formats.media import opening
 from affectline.formats.media.audio import SoundRequest, read_sounds
 from affectline.store import hashes
 from generated_media import truncate, write_clip
-from small_lab import Lab
+from plugin_projects import NoiseProject
 
 
 def caused_by(cause):
@@ -46,7 +46,7 @@ def test_torchs_own_error_is_understood():
 
 
 def test_lack_of_memory_fails_a_sample_for_one_run(tmp_path):
-    lab = Lab(tmp_path / "project")
+    lab = NoiseProject(tmp_path / "project")
     lab.texts.append("big")
     (lab.root / "little-memory").touch()
     assert "Memory" in lab.update().failures["s6"]

@@ -13,9 +13,9 @@ from affectline.maintenance.outlook import outlook
 from affectline_cli.main import app
 from generated_media import truncate, write_clip
 from mock_judge import mock_judge
-from projects import computed, trained
+from plugin_projects import NoiseProject, tree
+from sandbox import computed, trained
 from seeded_models import save_text
-from small_lab import Lab, tree
 
 
 def dry_run(root, *arguments):
@@ -35,7 +35,7 @@ def reasons_then_run(lab, **options):
 
 
 def test_each_cause_is_named_and_nothing_is_written(tmp_path):
-    lab = Lab(tmp_path / "project")
+    lab = NoiseProject(tmp_path / "project")
     lab.texts += ["line 0", "bad line", "big"]
     (lab.root / "little-memory").touch()
     assert reasons_then_run(lab) == {"new": 8}
@@ -58,7 +58,7 @@ def test_each_cause_is_named_and_nothing_is_written(tmp_path):
 
 
 def test_times_come_from_earlier_runs_or_are_called_unknown(tmp_path):
-    lab = Lab(tmp_path / "project")
+    lab = NoiseProject(tmp_path / "project")
     lab.file()
     assert "The time is unknown" in dry_run(lab.root)
     lab.update()
@@ -82,7 +82,7 @@ def test_times_come_from_earlier_runs_or_are_called_unknown(tmp_path):
 
 
 def test_nothing_is_downloaded_and_only_narrows_it(tmp_path):
-    lab = Lab(tmp_path / "project")
+    lab = NoiseProject(tmp_path / "project")
     lab.settings["datasets"]["d"]["features"].append("text")
     lab.settings["features"]["text"] = {"model": "nobody/nothing"}
     lab.settings["tasks"] = {"mood": {"datasets": ["d"], "features": ["noise"], "folds": 2}}
@@ -144,7 +144,7 @@ def test_a_whole_project_is_planned_as_it_is_run_and_collected(sandbox, small_mo
 
 
 def test_new_episodes_show_as_files_to_read_and_hold_up_no_gc(tmp_path):
-    lab = Lab(tmp_path / "project")
+    lab = NoiseProject(tmp_path / "project")
     lab.settings["datasets"]["d"] = {"kind": "episodes", "path": "show", "features": ["noise"]}
     write_clip(lab.root / "show/S01E01.mp4", seconds=2)
     (lab.root / "show/S01E01.srt").write_text("1\n00:00:00,200 --> 00:00:01,500\nHello there.\n")
@@ -159,7 +159,7 @@ def test_new_episodes_show_as_files_to_read_and_hold_up_no_gc(tmp_path):
 
 
 def test_it_warns_that_a_judge_would_be_asked(tmp_path):
-    lab = Lab(tmp_path / "project")
+    lab = NoiseProject(tmp_path / "project")
     lab.settings["tasks"] = {"why": {"datasets": ["d"], "model": "language", "reasons": "why", "folds": 2}}
     lab.file()
     assert "judge" not in dry_run(lab.root)

@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 from affectline.features.characters.detector_files import YUNET, YUNET_FILE
 from affectline_cli.main import app
 from mock_hub import mock_hub, use_hub
-from projects import Sandbox, computed, trained
-from seeded_language import save_language
+from sandbox import Sandbox, computed, trained
+from seeded_models import save_language
 
 MODELS = {name: {"model": f"lab/{name}"} for name in ("frames", "audio", "text")}
 

@@ -22,12 +22,12 @@ from affectline.store.leases import StoreBusyError
 from affectline.tasks.judging.replies import Question, Replies, Reply
 from affectline_cli.main import app
 from generated_media import damage
-from small_lab import Lab, tree
+from plugin_projects import NoiseProject, tree
 
 
 @pytest.fixture
 def lab(tmp_path):
-    lab = Lab(tmp_path / "first")
+    lab = NoiseProject(tmp_path / "first")
     lab.update()
     return lab
 
@@ -35,7 +35,7 @@ def lab(tmp_path):
 @pytest.fixture
 def pair(tmp_path):
     """Two projects on one store, with the same features."""
-    labs = [Lab(tmp_path / name, tmp_path / "shared") for name in ("first", "second")]
+    labs = [NoiseProject(tmp_path / name, tmp_path / "shared") for name in ("first", "second")]
     assert [lab.update().computed for lab in labs] == [6, 0]
     return labs
 
@@ -251,7 +251,7 @@ def test_the_work_of_an_interrupted_run_is_kept_by_everyone(pair, monkeypatch):
 
 
 def test_features_of_files_that_cannot_be_read_just_now_are_kept(tmp_path):
-    lab = Lab(tmp_path / "project")
+    lab = NoiseProject(tmp_path / "project")
     lab.file()
     (lab.root / "signals.csv").write_text("eda\n1.csv\n2.csv\n")
     for number in (1, 2):
@@ -337,7 +337,7 @@ def test_it_removes_nothing_that_it_did_not_show(lab):
 
 
 def test_unfinished_work_is_kept_on_a_machine_that_lacks_its_weights(tmp_path, monkeypatch):
-    lab = Lab(tmp_path / "project")
+    lab = NoiseProject(tmp_path / "project")
     (weights := lab.root / "weights").write_text("on the nodes only")
     lab.settings["features"]["noise"]["weights"] = "weights"
     lab.settings["tasks"] = {"t": {"datasets": ["d"], "model": "language", "language_model": "no/such"}}
@@ -357,7 +357,7 @@ def test_unfinished_work_is_kept_on_a_machine_that_lacks_its_weights(tmp_path, m
 
 
 def test_a_project_around_another_does_not_take_its_store_for_its_own(tmp_path):
-    outer, inner = Lab(tmp_path / "outer", "inner/store"), Lab(tmp_path / "outer" / "inner")
+    outer, inner = NoiseProject(tmp_path / "outer", "inner/store"), NoiseProject(tmp_path / "outer" / "inner")
     inner.update()
     outer.scale(2.0)
     outer.update()

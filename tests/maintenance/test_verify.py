@@ -11,7 +11,7 @@ from affectline.store.parts import DamagedPartError, write_part
 from affectline.store.seals import seal_folder
 from affectline_cli.main import app
 from generated_media import truncate
-from small_lab import Lab, tree
+from plugin_projects import NoiseProject, tree
 
 
 def flip(path, share=0.25):
@@ -27,7 +27,7 @@ def verify(lab):
 
 @pytest.fixture
 def lab(tmp_path):
-    lab = Lab(tmp_path / "project")
+    lab = NoiseProject(tmp_path / "project")
     lab.update()
     lab.texts += ["one more", "bad line"]
     lab.update()

@@ -6,7 +6,7 @@ import torch
 
 from affectline.models.heads import SingleLabel
 from affectline.models.trainer import Lesson, Schedule, descend, infer, seeded
-from planted import examples_of
+from made_up_features import examples_of
 
 ROWS = np.arange(64)
 

@@ -11,7 +11,7 @@ from affectline.models.language.backbone import Backbone, load_backbone
 from affectline.models.language.network import Language
 from affectline.models.language.prompts import Prompter, Script, Turn, explanation
 from affectline.tasks.language_model import COMPANIONS
-from seeded_language import SIZES, llama_tokenizer, small_tokenizer
+from seeded_models import SIZES, llama_tokenizer, small_tokenizer
 
 SIZES = SIZES | {"num_hidden_layers": 2, "initializer_range": 0.2}
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -13,7 +13,7 @@ from affectline.models.systems import fit_systems
 from affectline.models.trainer import Lesson, infer
 from affectline.models.windows import OTHER, OWN, SAME, UNKNOWN, turns, voices
 from affectline.scoring.splits import own_split
-from planted import examples_of
+from made_up_features import examples_of
 
 CLASSES, TRAIN, TEST = 4, 240, 2000
 

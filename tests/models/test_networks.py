@@ -7,7 +7,7 @@ import affectline
 from affectline.config.project_file import read_project_file
 from affectline_assets.launch import run_project
 from generated_listeners import write_listeners
-from planted import figures, plant, train
+from made_up_features import figures, project_with_features, train
 
 WIDTH = 6
 
@@ -42,7 +42,9 @@ def test_dialogue_follows_the_speakers_own_history(tmp_path, small_models):
         row["label"] = last.get((row["dialogue"], row["speaker"]), "")
         last[row["dialogue"], row["speaker"]] = "xy"[bit]
     features = {"text": lambda at: {"embedding": text[at]}}
-    (summary,) = train(plant(tmp_path, small_models, rows, features, model="dialogue", width=32, epochs=25))
+    (summary,) = train(
+        project_with_features(tmp_path, small_models, rows, features, model="dialogue", width=32, epochs=25)
+    )
     result = figures(summary)
     assert result["dialogue"] > 90
     assert result["no speakers"] < 75
@@ -62,7 +64,9 @@ def test_dialogue_sees_the_future_only_on_request(tmp_path, small_models, future
         "ablations": False,
     }
     (summary,) = train(
-        plant(tmp_path, small_models, rows, {"text": lambda at: {"embedding": text[at]}}, **task)
+        project_with_features(
+            tmp_path, small_models, rows, {"text": lambda at: {"embedding": text[at]}}, **task
+        )
     )
     assert summary["future_turns"] == future_turns
     assert summary["metrics"]["accuracy"] > 90 if future_turns else summary["metrics"]["accuracy"] < 60
@@ -83,7 +87,9 @@ def test_pair_sees_two_people_draw_together(tmp_path, small_models):
         return appearance | {"boxes": boxes, "geometry": geometry, "present": random.random((2, 8)) < 0.95}
 
     features = {"frames": lambda at: {"embedding": noise(random, 16, WIDTH)}, "people": people}
-    (summary,) = train(plant(tmp_path, small_models, rows, features, model="pair", width=16, epochs=20))
+    (summary,) = train(
+        project_with_features(tmp_path, small_models, rows, features, model="pair", width=16, epochs=20)
+    )
     result = figures(summary)
     assert min(result["pair"], result["people alone"]) > 90
     assert max(result["no characters"], result["frames alone"], result["no temporal context"]) < 62
@@ -105,7 +111,9 @@ def ordered_clips(dialogues):
 def test_forecast_reads_the_order_of_the_clips(tmp_path, small_models):
     rows, text = ordered_clips(400)
     features = {"text": lambda at: {"embedding": text[at]}}
-    (summary,) = train(plant(tmp_path, small_models, rows, features, model="forecast", width=16, epochs=10))
+    (summary,) = train(
+        project_with_features(tmp_path, small_models, rows, features, model="forecast", width=16, epochs=10)
+    )
     result = figures(summary)
     assert summary["samples"] == 120
     assert result["forecast"] > 90
@@ -122,7 +130,9 @@ def test_nothing_of_clip_iv_reaches_a_forecast(tmp_path, small_models, changed_t
     def forecasts(folder):
         features = {"text": lambda at: {"embedding": text[at]}}
         train(
-            plant(folder, small_models, rows, features, model="forecast", width=8, epochs=6, ablations=False)
+            project_with_features(
+                folder, small_models, rows, features, model="forecast", width=8, epochs=6, ablations=False
+            )
         )
         return affectline.open(folder).predictions("task")["probabilities"]
 
@@ -144,7 +154,7 @@ def test_conv_attention_convolves_along_time(tmp_path, small_models):
 
     task = {"model": "fusion", "fusion": "conv_attention", "width": 16, "epochs": 30}
     features = {"audio": audio, "text": lambda at: {"embedding": noise(random, WIDTH)} if at % 3 else None}
-    (summary,) = train(plant(tmp_path, small_models, rows, features, **task))
+    (summary,) = train(project_with_features(tmp_path, small_models, rows, features, **task))
     result = figures(summary)
     assert result["fusion"] > 90
     assert max(result["no convolution"], result["text alone"]) < 65
@@ -170,6 +180,8 @@ def test_signal_image_sees_only_the_chosen_signals(tmp_path, small_models, signa
         return {"image": image}
 
     (summary,) = train(
-        plant(tmp_path, small_models, rows, {"eda": eda}, model="signal_image", signals=signals)
+        project_with_features(
+            tmp_path, small_models, rows, {"eda": eda}, model="signal_image", signals=signals
+        )
     )
     assert summary["metrics"]["accuracy"] > 90 if found else summary["metrics"]["accuracy"] < 70

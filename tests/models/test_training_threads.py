@@ -7,7 +7,7 @@ import torch
 from affectline.models import probe
 from affectline.models.heads import SingleLabel
 from affectline.models.trainer import Lesson
-from planted import examples_of, plant, train
+from made_up_features import examples_of, project_with_features, train
 
 
 @pytest.fixture
@@ -32,7 +32,9 @@ def test_a_large_dataset_does_not_make_the_steps_large(
         raise EnoughError(torch.get_num_threads())
 
     rows = [{"label": "ab"[at % 2], "split": "train" if at else "test"} for at in range(520)]
-    plant(tmp_path, small_models, rows, {"text": lambda at: {"embedding": np.full(4096, at / 9)}}, **task)
+    project_with_features(
+        tmp_path, small_models, rows, {"text": lambda at: {"embedding": np.full(4096, at / 9)}}, **task
+    )
     monkeypatch.setattr("affectline.models.examples.Examples.moments", stop)
     with pytest.raises(EnoughError, match=r"^1$"):
         train(tmp_path)

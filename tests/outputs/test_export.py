@@ -23,8 +23,8 @@ from affectline.outputs.export import clips, parquet
 from affectline.outputs.export.dataset import export_dataset
 from affectline.outputs.export.names import file_names
 from affectline_cli.main import app
+from export_project import COUNT, LABELS, MADE, MISSING, SILENT, values, write_export_project, write_table
 from generated_media import FPS, damage, numbers, write_clip, write_numbered
-from stocked import COUNT, LABELS, MADE, MISSING, SILENT, stock, values, write_table
 
 IDS = ["007", "../../up", "Ann", "ann", "NA", "gone", "-i", "=1+1 é"]
 TEXTS = ["- Hi", '=HYPERLINK("x")', "a;=1", "@you", "-0.5", "x", "two\nlines", "你好"]
@@ -44,7 +44,9 @@ needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory, small_models):
-    return stock(tmp_path_factory.mktemp("stocked"), small_models, IDS, text=TEXTS, mode=["+x"] * COUNT)
+    return write_export_project(
+        tmp_path_factory.mktemp("stocked"), small_models, IDS, text=TEXTS, mode=["+x"] * COUNT
+    )
 
 
 @pytest.fixture

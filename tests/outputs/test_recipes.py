@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from affectline_cli.main import app
-from stocked import COUNT, MISSING, SILENT, stock, values
+from export_project import COUNT, MISSING, SILENT, values, write_export_project
 
 PAGE = (Path(__file__).parents[2] / "docs/reading.md").read_text(encoding="utf-8")
 HEARD = [at for at in range(COUNT) if at not in (SILENT, MISSING)]
@@ -24,7 +24,7 @@ def blocks(language):
 def run(tmp_path_factory, small_models):
     """Runs the one block that imports a library, and returns its variables."""
     folder = tmp_path_factory.mktemp("recipes")
-    stock(folder / "affectline-demo", small_models, label=["sad", "joy"] * (COUNT // 2))
+    write_export_project(folder / "affectline-demo", small_models, label=["sad", "joy"] * (COUNT // 2))
     (line,) = (block for block in blocks("sh") if block.startswith("affectline"))
     with chdir(folder):
         assert CliRunner().invoke(app, shlex.split(line)[1:]).exit_code == 0

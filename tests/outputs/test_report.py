@@ -32,10 +32,10 @@ from affectline.tasks.judging.tasks import update_overlaps
 from browser import browser  # noqa: F401
 from generated_episodes import ANN, write_episode, write_srt
 from generated_media import write_clip
+from made_up_features import project_with_features, train
 from mock_judge import mock_judge
-from planted import plant, train
-from projects import write_eda
-from seeded_language import save_language
+from sandbox import write_eda
+from seeded_models import save_language
 from without_dagster import snapshot_of, update
 
 LABELS = ("<b>joy</b>", r"$\nope$ {{7}}")
@@ -95,7 +95,7 @@ def page(show, browser):  # noqa: F811
 def made(tmp_path, small_models):
     rows = [{"label": "ab"[at % 2], "group": f"g{at // 4}"} for at in range(16)]
     features = {"text": lambda at: {"embedding": np.array([at % 2, at / 16])}}
-    return plant(tmp_path / "made", small_models, rows, features, folds=2)
+    return project_with_features(tmp_path / "made", small_models, rows, features, folds=2)
 
 
 def texts(page, selector):
@@ -222,7 +222,7 @@ def test_explanations_are_shown_with_their_judge(tmp_path, small_models):
     ]
     model = str(save_language(tmp_path / "lm"))
     task = {"model": "language", "language_model": model, "reasons": "why", "steps": 1, "ablations": False}
-    train(root := plant(tmp_path / "made", small_models, rows, {}, **task))
+    train(root := project_with_features(tmp_path / "made", small_models, rows, {}, **task))
     words = words_of(root)
     assert words.count("<b>Tone</b>") == 2 and "judged" not in words and "by lm, tuned with LoRA [1]" in words
     with mock_judge() as server, (root / "affectline.toml").open("a", buffering=1) as settings:

@@ -13,7 +13,7 @@ from affectline.tasks import fitting
 from affectline_assets.launch import run_project
 from affectline_assets.workbench import open_workbench
 from affectline_cli.run import run_and_report
-from planted import plant
+from made_up_features import project_with_features
 from without_dagster import snapshot_of, update
 
 
@@ -22,7 +22,7 @@ def root(tmp_path, small_models):
     """A project with two tasks and their report."""
     rows = [{"label": "ab"[at % 2], "other": "pq"[at % 2], "group": f"g{at // 4}"} for at in range(16)]
     features = {"text": lambda at: {"embedding": np.array([at % 2, at / 16])}}
-    plant(tmp_path, small_models, rows, features, folds=2)
+    project_with_features(tmp_path, small_models, rows, features, folds=2)
     with (tmp_path / "affectline.toml").open("a") as settings:
         settings.write('[tasks.other]\ndatasets = ["made"]\nlabel = "other"\nfolds = 2\n')
     update(tmp_path)

@@ -11,13 +11,13 @@ from torch.utils.data import DataLoader
 import affectline
 from affectline.store.copies import idle_copies, remove_idle_copies
 from affectline.store.shelf import Contents
+from export_project import COUNT, MADE, MISSING, SILENT, store_export_features, values, write_export_project
 from generated_media import truncate, write_clip
-from stocked import COUNT, MADE, MISSING, SILENT, restock, stock, values
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory, small_models):
-    return stock(tmp_path_factory.mktemp("stocked"), small_models)
+    return write_export_project(tmp_path_factory.mktemp("stocked"), small_models)
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_a_copy_follows_the_store_and_stays_while_it_is_in_use(project):
     write_clip(project.root / "media/0.mp4", seed=99, seconds=0.4)
     with pytest.raises(affectline.StaleError):
         opened()
-    restock(project.root, {"audio": lambda at: MADE["audio"](99)})
+    store_export_features(project.root, {"audio": lambda at: MADE["audio"](99)})
     assert opened()[0]["audio.mean"].tolist() == values(99, 4).tolist()
     gc.collect()
     remove_idle_copies(project.root)
@@ -161,6 +161,6 @@ def test_a_wrong_name_gets_the_nearest(project, features, options, message):
 
 def test_rows_of_two_shapes_are_refused(project):
     write_clip(project.root / "media/7.mp4", seed=99, seconds=0.4)
-    restock(project.root, {"frames": lambda at: {"embedding": values(at, 6, 16)}})
+    store_export_features(project.root, {"frames": lambda at: {"embedding": values(at, 6, 16)}})
     with pytest.raises(affectline.ProjectError, match=r"float32 \[16, 6\], and others float32 \[6, 16\]"):
         project.torch_dataset("synthetic", ["frames.embedding"])

@@ -19,7 +19,7 @@ from affectline.store.arrays import to_numpy
 from affectline_assets.launch import run_project
 from affectline_cli.main import app
 from generated_media import write_clip
-from projects import computed, trained, write_eda
+from sandbox import computed, trained, write_eda
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text()
 

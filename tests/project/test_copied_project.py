@@ -15,11 +15,11 @@ from affectline.errors import ProjectError
 from affectline.extraction.snapshot import Snapshot
 from affectline.maintenance.collection import collect
 from affectline.tasks.results import update_model, update_scores
+from export_project import LABELS, values, write_export_project
 from generated_corpora import write, write_erato, write_hi_ef, write_iemocap
 from generated_suites import write_mmeverse
-from planted import fill
-from projects import imported_modules
-from stocked import LABELS, stock, values
+from made_up_features import store_features
+from processes import imported_modules
 from without_dagster import update
 
 READ_AND_EXPORT = """
@@ -46,7 +46,7 @@ class Heard(Feature):
 def test_reading_and_exporting_need_neither_torch_nor_dagster(tmp_path, small_models):
     root = tmp_path / "project"
     shutil.copytree(small_models, root / "models")
-    stock(root, Path("models"), label=[label or "joy" for label in LABELS])
+    write_export_project(root, Path("models"), label=[label or "joy" for label in LABELS])
     snapshot = Snapshot(read_project_file(root), writable=True)
     update_model(snapshot, "emotion")
     scores = update_scores(snapshot, "emotion")[1]
@@ -111,7 +111,9 @@ def test_a_corpus_keeps_its_features_where_only_its_labels_were_copied(tmp_path,
         for path in (sample.media, sample.audio):
             if path and not path.is_dir():
                 write(path, f"never decoded {path}")
-    fill(root, "d", {"seen": lambda at: {"value": values(at)}, "heard": lambda at: {"value": values(at, 2)}})
+    store_features(
+        root, "d", {"seen": lambda at: {"value": values(at)}, "heard": lambda at: {"value": values(at, 2)}}
+    )
     update(root)
     before = [affectline.open(root).features("d", name) for name in ("seen", "heard")]
     copy = shutil.copytree(root, tmp_path / "copy", ignore=shutil.ignore_patterns(*media))
@@ -132,7 +134,7 @@ def test_neither_gc_nor_a_run_takes_a_corpus_with_missing_folders_for_one_withou
     snapshot = Snapshot(read_project_file(tmp_path))
     for sample in snapshot.samples("d"):
         write(sample.media, f"never decoded {sample.id}")
-    fill(tmp_path, "d", dict.fromkeys(snapshot.features_of("d"), lambda at: {"value": values(at)}))
+    store_features(tmp_path, "d", dict.fromkeys(snapshot.features_of("d"), lambda at: {"value": values(at)}))
     update(tmp_path)
     before = affectline.open(tmp_path).features("d", "frames")
     for folder in folders:

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from projects import Sandbox
+from sandbox import Sandbox
 from without_dagster import update
 
 # Permissions stop root only without this capability.

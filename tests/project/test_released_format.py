@@ -31,8 +31,8 @@ from affectline.tasks.prediction.applying import predict
 from affectline_assets.launch import run_project
 from generated_episodes import ANN, BO, write_episode, write_srt
 from generated_media import add_audio, encode_sound, mux, tones
-from projects import Sandbox, trained
-from seeded_language import save_language
+from sandbox import Sandbox, trained
+from seeded_models import save_language
 from without_dagster import snapshot_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="the ffmpeg program is not installed")

@@ -21,8 +21,8 @@ from affectline.outputs.export.folder import replace_export
 from affectline.store import leases
 from affectline.store.copies import idle_copies
 from affectline_assets.launch import run_project
-from projects import computed
-from small_study import write_study
+from plugin_projects import write_level_project
+from sandbox import computed
 
 
 def refuse(code):
@@ -39,7 +39,7 @@ def no_flock(monkeypatch):
 
 @pytest.fixture
 def study(tmp_path):
-    return write_study(tmp_path / "study")
+    return write_level_project(tmp_path / "study")
 
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])

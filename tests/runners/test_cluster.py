@@ -22,7 +22,8 @@ import pytest
 from affectline.errors import ProjectError, StaleError
 from affectline.runners import gpus
 from affectline.store.arrays import to_numpy
-from projects import Sandbox, command, computed, eventually, is_alive
+from processes import command, eventually, is_alive
+from sandbox import Sandbox, computed
 
 SAMPLES = 20
 FEATURES = ["frames", "audio", "witness"]

@@ -20,7 +20,8 @@ from affectline.runners.passes import Demand, plan_passes
 from affectline.samples import Sample
 from affectline.store.hashes import stamp_of
 from affectline.store.shelf import Shelf, ShelfWriter
-from projects import eventually, write_eda
+from processes import eventually
+from sandbox import write_eda
 from scripted_decoder import decode, negated
 
 

@@ -26,8 +26,8 @@ from affectline.samples import Sample
 from affectline.store.shelf import Shelf, ShelfWriter
 from affectline_cli.main import app
 from generated_episodes import write_episode, write_srt
-from projects import computed
-from small_lab import Lab
+from plugin_projects import NoiseProject
+from sandbox import computed
 
 
 def job_of(folder, count):
@@ -179,7 +179,7 @@ def test_a_shard_is_the_same_whatever_is_stored_and_never_passes_for_the_whole(s
 
 
 def test_a_shards_exit_status_is_for_its_own_samples(tmp_path):
-    lab = Lab(tmp_path / "project")
+    lab = NoiseProject(tmp_path / "project")
     lab.texts[0] = "bad line"
     lab.file()
     results = [run_shard(lab.root, shard) for shard in ("1/2", "2/2")]

@@ -23,8 +23,8 @@ from affectline_cli.task_scores import describe_scores
 from generated_corpora import write_erato, write_hi_ef, write_iemocap
 from generated_friends import EMORYNLP, LINE, MELD, write_friends
 from generated_suites import write_csv
-from planted import figures, fill, train
-from projects import forget_receipts
+from made_up_features import figures, store_features, train
+from sandbox import forget_receipts
 
 QUICK = {"epochs": 2, "width": 8, "ablations": False}
 # Where a feature shows each class: the two corpora's first three are the same.
@@ -42,7 +42,7 @@ def run(root, models, datasets, *, text=None, **task):
     for name in datasets:
         labels = Snapshot(read_project_file(root)).samples(name)
         vectors = np.eye(6)[[AXES.get(sample.label, 5) for sample in labels]]
-        fill(root, name, {"text": lambda at, vectors=vectors: {"embedding": vectors[at]}})
+        store_features(root, name, {"text": lambda at, vectors=vectors: {"embedding": vectors[at]}})
     return train(root)
 
 

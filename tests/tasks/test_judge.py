@@ -21,7 +21,7 @@ from affectline.tasks.judging.api_key import key_variable
 from affectline_cli.main import app
 from generated_suites import write_csv
 from mock_judge import Raw, by_shared_words, completion, mock_judge
-from projects import eventually
+from processes import eventually
 
 KEY = "sk-test-Zx81/kQ02mVbn47Lp"
 KEY_VARIABLE = "AFFECTLINE_KEY_127_0_0_1"

@@ -24,8 +24,8 @@ from affectline.tasks.judging import tasks
 from affectline_cli.main import app
 from generated_suites import write_csv
 from mock_judge import Raw, mock_judge
-from projects import eventually
-from seeded_language import save_language
+from processes import eventually
+from seeded_models import save_language
 
 TINY_JUDGE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HEADER = ("id", "text", "label", "split", "why")

@@ -24,9 +24,9 @@ from affectline.models.language import backbone
 from affectline.models.language.tuning import Stage
 from affectline.tasks.planning import plan_task
 from affectline.tasks.results import update_model
-from planted import figures, fill, plant, train
-from projects import command, imported_modules
-from seeded_language import SIZES, llama_tokenizer, save_language, small_tokenizer
+from made_up_features import figures, project_with_features, store_features, train
+from processes import command, imported_modules
+from seeded_models import SIZES, llama_tokenizer, save_language, small_tokenizer
 
 QUICK = {"model": "language", "rate": 0.01, "batch": 16, "accumulate": 1}
 CUES = {"joy": "sun", "anger": "storm"}
@@ -41,7 +41,7 @@ def model(tmp_path_factory):
 def project(tmp_path, small_models, model):
     def make(rows, features=None, name="project", **task):
         task = QUICK | {"language_model": str(model)} | task
-        return plant(tmp_path / name, small_models, rows, features or {}, **task)
+        return project_with_features(tmp_path / name, small_models, rows, features or {}, **task)
 
     return make
 
@@ -164,10 +164,10 @@ def test_the_words_are_the_transcript_and_can_be_left_out(project):
     settings["features"]["transcript"] = settings["features"]["audio"]
     settings["datasets"]["made"]["features"] = ["audio", "transcript"]
     (root / "affectline.toml").write_text(tomli_w.dumps(settings))
-    fill(root, "made", {"audio": lambda at: {"tokens": np.ones((64, 3))}})
+    store_features(root, "made", {"audio": lambda at: {"tokens": np.ones((64, 3))}})
     with pytest.raises(StaleError, match="transcript"):
         plan(root)
-    fill(root, "made", {"transcript": lambda at: {"text": np.array(f"heard s{at}")}})
+    store_features(root, "made", {"transcript": lambda at: {"text": np.array(f"heard s{at}")}})
     assert (plan(root).rows[1].text, list(plan(root).surveys)) == ("heard s1", [("made", "audio")])
     settings["tasks"]["task"]["features"] = ["audio"]
     (root / "affectline.toml").write_text(tomli_w.dumps(settings))

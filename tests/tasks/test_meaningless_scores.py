@@ -13,9 +13,8 @@ from affectline.maintenance.outlook import outlook
 from affectline.tasks import planning
 from affectline_assets.launch import run_project
 from affectline_cli.main import app
-from labelled import project, rows_of
-from planted import train
-from submissions import scored
+from made_up_features import project_of_tables, rows_of, train
+from score_command import scored
 
 
 def warnings_of(root):
@@ -54,7 +53,7 @@ RATINGS = list("123456789")
     ],
 )
 def test_a_dry_run_warns_before_anything_is_computed(tmp_path, small_models, rows, task, warning):
-    (found,) = warnings_of(project(tmp_path, small_models, {"a": rows}, computed=False, **task))
+    (found,) = warnings_of(project_of_tables(tmp_path, small_models, {"a": rows}, computed=False, **task))
     assert warning in found
 
 
@@ -69,11 +68,14 @@ def test_a_dry_run_warns_before_anything_is_computed(tmp_path, small_models, row
     ],
 )
 def test_class_codes_and_signed_ratings_are_ordinary(tmp_path, small_models, labels, task):
-    assert warnings_of(project(tmp_path, small_models, {"a": both(labels)}, computed=False, **task)) == []
+    assert (
+        warnings_of(project_of_tables(tmp_path, small_models, {"a": both(labels)}, computed=False, **task))
+        == []
+    )
 
 
 def test_a_short_scale_is_known_by_its_columns_name(tmp_path, small_models):
-    project(tmp_path, small_models, {"a": both("12345")}, computed=False)
+    project_of_tables(tmp_path, small_models, {"a": both("12345")}, computed=False)
     for name, old, new in (
         ("a.csv", "label", "Arousal"),
         ("affectline.toml", 'csv"', 'csv"\ncolumns.label = "Arousal"'),
@@ -85,7 +87,7 @@ def test_a_short_scale_is_known_by_its_columns_name(tmp_path, small_models):
 def test_a_warning_stands_beside_the_score_also_when_all_is_cached(
     tmp_path, small_models, monkeypatch, caplog
 ):
-    project(tmp_path, small_models, {"a": both(RATINGS)}, head="sentiment")
+    project_of_tables(tmp_path, small_models, {"a": both(RATINGS)}, head="sentiment")
     line, words = ["run", "-p", str(tmp_path)], "only the sign is scored"
     assert words in CliRunner().invoke(app, line, catch_exceptions=False).stdout
     assert words in caplog.text
@@ -128,7 +130,7 @@ def test_the_score_command_warns(tmp_path):
     ],
 )
 def test_a_task_is_refused_before_any_feature(tmp_path, small_models, monkeypatch, rows, task, message):
-    project(tmp_path, small_models, {"a": rows}, computed=False, **task)
+    project_of_tables(tmp_path, small_models, {"a": rows}, computed=False, **task)
     dry_run = CliRunner().invoke(app, ["run", "-p", str(tmp_path), "--dry-run"], catch_exceptions=False)
     assert (dry_run.exit_code, message in dry_run.stderr) == (2, True)
     monkeypatch.delattr(Updater, "features")
@@ -137,7 +139,7 @@ def test_a_task_is_refused_before_any_feature(tmp_path, small_models, monkeypatc
 
 
 def test_a_refused_task_does_not_stop_another(tmp_path, small_models, caplog):
-    project(tmp_path, small_models, {"a": both("ab")})
+    project_of_tables(tmp_path, small_models, {"a": both("ab")})
     with (tmp_path / "affectline.toml").open("a") as settings:
         settings.write('[tasks.wrong]\ndatasets = ["a"]\nlabel = "mood"\n')
     outcome = run_project(read_project_file(tmp_path))
@@ -154,14 +156,14 @@ def test_dev_under_folds_is_the_validation_within_each_training_set(tmp_path, sm
     rows = [
         (int(at % 5 == 0) ^ int(label == "b"), label, f"g{at // 5}") for at in range(20) for label in "aab"
     ]
-    (summary,) = train(project(tmp_path, small_models, {"a": rows}, folds=2, **task))
+    (summary,) = train(project_of_tables(tmp_path, small_models, {"a": rows}, folds=2, **task))
     assert summary["baselines"]["majority"]["dev"]["accuracy"] == pytest.approx(200 / 3)
     assert summary["dev"]["accuracy"] == pytest.approx(summary["metrics"]["accuracy"])
     assert task == NETWORK or summary["dev"]["accuracy"] == pytest.approx(80)
 
 
 def test_dev_is_null_for_a_model_that_was_stored_without_its_validation(tmp_path, small_models):
-    train(project(tmp_path, small_models, {"a": rows_of("ab", "g1", "g2")}, folds=2))
+    train(project_of_tables(tmp_path, small_models, {"a": rows_of("ab", "g1", "g2")}, folds=2))
     for path in [
         *tmp_path.glob("store/scores/*.parquet"),
         *tmp_path.glob("store/models/*/validation.parquet"),

@@ -17,7 +17,7 @@ from affectline.tasks.keys import task_keys
 from affectline.tasks.planning import plan_task
 from affectline.tasks.results import update_model
 from generated_suites import write_wheels
-from planted import fill, plant, train
+from made_up_features import project_with_features, store_features, train
 from without_dagster import snapshot_of, update
 
 QUICK = {"epochs": 2, "width": 8, "ablations": False}
@@ -48,7 +48,7 @@ def add_second(root, splits, features):
     settings["datasets"]["second"] = {"path": "second.csv", "features": list(features)}
     settings["tasks"]["task"]["datasets"].append("second")
     (root / "affectline.toml").write_text(tomli_w.dumps(settings))
-    fill(root, "second", features)
+    store_features(root, "second", features)
     return root
 
 
@@ -56,17 +56,17 @@ def add_second(root, splits, features):
 def test_folds_of_one_class_and_samples_without_features(tmp_path, small_models, task):
     rows = [row | {"label": "xy"[row["dialogue"] == "d0"]} for row in talk("", "")]
     features = {"text": lambda at: {"embedding": np.eye(12)[at]} if 3 <= at < 9 else None}
-    (summary,) = train(plant(tmp_path, small_models, rows, features, folds=2, **task))
+    (summary,) = train(project_with_features(tmp_path, small_models, rows, features, folds=2, **task))
     assert (summary["metrics"]["accuracy"], summary["masked_absent"] > 0) == (0, True)
 
 
 def test_a_dataset_without_any_feature_is_refused(tmp_path, small_models):
     with pytest.raises(affectline.ProjectError, match="No sample of 'made' has any feature"):
-        train(plant(tmp_path, small_models, talk("train", "test"), {"text": lambda at: None}))
+        train(project_with_features(tmp_path, small_models, talk("train", "test"), {"text": lambda at: None}))
 
 
 def test_a_feature_that_one_dataset_lacks_counts_as_masked(tmp_path, small_models):
-    root = plant(tmp_path, small_models, talk("train", "test"), TEXT | PROSODY)
+    root = project_with_features(tmp_path, small_models, talk("train", "test"), TEXT | PROSODY)
     first, second = train(add_second(root, ["train", "test"], TEXT))
     assert [(own["coverage"], own["masked_absent"]) for own in (first, second)] == [(100, 0), (0, 6)]
 
@@ -74,7 +74,9 @@ def test_a_feature_that_one_dataset_lacks_counts_as_masked(tmp_path, small_model
 def test_a_feature_that_is_never_trained_on_changes_no_prediction(tmp_path, small_models, caplog):
     predictions = []
     for features in (TEXT, TEXT | PROSODY):
-        root = plant(tmp_path / str(len(features)), small_models, talk("train", "dev"), TEXT, **NETWORKS[0])
+        root = project_with_features(
+            tmp_path / str(len(features)), small_models, talk("train", "dev"), TEXT, **NETWORKS[0]
+        )
         (summary,) = train(add_second(root, ["test"], features))
         assert (summary["dataset"], summary["trained_on"]) == ("second", ["made"])
         predictions.append(affectline.open(root).predictions("task"))
@@ -84,7 +86,7 @@ def test_a_feature_that_is_never_trained_on_changes_no_prediction(tmp_path, smal
 
 def test_unlabelled_dev_and_test_rows(tmp_path, small_models, caplog):
     rows = [row | {"label": ""} for row in talk("dev", "test")] + talk("train")
-    assert train(plant(tmp_path, small_models, rows, TEXT)) == []
+    assert train(project_with_features(tmp_path, small_models, rows, TEXT)) == []
     assert affectline.open(tmp_path).predictions("task")["label"].to_pylist() == list("xy" * 3)
     assert "'made' has no test labels" in caplog.text
 
@@ -94,14 +96,14 @@ def test_other_columns_are_read_like_the_roles(tmp_path, small_models):
         row | {"mood": row["label"].upper(), "part": row["split"], "split": ""}
         for row in talk("Training", "val", "tst")
     ]
-    (summary,) = train(plant(tmp_path, small_models, rows, TEXT, label="mood", split="part"))
+    (summary,) = train(project_with_features(tmp_path, small_models, rows, TEXT, label="mood", split="part"))
     assert (summary["samples"], summary["dev"]["accuracy"]) == (6, 100)
     assert affectline.open(tmp_path).predictions("task")["label"].to_pylist() == list("xy" * 3)
 
 
 def test_folds_cannot_hold_out_classes(tmp_path, small_models):
     with pytest.raises(affectline.ProjectError, match="`fold_by` names the label"):
-        plant(tmp_path, small_models, talk("", ""), TEXT, folds=2, fold_by=["id", "Label"])
+        project_with_features(tmp_path, small_models, talk("", ""), TEXT, folds=2, fold_by=["id", "Label"])
 
 
 @pytest.mark.parametrize(
@@ -110,13 +112,13 @@ def test_folds_cannot_hold_out_classes(tmp_path, small_models):
 def test_stray_punctuation_does_not_make_another_class(tmp_path, small_models, column, head, slip):
     rows = [row | {column: ("awe", "joy")[at % 2]} for at, row in enumerate(talk("train", "test"))]
     rows[8][column] = slip
-    plant(tmp_path, small_models, rows, TEXT, label=column, head=head)
+    project_with_features(tmp_path, small_models, rows, TEXT, label=column, head=head)
     with pytest.raises(affectline.ProjectError, match=r"label: at 's8' of 'made', 'awe.' and 'awe' would be"):
         task_keys(snapshot_of(tmp_path), "task")
 
 
 def test_scores_follow_a_model_that_is_trained_again(tmp_path, small_models, monkeypatch):
-    (before,) = train(plant(tmp_path, small_models, talk("train", "test"), TEXT))
+    (before,) = train(project_with_features(tmp_path, small_models, talk("train", "test"), TEXT))
     (weights,) = tmp_path.glob("store/models/*/weights.safetensors")
     weights.unlink()
     infer = fitting.infer
@@ -132,14 +134,14 @@ def test_a_model_that_counts_as_complete_has_its_seal(tmp_path, small_models, mo
 
     monkeypatch.setattr(fitting, "write_part", write_and_die)
     with pytest.raises(KeyboardInterrupt):
-        train(plant(tmp_path, small_models, talk("train", "test"), TEXT))
+        train(project_with_features(tmp_path, small_models, talk("train", "test"), TEXT))
     (weights,) = tmp_path.glob("store/models/*/weights.safetensors")
     weights.write_bytes(weights.read_bytes() + b" ")
     assert is_seal_broken(weights.parent)
 
 
 def test_wheels_that_are_edited_during_a_run_give_other_scores(tmp_path, small_models):
-    root = plant(tmp_path, small_models, talk("train", "test"), TEXT, metrics=["hit_rate"])
+    root = project_with_features(tmp_path, small_models, talk("train", "test"), TEXT, metrics=["hit_rate"])
     settings = root / "affectline.toml"
     settings.write_text(f'wheels = "wheels"\n{settings.read_text()}')
     wheel, running = write_wheels(root / "wheels") / "wheel1.csv", snapshot_of(root)
@@ -161,7 +163,7 @@ def replace_by_a_known_file(root):
 
 @pytest.mark.parametrize("edit", [relabel, replace_by_a_known_file])
 def test_an_edit_during_a_run_leaves_no_receipt_for_what_was_before(tmp_path, small_models, edit):
-    root = plant(tmp_path, small_models, talk("train", "test"), PROSODY)
+    root = project_with_features(tmp_path, small_models, talk("train", "test"), PROSODY)
     originals = {path: path.read_bytes() for path in (root / "rows.csv", root / "source.mp4")}
 
     def undo():
@@ -169,7 +171,7 @@ def test_an_edit_during_a_run_leaves_no_receipt_for_what_was_before(tmp_path, sm
             path.write_bytes(content)
 
     edit(root)
-    fill(root, "made", PROSODY)
+    store_features(root, "made", PROSODY)
     undo()
     update(root)
     before, running = task_keys(snapshot_of(root), "task"), snapshot_of(root)
@@ -182,7 +184,7 @@ def test_an_edit_during_a_run_leaves_no_receipt_for_what_was_before(tmp_path, sm
 
 
 def test_labels_edited_during_a_run_do_not_resume_the_old_training(tmp_path, small_models, monkeypatch):
-    update(root := plant(tmp_path, small_models, talk("train", "test"), TEXT))
+    update(root := project_with_features(tmp_path, small_models, talk("train", "test"), TEXT))
     shutil.rmtree(root / "store" / "models")
     running, resumed = snapshot_of(root), []
     before = task_keys(running, "task").model
@@ -199,17 +201,17 @@ def test_a_transcript_that_is_made_again_voids_what_came_of_its_words(tmp_path, 
         return {"transcript": lambda at: {"text": np.array(f"{word} {at}")}}
 
     rows = [row | {"text": ""} for row in talk("train", "test")]
-    update(root := plant(tmp_path, small_models, rows, heard("sun") | TEXT))
+    update(root := project_with_features(tmp_path, small_models, rows, heard("sun") | TEXT))
     shutil.rmtree(root / "store" / "features" / "transcript")
-    fill(root, "made", heard("son"))
+    store_features(root, "made", heard("son"))
     status = project_status(snapshot_of(root))
     assert {row["feature"]: row["pending"] for row in status["features"]} == {"transcript": 0, "text": 12}
     assert status["pending_tasks"] == ["task"]
 
-    plant(root, small_models, rows, heard("son") | TEXT, model="language")
+    project_with_features(root, small_models, rows, heard("son") | TEXT, model="language")
     before = task_keys(snapshot_of(root), "task")
     shutil.rmtree(root / "store" / "features" / "transcript")
-    fill(root, "made", heard("sun"))
+    store_features(root, "made", heard("sun"))
     assert task_keys(snapshot_of(root), "task") != before
 
 
@@ -217,5 +219,7 @@ def test_training_needs_no_foreach_kernels(tmp_path, small_models, monkeypatch):
     """Apple's GPUs have none."""
     monkeypatch.setattr(clip_grad, "_device_has_foreach_support", lambda device: False)
     monkeypatch.setattr(clip_grad, "_has_foreach_support", lambda tensors, device: False)
-    (summary,) = train(plant(tmp_path, small_models, talk("train", "test"), TEXT, **NETWORKS[1]))
+    (summary,) = train(
+        project_with_features(tmp_path, small_models, talk("train", "test"), TEXT, **NETWORKS[1])
+    )
     assert summary["samples"] == 6

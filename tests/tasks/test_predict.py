@@ -18,10 +18,9 @@ from affectline_cli.main import app
 from generated_episodes import ANN, BO, write_episode, write_srt
 from generated_media import write_clip
 from generated_tiers import write_eaf, write_textgrid
-from planted import fill
-from projects import Sandbox, write_eda
-from seeded_language import save_language
-from seeded_models import save_text
+from made_up_features import store_features
+from sandbox import Sandbox, write_eda
+from seeded_models import save_language, save_text
 from without_dagster import snapshot_of, update
 
 BRIEFLY = {"epochs": 2, "width": 8, "ablations": False}
@@ -289,7 +288,7 @@ def spoken(tmp_path_factory, small_models):
     box.settings["datasets"]["clips"]["features"] = ["transcript", "text", "letters", "level", "never"]
     box.settings |= {"plugins": ["lab.py"], "tasks": {"mood": {"datasets": ["clips"]}}}
     box.save()
-    fill(box.root, "clips", {"transcript": lambda at: {"text": np.array(f"heard {at}")}})
+    store_features(box.root, "clips", {"transcript": lambda at: {"text": np.array(f"heard {at}")}})
     update(box.root)
     return box
 

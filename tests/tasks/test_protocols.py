@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import accuracy_score
 
 import affectline
-from planted import figures, plant, train
+from made_up_features import figures, project_with_features, train
 
 MODELS = {
     "probe": {"model": "probe"},
@@ -45,11 +45,11 @@ def test_test_labels_change_no_prediction(tmp_path, small_models, task):
     rows, features = lines(
         np.array(list("xyz"))[classes], np.eye(3)[classes] + random.normal(0, 0.3, (200, 3))
     )
-    train(plant(tmp_path / "before", small_models, rows, features, **task))
+    train(project_with_features(tmp_path / "before", small_models, rows, features, **task))
     for row in rows:
         if row["split"] == "test":
             row["label"] = random.choice(["x", "new"])
-    train(plant(tmp_path / "after", small_models, rows, features, **task))
+    train(project_with_features(tmp_path / "after", small_models, rows, features, **task))
     before, after = (affectline.open(tmp_path / name).predictions("task") for name in ("before", "after"))
     assert before["gold"] != after["gold"]
     assert len({tuple(row) for row in before["probabilities"].to_pylist()}) > 10
@@ -75,7 +75,7 @@ def test_three_protocols_show_that_music_features_only_memorise_songs(tmp_path, 
         "width": 16,
         "epochs": 12,
     }
-    by_id, by_group, by_song = train(plant(tmp_path, small_models, rows, features, **task))
+    by_id, by_group, by_song = train(project_with_features(tmp_path, small_models, rows, features, **task))
     assert [summary["protocol"] for summary in (by_id, by_group, by_song)] == [
         f"2 folds by {column}" for column in task["fold_by"]
     ]
@@ -99,7 +99,9 @@ def test_seeds_give_a_mean_and_a_spread(tmp_path, small_models):
         np.array(list("xyz"))[classes], np.eye(3)[classes] + random.normal(0, 0.5, (400, 3))
     )
     (summary,) = train(
-        plant(tmp_path, small_models, rows, features, seed=5, seeds=3, **MODELS["conv_attention"])
+        project_with_features(
+            tmp_path, small_models, rows, features, seed=5, seeds=3, **MODELS["conv_attention"]
+        )
     )
     project = affectline.open(tmp_path)
     predictions = project.predictions("task").to_pylist()
@@ -125,7 +127,9 @@ def test_multi_label_head(tmp_path, small_models, model):
     members = np.array([[at & 1, at & 2, at & 4] for at in random.integers(1, 8, 400)]) > 0
     labels = ["; ".join(np.array(["joy", "fear", "anger"])[row]) for row in members]
     rows, features = lines(labels, members + random.normal(0, 0.1, members.shape))
-    (summary,) = train(plant(tmp_path, small_models, rows, features, head="multi", **MODELS[model]))
+    (summary,) = train(
+        project_with_features(tmp_path, small_models, rows, features, head="multi", **MODELS[model])
+    )
     assert summary["metrics"]["map"] > 95
     assert figures(summary, "map")["majority"] < 70
 
@@ -135,7 +139,9 @@ def test_sentiment_head(tmp_path, small_models, model):
     random = np.random.default_rng(0)
     values = random.integers(-3, 4, 400)
     rows, features = lines(values, values[:, None] + random.normal(0, 0.3, (400, 4)))
-    (summary,) = train(plant(tmp_path, small_models, rows, features, head="sentiment", **MODELS[model]))
+    (summary,) = train(
+        project_with_features(tmp_path, small_models, rows, features, head="sentiment", **MODELS[model])
+    )
     assert summary["metrics"] == {"waf_unibench": 100, "waf_mmeverse": 100}
     predictions = affectline.open(tmp_path).predictions("task").to_pylist()
     assert np.mean([abs(row["value"][0] - float(row["gold"])) for row in predictions]) < 0.5
@@ -146,7 +152,7 @@ def test_balance_trades_accuracy_for_the_rare_class(tmp_path, small_models):
     rare = random.random(1000) < 0.1
     rows, features = lines(np.where(rare, "rare", "usual"), rare[:, None] + random.normal(size=(1000, 2)))
     plain, balanced = (
-        train(plant(tmp_path, small_models, rows, features, balance=balance))[0]["metrics"]
+        train(project_with_features(tmp_path, small_models, rows, features, balance=balance))[0]["metrics"]
         for balance in (0, 1)
     )
     assert balanced["uar"] > plain["uar"] + 8
@@ -169,4 +175,8 @@ def test_balance_trades_accuracy_for_the_rare_class(tmp_path, small_models):
 def test_tasks_that_cannot_be_run(tmp_path, small_models, task, blank, message):
     rows, features = lines(list("xy") * 25, np.eye(50))
     with pytest.raises(affectline.ProjectError, match=message):
-        train(plant(tmp_path, small_models, [row | {blank: ""} for row in rows], features, **task))
+        train(
+            project_with_features(
+                tmp_path, small_models, [row | {blank: ""} for row in rows], features, **task
+            )
+        )

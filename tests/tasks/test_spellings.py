@@ -9,9 +9,8 @@ from affectline.outputs.report.confusion import confusions
 from affectline.tasks.classes import share_classes
 from affectline.tasks.keys import task_keys
 from affectline.tasks.prediction.applying import predict
-from labelled import project, rows_of
-from planted import figures, train
-from submissions import scored
+from made_up_features import figures, project_of_tables, rows_of, train
+from score_command import scored
 from without_dagster import snapshot_of, update
 
 ADJECTIVES = ["angry", "fearful", "happy", "sad", "surprised"]
@@ -26,7 +25,7 @@ def test_a_corpus_that_only_tests_is_answered_in_its_own_spelling(tmp_path, smal
         "a": rows_of(ADJECTIVES, "train") + rows_of(ADJECTIVES[:1], "train"),
         "b": rows_of(spelt, "test"),
     }
-    (summary,) = train(project(tmp_path, small_models, tables))
+    (summary,) = train(project_of_tables(tmp_path, small_models, tables))
     assert figures(summary) == {"probe": 100, "text alone": 100, "majority": 20}
     assert (summary["warnings"], f"'{spelt[1].lower()}' = 'fearful'" in summary["notes"][0]) == ([], True)
     predictions = affectline.open(tmp_path).predictions("task")
@@ -43,10 +42,10 @@ def test_the_real_corpora_in_both_directions(tmp_path, small_models, data):
             return [(order.index(row["emotion"][:3]), row["emotion"], split) for row in csv.DictReader(file)]
 
     tables = {"a": rows("ravdess-speech-audio", "train"), "b": rows("javanese-emotion-av", "test")}
-    (summary,) = train(project(tmp_path / "there", small_models, tables))
+    (summary,) = train(project_of_tables(tmp_path / "there", small_models, tables))
     assert (summary["metrics"]["accuracy"], summary["warnings"]) == (100, [])
     tables = {"a": rows("javanese-emotion-av", "train"), "b": rows("ravdess-speech-audio", "test")}
-    (summary,) = train(project(tmp_path / "back", small_models, tables))
+    (summary,) = train(project_of_tables(tmp_path / "back", small_models, tables))
     assert summary["metrics"]["accuracy"] == 75
     assert "'calm' (24), 'disgust' (24)" in summary["warnings"][0]
 
@@ -54,7 +53,9 @@ def test_the_real_corpora_in_both_directions(tmp_path, small_models, data):
 def test_the_spelling_of_test_labels_changes_no_model(tmp_path, small_models):
     keys = []
     for spelt in (ADJECTIVES, NOUNS):
-        project(tmp_path, small_models, {"a": rows_of(ADJECTIVES, "train"), "b": rows_of(spelt, "test")})
+        project_of_tables(
+            tmp_path, small_models, {"a": rows_of(ADJECTIVES, "train"), "b": rows_of(spelt, "test")}
+        )
         keys.append(task_keys(snapshot_of(tmp_path), "task"))
     assert keys[0].model == keys[1].model and keys[0].scores != keys[1].scores
 
@@ -73,7 +74,7 @@ def test_the_spelling_of_test_labels_changes_no_model(tmp_path, small_models):
     ],
 )
 def test_splits_folds_and_tables_that_were_joined(tmp_path, small_models, tables, task):
-    for summary in train(project(tmp_path, small_models, tables, **task)):
+    for summary in train(project_of_tables(tmp_path, small_models, tables, **task)):
         assert (summary["metrics"]["accuracy"], summary["warnings"]) == (100, [])
 
 
@@ -82,7 +83,7 @@ def test_lists(tmp_path, small_models):
         "a": rows_of(["sad, fearful", "happy", "angry; sad"], "train", "dev"),
         "b": rows_of(["Fear; Sadness", "joy", "['anger', 'sadness']"], "test"),
     }
-    (summary,) = train(project(tmp_path, small_models, tables, head="multi"))
+    (summary,) = train(project_of_tables(tmp_path, small_models, tables, head="multi"))
     assert summary["metrics"]["map"] == 100
 
 
@@ -91,11 +92,11 @@ def test_different_emotions_are_not_joined_in_silence(tmp_path, small_models):
         "a": rows_of(["fear", "joy", "happy"], "train"),
         "b": rows_of(["frustrated", "", "happiness"], "test"),
     }
-    (summary,) = train(project(tmp_path / "tested", small_models, tables))
+    (summary,) = train(project_of_tables(tmp_path / "tested", small_models, tables))
     assert summary["metrics"]["accuracy"] == 50
     assert "'frustrated' (3)" in summary["warnings"][-1]
     tables["b"] += rows_of(["frustrated", "", "happy"], "train")
-    (summary,) = train(project(tmp_path / "trained", small_models, tables))
+    (summary,) = train(project_of_tables(tmp_path / "trained", small_models, tables))
     assert "Different emotions that share a class" in summary["notes"][-1]
     assert "'frustrated' = 'fear'" in summary["notes"][-1]
 
@@ -104,7 +105,7 @@ def test_different_emotions_are_not_joined_in_silence(tmp_path, small_models):
 def test_synonyms_that_stay_two_classes_are_named(tmp_path, small_models, tested):
     tables = {"a": rows_of(["joy", "sad"], "train") + rows_of(["happy", "sad"], "train")}
     tables[tested] = tables.get(tested, []) + rows_of(["happy", "sad"], "test")
-    (summary,) = train(project(tmp_path, small_models, tables))
+    (summary,) = train(project_of_tables(tmp_path, small_models, tables))
     assert "'a' has both 'happy' and 'joy'" in summary["warnings"][0]
 
 
@@ -141,7 +142,7 @@ def test_the_score_command_with_probabilities_signs_and_synonyms_that_the_gold_t
 
 def test_predict_answers_in_the_spelling_of_a_corpus_that_only_tests(tmp_path, small_models):
     tables = {"a": rows_of(ADJECTIVES, "train"), "b": rows_of(NOUNS, "test")}
-    update(project(tmp_path, small_models, tables, computed=False))
+    update(project_of_tables(tmp_path, small_models, tables, computed=False))
     (lines := tmp_path / "new.srt").write_text("1\n00:00:00,200 --> 00:00:01,500\nHello there.\n")
     (answer,) = predict(snapshot_of(tmp_path), "task", [lines], "b")["predictions"]
     assert sorted(answer["probabilities"]) == NOUNS and answer["label"] in NOUNS

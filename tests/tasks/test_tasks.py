@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score
 
 import affectline
 from affectline.tasks import planning
-from projects import Sandbox, trained
+from sandbox import Sandbox, trained
 
 SPLITS = ["train"] * 30 + ["dev"] * 9 + ["test"] * 12
 

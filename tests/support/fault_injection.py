@@ -16,7 +16,7 @@ import affectline
 from affectline.config.project_file import read_project_file
 from affectline.extraction.snapshot import Snapshot
 from generated_media import write_clip
-from projects import is_alive
+from processes import is_alive
 
 SPANS_PER_CLIP = 100
 DEADLINE_S = 300

@@ -12,8 +12,8 @@ from affectline.extraction.snapshot import Snapshot
 from affectline.extraction.writing import open_updater
 from affectline.maintenance.collection import collect
 from affectline.maintenance.damage import verify_store
+from fault_injection import Run, features, parts, survey, write_corpus, write_project
 from generated_media import truncate
-from upheaval import Run, features, parts, survey, write_corpus, write_project
 
 SAMPLES = 1000
 SAMPLE_S = 0.05

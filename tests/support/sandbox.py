@@ -2,13 +2,8 @@
 
 import csv
 import shutil
-import subprocess
-import sys
-import time
-from contextlib import suppress
 
 import numpy as np
-import psutil
 import tomli_w
 
 import affectline
@@ -84,32 +79,3 @@ def trained(outcome):
 def forget_receipts(root):
     """After patching Affectline's code, which receipts know only by its files."""
     shutil.rmtree(root / ".affectline" / "receipts", ignore_errors=True)
-
-
-def command(*arguments, python_flags=(), **options):
-    line = [sys.executable, *python_flags, "-m", "affectline_cli", *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
-
-
-def imported_modules(stderr):
-    """From the output of `python -X importtime`."""
-    return {
-        line.rpartition("|")[2].strip() for line in stderr.splitlines() if line.startswith("import time:")
-    }
-
-
-def eventually(attempt, seconds=180):
-    deadline_s = time.monotonic() + seconds
-    while time.monotonic() < deadline_s:
-        with suppress(OSError):
-            if result := attempt():
-                return result
-        time.sleep(0.5)
-    raise TimeoutError
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

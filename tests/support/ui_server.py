@@ -12,12 +12,12 @@ from functools import partial
 
 import psutil
 
-import projects
-from projects import is_alive
+import processes
+from processes import is_alive
 
 # A run goes through four processes, any of which may be slow to start on a busy machine.
 PATIENCE_S = 500
-eventually = partial(projects.eventually, seconds=PATIENCE_S)
+eventually = partial(processes.eventually, seconds=PATIENCE_S)
 
 _ASSETS = "{ assetNodes { assetKey { path } staleStatus } }"
 _LAUNCH = """mutation {

@@ -1,4 +1,4 @@
-"""A project with a plug-in feature that costs nothing, run without Dagster or torch."""
+"""Two quick projects, each with one plug-in feature that needs neither torch nor a solver."""
 
 import tomli_w
 
@@ -7,7 +7,7 @@ from affectline.config.project_file import read_project_file
 from affectline.extraction.snapshot import Snapshot
 from affectline.extraction.writing import open_updater
 
-PLUGIN = """
+NOISE_PLUGIN = """
 import zlib
 from pathlib import Path
 import numpy as np
@@ -27,11 +27,11 @@ class Noise(Feature):
 """
 
 
-class Lab:
+class NoiseProject:
     def __init__(self, root, store="store", count=6):
         self.root = root
         root.mkdir(parents=True)
-        (root / "lab.py").write_text(PLUGIN)
+        (root / "lab.py").write_text(NOISE_PLUGIN)
         self.texts = [f"line {number}" for number in range(count)]
         self.settings = {
             "plugins": ["lab.py"],
@@ -66,3 +66,29 @@ class Lab:
 def tree(folder):
     """Everything that a change to a folder would show in."""
     return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in folder.rglob("*")}
+
+
+LEVEL_PLUGIN = """
+from affectline.plugins import Feature
+class Level(Feature):
+    name, reads, columns = "level", "eda", {"level": ()}
+    def compute(self, recording):
+        return {"level": recording.microsiemens[0]}
+"""
+
+
+def write_level(path, level):
+    path.write_text("time_s,eda\n" + "".join(f"{at / 4},{level}.{at}\n" for at in range(9)))
+
+
+def write_level_project(root, options="", tables=""):
+    root.mkdir(parents=True, exist_ok=True)
+    (root / "lab.py").write_text(LEVEL_PLUGIN)
+    dataset = '[datasets.lab]\npath = "labels.csv"\nfeatures = ["level"]'
+    (root / "affectline.toml").write_text(f'plugins = ["lab.py"]\n{options}\n{dataset}\n{tables}')
+    (root / "labels.csv").write_text(
+        "eda,label,split\n1.csv,a,train\n2.csv,b,train\n3.csv,a,test\n4.csv,b,test\n"
+    )
+    for level in range(1, 5):
+        write_level(root / f"{level}.csv", level)
+    return root

@@ -12,9 +12,10 @@ from affectline.models.examples import Examples, Stream
 from affectline.models.spool import Spool
 from affectline.store.shelf import ShelfWriter
 from affectline.tasks.results import summarise, update_model, update_scores
+from generated_suites import write_csv
 
 
-def plant(root, models, rows, features, **task):
+def project_with_features(root, models, rows, features, **task):
     """`rows` are the table's. `features` is name -> function of a row's number -> its arrays, or None."""
     root.mkdir(parents=True, exist_ok=True)
     (root / "source.mp4").write_bytes(b"never decoded")
@@ -36,11 +37,11 @@ def plant(root, models, rows, features, **task):
         "tasks": {"task": {"datasets": ["made"], **task}},
     }
     (root / "affectline.toml").write_text(tomli_w.dumps(settings))
-    fill(root, "made", features)
+    store_features(root, "made", features)
     return root
 
 
-def fill(root, dataset, features):
+def store_features(root, dataset, features):
     """Stores made-up features for a dataset of an existing project."""
     snapshot = Snapshot(read_project_file(root), writable=True)
     for name, make in features.items():
@@ -82,3 +83,30 @@ def figures(summary, metric="accuracy"):
     """system -> its value"""
     systems = {summary["model"]: summary, **summary["baselines"]}
     return {name: own["metrics"][metric] for name, own in systems.items()}
+
+
+def project_of_tables(root, models, tables, *, computed=True, **task):
+    """Writes a project whose made-up feature tells each sample's true class, however its label is spelt.
+
+    `tables` maps each dataset to rows of (true class as a number, label, split or group).
+    """
+    root.mkdir(parents=True, exist_ok=True)
+    role = "group" if task.get("folds") else "split"
+    for name, rows in tables.items():
+        cells = [(f"{name} {at}", label, place) for at, (_, label, place) in enumerate(rows)]
+        write_csv(root / f"{name}.csv", ["text", "label", role], cells)
+    settings = {
+        "profile": "lite",
+        "datasets": {name: {"path": f"{name}.csv"} for name in tables},
+        "features": {"text": {"model": str(models / "text")}},
+        "tasks": {"task": {"datasets": list(tables), **task}},
+    }
+    (root / "affectline.toml").write_text(tomli_w.dumps(settings))
+    for name, rows in tables.items() if computed else ():
+        store_features(root, name, {"text": lambda at, rows=rows: {"embedding": np.eye(12)[rows[at][0]]}})
+    return root
+
+
+def rows_of(labels, *places, times=3):
+    """Each label, as the class of its position, in each split or group."""
+    return [(at, label, place) for place in places for at, label in enumerate(labels) if label] * times

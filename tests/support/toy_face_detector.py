@@ -33,7 +33,7 @@ def port(name, *shape):
     return message((1, name), (2, message((1, message((1, 1), (2, dimensions))))))
 
 
-def save_red_spotter(path):
+def save_toy_detector(path):
     graph = [(2, "red"), (11, port("input", 1, 3, 640, 640))]
     for stride in (8, 16, 32):
         for head, channels in (("cls", 1), ("obj", 1), ("bbox", 4), ("kps", 10)):

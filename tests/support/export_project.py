@@ -39,7 +39,7 @@ MADE = {
 }
 
 
-def stock(root, models, ids=None, **columns):
+def write_export_project(root, models, ids=None, **columns):
     """The dataset is `synthetic`, as in the demo. `columns` replace or add to its table's."""
     table = {
         "id": ids or [f"{at:03}" for at in range(COUNT)],
@@ -62,11 +62,11 @@ def stock(root, models, ids=None, **columns):
         "tasks": {"emotion": {"datasets": ["synthetic"], "model": "probe", "features": ["audio"]}},
     }
     (root / "affectline.toml").write_text(tomli_w.dumps(settings))
-    restock(root)
+    store_export_features(root)
     return root
 
 
-def restock(root, made=MADE):
+def store_export_features(root, made=MADE):
     """Stores what is missing in two parts, the odd samples first, so that the store has its own order."""
     for parity in (1, 0):
         snapshot = Snapshot(read_project_file(root), writable=True)
