@@ -10,7 +10,7 @@ def usable_cores() -> int:
     return min(present, _share or present)
 
 
-def keep_to(cores: int) -> None:
+def limit_cores(cores: int) -> None:
     """For a worker that shares its machine with others. Call it before torch is imported."""
     global _share
     _share = cores

@@ -109,7 +109,7 @@ def explaining_shortages(subject: str | Path | None = None) -> Iterator[None]:
         raise ShortageError(f"{subject}: {message}" if subject else message) from error
 
 
-def nearest(word: str, valid: Iterable[str], *, list_all: bool = True) -> str:
+def did_you_mean(word: str, valid: Iterable[str], *, list_all: bool = True) -> str:
     """The end of an error message: the valid word closest to `word`, then all of them."""
     by_folded = {choice.casefold(): choice for choice in valid}
     if not by_folded:

@@ -19,7 +19,7 @@ from affectline.config.project_file import read_project_file
 from affectline.datasets.kinds import recognise
 from affectline.datasets.suites.mer_unibench import UniBenchDataset
 from affectline.datasets.suites.mmeverse import MmeverseDataset
-from affectline.datasets.suites.pickled import read_corpora
+from affectline.datasets.suites.npz_labels import read_corpora
 from affectline.errors import ProjectError
 from affectline.scoring.suites import suite_means
 from affectline_cli.main import app

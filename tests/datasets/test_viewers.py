@@ -8,10 +8,10 @@ import tomli_w
 import affectline
 from affectline.config.project_file import read_project_file
 from affectline.datasets.episodes.dataset import EpisodesDataset
-from affectline.datasets.guess import reading_notes
 from affectline.datasets.kinds import recognise
 from affectline.datasets.recordings import RecordingsDataset
 from affectline.datasets.table import TableDataset
+from affectline.datasets.table_proposal import reading_notes
 from affectline.errors import AbsentModalityError, BadInputError, ProjectError
 from affectline.extraction.last_run import LastRun
 from affectline.extraction.survey import identify

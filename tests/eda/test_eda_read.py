@@ -3,10 +3,10 @@ import openpyxl
 import pytest
 
 from affectline import eda
-from affectline.eda.formats import Reading
+from affectline.eda.formats import ReadOptions
 from affectline.eda.recordings import read_recordings
 from affectline.errors import BadInputError
-from affectline.formats.tables.block import read_block
+from affectline.formats.tables.numeric_block import read_block
 
 E4_TOP = "1600000000.000000\n4.000000\n"
 
@@ -214,7 +214,7 @@ def test_the_quick_path_for_plain_numbers_agrees_with_the_general_one(read, monk
     text = "".join(separator.join(row) + trailing + end for row in rows)
     assert read_block(text.encode())
     (quick,) = read(text)
-    monkeypatch.setattr("affectline.eda.sheets.read_block", lambda content: None)
+    monkeypatch.setattr("affectline.eda.signal_table.read_block", lambda content: None)
     (general,) = read(text)
     np.testing.assert_equal((quick.microsiemens, quick.rate_hz), (general.microsiemens, 8))
 
@@ -233,7 +233,7 @@ def test_only_the_public_reader_names_the_file(tmp_path, content):
     path = tmp_path / "participant7.csv"
     path.write_bytes(content)
     with pytest.raises(BadInputError) as inner:
-        read_recordings([path], Reading())
+        read_recordings([path], ReadOptions())
     with pytest.raises(BadInputError) as public:
         eda.read(str(path))
     assert "participant7" not in str(inner.value)

@@ -7,8 +7,8 @@ import pytest
 from pydantic import ValidationError
 
 from affectline import eda
-from affectline.eda import excerpts, responses
-from affectline.eda.excerpts import Located
+from affectline.eda import preprocessing, responses
+from affectline.eda.preprocessing import RecordingSpan
 from affectline.eda.resampling import downsample
 from affectline.errors import BadInputError
 from affectline.features import eda as feature
@@ -39,7 +39,7 @@ def extract(monkeypatch):
     def extract(signal, rate_hz=4, span=(0, None), device_range=None, **settings):
         encoder = EdaExtractor(**settings).load(None, "cpu")
         recording = eda.Recording(signal, rate_hz, "EDA", device_range)
-        (row,) = encoder.encode([encoder.decode(Located(recording, *span))])
+        (row,) = encoder.encode([encoder.decode(RecordingSpan(recording, *span))])
         if isinstance(row, Exception):
             raise row
         return row
@@ -262,7 +262,7 @@ def test_a_fast_recording_with_mains_hum_gives_the_features_of_a_clean_slow_one(
 
 
 def test_a_recording_past_the_limit_names_the_setting(extract, monkeypatch):
-    monkeypatch.setattr(excerpts, "MAX_SAMPLES", 200)
+    monkeypatch.setattr(preprocessing, "MAX_SAMPLES", 200)
     with pytest.raises(BadInputError, match="lower `max_rate_hz`"):
         extract(planted())
 
@@ -272,7 +272,7 @@ def test_threads_decompose_each_shared_recording_once(extract, monkeypatch):
     monkeypatch.setattr(feature, "decompose", lambda *a, **k: solved.append(1) or eda.decompose(*a, **k))
     encoder = EdaExtractor().load(None, "cpu")
     recordings = [eda.Recording(conductance(np.random.default_rng(seed), 200, 8), 8, "") for seed in range(3)]
-    spans = [Located(recording, at, at + 10) for at in range(0, 200, 10) for recording in recordings]
+    spans = [RecordingSpan(recording, at, at + 10) for at in range(0, 200, 10) for recording in recordings]
     batches = [[pickle.loads(pickle.dumps(encoder.decode(span)))] for span in spans]
     with ThreadPoolExecutor(4) as threads:
         rows = [row for (row,) in threads.map(encoder.encode, batches)]

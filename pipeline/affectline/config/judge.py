@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field, JsonValue, field_validator, model_validator
 
-from affectline.errors import nearest
+from affectline.errors import did_you_mean
 from affectline.settings import Settings
 
 _KEY_BELONGS = "A key belongs in the environment; a refused request names the variable."
@@ -55,7 +55,7 @@ class Judge(Settings):
             raise ValueError("write it as a [judge] table, with `url` and `model`.")
         for name in table.keys() - cls.model_fields.keys():
             secret = name.endswith(("key", "token", "password"))
-            remedy = _KEY_BELONGS if secret else f"{nearest(name, cls.model_fields)} {_FIELD_BELONGS}"
+            remedy = _KEY_BELONGS if secret else f"{did_you_mean(name, cls.model_fields)} {_FIELD_BELONGS}"
             raise ValueError(f"it has no `{name}`. {remedy}")
         return table
 

@@ -14,7 +14,7 @@ from affectline.config.task import Task
 from affectline.config.urls import refuse_url
 from affectline.datasets.contract import Dataset
 from affectline.datasets.kinds import KINDS
-from affectline.errors import ProjectError, nearest
+from affectline.errors import ProjectError, did_you_mean
 from affectline.features.contract import Extractor
 from affectline.features.kinds import ANALYSES, EXTRACTORS, FOLLOWS, MULTILINGUAL_TEXT, PROFILES, Profile
 from affectline.plugins.dataset import PluginDataset
@@ -120,7 +120,7 @@ def read_project_file(folder: Path) -> ProjectFile:
 
 def require_known(kind: str, name: str, known: Mapping[str, Any] | tuple[str, ...]) -> None:
     if name not in known:
-        raise ProjectError(f"There is no {kind} '{name}'. {nearest(name, known)}")
+        raise ProjectError(f"There is no {kind} '{name}'. {did_you_mean(name, known)}")
 
 
 def _check(root: Path, document: dict[str, Any]) -> ProjectFile:
@@ -134,7 +134,7 @@ def _check(root: Path, document: dict[str, Any]) -> ProjectFile:
     own_features, own_kinds = find_plugins(root, options.plugins, _mentioned(options), _TAKEN)
     offered = [*EXTRACTORS, *own_features]
     for name in options.features.keys() - offered:
-        raise ProjectError(f"features.{name} is not a feature. {nearest(name, offered)}")
+        raise ProjectError(f"features.{name} is not a feature. {did_you_mean(name, offered)}")
 
     datasets = {name: _dataset(name, table, own_kinds) for name, table in options.datasets.items()}
     english = all(dataset.language in (None, "en") for dataset in datasets.values())
@@ -145,7 +145,7 @@ def _check(root: Path, document: dict[str, Any]) -> ProjectFile:
     for user, features in users.items():
         for name in features or ():
             if name not in offered:
-                raise ProjectError(f"{user}.features cannot be {name!r}. {nearest(name, offered)}")
+                raise ProjectError(f"{user}.features cannot be {name!r}. {did_you_mean(name, offered)}")
             if name not in extractors:
                 plugin, table = own_features[name], options.features.get(name, {})
                 feature = _validate(plugin.kind, table, f"features.{name}.")
@@ -154,7 +154,7 @@ def _check(root: Path, document: dict[str, Any]) -> ProjectFile:
         for dataset in task.datasets:
             if dataset not in datasets:
                 raise ProjectError(
-                    f"tasks.{name}.datasets: '{dataset}' is unknown. {nearest(dataset, datasets)}"
+                    f"tasks.{name}.datasets: '{dataset}' is unknown. {did_you_mean(dataset, datasets)}"
                 )
             if task.datasets.count(dataset) > 1:
                 raise ProjectError(f"tasks.{name}.datasets names '{dataset}' twice. Remove one.")
@@ -209,7 +209,7 @@ def _dataset(name: str, table: dict[str, Any], plugins: Mapping[str, Plugin]) ->
     if kind in KINDS:
         return _validate(KINDS[kind], table, prefix)
     if kind not in plugins:
-        raise ProjectError(f"{prefix}kind cannot be '{kind}'. {nearest(kind, [*KINDS, *plugins])}")
+        raise ProjectError(f"{prefix}kind cannot be '{kind}'. {did_you_mean(kind, [*KINDS, *plugins])}")
     usual_keys = [key for key in PluginDataset.model_fields if key not in ("plugin", "settings")]
     usual = {key: value for key, value in table.items() if key in usual_keys}
     own = {key: value for key, value in table.items() if key not in usual}
@@ -249,12 +249,12 @@ def _explain(problem: Mapping[str, Any], prefix: str, valid_keys: tuple[str, ...
         case "extra_forbidden" if prefix and problem["loc"][-1] in _PROJECT_WIDE:
             return f"{key} is not a key. To set it for the project, move it above the first [table]."
         case "extra_forbidden":
-            return f"{key} is not a key. {nearest(problem['loc'][-1], valid_keys)}"
+            return f"{key} is not a key. {did_you_mean(problem['loc'][-1], valid_keys)}"
         case "missing":
             return f"{key} is missing. Add it."
         case "literal_error":
             choices = re.findall(r"'([^']+)'", problem["ctx"]["expected"])
-            return f"{key} cannot be {value!r}. {nearest(str(value), choices)}"
+            return f"{key} cannot be {value!r}. {did_you_mean(str(value), choices)}"
         case "tuple_type":
             return f"{key} must be a list. Write [{value!r}]."
         case "dict_type" if not prefix:

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from affectline.datasets.spans import unused_times
-from affectline.errors import nearest
+from affectline.datasets.time_columns import unused_times
+from affectline.errors import did_you_mean
 from affectline.formats.tables.columns import Table, read_table
 from affectline.formats.tables.numbers import parse_numbers, parse_seconds
 from affectline.formats.tables.rows import TableError
@@ -33,7 +33,7 @@ def with_boxes(samples: Sequence[Sample], path: Path, encoding: str | None = Non
     found: dict[str, dict[int, FaceBox]] = defaultdict(dict)
     for line, id_, box in zip(table.lines, table.filled("id"), _boxes(table), strict=True):
         if id_ not in by_id:
-            closest = nearest(id_, by_id, list_all=False)
+            closest = did_you_mean(id_, by_id, list_all=False)
             raise TableError(path, f"no sample has the id '{id_}'. {closest}", line)
         found[id_][line] = box
     for id_, boxes in found.items():

@@ -16,7 +16,7 @@ def _parts(file: str) -> tuple[str, str]:
     return stem, dot + ending
 
 
-class Clips:
+class ClipFinder:
     """Lists each folder once. Of several files for a clip, that with the benchmark's own suffix is taken."""
 
     def __init__(self, usual_suffix: str, *preferred: str) -> None:

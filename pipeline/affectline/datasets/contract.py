@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from pydantic import field_validator
 
 from affectline.datasets.benchmark import Benchmark
-from affectline.datasets.files import in_real_folder
+from affectline.datasets.files import resolve_folders
 from affectline.errors import AffectlineError
 from affectline.formats.languages import language_code
 from affectline.samples import Sample
@@ -55,7 +55,7 @@ class Dataset(Settings, ABC):
 
     def location(self, root: Path) -> Path:
         """Where the corpus is, given the project's folder."""
-        return in_real_folder(root / Path(self.path).expanduser())
+        return resolve_folders(root / Path(self.path).expanduser())
 
     def is_here(self, root: Path) -> bool:
         """False for a copy of the project that came without this corpus."""

@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from affectline.eda.devices.plux import device_named
-from affectline.eda.units import unit_named
+from affectline.eda.devices.plux import parse_device
+from affectline.eda.units import parse_unit
 from affectline.formats.tables.columns import Table
 from affectline.formats.tables.numbers import parse_numbers
 from affectline.formats.tables.rows import TableError
@@ -24,12 +24,12 @@ class EdaSettings(Settings):
     @field_validator("eda_unit")
     @classmethod
     def _known_unit(cls, name: str | None) -> str | None:
-        return name if name is None else unit_named(name).name
+        return name if name is None else parse_unit(name).name
 
     @field_validator("eda_device")
     @classmethod
     def _known_device(cls, name: str | None) -> str | None:
-        return name if name is None else device_named(name)
+        return name if name is None else parse_device(name)
 
     def eda_fields(self) -> dict[str, Any]:
         """As keywords of `Sample`."""
@@ -58,9 +58,9 @@ def eda_fields_by_row(
         own |= {role: cells[role][row] for role in ("eda_column", "eda_mark") if cells[role][row]}
         try:
             if unit := cells["eda_unit"][row]:
-                own["eda_unit"] = unit_named(unit).name
+                own["eda_unit"] = parse_unit(unit).name
             if device := cells["eda_device"][row]:
-                own["eda_device"] = device_named(device)
+                own["eda_device"] = parse_device(device)
         except ValueError as error:
             raise TableError(table.path, str(error), lines[row]) from None
         if offset_s is not None or "eda_mark" in own:

@@ -15,7 +15,7 @@ VIDEO_SUFFIXES = (
 _SHOWN = 5
 
 
-def in_real_folder(path: Path) -> Path:
+def resolve_folders(path: Path) -> Path:
     """Absolute. A file itself is not resolved: under git-annex or DVC it links into a cache, alone."""
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
@@ -43,13 +43,13 @@ def visible_files(location: Path, only_folders: Collection[str] = ()) -> Iterato
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 
 
-def name_within(file: Path, top: Path) -> str:
+def relative_name(file: Path, top: Path) -> str:
     # macOS stores accents apart from their letters, and ids must not depend on that.
     name = os.fsencode(file.relative_to(top).as_posix()).decode(errors="backslashreplace")
     return unicodedata.normalize("NFC", name)
 
 
-def slashed(name: str) -> str:
+def forward_slashes(name: str) -> str:
     """A table may have been written on Windows."""
     return name.replace("\\", "/")
 
@@ -60,7 +60,7 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
 
 
-def identifier(name: str) -> str:
+def to_identifier(name: str) -> str:
     unaccented = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     return re.sub(r"[^a-z0-9]+", "_", unaccented.lower()).strip("_")
 

@@ -12,15 +12,15 @@ from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.eda_settings import EdaSettings
 from affectline.datasets.files import (
     first_few,
-    identifier,
-    in_real_folder,
-    name_within,
     natural_order,
+    relative_name,
+    resolve_folders,
+    to_identifier,
     visible_files,
 )
-from affectline.datasets.guess import reading_notes
+from affectline.datasets.table_proposal import reading_notes
 from affectline.eda.devices.e4 import E4_OTHER_FILES
-from affectline.eda.formats import SUFFIXES, Reading, readings_of
+from affectline.eda.formats import SUFFIXES, ReadOptions, detect_recordings
 from affectline.errors import ProjectError
 from affectline.samples import Sample
 
@@ -50,7 +50,7 @@ class RecordingsDataset(Dataset, EdaSettings):
 
     @classmethod
     def recognise(cls, path: Path) -> Proposal | None:
-        found, others = _find(path := in_real_folder(path), EdaSettings())
+        found, others = _find(path := resolve_folders(path), EdaSettings())
         if not found:
             return None
         notes = reading_notes(found)
@@ -60,7 +60,7 @@ class RecordingsDataset(Dataset, EdaSettings):
             "To add labels, spans or settings for single files, list the files in a table with a header "
             "such as eda,label,group,eda_rate_hz, and run `init` on that."
         )
-        name = identifier(path.name if path.is_dir() else path.stem) or "recordings"
+        name = to_identifier(path.name if path.is_dir() else path.stem) or "recordings"
         return Proposal(name, path, {"kind": "recordings"}, notes=tuple(notes))
 
 
@@ -82,12 +82,12 @@ def _find(location: Path, settings: EdaSettings) -> tuple[list[Sample], list[str
     e4_folders = {file.parent for file in files if file.name == "EDA.csv"}
     files = [file for file in files if file.parent not in e4_folders or file.name not in E4_OTHER_FILES]
     sessions = _sessions(files) - e4_folders
-    wanted = Reading(settings.eda_rate_hz, settings.eda_column, settings.eda_unit, settings.eda_device)
+    wanted = ReadOptions(settings.eda_rate_hz, settings.eda_column, settings.eda_unit, settings.eda_device)
     samples, others = {}, []
     for file in files:
         path = file.parent if file.suffix == ".avro" and file.parent in sessions else file
-        name = top.name if path == top else name_within(path, top)
-        if not (readings := readings_of(file, wanted)):
+        name = top.name if path == top else relative_name(path, top)
+        if not (readings := detect_recordings(file, wanted)):
             others.append(name)
         for rate_hz, column, unit, device in readings:
             sample = Sample(

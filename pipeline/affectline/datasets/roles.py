@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from affectline.datasets.eda_settings import EDA_ROLES, EdaSettings, eda_fields_by_row
-from affectline.datasets.files import slashed
-from affectline.datasets.spans import SPAN_ROLES, Span, TimeSettings, elan_span, read_spans, read_times
-from affectline.errors import nearest
+from affectline.datasets.files import forward_slashes
+from affectline.datasets.time_columns import SPAN_ROLES, Span, TimeSettings, elan_span, read_spans, read_times
+from affectline.errors import did_you_mean
 from affectline.formats.tables.columns import Table, column_key
 from affectline.formats.tables.numbers import respell_numbers
 from affectline.formats.tables.rows import TableError
@@ -82,9 +82,9 @@ def read_samples(
     commas = any("," in cell and not {".", ":"} & {*cell} for role in SPAN_ROLES for cell in cells[role])
     for role in ("speaker", "dialogue", "group", "label"):
         cells[role] = respell_numbers(cells[role], decimal_commas=commas)
-    speakers = one_spelling(cells["speaker"])
+    speakers = unify_spellings(cells["speaker"])
     # MELD has both Phoebe Sr and Phoebe Sr., who must not be in different folds.
-    groups = one_spelling(cells["group"], lambda cell: unpunctuated(folded(cell)))
+    groups = unify_spellings(cells["group"], lambda cell: unpunctuated(folded(cell)))
     splits = _splits(table, cells["split"])
     labels = {cell: folded(cell) for cell in set(cells["label"])}
     if len(labels) <= MAX_CLASSES:
@@ -111,7 +111,7 @@ def read_samples(
 
 
 def path_in(table: Table, cell: str) -> Path:
-    name = slashed(cell)
+    name = forward_slashes(cell)
     return Path(name).expanduser() if name.startswith("~/") else table.path.parent / name
 
 
@@ -135,7 +135,7 @@ def _check_inputs(table: Table, roles: Mapping[str, str], cells: Mapping[str, li
 
 
 def _file_names(table: Table, cells: list[str]) -> list[str]:
-    names = list(map(slashed, cells))
+    names = list(map(forward_slashes, cells))
     bare = [index for index, cell in enumerate(cells) if cell and not _EXTENSION.search(cell)]
     if 2 * len(bare) > sum(map(bool, cells)):
         return names
@@ -179,7 +179,7 @@ def _default_id(file_name: str, start_s: float | None, end_s: float | None, ordi
 def _splits(table: Table, cells: list[str]) -> list[Split | None]:
     for row, cell in zip(table.rows, cells, strict=True):
         if cell and cell.lower() not in SPLITS:
-            raise TableError(table.path, f"unknown split '{cell}'. {nearest(cell, SPLITS)}", row.line)
+            raise TableError(table.path, f"unknown split '{cell}'. {did_you_mean(cell, SPLITS)}", row.line)
     return [SPLITS.get(cell.lower()) for cell in cells]
 
 
@@ -194,11 +194,11 @@ def _extras(table: Table, roles: Mapping[str, str], decimal_commas: bool) -> dic
         while key in FIELDS or key in extras:
             key += "_2"
         cells = respell_numbers(table.cells(position), decimal_commas=decimal_commas)
-        extras[key] = one_spelling(cells) if len(set(cells)) <= MAX_CLASSES else cells
+        extras[key] = unify_spellings(cells) if len(set(cells)) <= MAX_CLASSES else cells
     return extras
 
 
-def one_spelling(cells: list[str], key: Callable[[str], str] = folded) -> list[str]:
+def unify_spellings(cells: list[str], key: Callable[[str], str] = folded) -> list[str]:
     """Cells with the same key all get the commonest of their spellings."""
     commonest: dict[str, str] = {}
     spelling = {cell: commonest.setdefault(key(cell), cell) for cell, _ in Counter(cells).most_common()}

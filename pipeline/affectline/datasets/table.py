@@ -13,18 +13,18 @@ from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.eda_settings import EdaSettings
 from affectline.datasets.episodes.folder import has_videos
 from affectline.datasets.episodes.viewers import ViewerTable
-from affectline.datasets.files import in_real_folder
-from affectline.datasets.guess import KNOWN_HEADERS, propose
+from affectline.datasets.files import resolve_folders
 from affectline.datasets.roles import ROLES, assign_roles, read_samples
-from affectline.datasets.spans import TimeSettings, describe_unused, unused_times
+from affectline.datasets.table_proposal import KNOWN_HEADERS, propose_table
+from affectline.datasets.time_columns import TimeSettings, describe_unused, unused_times
 from affectline.eda.devices.e4 import E4_OTHER_FILES
-from affectline.eda.formats import Reading, readings_of
-from affectline.errors import ProjectError, nearest
+from affectline.eda.formats import ReadOptions, detect_recordings
+from affectline.errors import ProjectError, did_you_mean
+from affectline.formats.tables.binary import SeveralSheetsError
 from affectline.formats.tables.columns import read_table
+from affectline.formats.tables.encoding import UnsureEncodingError
 from affectline.formats.tables.grid import SUFFIXES
 from affectline.formats.tables.rows import TableError
-from affectline.formats.tables.text import UnsureEncodingError
-from affectline.formats.tables.typed import SeveralSheetsError
 from affectline.samples import Sample
 
 # A folder may also hold a CSV file for each EDA recording.
@@ -51,7 +51,7 @@ class TableDataset(Dataset, EdaSettings, TimeSettings):
         for role, name in columns.items():
             if role not in ROLES:
                 swapped = f' The role comes first: {name} = "{role}".' if name in ROLES else ""
-                raise ValueError(f"'{role}' is not a role.{swapped} {nearest(role, ROLES)}")
+                raise ValueError(f"'{role}' is not a role.{swapped} {did_you_mean(role, ROLES)}")
         return columns
 
     def inputs(self, root: Path) -> list[Path] | None:
@@ -83,12 +83,12 @@ class TableDataset(Dataset, EdaSettings, TimeSettings):
 
 def _recognise_file(path: Path) -> Proposal | None:
     """None also for an EDA recording, which may break every rule that a table of samples has."""
-    if path.stat().st_size > _SMALL_BYTES and readings_of(path, Reading()):
+    if path.stat().st_size > _SMALL_BYTES and detect_recordings(path, ReadOptions()):
         return None
     try:
-        return _recognise_table(in_real_folder(path))
+        return _recognise_table(resolve_folders(path))
     except TableError:
-        if readings_of(path, Reading()):
+        if detect_recordings(path, ReadOptions()):
             return None
         raise
 
@@ -110,7 +110,7 @@ def _recognise_table(path: Path, sheet: str | None = None, encoding: str | None 
                     return replace(proposal, notes=(note, *proposal.notes))
         raise
     settings = {"kind": "table"} | ({"sheet": sheet} if sheet else {})
-    return propose(table, settings)
+    return propose_table(table, settings)
 
 
 def _recognise_folder(folder: Path) -> Proposal | None:

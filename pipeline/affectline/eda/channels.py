@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from affectline.eda.units import MICROSIEMENS, OTHER_UNITS, TO_SECONDS, UNITS, words_of
-from affectline.errors import BadInputError, nearest
+from affectline.errors import BadInputError, did_you_mean
 
 RATE_SETTING = "`rate_hz` (`eda_rate_hz` in a project file)"
 COLUMN_SETTING = "`column` (`eda_column` in a project file)"
@@ -142,13 +142,13 @@ def _loosely(name: str) -> str:
     return " ".join(name.casefold().split()).removesuffix(".0")
 
 
-def choose(headings: Sequence[Heading], column: str | None) -> int:
+def choose_channel(headings: Sequence[Heading], column: str | None) -> int:
     """The place of the one channel that was asked for, or else that is plainly the measured EDA."""
     names = [heading.text for heading in headings]
     if column is not None:
         if not (chosen := NameIndex(names).places_of(column)) or not column:
             raise NotARecordingError(
-                f"The file has no column '{column}'. {nearest(column, filter(None, names))}"
+                f"The file has no column '{column}'. {did_you_mean(column, filter(None, names))}"
             )
     else:
         chosen = [index for index, heading in enumerate(headings) if heading.is_eda]

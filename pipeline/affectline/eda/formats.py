@@ -1,6 +1,6 @@
 """Which files make up a recording, and which reader their content calls for.
 
-Only `files_of` looks at names. What the readers give depends on the bytes of those files alone.
+Only `recording_files` looks at names. What the readers give depends on the bytes of those files alone.
 """
 
 import codecs
@@ -12,9 +12,9 @@ from typing import IO, NamedTuple
 
 from affectline.eda.channels import Channel, NotARecordingError
 from affectline.eda.devices import bids, biopac, e4, edf, plux
-from affectline.eda.devices.damage import parsing
 from affectline.eda.devices.embrace import read_embrace
-from affectline.eda.plain import read_plain
+from affectline.eda.devices.parse_errors import parsing
+from affectline.eda.table_channels import read_table_channels
 from affectline.eda.units import UNITS
 from affectline.errors import BadInputError
 from affectline.formats.tables.rows import MAX_BYTES
@@ -26,7 +26,7 @@ EMPTY_FOLDER = "The folder holds no EDA.csv and no Avro files. Name the recordin
 _START_BYTES = 2**14
 
 
-class Reading(NamedTuple):
+class ReadOptions(NamedTuple):
     """What the user says about a file."""
 
     rate_hz: float | None = None
@@ -35,23 +35,23 @@ class Reading(NamedTuple):
     device: str | None = None
 
 
-def files_of(path: Path, *, with_marks: bool = True) -> tuple[Path, ...]:
-    """The recording's own file first, then the others that `channels_of` needs."""
+def recording_files(path: Path, *, with_marks: bool = True) -> tuple[Path, ...]:
+    """The recording's own file first, then the others that `read_channels` needs."""
     try:
-        return _files_of(path, with_marks)
+        return _recording_files(path, with_marks)
     except OSError:
         # Reading it then fails in the same way, for this recording alone.
         return (path,)
 
 
-def stands_alone(path: Path, *, with_marks: bool) -> bool:
-    """Whether `files_of` gives this file only, whatever is put beside it."""
+def is_single_file(path: Path, *, with_marks: bool) -> bool:
+    """Whether `recording_files` gives this file only, whatever is put beside it."""
     has_sidecars = path.name.endswith(bids.SUFFIX) or (with_marks and path.name.endswith("EDA.csv"))
     # Path.is_dir raises if the name cannot be looked up.
     return not (has_sidecars or os.path.isdir(path))  # noqa: PTH112
 
 
-def _files_of(path: Path, with_marks: bool) -> tuple[Path, ...]:
+def _recording_files(path: Path, with_marks: bool) -> tuple[Path, ...]:
     if path.name.endswith(bids.SUFFIX):
         return (path, *bids.sidecars_of(path))
     if path.is_dir():
@@ -64,7 +64,7 @@ def _files_of(path: Path, with_marks: bool) -> tuple[Path, ...]:
     return (path,)
 
 
-def channels_of(files: Sequence[Path], reading: Reading) -> list[Channel]:
+def read_channels(files: Sequence[Path], reading: ReadOptions) -> list[Channel]:
     path, column = files[0], reading.column
     if path.is_dir():
         raise BadInputError(EMPTY_FOLDER)
@@ -77,7 +77,7 @@ def channels_of(files: Sequence[Path], reading: Reading) -> list[Channel]:
         if biopac.is_acq(start):
             return [biopac.read_acq(path, column)]
         if start.startswith(b"PK") and (unpacked := e4.unpack(path)):
-            return read_plain(unpacked[0], column, e4_tags=unpacked[1])
+            return read_table_channels(unpacked[0], column, e4_tags=unpacked[1])
         others = [other.read_bytes() for other in files[1:]]
         file.seek(0)
         if not start.startswith(b"\x1f\x8b"):
@@ -99,7 +99,7 @@ def _whole(file: IO[bytes] | gzip.GzipFile) -> bytes:
     return b"".join(pieces)
 
 
-def _from_text(content: bytes, reading: Reading, e4_tags: bytes = b"") -> list[Channel]:
+def _from_text(content: bytes, reading: ReadOptions, e4_tags: bytes = b"") -> list[Channel]:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         content = content.decode("utf-16", errors="replace").encode()
     content = content.removeprefix(codecs.BOM_UTF8)
@@ -109,10 +109,10 @@ def _from_text(content: bytes, reading: Reading, e4_tags: bytes = b"") -> list[C
         return [plux.read_biosppy(content, reading.column, reading.device, has_unit=bool(reading.unit))]
     if header := biopac.TEXT_HEADER.search(content, 0, 1024):
         return [biopac.read_text(content, header, reading.column)]
-    return read_plain(content, reading.column, e4_tags)
+    return read_table_channels(content, reading.column, e4_tags)
 
 
-def readings_of(path: Path, wanted: Reading) -> list[Reading]:
+def detect_recordings(path: Path, wanted: ReadOptions) -> list[ReadOptions]:
     """How to read each recording in a file: none if it holds no EDA, several in a wide table.
 
     What the file states itself is left out of them, so that one `wanted` suits a folder of several formats.
@@ -123,7 +123,7 @@ def readings_of(path: Path, wanted: Reading) -> list[Reading]:
     # These files are long, so they are opened only if a setting that is given may be one that they lack.
     may_lack = (wanted.unit and not name.endswith(".avro")) or (wanted.rate_hz and name.endswith(bids.SUFFIX))
     if is_device_file and not may_lack:
-        return [Reading(column=wanted.column)]
+        return [ReadOptions(column=wanted.column)]
     if not name.endswith(SUFFIXES):
         return []
     try:
@@ -133,7 +133,7 @@ def readings_of(path: Path, wanted: Reading) -> list[Reading]:
             whole_lines = start if len(start) < _START_BYTES else start[: max(map(start.rfind, b"\r\n"))]
             channels = _from_text(whole_lines, wanted)
         else:
-            channels = channels_of(files_of(path, with_marks=False), wanted)
+            channels = read_channels(recording_files(path, with_marks=False), wanted)
     except NotARecordingError:
         return [wanted] if is_device_file else []
     except (BadInputError, OSError):

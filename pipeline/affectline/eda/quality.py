@@ -85,7 +85,7 @@ def without_artefacts(recording: Recording) -> Recording:
     return replace(recording, microsiemens=np.where(false, np.nan, values)) if false.any() else recording
 
 
-def assess(recording: Recording) -> Quality:
+def assess_quality(recording: Recording) -> Quality:
     values, rate_hz = recording.microsiemens, recording.rate_hz
     missing = np.isnan(values)
     # The size alone, since a wrongly zeroed amplifier gives a sound signal below zero.
@@ -113,7 +113,7 @@ def assess(recording: Recording) -> Quality:
     return Quality(rate_hz, masks, edges.reshape(-1, 2))
 
 
-def bridged(values: np.ndarray) -> np.ndarray:
+def interpolate_gaps(values: np.ndarray) -> np.ndarray:
     """With a straight line across each gap. One at either end holds the nearest value."""
     if (known := ~np.isnan(values)).all():
         return values

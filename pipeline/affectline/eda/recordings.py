@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from affectline.eda.channels import COLUMN_SETTING, RATE_SETTING, UNIT_SETTING, Channel, Heading, Mark
-from affectline.eda.devices.plux import device_named
-from affectline.eda.formats import Reading, channels_of, files_of
-from affectline.eda.units import MICROSIEMENS, UNIT_NAMES, UNITS, Unit, unit_named
+from affectline.eda.devices.plux import parse_device
+from affectline.eda.formats import ReadOptions, read_channels, recording_files
+from affectline.eda.units import MICROSIEMENS, UNIT_NAMES, UNITS, Unit, parse_unit
 from affectline.errors import BadInputError
 
 # Skin conductance lies within these for all but moments. Sensor counts, kilohms and siemens mostly do not.
@@ -45,18 +45,18 @@ def read(
     A file that cannot be understood raises BadInputError, and one that cannot be opened OSError.
     """
     try:
-        return read_recordings(files_of(Path(path)), Reading(rate_hz, column, unit, device))
+        return read_recordings(recording_files(Path(path)), ReadOptions(rate_hz, column, unit, device))
     except BadInputError as error:
         raise BadInputError(f"{path}: {error}") from None
 
 
-def read_recordings(files: Sequence[Path], reading: Reading) -> list[Recording]:
+def read_recordings(files: Sequence[Path], reading: ReadOptions) -> list[Recording]:
     """As `read`, but result and errors depend on the files' content alone, never on their names or place."""
     if reading.rate_hz is not None and not 0 < reading.rate_hz < math.inf:
         raise ValueError(f"rate_hz must be a finite number above 0, not {reading.rate_hz}.")
-    unit = None if reading.unit is None else unit_named(reading.unit)
-    device = None if reading.device is None else device_named(reading.device)
-    channels = channels_of(files, reading._replace(device=device))
+    unit = None if reading.unit is None else parse_unit(reading.unit)
+    device = None if reading.device is None else parse_device(reading.device)
+    channels = read_channels(files, reading._replace(device=device))
     return [_recording(channel, reading.rate_hz, unit) for channel in channels]
 
 

@@ -52,7 +52,7 @@ def words_of(text: str) -> list[str]:
     return [word for word in re.findall(r"[^\W_]+", folded) if word != "in"]
 
 
-def unit_named(name: str) -> Unit:
+def parse_unit(name: str) -> Unit:
     if (unit := UNITS.get("".join(words_of(name)))) is None:
         raise ValueError(f"'{name}' is not a unit of conductance or resistance. Write one of {UNIT_NAMES}.")
     return unit

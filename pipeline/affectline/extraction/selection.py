@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from affectline.errors import ProjectError, nearest
+from affectline.errors import ProjectError, did_you_mean
 from affectline.extraction.snapshot import Snapshot
 
 # The parts of an asset's key: a dataset or task and a name, or the report's alone.
@@ -39,7 +39,7 @@ def named_assets(snapshot: Snapshot, only: Sequence[str]) -> list[Key]:
             named.setdefault(name, []).append(asset)
     for name in only:
         if name not in named:
-            message = f"--only: there is no dataset, feature or task '{name}'. {nearest(name, named)}"
+            message = f"--only: there is no dataset, feature or task '{name}'. {did_you_mean(name, named)}"
             # The name may be missing because its dataset is wrong, which is then the thing to hear of.
             raise errors[0] if errors else ProjectError(message)
     chosen = [asset for name in only for asset in named[name]]

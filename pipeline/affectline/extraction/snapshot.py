@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from affectline.config.project_file import ProjectFile, require_known
 from affectline.datasets.contract import Analyse
-from affectline.errors import AffectlineError, ProjectError, nearest
+from affectline.errors import AffectlineError, ProjectError, did_you_mean
 from affectline.extraction.last_run import LastRun
 from affectline.extraction.ledger import Ledger
 from affectline.extraction.left_behind import with_left_behind
@@ -184,7 +184,7 @@ class Snapshot:
             if feature not in offered:
                 raise ProjectError(
                     f"tasks.{name}.features: its datasets have no '{feature}' to learn from. "
-                    + nearest(feature, offered)
+                    + did_you_mean(feature, offered)
                 )
         return [pair for pair in pairs if task.features is None or pair[1] in task.features] + transcripts
 

@@ -12,8 +12,8 @@ from pydantic import Field, model_validator
 
 from affectline.cores import usable_cores
 from affectline.eda.cvxeda import MAX_SAMPLES, Decomposition, check_time_constants, decompose
-from affectline.eda.excerpts import Excerpt, Standardised, cut
 from affectline.eda.images import signal_images
+from affectline.eda.preprocessing import PreparedSpan, ZScoredSignal, prepare_span
 from affectline.eda.responses import Responses, find_responses
 from affectline.errors import BadInputError
 from affectline.features.contract import Arrays, Encoder, Extractor, Source
@@ -73,8 +73,8 @@ class EdaExtractor(Extractor):
             quick_files=True,
         )
 
-    def _decode(self, source: Source) -> Excerpt:
-        return cut(locate(source), **self.model_dump(include=_CUT_KEYS))
+    def _decode(self, source: Source) -> PreparedSpan:
+        return prepare_span(locate(source), **self.model_dump(include=_CUT_KEYS))
 
     def summarise(self, rows: pa.Table) -> np.ndarray:
         vectors = []
@@ -104,7 +104,7 @@ class _Analyst:
         self._recent: OrderedDict[str, _Analysis] = OrderedDict()
         self._lock = threading.Lock()
 
-    def encode(self, excerpts: Sequence[Excerpt]) -> list[Arrays | BadInputError]:
+    def encode(self, excerpts: Sequence[PreparedSpan]) -> list[Arrays | BadInputError]:
         results: list[Arrays | BadInputError] = []
         for excerpt in excerpts:
             try:
@@ -113,7 +113,7 @@ class _Analyst:
                 results.append(error)
         return results
 
-    def _analysis(self, whole: Standardised) -> tuple[Decomposition, Responses]:
+    def _analysis(self, whole: ZScoredSignal) -> tuple[Decomposition, Responses]:
         with self._lock:
             analysis = self._recent.setdefault(whole.digest, _Analysis(len(whole.signal)))
             self._recent.move_to_end(whole.digest)
@@ -128,7 +128,7 @@ class _Analyst:
             raise BadInputError(str(analysis.result))
         return analysis.result
 
-    def _analyse(self, whole: Standardised) -> tuple[Decomposition, Responses] | BadInputError:
+    def _analyse(self, whole: ZScoredSignal) -> tuple[Decomposition, Responses] | BadInputError:
         try:
             parts = decompose(whole.signal, whole.rate_hz, **self._settings.model_dump(include=_CVXEDA_KEYS))
         # A parameter can be wrong for this recording's rate alone.
@@ -140,7 +140,7 @@ class _Analyst:
         )
 
 
-def _columns(excerpt: Excerpt, parts: Decomposition, responses: Responses) -> Arrays:
+def _columns(excerpt: PreparedSpan, parts: Decomposition, responses: Responses) -> Arrays:
     whole, span = excerpt.whole, excerpt.span
     # Cutting afterwards keeps the tail of a response that began before the span out of the tonic part.
     mixed, phasic, tonic, driver = (

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from affectline.eda.channels import NameIndex
-from affectline.eda.excerpts import Located
-from affectline.eda.formats import EMPTY_FOLDER, Reading, files_of, stands_alone
+from affectline.eda.formats import EMPTY_FOLDER, ReadOptions, is_single_file, recording_files
+from affectline.eda.preprocessing import RecordingSpan
 from affectline.eda.quality import without_artefacts
 from affectline.eda.recordings import Recording, read_recordings
 from affectline.errors import AbsentModalityError, BadInputError
@@ -20,33 +20,33 @@ from affectline.store.hashes import stamp_of
 def eda_source(sample: Sample) -> Source | None:
     if sample.eda is None:
         return None
-    reading = Reading(sample.eda_rate_hz, sample.eda_column, sample.eda_unit, sample.eda_device)
+    reading = ReadOptions(sample.eda_rate_hz, sample.eda_column, sample.eda_unit, sample.eda_device)
     # Leaving out what is not set lets a later release add a setting without orphaning stored features.
     stated = {name: value for name, value in reading._asdict().items() if value is not None}
     span: dict[str, float | str | None] = {"start_s": sample.start_s, "end_s": sample.end_s}
     if sample.eda_start_s is not None:
         span = {"start_s": sample.eda_start_s, "end_s": sample.eda_end_s, "mark": sample.eda_mark}
     details, with_marks = {**span, "reading": stated}, sample.eda_mark is not None
-    if stands_alone(sample.eda, with_marks=with_marks):
+    if is_single_file(sample.eda, with_marks=with_marks):
         return Source(sample.eda, details)
-    files = files_of(sample.eda, with_marks=with_marks)
+    files = recording_files(sample.eda, with_marks=with_marks)
     # Path.is_dir raises if the name cannot be looked up.
     fault = EMPTY_FOLDER if os.path.isdir(files[0]) else None  # noqa: PTH112
     return Source(sample.eda, details, files, fault)
 
 
-def locate(source: Source) -> Located:
+def locate(source: Source) -> RecordingSpan:
     if source.fault:
         raise BadInputError(source.fault)
     details = source.details
     stamps = tuple(map(stamp_of, source.files))
-    recording, *others = _read(source.files, stamps, Reading(**details["reading"]))
+    recording, *others = _read(source.files, stamps, ReadOptions(**details["reading"]))
     if others:
         raise BadInputError(
             f"it holds {len(others) + 1} recordings; name one in `eda_column`, such as '{recording.name}'"
         )
     if "mark" not in details:
-        return Located(recording, details["start_s"] or 0.0, details["end_s"])
+        return RecordingSpan(recording, details["start_s"] or 0.0, details["end_s"])
 
     zero_s = _time_of(details["mark"], recording) if details["mark"] else 0.0
     start_s = zero_s + details["start_s"]
@@ -57,7 +57,7 @@ def locate(source: Source) -> Located:
         raise AbsentModalityError(
             f"the span from {start_s:g} s is not all within the {length_s:g} s recording"
         )
-    return Located(recording, max(start_s, 0.0), end_s)
+    return RecordingSpan(recording, max(start_s, 0.0), end_s)
 
 
 @lru_cache(1)
@@ -84,7 +84,7 @@ def _time_of(name: str, recording: Recording) -> float:
 
 # One recording's spans come one after another, so remembering the last is enough to read it once.
 @lru_cache(1)
-def _read(files: tuple[Path, ...], stamps: tuple[str, ...], reading: Reading) -> list[Recording]:
+def _read(files: tuple[Path, ...], stamps: tuple[str, ...], reading: ReadOptions) -> list[Recording]:
     recordings = [without_artefacts(recording) for recording in read_recordings(files, reading)]
     if any(np.isnan(recording.microsiemens).all() for recording in recordings):
         raise BadInputError("the signal jumps all along, as skin conductance does not; check `eda_column`")

@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, Literal
 
-from affectline.errors import ProjectError, nearest
+from affectline.errors import ProjectError, did_you_mean
 from affectline.features import hub
 from affectline.features.hub import WeightsMissingError
 from affectline.features.open_clip_names import catalogue_path, open_clip_catalogue
@@ -175,7 +175,7 @@ def _hub_names(repository: str) -> list[str]:
 def _open_clip_weights(root: Path, architecture: str, pretrained: str | None, download: bool) -> Weights:
     catalogue = open_clip_catalogue()
     if architecture not in catalogue:
-        closest = nearest(architecture, catalogue, list_all=False)
+        closest = did_you_mean(architecture, catalogue, list_all=False)
         raise ProjectError(f"`pretrained` needs an open_clip architecture, not '{architecture}'. {closest}")
     arguments: dict[str, Any] = {"model_name": architecture}
     if pretrained and (path := local_path(root, pretrained)).is_file():
@@ -186,7 +186,8 @@ def _open_clip_weights(root: Path, architecture: str, pretrained: str | None, do
     if tag not in tags:
         wrong = f"'{pretrained}' is neither" if pretrained else "without it the weights would be random"
         raise WeightsMissingError(
-            f"{architecture} needs `pretrained`, a checkpoint file or a tag; {wrong}. {nearest(tag, tags)}"
+            f"{architecture} needs `pretrained`, a checkpoint file or a tag; {wrong}. "
+            + did_you_mean(tag, tags)
         )
     release = tags[tag]
     repository, _, name = release.get("hf_hub", "").rpartition("/")

@@ -5,10 +5,10 @@ from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
 
-from affectline.collector import collector_paused
 from affectline.cores import usable_cores
 from affectline.errors import ProjectError
 from affectline.features.contract import Encoder
+from affectline.python_gc import python_gc_paused
 from affectline.runners.contract import Job
 from affectline.runners.decode_pool import DecodePool
 from affectline.runners.feed import Feed
@@ -87,7 +87,7 @@ class LocalRunner:
     def _encoder(self, job: Job) -> Encoder:
         if job.shelf.fingerprint not in self._encoders:
             # The libraries make millions of objects and no garbage; looking for it adds a fifth to the time.
-            with collector_paused():
+            with python_gc_paused():
                 encoder = job.extractor.load(job.weights, self._device)
             if job.weights and not all(map(is_unchanged, job.weights.files, job.weight_stamps)):
                 raise ProjectError(f"{job.weights.location} changed while it was being loaded. Run again.")

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
-from affectline.cores import keep_to
+from affectline.cores import limit_cores
 from affectline.errors import AffectlineError, ProjectError, ShortageError, describe_transient
 from affectline.runners.children import serve_parent
 from affectline.runners.contract import Job
@@ -40,7 +40,7 @@ class Report:
 
 class Worker:
     def __init__(self, setup: Setup, cores: int) -> None:
-        keep_to(cores)
+        limit_cores(cores)
         self._runner = LocalRunner(setup.device, setup.decode_deadline_s)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="share")
         self._work: Future[dict[str, str] | Exception] | None = None

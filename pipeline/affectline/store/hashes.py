@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from affectline.picture_folders import numbered_pictures
+from affectline.frame_files import numbered_pictures
 from affectline.store.keys import digest
 from affectline.store.parts import append_part, read_parts
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from affectline.config.task import Task
 from affectline.datasets.benchmark import Benchmark
-from affectline.errors import ProjectError, nearest
+from affectline.errors import ProjectError, did_you_mean
 from affectline.extraction.snapshot import Snapshot
 from affectline.extraction.survey import Survey
 from affectline.samples import Sample
@@ -84,7 +84,9 @@ def plan_of_rows(
     """`rows` are those of `samples`, in their order."""
     task = snapshot.file.tasks[name]
     if task.reasons and not any(row.explained for row in rows):
-        closest = nearest(task.reasons, [column for own in samples.values() for column in extra_columns(own)])
+        closest = did_you_mean(
+            task.reasons, [column for own in samples.values() for column in extra_columns(own)]
+        )
         raise ProjectError(f"tasks.{name}.reasons: no dataset has a column '{task.reasons}'. {closest}")
     benchmarks = {dataset: _benchmark(snapshot, task, dataset) for dataset in samples}
     head = _head(name, task, [benchmark.head for benchmark in benchmarks.values() if benchmark])

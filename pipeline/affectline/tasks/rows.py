@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from affectline.config.task import Task
 from affectline.datasets.roles import SPLITS
-from affectline.errors import ProjectError, nearest
+from affectline.errors import ProjectError, did_you_mean
 from affectline.samples import Sample
 from affectline.store.keys import digest
 
@@ -137,7 +137,7 @@ def _column(samples: Sequence[Sample], column: str, where: str) -> list[str | No
     if column.casefold() in _ROLES:
         return [getattr(sample, column.casefold()) for sample in samples]
     if (spelling := _spelling(samples, column)) is None:
-        closest = nearest(column, [*_ROLES, *extra_columns(samples)])
+        closest = did_you_mean(column, [*_ROLES, *extra_columns(samples)])
         raise ProjectError(f"{where} has no column '{column}'. {closest}")
     return [sample.extras.get(spelling) for sample in samples]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from affectline.datasets.benchmark import Benchmark
-from affectline.datasets.clips import Clips
+from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.dialogue.emorynlp_files import read_conversion, read_json, read_subset
 from affectline.datasets.dialogue.friends import USUAL_TASK
@@ -134,7 +134,7 @@ def _what_is_lacking(top: Path, version: Version | None) -> str:
 
 def _with_clips(samples: list[Sample], folder: Path) -> list[Sample]:
     """Clips' names do not repeat across splits, so the names of their folders do not matter."""
-    videos = Clips(".mp4")
+    videos = ClipFinder(".mp4")
     clips = {
         name: videos.expect(inner, name)
         for inner in (*sorted(folder.glob("*/*/")), *sorted(folder.glob("*/")), folder)

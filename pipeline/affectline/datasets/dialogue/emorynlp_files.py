@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from affectline.datasets.dialogue.friends import episode_name
-from affectline.datasets.dialogue.lines import read_lines, read_text
-from affectline.errors import nearest
+from affectline.datasets.dialogue.text_files import read_lines, read_text
+from affectline.errors import did_you_mean
 from affectline.formats.tables.columns import read_table
 from affectline.formats.tables.rows import PADDING, TableError
 from affectline.samples import Sample, Split
@@ -100,5 +100,5 @@ def _placed(place: Place, speaker: str, text: str, emotion: str, split: Split, v
 
 def _emotion(path: Path, written: str, line: int | None) -> str:
     if written.lower() not in EMOTIONS:
-        raise TableError(path, f"unknown emotion '{written}'. {nearest(written, EMOTIONS)}", line)
+        raise TableError(path, f"unknown emotion '{written}'. {did_you_mean(written, EMOTIONS)}", line)
     return written.lower()

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from affectline.datasets.benchmark import Benchmark
-from affectline.datasets.clips import Clips
+from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Analyse, Dataset, Proposal
-from affectline.datasets.dialogue.lines import read_lines
 from affectline.datasets.dialogue.published import published
-from affectline.errors import ProjectError, nearest
+from affectline.datasets.dialogue.text_files import read_lines
+from affectline.errors import ProjectError, did_you_mean
 from affectline.formats.tables.rows import TableError
 from affectline.samples import Sample, Split
 
@@ -52,7 +52,7 @@ class IemocapDataset(Dataset):
                 "Set `path` to the folder that holds all five sessions."
             )
         # The release also comes without video. What only some sessions lack is missing, and fails.
-        videos, sounds = Clips(".avi"), Clips(".wav")
+        videos, sounds = ClipFinder(".avi"), ClipFinder(".wav")
         filmed = any(map(videos.names_in, top.glob("Session?/dialog/avi/DivX")))
         recorded = any(top.glob("Session?/sentences/wav"))
         return [
@@ -104,7 +104,9 @@ def _label_files(top: Path, session: int) -> list[Path]:
     return sorted((top / f"Session{session}" / "dialog" / "EmoEvaluation").glob("Ses*.txt"))
 
 
-def _read_dialogue(path: Path, session: int, videos: Clips | None, sounds: Clips | None) -> Iterator[Sample]:
+def _read_dialogue(
+    path: Path, session: int, videos: ClipFinder | None, sounds: ClipFinder | None
+) -> Iterator[Sample]:
     folder, dialogue = path.parents[2], path.stem
     spoken = (
         _SPOKEN_LINE.fullmatch(line) for _, line in read_lines(folder / "dialog/transcriptions" / path.name)
@@ -144,7 +146,7 @@ def _labelled_turns(path: Path) -> list[tuple[float, float, str, str, str]]:
             raise TableError(path, problem, number)
         start, end, turn, actor, code = match.groups()
         if code.lower() not in _CODES:
-            raise TableError(path, f"unknown emotion '{code}'. {nearest(code, _CODES)}", number)
+            raise TableError(path, f"unknown emotion '{code}'. {did_you_mean(code, _CODES)}", number)
         if turn.rpartition("_")[0] != path.stem:
             raise TableError(
                 path, f"'{turn}' is another dialogue's. Remove the file if it is a copy.", number

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from affectline.datasets.benchmark import Benchmark
-from affectline.datasets.clips import Clips
+from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.dialogue.friends import USUAL_TASK, episode_name
 from affectline.datasets.dialogue.published import published
@@ -68,7 +68,7 @@ class MeldDataset(Dataset):
         sentiments = table.choices("Sentiment", _SENTIMENTS)
         seasons, episodes = table.integers("Season"), table.integers("Episode")
         # Where a test clip is there twice, this copy is reported to be the one that fits the row's times.
-        videos = Clips(".mp4")
+        videos = ClipFinder(".mp4")
         media = [
             clips and (videos.find(clips, f"final_videos_test{name}") or videos.expect(clips, name))
             for name in names

@@ -8,21 +8,25 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from affectline.collector import collector_paused
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.episodes.dialogues import pauses_s, with_dialogues
 from affectline.datasets.episodes.folder import Episode, find_episodes, has_videos
 from affectline.datasets.episodes.labels import Labels, LabelTable, with_labels
+from affectline.datasets.episodes.lines import EpisodeLines, LineReader, failed_episode, log_remarks
 from affectline.datasets.episodes.proposal import propose_episodes
-from affectline.datasets.episodes.scripts import Script, ScriptReader, failed, warn_of
+from affectline.datasets.episodes.skipped_files import (
+    notes_on_views,
+    warn_of_unmatched,
+    warn_of_unused_tier_files,
+)
 from affectline.datasets.episodes.tier_labels import annotation_files, with_tier_labels
-from affectline.datasets.episodes.unread import notes_on_views, warn_of_strays, warn_of_unread
 from affectline.datasets.episodes.viewers import ViewerTable, Viewings
-from affectline.datasets.files import in_real_folder
-from affectline.datasets.roles import one_spelling
+from affectline.datasets.files import resolve_folders
+from affectline.datasets.roles import unify_spellings
 from affectline.errors import BadInputError, ProjectError, StaleError
 from affectline.formats.subtitles.cues import SubtitleError
-from affectline.formats.subtitles.tiers import has_tiers
+from affectline.formats.subtitles.tiers import is_tier_file
+from affectline.python_gc import python_gc_paused
 from affectline.samples import Sample
 
 _log = logging.getLogger(__name__)
@@ -73,7 +77,7 @@ class EpisodesDataset(Dataset):
         episodes = self._episodes(root)
         # Before the videos, so that a slip in them costs no transcription.
         labels, annotations = None, {}
-        if self.labels and ((place := self.labels.location(root)).is_dir() or has_tiers(place)):
+        if self.labels and ((place := self.labels.location(root)).is_dir() or is_tier_file(place)):
             annotations = annotation_files(place, episodes)
         elif self.labels:
             labels = self.labels.read(root, self.language)
@@ -82,7 +86,7 @@ class EpisodesDataset(Dataset):
         lines = self._lines(episodes, annotations, analyse)
         return self._samples(lines, self._cuts(episodes, lines, analyse), labels, viewings)
 
-    @collector_paused()
+    @python_gc_paused()
     def _samples(
         self,
         lines: dict[str, list[Sample]],
@@ -100,7 +104,7 @@ class EpisodesDataset(Dataset):
         elif labels:
             samples = with_labels(samples, labels)
         # ANN: in a caption, <v Ann> in the next episode and ann in the labels are one speaker.
-        speakers = one_spelling([sample.speaker or "" for sample in samples])
+        speakers = unify_spellings([sample.speaker or "" for sample in samples])
         return [replace(sample, speaker=name or None) for sample, name in zip(samples, speakers, strict=True)]
 
     def _episodes(self, root: Path) -> list[Episode]:
@@ -110,7 +114,7 @@ class EpisodesDataset(Dataset):
         for episode in episodes:
             episode.sidecars[:] = [own for own in episode.sidecars if own.is_read or own.path not in tables]
         strays = [file for file in strays if file not in tables]
-        warn_of_strays(episodes, strays, is_one_video=self.location(root).is_file())
+        warn_of_unmatched(episodes, strays, is_one_video=self.location(root).is_file())
         for note in notes_on_views(episodes):
             _log.warning("%s", note)
         return episodes
@@ -121,9 +125,9 @@ class EpisodesDataset(Dataset):
         """By the episode's name, with the labels that ELAN and Praat files give them."""
         files = {file for own in annotations.values() for file in own}
         offset_ms = round(self.offset_s * 1000)
-        reader = ScriptReader(analyse, self.language, self.encoding, offset_ms, self.speech_tiers, files)
+        reader = LineReader(analyse, self.language, self.encoding, offset_ms, self.speech_tiers, files)
         scripts = reader.read(episodes)
-        warn_of_unread(episodes, scripts, files)
+        warn_of_unused_tier_files(episodes, scripts, files)
         return {
             episode.name: _annotated(episode, scripts[episode.name], annotations.get(episode, []), reader)
             for episode in episodes
@@ -150,11 +154,11 @@ class EpisodesDataset(Dataset):
 
     @classmethod
     def recognise(cls, path: Path) -> Proposal | None:
-        return propose_episodes(in_real_folder(path))
+        return propose_episodes(resolve_folders(path))
 
 
-@collector_paused()
-def _annotated(episode: Episode, script: Script, files: list[Path], reader: ScriptReader) -> list[Sample]:
+@python_gc_paused()
+def _annotated(episode: Episode, script: EpisodeLines, files: list[Path], reader: LineReader) -> list[Sample]:
     """The episode's lines, with the labels of their own file and of the ELAN and Praat `files`."""
     lines = samples_of(episode, script)
     if script.fault:
@@ -168,13 +172,15 @@ def _annotated(episode: Episode, script: Script, files: list[Path], reader: Scri
         try:
             found = reader.tiers(file, episode, remarks).labels
         except SubtitleError as error:
-            return samples_of(episode, failed(episode, error))
-        warn_of(file.name, remarks if found else [*remarks, "no tier holds labels. Check `speech_tiers`."])
+            return samples_of(episode, failed_episode(episode, error))
+        log_remarks(
+            file.name, remarks if found else [*remarks, "no tier holds labels. Check `speech_tiers`."]
+        )
         tiers += found
     return with_tier_labels(lines, tiers, ", ".join(file.name for file in others))
 
 
-def samples_of(episode: Episode, script: Script) -> list[Sample]:
+def samples_of(episode: Episode, script: EpisodeLines) -> list[Sample]:
     origin = {
         "episode": episode.name,
         "source": script.source,

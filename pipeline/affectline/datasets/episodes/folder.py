@@ -13,14 +13,14 @@ from affectline.datasets.episodes.sidecars import (
     TEXT_SUFFIXES,
     Sidecar,
     are_tags,
-    folded,
+    fold_name,
     is_subtitles,
     is_written_transcript,
 )
-from affectline.datasets.files import VIDEO_SUFFIXES, name_within, natural_order, visible_files
+from affectline.datasets.files import VIDEO_SUFFIXES, natural_order, relative_name, visible_files
 from affectline.formats.subtitles.cues import SubtitleError
 from affectline.formats.subtitles.elan import linked_media
-from affectline.formats.subtitles.tiers import has_tiers
+from affectline.formats.subtitles.tiers import is_tier_file
 
 SUBTITLE_FOLDERS = ("sub", "subs", "subtitle", "subtitles")
 
@@ -48,19 +48,19 @@ def find_episodes(location: Path) -> tuple[list[Episode], list[Path]]:
     top = location if location.is_dir() else location.parent
     files = list(visible_files(top, () if top == location else SUBTITLE_FOLDERS))
     episodes = [
-        Episode(file, name_within(file, top)) for file in files if file.suffix.lower() in VIDEO_SUFFIXES
+        Episode(file, relative_name(file, top)) for file in files if file.suffix.lower() in VIDEO_SUFFIXES
     ]
     by_stem: dict[tuple[Path, str], list[Episode]] = defaultdict(list)
     for episode in episodes:
         for stem in (episode.path.stem, episode.path.name):
-            by_stem[episode.path.parent, folded(stem)].append(episode)
+            by_stem[episode.path.parent, fold_name(stem)].append(episode)
     unowned = []
     for file in files:
-        stem = folded(file.stem)
+        stem = fold_name(file.stem)
         if is_subtitles(file) or is_written_transcript(file, has_videos_name=(file.parent, stem) in by_stem):
             owners, tags = _owners(file, stem, by_stem)
             for episode in owners:
-                episode.sidecars.append(Sidecar.tagged(file, name_within(file, top), tags))
+                episode.sidecars.append(Sidecar.tagged(file, relative_name(file, top), tags))
             if not owners or is_from_zoom(stem):
                 unowned.append(file)
     repeats = _pair_by_other_means(unowned, episodes, top)
@@ -79,7 +79,7 @@ class AnnotatedVideos:
         self._by_path = {episode.path: episode for episode in episodes}
         self._by_stem: dict[str, list[Episode]] = defaultdict(list)
         for episode in episodes:
-            self._by_stem[folded(episode.path.stem)].append(episode)
+            self._by_stem[fold_name(episode.path.stem)].append(episode)
 
     def of(self, file: Path) -> list[Episode]:
         """Those that it links to, or else the only one of its name."""
@@ -94,7 +94,7 @@ class AnnotatedVideos:
     def _at(self, folder: Path, link: str) -> Episode | None:
         if episode := self._by_path.get(Path(os.path.normpath(folder / link))):
             return episode
-        namesakes = self._by_stem.get(folded(PurePosixPath(link).stem), [])
+        namesakes = self._by_stem.get(fold_name(PurePosixPath(link).stem), [])
         return namesakes[0] if len(namesakes) == 1 else None
 
 
@@ -110,19 +110,21 @@ def _pair_by_other_means(files: Sequence[Path], episodes: Sequence[Episode], top
         if ".transcript." in file.name
     }
     for file in files:
-        stem = folded(file.stem)
-        if has_tiers(file):
+        stem = fold_name(file.stem)
+        if is_tier_file(file):
             views, tags = annotated.of(file), ""
             takers = views
         elif file.suffix.lower() in TEXT_SUFFIXES and file not in live:
             views, tags = _owners(file, recording_of(stem), meetings)
-            views = sorted(views, key=lambda view: (view not in has_own, view_rank(folded(view.path.stem))))
+            views = sorted(
+                views, key=lambda view: (view not in has_own, view_rank(fold_name(view.path.stem)))
+            )
             # A recording that was trimmed in Zoom has other times.
             takers = [view for view in views if view not in has_own and "cutfile" not in tags]
         else:
             continue
         for episode in takers:
-            episode.sidecars.append(Sidecar.tagged(file, name_within(file, top), tags))
+            episode.sidecars.append(Sidecar.tagged(file, relative_name(file, top), tags))
         for episode in takers:
             if episode is not views[0] and episode not in has_own and episode not in repeats:
                 repeats.add(episode)
@@ -134,7 +136,7 @@ def _by_meeting(episodes: Sequence[Episode]) -> _ByStem:
     """By each name that can mean only one recording of its folder. The empty name means the folder's own."""
     recordings: dict[tuple[Path, str], dict[str, list[Episode]]] = defaultdict(lambda: defaultdict(list))
     for episode in episodes:
-        recording = recording_of(folded(episode.path.stem))
+        recording = recording_of(fold_name(episode.path.stem))
         for name in {recording, title_of(recording), ""}:
             recordings[episode.path.parent, name][recording].append(episode)
     return {key: views for key, own in recordings.items() if len(own) == 1 for views in own.values()}

@@ -10,12 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from affectline.datasets.episodes.side_table import SideTable, episode_spellings, episodes_named
-from affectline.datasets.episodes.sidecars import folded
-from affectline.datasets.episodes.spans import LineSpans
+from affectline.datasets.episodes.episode_table import EpisodeTable, episode_spellings, episodes_named
+from affectline.datasets.episodes.line_spans import LineSpans
+from affectline.datasets.episodes.sidecars import fold_name
 from affectline.datasets.files import first_few
 from affectline.datasets.roles import read_samples
-from affectline.datasets.spans import SPAN_ROLES, TimeSettings, describe_unused, find_span, unused_times
+from affectline.datasets.time_columns import (
+    SPAN_ROLES,
+    TimeSettings,
+    describe_unused,
+    find_span,
+    unused_times,
+)
 from affectline.formats.tables.columns import Table
 from affectline.formats.tables.rows import TableError
 from affectline.samples import Sample
@@ -31,7 +37,7 @@ class Labels(NamedTuple):
     times: TimeSettings
 
 
-class LabelTable(SideTable, TimeSettings):
+class LabelTable(EpisodeTable, TimeSettings):
     key = "labels"
     headers: ClassVar = {
         "id": ("id",),
@@ -119,7 +125,7 @@ def labelled_lines(index: LineIndex, labels: Labels) -> dict[int, Sample]:
                 remedy = f"The first line of dialogue is '{lines[0].id}'. Correct the table."
             raise TableError(table.path, f"no row labels a line ({listed}). {remedy}")
         _log.warning("%s: %d of %d rows label no line. %s.", table.path, len(unused), len(rows), listed)
-    return {place: labelled(lines[place], rows[at]) for place, at in chosen.items()}
+    return {place: merge_label_row(lines[place], rows[at]) for place, at in chosen.items()}
 
 
 def _as_id(cell: str | None) -> str:
@@ -153,7 +159,10 @@ def _join_by_time(index: LineIndex, rows: Sequence[Sample], problems: dict[int, 
     for place, fitting in offers.items():
         best = max(fitting)[0]
         first, *rivals = (at for fit, at in fitting if math.isclose(fit, best))
-        if all(labelled(lines[place], rows[at]) == labelled(lines[place], rows[first]) for at in rivals):
+        if all(
+            merge_label_row(lines[place], rows[at]) == merge_label_row(lines[place], rows[first])
+            for at in rivals
+        ):
             chosen[place] = first
             problems |= dict.fromkeys(rivals, "it repeats another row")
         else:
@@ -163,14 +172,14 @@ def _join_by_time(index: LineIndex, rows: Sequence[Sample], problems: dict[int, 
 
 def _is_named(line: Sample, row: Sample) -> bool:
     def letters(text: str | None) -> str:
-        return re.sub(r"\W", "", folded(text or ""))
+        return re.sub(r"\W", "", fold_name(text or ""))
 
     # The table's own `text` column is among its extras.
     pairs = ((line.text, row.extras.get("text_2")), (line.speaker, row.speaker))
     return any(ours and letters(ours) == letters(theirs) for ours, theirs in pairs)
 
 
-def labelled(line: Sample, row: Sample) -> Sample:
+def merge_label_row(line: Sample, row: Sample) -> Sample:
     """The line with what a table's row says of it."""
     extras = dict(line.extras)
     for name, value in row.extras.items():

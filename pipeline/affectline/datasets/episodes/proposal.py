@@ -9,15 +9,15 @@ from affectline.datasets.contract import Proposal
 from affectline.datasets.episodes.folder import Episode, find_episodes, has_videos
 from affectline.datasets.episodes.labels import LabelTable
 from affectline.datasets.episodes.sidecars import BITMAP_SUFFIXES, TEXT_SUFFIXES
+from affectline.datasets.episodes.skipped_files import notes_on_views, other_formats_note
 from affectline.datasets.episodes.tier_labels import LABEL_COLUMNS, column_name
-from affectline.datasets.episodes.unread import notes_on_views, other_formats_note
 from affectline.datasets.episodes.viewers import ViewerTable
-from affectline.datasets.files import first_few, identifier
+from affectline.datasets.files import first_few, to_identifier
 from affectline.datasets.roles import MAX_CLASSES
 from affectline.formats.subtitles.cues import SubtitleError
 from affectline.formats.subtitles.files import read_tiers
-from affectline.formats.subtitles.tier_roles import roles_of
-from affectline.formats.subtitles.tiers import has_tiers
+from affectline.formats.subtitles.tier_roles import classify_tiers
+from affectline.formats.subtitles.tiers import is_tier_file
 from affectline.formats.tables.numbers import is_number
 from affectline.scoring.labels import folded
 
@@ -32,7 +32,7 @@ def propose_episodes(path: Path) -> Proposal | None:
     if not has_videos(path):
         return None
     episodes, strays = find_episodes(path)
-    name = identifier(path.name if path.is_dir() else path.stem) or "episodes"
+    name = to_identifier(path.name if path.is_dir() else path.stem) or "episodes"
     notes = _subtitle_notes(episodes, strays if path.is_dir() else [])
     if table := LabelTable.found_in(path):
         notes.append(f"To label the lines, set `labels` to the path of {table.name}, and add a task.")
@@ -42,7 +42,9 @@ def propose_episodes(path: Path) -> Proposal | None:
     values, label_files = _survey_tiers(episodes, notes)
     if label_files:
         settings["labels"] = str(path if path.is_dir() else label_files[0])
-    tasks = {f"{name}_{identifier(column) or 'label'}": task for column, task in _task(values, notes).items()}
+    tasks = {
+        f"{name}_{to_identifier(column) or 'label'}": task for column, task in _task(values, notes).items()
+    }
     return Proposal(name, path, settings, tasks, tuple(notes))
 
 
@@ -75,9 +77,9 @@ def _survey_tiers(
     label_files, faults = [], []
     for episode in episodes:
         readable = [file.path for file in episode.sidecars if file.is_read]
-        for file in filter(has_tiers, readable):
+        for file in filter(is_tier_file, readable):
             try:
-                roles = roles_of(read_tiers(file, episode.path, []), None, [])
+                roles = classify_tiers(read_tiers(file, episode.path, []), None, [])
             except SubtitleError as error:
                 faults.append(str(error))
                 continue

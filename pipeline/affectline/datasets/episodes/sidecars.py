@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from affectline.formats.languages import language_code
-from affectline.formats.subtitles.tiers import TIER_SUFFIXES, has_tiers
+from affectline.formats.subtitles.tiers import TIER_SUFFIXES, is_tier_file
 
 # Those that can name speakers come first.
 TEXT_SUFFIXES = (".ass", ".ssa", ".vtt", ".srt", *TIER_SUFFIXES)
@@ -41,7 +41,7 @@ class Sidecar:
         """`tags` is what follows the video's name in the file's folded stem."""
         words = _words(tags)
         # The letters after an annotation file's name are a coder's initials.
-        languages = () if has_tiers(path) else _languages(tags)
+        languages = () if is_tier_file(path) else _languages(tags)
         return cls(path, name, languages, bool(_PARTIAL & {*words}))
 
     @property
@@ -54,7 +54,7 @@ class Sidecar:
         return self.path.suffix.lower() in TEXT_SUFFIXES
 
 
-def folded(name: str) -> str:
+def fold_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -79,7 +79,7 @@ def is_written_transcript(file: Path, *, has_videos_name: bool) -> bool:
     suffix = file.suffix.lower()
     if suffix not in _DOCUMENT_SUFFIXES:
         return False
-    if _TRANSCRIPT.search(folded(file.stem)):
+    if _TRANSCRIPT.search(fold_name(file.stem)):
         return True
     if suffix == ".txt" or (has_videos_name and suffix == ".json"):
         with suppress(OSError), file.open("rb") as opened:

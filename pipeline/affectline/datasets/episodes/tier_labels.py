@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from affectline.datasets.episodes.folder import AnnotatedVideos, Episode
-from affectline.datasets.episodes.labels import labelled
-from affectline.datasets.episodes.spans import LineSpans
+from affectline.datasets.episodes.labels import merge_label_row
+from affectline.datasets.episodes.line_spans import LineSpans
 from affectline.datasets.files import first_few, visible_files
 from affectline.errors import ProjectError
 from affectline.formats.subtitles.tier_roles import LabelTier
-from affectline.formats.subtitles.tiers import has_tiers
+from affectline.formats.subtitles.tiers import is_tier_file
 from affectline.samples import FIELDS, Sample
 from affectline.scoring.labels import folded
 
@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 def annotation_files(location: Path, episodes: Sequence[Episode]) -> dict[Episode, list[Path]]:
     """The ELAN and Praat files at the place that `labels` names, by the episode that they annotate."""
-    files = list(filter(has_tiers, visible_files(location)))
+    files = list(filter(is_tier_file, visible_files(location)))
     if not files:
         raise ProjectError(f"There is no ELAN or Praat file at {location}. Correct the dataset's `labels`.")
     beside = defaultdict(list)
@@ -82,7 +82,7 @@ def with_tier_labels(
         cause = "no line is spoken then, or another annotation fits it as well"
         listed = ", ".join(first_few(list(unused.values())))
         _log.warning("%s: %d annotations label no line, since %s: %s.", place, len(unused), cause, listed)
-    return [labelled(line, _as_row(own)) for line, own in zip(lines, values, strict=True)]
+    return [merge_label_row(line, _as_row(own)) for line, own in zip(lines, values, strict=True)]
 
 
 def _as_row(values: dict[str, str | None]) -> Sample:

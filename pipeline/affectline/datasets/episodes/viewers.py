@@ -11,12 +11,18 @@ from typing import ClassVar
 from pydantic import Field
 
 from affectline.datasets.eda_settings import EDA_ROLES, EdaSettings
-from affectline.datasets.episodes.labels import Labels, LineIndex, labelled, labelled_lines, with_labels
-from affectline.datasets.episodes.side_table import SideTable, episode_spellings, episodes_named
-from affectline.datasets.episodes.sidecars import folded
+from affectline.datasets.episodes.episode_table import EpisodeTable, episode_spellings, episodes_named
+from affectline.datasets.episodes.labels import (
+    Labels,
+    LineIndex,
+    labelled_lines,
+    merge_label_row,
+    with_labels,
+)
+from affectline.datasets.episodes.sidecars import fold_name
 from affectline.datasets.roles import read_samples
-from affectline.datasets.spans import TimeSettings, unused_times
-from affectline.errors import nearest
+from affectline.datasets.time_columns import TimeSettings, unused_times
+from affectline.errors import did_you_mean
 from affectline.formats.tables.columns import Table
 from affectline.formats.tables.rows import TableError
 from affectline.samples import Sample
@@ -26,7 +32,7 @@ Viewings = dict[str, dict[str, Sample]]
 _log = logging.getLogger(__name__)
 
 
-class ViewerTable(SideTable, EdaSettings):
+class ViewerTable(EpisodeTable, EdaSettings):
     # A response begins 1 to 4 s after its cause, however brief that is.
     latency_s: float = Field(default=1.0, ge=0)
     min_span_s: float = Field(default=3.0, ge=1)
@@ -65,7 +71,7 @@ class ViewerTable(SideTable, EdaSettings):
             name, viewer = row.text or "", row.speaker or ""
             if len(found := episodes_named(name, spellings)) != 1:
                 problem = f"'{name}' may be {' or '.join(found[:2])}. Write its folder too."
-                unknown = f"no episode is named '{name}'. {nearest(name, episodes, list_all=False)}"
+                unknown = f"no episode is named '{name}'. {did_you_mean(name, episodes, list_all=False)}"
                 raise TableError(table.path, problem if found else unknown, line)
             if viewer in viewings[found[0]]:
                 problem = f"'{viewer}' already has a row for {found[0]}. Give a second viewing another name."
@@ -107,7 +113,9 @@ class ViewerTable(SideTable, EdaSettings):
         return samples
 
     def _seen(self, line: Sample, viewer: str, row: Sample) -> Sample:
-        sample = labelled(replace(line, extras={**line.extras, "viewer": viewer, "line": line.id}), row)
+        sample = merge_label_row(
+            replace(line, extras={**line.extras, "viewer": viewer, "line": line.id}), row
+        )
         sample = replace(
             sample, id=f"{line.id}|{viewer}", dialogue=line.dialogue and f"{line.dialogue}|{viewer}"
         )
@@ -124,10 +132,10 @@ class ViewerTable(SideTable, EdaSettings):
 
 
 def _by_viewer(table: Table, column: str, viewers: list[str]) -> dict[str, Table]:
-    spellings = {folded(viewer): viewer for viewer in viewers}
+    spellings = {fold_name(viewer): viewer for viewer in viewers}
     rows = defaultdict(list)
     for row, cell in zip(table.rows, table.filled(column), strict=True):
-        if folded(cell) not in spellings:
-            raise TableError(table.path, f"unknown viewer '{cell}'. {nearest(cell, viewers)}", row.line)
-        rows[spellings[folded(cell)]].append(row)
+        if fold_name(cell) not in spellings:
+            raise TableError(table.path, f"unknown viewer '{cell}'. {did_you_mean(cell, viewers)}", row.line)
+        rows[spellings[fold_name(cell)]].append(row)
     return {viewer: replace(table, rows=own) for viewer, own in rows.items()}

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field, model_validator
 
 from affectline.datasets.benchmark import Benchmark
-from affectline.datasets.clips import Clips
+from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Analyse, Dataset, Proposal
-from affectline.datasets.music.protocol import DIMENSIONS, benchmark_of, rated_columns, usual_tasks
+from affectline.datasets.music.protocol import DIMENSIONS, music_benchmark, rating_columns, usual_tasks
 from affectline.datasets.music.ratings import read_ratings
 from affectline.datasets.music.thresholds import high_or_low
 from affectline.errors import ProjectError
@@ -57,7 +57,7 @@ class Hku956Dataset(Dataset):
         arousal, valence = (read_ratings(table, f"{name}_rating", _SCALE) for name in DIMENSIONS)
         ratings = list(zip(arousal, valence, strict=True))
         labels = high_or_low(listeners, ratings)
-        audio, tracks = self._audio_folder(root), Clips(".mp3")
+        audio, tracks = self._audio_folder(root), ClipFinder(".mp3")
         return [
             Sample(
                 id=ids[row],
@@ -66,7 +66,7 @@ class Hku956Dataset(Dataset):
                 eda_rate_hz=_RATE_HZ,
                 group=listeners[row],
                 label=labels[row][1],
-                extras=rated_columns(songs[row], labels[row], ratings[row])
+                extras=rating_columns(songs[row], labels[row], ratings[row])
                 | {name: words[row] for name, words in signs.items()},
             )
             for row in range(len(ids))
@@ -80,7 +80,7 @@ class Hku956Dataset(Dataset):
         return folder
 
     def benchmark(self, label: str, split: str, samples: Sequence[Sample]) -> Benchmark | None:
-        return benchmark_of("HKU956", label)
+        return music_benchmark("HKU956", label)
 
     @classmethod
     def recognise(cls, path: Path) -> Proposal | None:

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 from affectline.datasets.benchmark import Benchmark, Published
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.music.pmemo_releases import read_2018, read_2019, release_in
-from affectline.datasets.music.protocol import FOLDS, benchmark_of, usual_tasks
+from affectline.datasets.music.protocol import FOLDS, music_benchmark, usual_tasks
 from affectline.errors import ProjectError
 from affectline.samples import Sample
 from affectline.settings import FeatureName
@@ -49,12 +49,12 @@ class PmemoDataset(Dataset):
 
     def benchmark(self, label: str, split: str, samples: Sequence[Sample]) -> Benchmark | None:
         if any("pass" in sample.extras for sample in samples):
-            return benchmark_of("PMEmo 2018", label, _PUBLISHED, _RES_SIN_SIGNALS)
+            return music_benchmark("PMEmo 2018", label, _PUBLISHED, _RES_SIN_SIGNALS)
         others = {
             dimension: tuple(replace(figure, difference=_SONG_MEANS) for figure in figures)
             for dimension, figures in _PUBLISHED.items()
         }
-        return benchmark_of("PMEmo 2019 by song means, not the per-listener protocol", label, others)
+        return music_benchmark("PMEmo 2019 by song means, not the per-listener protocol", label, others)
 
     @classmethod
     def recognise(cls, path: Path) -> Proposal | None:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from affectline.datasets.clips import Clips
-from affectline.datasets.music.protocol import DIMENSIONS, rated_columns
+from affectline.datasets.clips import ClipFinder
+from affectline.datasets.music.protocol import DIMENSIONS, rating_columns
 from affectline.datasets.music.ratings import read_ratings
 from affectline.datasets.music.thresholds import Pair, high_or_low
 from affectline.errors import ProjectError
@@ -63,7 +63,7 @@ def read_2018(folder: Path) -> list[Sample]:
                 group=listener,
                 label=own[1],
                 music=table,
-                extras=rated_columns(song, own, pair) | {"pass": dimension},
+                extras=rating_columns(song, own, pair) | {"pass": dimension},
             )
             samples.append(sample)
     return samples
@@ -96,7 +96,7 @@ def read_2019(folder: Path) -> list[Sample]:
                 group=listener,
                 label=labels[1],
                 music=table,
-                extras=rated_columns(song, labels, pair),
+                extras=rating_columns(song, labels, pair),
             )
             for listener in _listeners_in(path)
         ]
@@ -141,7 +141,7 @@ def _choruses(folder: Path) -> dict[int, Path]:
     if (choruses := _find(folder, "chorus")) is None:
         return {}
     # Of two files for a song, the .wav is taken, and then the .mp3.
-    tracks = Clips(".wav", ".mp3")
+    tracks = ClipFinder(".wav", ".mp3")
     return {
         int(name): tracks.expect(choruses, name) for name in tracks.names_in(choruses) if name.isdecimal()
     }

@@ -10,7 +10,7 @@ DIMENSIONS = ("arousal", "valence")
 FOLDS = 10
 
 
-def rated_columns(
+def rating_columns(
     song: int, labels: Sequence[str | None], ratings: Sequence[float | None]
 ) -> dict[str, str | None]:
     columns: dict[str, str | None] = {"song": str(song)}
@@ -27,7 +27,7 @@ def usual_tasks(dataset: str) -> dict[str, dict[str, Any]]:
     }
 
 
-def benchmark_of(
+def music_benchmark(
     name: str,
     label: str,
     published: Mapping[str, tuple[Published, ...]] | None = None,

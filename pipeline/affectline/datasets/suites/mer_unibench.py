@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal, cast
 
 from affectline.datasets.benchmark import Published
-from affectline.datasets.suites.pickled import read_corpora
-from affectline.datasets.suites.sets import HIT_RATE, MER_CLASSES, WHEEL_F, Clip, Scoring, SuiteSet
+from affectline.datasets.suites.npz_labels import read_corpora
+from affectline.datasets.suites.sets import HIT_RATE, MER_CLASSES, WHEEL_F, LabelRow, Scoring, SuiteSet
 from affectline.datasets.suites.suite import SuiteDataset, read_by_name
 from affectline.formats.tables.rows import TableError
 from affectline.samples import Split
@@ -84,7 +84,7 @@ class UniBenchDataset(SuiteDataset):
     suite = UNIBENCH
     sets = SETS
 
-    def clips(self, folder: Path) -> list[Clip]:
+    def clips(self, folder: Path) -> list[LabelRow]:
         entry = cast(UniBenchSet, self.entry)
         labels = _labels(folder / entry.labels, entry)
         text_file, column = entry.texts
@@ -92,7 +92,7 @@ class UniBenchDataset(SuiteDataset):
         if unwritten := [name for name, _, _ in labels if name not in texts]:
             message = "%s: clips that have no row, and so no text: %d, such as '%s'."
             logger.warning(message, folder / text_file, len(unwritten), unwritten[0])
-        return [Clip(name, split, label, texts.get(name, "")) for name, split, label in labels]
+        return [LabelRow(name, split, label, texts.get(name, "")) for name, split, label in labels]
 
     @classmethod
     def holds(cls, entry: SuiteSet, folder: Path) -> bool:

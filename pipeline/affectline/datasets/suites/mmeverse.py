@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal, cast
 
 from affectline.datasets.roles import SPLITS
-from affectline.datasets.suites.sets import HIT_RATE, MER_CLASSES, WHEEL_F, Clip, Scoring, SuiteSet
+from affectline.datasets.suites.sets import HIT_RATE, MER_CLASSES, WHEEL_F, LabelRow, Scoring, SuiteSet
 from affectline.datasets.suites.suite import SuiteDataset, read_by_name
-from affectline.errors import ProjectError, nearest
+from affectline.errors import ProjectError, did_you_mean
 from affectline.formats.tables.columns import Table, read_table
 from affectline.formats.tables.rows import TableError
 from affectline.samples import Split
@@ -114,7 +114,7 @@ class MmeverseDataset(SuiteDataset):
         names = (self.entry.label_file, *_OPEN_LABEL_FILES, self.entry.video, self.entry.audio)
         return [self.location(root) / name for name in names]
 
-    def clips(self, folder: Path) -> list[Clip]:
+    def clips(self, folder: Path) -> list[LabelRow]:
         entry = cast(MmeverseSet, self.entry)
         columns = filter(None, ("video_id", entry.label, entry.text, entry.mode))
         table = read_table(folder / entry.label_file, columns)
@@ -128,7 +128,7 @@ class MmeverseDataset(SuiteDataset):
         for row, split in enumerate(_splits(table, entry)):
             label = entry.kept_labels.get(labels[row].lower(), "") if entry.kept_labels else labels[row]
             if split and words(label):
-                clips.append(Clip(names[row], split, label, texts[row], speakers[row]))
+                clips.append(LabelRow(names[row], split, label, texts[row], speakers[row]))
             elif (split or not entry.splits) and not (entry.partly_labelled or entry.kept_labels):
                 unlabelled.append(names[row])
         if unlabelled:
@@ -143,7 +143,7 @@ def _splits(table: Table, entry: MmeverseSet) -> list[Split | None]:
     modes = [mode.lower() for mode in table.column(entry.mode)]
     for line, mode in zip(table.lines, modes, strict=True):
         if mode and not entry.splits and mode not in SPLITS:
-            raise TableError(table.path, f"unknown {entry.mode} '{mode}'. {nearest(mode, SPLITS)}", line)
+            raise TableError(table.path, f"unknown {entry.mode} '{mode}'. {did_you_mean(mode, SPLITS)}", line)
     return list(map((entry.splits or SPLITS).get, modes))
 
 

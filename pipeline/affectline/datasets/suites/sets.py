@@ -21,7 +21,7 @@ HIT_RATE = Scoring("single", ("hit_rate", "accuracy", "weighted_f1"))
 WHEEL_F = Scoring("multi", ("wheel_f", "map"))
 
 
-class Clip(NamedTuple):
+class LabelRow(NamedTuple):
     """A row of a set's labels. `name` is that of its media files."""
 
     name: str

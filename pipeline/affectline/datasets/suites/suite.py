@@ -11,11 +11,11 @@ from typing import Any, ClassVar
 from pydantic import field_validator
 
 from affectline.datasets.benchmark import Benchmark
-from affectline.datasets.clips import Clips
+from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Analyse, Dataset, Proposal
-from affectline.datasets.files import in_real_folder
-from affectline.datasets.suites.sets import Clip, SuiteSet, slug
-from affectline.errors import ProjectError, nearest
+from affectline.datasets.files import resolve_folders
+from affectline.datasets.suites.sets import LabelRow, SuiteSet, slug
+from affectline.errors import ProjectError, did_you_mean
 from affectline.formats.tables.columns import read_table
 from affectline.formats.tables.rows import TableError
 from affectline.samples import Sample
@@ -38,7 +38,9 @@ class SuiteDataset(Dataset):
     def _in_the_suite(cls, spelling: str) -> str:
         names = {slug(entry.name): entry.name for entry in cls.sets}
         if slug(spelling) not in names:
-            raise ValueError(f"'{spelling}' is not a set of {cls.suite}. {nearest(spelling, names.values())}")
+            raise ValueError(
+                f"'{spelling}' is not a set of {cls.suite}. {did_you_mean(spelling, names.values())}"
+            )
         return names[slug(spelling)]
 
     @property
@@ -46,7 +48,7 @@ class SuiteDataset(Dataset):
         return next(entry for entry in self.sets if entry.name == self.set)
 
     @abstractmethod
-    def clips(self, folder: Path) -> list[Clip]:
+    def clips(self, folder: Path) -> list[LabelRow]:
         """Those that the suite trains, chooses or tests on."""
 
     def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
@@ -59,7 +61,7 @@ class SuiteDataset(Dataset):
                 path, f"no labelled row is in {entry.name}'s test set. Check `set` and the file."
             )
         _warn_of_strange_classes(path, entry, clips)
-        samples, videos, sounds = [], Clips(".mp4"), Clips(".wav")
+        samples, videos, sounds = [], ClipFinder(".mp4"), ClipFinder(".wav")
         video_folder, sound_folder = folder / entry.video, folder / entry.audio
         for id_, clip in zip(_ids(path, clips), clips, strict=True):
             recording = clip.name.rpartition("_")[0] or clip.name
@@ -95,7 +97,7 @@ class SuiteDataset(Dataset):
     @classmethod
     def recognise(cls, path: Path) -> Proposal | None:
         """The suite's folder, one set's folder, or a label file."""
-        path = in_real_folder(path)
+        path = resolve_folders(path)
         found = {
             entry.name: (entry, folder)
             for entry in cls.sets
@@ -135,7 +137,7 @@ def read_by_name(path: Path, column: str) -> dict[str, str]:
     return dict(zip(names, table.cells(table.position(column)), strict=True))
 
 
-def _label(path: Path, entry: SuiteSet, clip: Clip) -> str:
+def _label(path: Path, entry: SuiteSet, clip: LabelRow) -> str:
     if entry.scoring.head == "sentiment" and sentiment(clip.label) is None:
         problem = (
             f"'{clip.name}' has the label '{clip.label}'. Write a number, or negative, neutral or positive."
@@ -144,7 +146,7 @@ def _label(path: Path, entry: SuiteSet, clip: Clip) -> str:
     return ", ".join(words(clip.label)) if entry.scoring.head == "multi" else clip.label.lower()
 
 
-def _warn_of_strange_classes(path: Path, entry: SuiteSet, clips: Sequence[Clip]) -> None:
+def _warn_of_strange_classes(path: Path, entry: SuiteSet, clips: Sequence[LabelRow]) -> None:
     """They are kept, since the suites' own scripts score whatever the file says."""
     strange = Counter(word for clip in clips for word in words(clip.label) if word not in entry.classes)
     if entry.classes and strange:
@@ -152,7 +154,7 @@ def _warn_of_strange_classes(path: Path, entry: SuiteSet, clips: Sequence[Clip])
         logger.warning("%s: %s has labels outside its classes, which are kept: %s.", path, entry.name, listed)
 
 
-def _ids(path: Path, clips: Sequence[Clip]) -> list[str]:
+def _ids(path: Path, clips: Sequence[LabelRow]) -> list[str]:
     """The clip's name, and also the person where one clip is labelled for several."""
     repeats = Counter(clip.name for clip in clips)
     ids = [f"{c.name}/{c.speaker}" if c.speaker and repeats[c.name] > 1 else c.name for c in clips]

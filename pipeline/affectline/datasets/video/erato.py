@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 from affectline.datasets.benchmark import Benchmark, Published
 from affectline.datasets.boxes import with_boxes
-from affectline.datasets.clips import Clips
+from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Analyse, Dataset, Proposal
-from affectline.datasets.files import in_real_folder
+from affectline.datasets.files import resolve_folders
 from affectline.datasets.roles import assign_roles, path_in, read_samples
-from affectline.errors import ProjectError, nearest
+from affectline.errors import ProjectError, did_you_mean
 from affectline.formats.subtitles.files import read_cues
 from affectline.formats.subtitles.speech import spoken_lines
 from affectline.formats.tables.columns import Table, read_table
@@ -70,10 +70,10 @@ class EratoDataset(Dataset):
 
     def _read_class_folders(self, top: Path) -> list[Sample]:
         pictures, sounds, subtitles = (_class_folders(top / name) for name in ("img", "mp3", "srt"))
-        samples, tracks = [], Clips(".mp3")
+        samples, tracks = [], ClipFinder(".mp3")
         for label, folder in pictures.items():
             if label not in _COARSE:
-                raise ProjectError(f"{folder} is not one of ERATO's classes. {nearest(label, _COARSE)}")
+                raise ProjectError(f"{folder} is not one of ERATO's classes. {did_you_mean(label, _COARSE)}")
             sound_folder = sounds.get(label, top / "mp3" / folder.name)
             for clip in _subfolders(folder):
                 srt = subtitles.get(label, top / "srt" / folder.name) / f"{clip.name}.srt"
@@ -144,7 +144,7 @@ def _propose(path: Path, *, has_split: bool, has_groups: bool, has_sound: bool) 
     features = ["frames", "people", *(["audio"] if has_sound else []), "text"]
     tasks = {"erato_5": task, "erato_3": task | {"label": "three_classes"}}
     return Proposal(
-        "erato", in_real_folder(path), {"kind": "erato", "features": features}, tasks, tuple(notes)
+        "erato", resolve_folders(path), {"kind": "erato", "features": features}, tasks, tuple(notes)
     )
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from affectline.datasets.benchmark import Benchmark, Published
-from affectline.datasets.clips import Clips
+from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Analyse, Dataset, Proposal
-from affectline.datasets.files import slashed
+from affectline.datasets.files import forward_slashes
 from affectline.datasets.video.hi_ef_splits import leak_free_split, random_splits
-from affectline.errors import nearest
+from affectline.errors import did_you_mean
 from affectline.formats.tables.columns import Table, find_table, read_table
 from affectline.formats.tables.grid import read_grid
 from affectline.formats.tables.rows import Row, TableError
@@ -61,7 +61,7 @@ class HiEfDataset(Dataset):
         windows = _read_windows(folder / _SAMPLES, self.encoding)
         annotations = _read_annotations(folder / _ANNOTATIONS, self.encoding)
         filmed, recorded = (folder / "video").is_dir(), (folder / "audio").is_dir()
-        samples, videos, sounds = {}, Clips(".mp4"), Clips(".mp3")
+        samples, videos, sounds = {}, ClipFinder(".mp4"), ClipFinder(".mp3")
         for clip in sorted({clip for clips in windows.values() for clip in clips}):
             cells = annotations.get(clip, {})
             samples[clip] = Sample(
@@ -130,7 +130,7 @@ def _notes(folder: Path) -> tuple[str, ...]:
     return tuple(
         f"{count:,} of {len(clips):,} clips are not in {folder / name}. The download may come as several "
         "archives: unpack them all into one folder."
-        for name, files in (("video", Clips(".mp4")), ("audio", Clips(".mp3")))
+        for name, files in (("video", ClipFinder(".mp4")), ("audio", ClipFinder(".mp3")))
         if (count := sum(not files.find(folder / name, clip) for clip in clips))
     )
 
@@ -159,7 +159,7 @@ def _read_annotations(path: Path, encoding: str | None) -> dict[str, dict[str, s
     table.check_unique(clips, "Remove one of the rows.")
     for line, emotion in zip(table.lines, table.column("emotion"), strict=True):
         if emotion and emotion.lower() not in _EMOTIONS:
-            raise TableError(path, f"unknown emotion '{emotion}'. {nearest(emotion, _EMOTIONS)}", line)
+            raise TableError(path, f"unknown emotion '{emotion}'. {did_you_mean(emotion, _EMOTIONS)}", line)
     return {
         clip: dict(zip(_ANNOTATION_COLUMNS, row.cells, strict=False))
         for clip, row in zip(clips, table.rows, strict=True)
@@ -167,7 +167,7 @@ def _read_annotations(path: Path, encoding: str | None) -> dict[str, dict[str, s
 
 
 def _clip_ids(table: Table, column: str) -> list[str]:
-    cells = list(map(slashed, table.filled(column)))
+    cells = list(map(forward_slashes, table.filled(column)))
     for line, cell in zip(table.lines, cells, strict=True):
         if not _CLIP_ID.fullmatch(cell):
             problem = f"'{cell}' is not a clip id such as 01/00059. Correct it, or restore the released file."

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from affectline.eda.channels import Channel, Heading, Mark, choose
-from affectline.eda.devices.damage import parsing
-from affectline.eda.sheets import read_sheet
+from affectline.eda.channels import Channel, Heading, Mark, choose_channel
+from affectline.eda.devices.parse_errors import parsing
+from affectline.eda.signal_table import read_signal_table
 from affectline.errors import BadInputError
 
 SUFFIX = "_physio.tsv.gz"
@@ -49,8 +49,8 @@ def read_bids(content: bytes, sidecars: Sequence[bytes], column: str | None) -> 
         # StartTime is that of the first sample on the task's clock, so the task starts at its negative.
         has_start = stated.get("StartTime", "n/a") != "n/a"
         marks = (Mark("StartTime", 0 - float(stated["StartTime"])),) if has_start else ()
-    index = choose(headings, column)
-    body = read_sheet(content)
+    index = choose_channel(headings, column)
+    body = read_signal_table(content)
     # The standard forbids a header, but converters write one.
     if body.rows and body.rows[0].cells == stated["Columns"]:
         body = body.without_top(1)

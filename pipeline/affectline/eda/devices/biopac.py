@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from affectline.eda.channels import Channel, Heading, Mark, choose
-from affectline.eda.devices.damage import parsing
-from affectline.eda.sheets import read_sheet
+from affectline.eda.channels import Channel, Heading, Mark, choose_channel
+from affectline.eda.devices.parse_errors import parsing
+from affectline.eda.signal_table import read_signal_table
 from affectline.errors import BadInputError
 
 # A spreadsheet pads every line with separators.
@@ -32,7 +32,7 @@ def read_acq(path: Path, column: str | None) -> Channel:
         if (described := bioread.read_headers(file)) is None or described.event_markers is None:
             raise ValueError("its headers are incomplete")
         headings = [Heading.parse(channel.name, channel.units) for channel in described.channels]
-        index = choose(headings, column)
+        index = choose_channel(headings, column)
         file.seek(0)
         graph = bioread.read(file, [index])
         channel, limits = graph.channels[index], None
@@ -68,7 +68,7 @@ def read_text(content: bytes, header: re.Match[bytes], column: str | None) -> Ch
         re.sub(rb"\xc2?\xb5", b"u", line).decode(errors="replace").strip('",;\t\r ') for line in described
     ]
     # Empty lines in place of the header keep the line numbers of messages right.
-    sheet = read_sheet(b"\n" * content.count(b"\n", 0, len(content) - len(table)) + table)
+    sheet = read_signal_table(b"\n" * content.count(b"\n", 0, len(content) - len(table)) + table)
     names = sheet.rows[0].cells if sheet.rows else []
     places = [at for at, name in enumerate(names) if re.fullmatch(r"CH\d+", name, re.IGNORECASE)]
     if len(places) != count or len(texts) != 2 * count or not step_ms:
@@ -78,7 +78,9 @@ def read_text(content: bytes, header: re.Match[bytes], column: str | None) -> Ch
     headings = [Heading.parse(name, unit) for name, unit in zip(texts[::2], texts[1::2], strict=True)]
     codes = [names[at].casefold() for at in places]
     index = (
-        codes.index(column.casefold()) if column and column.casefold() in codes else choose(headings, column)
+        codes.index(column.casefold())
+        if column and column.casefold() in codes
+        else choose_channel(headings, column)
     )
     body = sheet.without_top(1)
     counted = body.rows and _is_row_of_counts(body.rows[0].cells, places, len(body) - 1)

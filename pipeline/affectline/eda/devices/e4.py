@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from affectline.eda.channels import Channel, Heading, Mark, NotARecordingError
-from affectline.eda.sheets import Sheet, moment_s, read_sheet
+from affectline.eda.signal_table import SignalTable, read_signal_table, unix_time_s
 from affectline.errors import BadInputError
 from affectline.formats.tables.rows import MAX_BYTES
 
@@ -41,9 +41,9 @@ def unpack(path: Path) -> tuple[bytes, bytes] | None:
         raise BadInputError(f"The zip cannot be read: {reason}. Export it again.") from None
 
 
-def e4_channel(heading: Heading, body: Sheet, index: int, tags: bytes) -> Channel | None:
+def e4_channel(heading: Heading, body: SignalTable, index: int, tags: bytes) -> Channel | None:
     """None unless the column opens as an E4's does."""
-    if (start_s := moment_s("".join(body.rows[0].cells[index : index + 1]))) is not None:
+    if (start_s := unix_time_s("".join(body.rows[0].cells[index : index + 1]))) is not None:
         values = body.without_top(1).numbers(index) if len(body.rows) > 1 else np.empty(0)
     else:
         start_s, values = (numbers := body.numbers(index, are_small=heading.is_microsiemens))[0], numbers[1:]
@@ -74,7 +74,7 @@ def e4_channel(heading: Heading, body: Sheet, index: int, tags: bytes) -> Channe
 
 def _tags_s(content: bytes) -> np.ndarray:
     try:
-        times_s = read_sheet(content).numbers(0, are_times=True) if content.strip() else np.empty(0)
+        times_s = read_signal_table(content).numbers(0, are_times=True) if content.strip() else np.empty(0)
     except BadInputError as error:
         raise BadInputError(f"tags.csv: {error}") from None
     return times_s[~np.isnan(times_s)]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from affectline.eda.channels import Channel, Heading, Mark, choose
-from affectline.eda.devices.damage import parsing
+from affectline.eda.channels import Channel, Heading, Mark, choose_channel
+from affectline.eda.devices.parse_errors import parsing
 from affectline.errors import BadInputError
 
 _BDF = b"\xffBIOSEMI"
@@ -33,7 +33,7 @@ def read_edf(path: Path, start: bytes, column: str | None) -> Channel:
                 "The recording is discontinuous (EDF+D). Save each stretch as a file of its own."
             )
         headings = [Heading.parse(signal.label, signal.physical_dimension) for signal in file.signals]
-        signal = file.signals[index := choose(headings, column)]
+        signal = file.signals[index := choose_channel(headings, column)]
         return Channel(
             headings[index],
             np.array(signal.data, np.float64),

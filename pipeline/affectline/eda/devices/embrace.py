@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from affectline.eda.channels import Channel, Heading, choose
-from affectline.eda.clock import clock_of
-from affectline.eda.devices.damage import parsing
+from affectline.eda.channels import Channel, Heading, choose_channel
 from affectline.eda.devices.e4 import numbered_tags
+from affectline.eda.devices.parse_errors import parsing
+from affectline.eda.time_grid import fit_time_grid
 from affectline.errors import BadInputError
 
 
@@ -24,7 +24,7 @@ class _Record(NamedTuple):
 def read_embrace(paths: Sequence[Path], column: str | None) -> Channel:
     """One session, from its files in any order."""
     heading = Heading.parse("EDA", "uS")
-    choose([heading], column)
+    choose_channel([heading], column)
     records = [record for path in paths for record in _records(path)]
     if len({record.wearer for record in records}) > 1:
         raise BadInputError("The Avro files are of several devices or participants. Give each a folder.")
@@ -42,7 +42,7 @@ def read_embrace(paths: Sequence[Path], column: str | None) -> Channel:
         times_s.append(own_s[new])
         values.append(record.values[new])
         until_s = max(until_s, own_s[-1])
-    clock = clock_of(np.concatenate(times_s), 1.0)
+    clock = fit_time_grid(np.concatenate(times_s), 1.0)
     tags_s = np.array([(tag - first_us) / 1e6 for record in records for tag in record.tags_us])
     even = clock.even(np.concatenate(values))
     return Channel(heading, even, clock.rates_hz, clock.rate_error, marks=numbered_tags(tags_s))

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from affectline.eda.channels import DEVICE_SETTING, UNIT_SETTING, Channel, Heading, choose
-from affectline.eda.clock import Clock
-from affectline.eda.devices.damage import parsing
-from affectline.eda.sheets import Sheet, read_sheet
+from affectline.eda.channels import DEVICE_SETTING, UNIT_SETTING, Channel, Heading, choose_channel
+from affectline.eda.devices.parse_errors import parsing
+from affectline.eda.signal_table import SignalTable, read_signal_table
+from affectline.eda.time_grid import TimeGrid
 from affectline.errors import BadInputError
 
 OPENSIGNALS = b"# OpenSignals Text File Format"
@@ -26,7 +26,7 @@ _DEVICES = ", ".join(_TRANSFER)
 _COMMENTS = re.compile(rb"(?:#(?![A-Z]).*\n|\r?\n)*")
 
 
-def device_named(name: str) -> str:
+def parse_device(name: str) -> str:
     device = _SAME_AS.get(name.lower(), name.lower())
     if device not in _TRANSFER:
         raise ValueError(f"'{name}' is not a known device. Write one of {_DEVICES}.")
@@ -49,7 +49,7 @@ def read_opensignals(content: bytes, column: str | None, device: str | None, *, 
                 bits = int(widths[at if len(widths) == len(columns) else nth])
                 channels.append((header, sensor.upper(), first, at, bits))
             first += len(columns)
-        header, sensor, first, at, bits = channels[index := choose(headings, column)]
+        header, sensor, first, at, bits = channels[index := choose_channel(headings, column)]
         rates_hz = (float(header["sampling rate"]),)
         # The sensor's type is more exact than the board's: a (r)evolution may call itself "bitalino".
         declared = "bitalino_rev" if sensor == "EDABITREV" else str(header.get("device", ""))
@@ -57,13 +57,13 @@ def read_opensignals(content: bytes, column: str | None, device: str | None, *, 
         places = _places(body.numbers(first), counter_bits) if header["column"][0] == "nSeq" else None
 
     values = body.numbers(first + at)
-    even = Clock(rates_hz, places=places).even
+    even = TimeGrid(rates_hz, places=places).even
     if header.get("convertedValues"):
         return Channel(headings[index]._replace(unit="us"), even(values), rates_hz)
     if has_unit and (values % 1 > 0).any():
         return Channel(headings[index], even(values), rates_hz)
     try:
-        device = device or device_named(declared)
+        device = device or parse_device(declared)
     except ValueError:
         raise BadInputError(
             f"The counts of a '{declared}' have no known conversion. "
@@ -83,7 +83,7 @@ def read_biosppy(content: bytes, column: str | None, device: str | None, *, has_
     headings = [
         Heading.parse(name, stated.get("units", "")) for name in stated.get("labels", "EDA").split("\t")
     ]
-    values = body.numbers(index := choose(headings, column))
+    values = body.numbers(index := choose_channel(headings, column))
     if bits is None or has_unit or headings[index].unit or (values % 1 > 0).any():
         return Channel(headings[index], values, rates_hz)
     if device is None:
@@ -94,9 +94,9 @@ def read_biosppy(content: bytes, column: str | None, device: str | None, *, has_
     return _converted(headings[index], values, rates_hz, device, bits)
 
 
-def _split(content: bytes) -> tuple[list[str], Sheet]:
+def _split(content: bytes) -> tuple[list[str], SignalTable]:
     head = _COMMENTS.match(content)[0]  # type: ignore[index]
-    body = read_sheet(b"\n" * head.count(b"\n") + content[len(head) :])
+    body = read_signal_table(b"\n" * head.count(b"\n") + content[len(head) :])
     return [line.lstrip("# ") for line in head.decode(errors="replace").splitlines()], body
 
 

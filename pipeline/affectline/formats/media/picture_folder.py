@@ -12,7 +12,7 @@ from affectline.formats.media import faults
 from affectline.formats.media.picture import Convert
 from affectline.formats.media.track import TIE_S
 from affectline.formats.media.video import Frames
-from affectline.picture_folders import numbered_pictures
+from affectline.frame_files import numbered_pictures
 
 # A folder does not state its rate. This is what FFmpeg assumes for one.
 RATE_HZ = 25

@@ -40,7 +40,7 @@ class _Part:
     speaker: str
 
 
-def in_one_language(
+def keep_one_language(
     captions: Sequence[Caption], wanted: str | None, remarks: list[str], usual: str | None = None
 ) -> tuple[list[Caption], str | None]:
     """The captions without their translations, and the language that was kept if there were any.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from affectline.formats.subtitles.cues import Cue
-from affectline.formats.subtitles.markup import passages
+from affectline.formats.subtitles.markup import split_voices
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ def captions_of(cues: Sequence[Cue]) -> list[Caption]:
     # ASS draws an outline or a shadow by repeating the cue on another layer.
     distinct: dict[object, Caption] = {}
     for cue in sorted(cues, key=lambda cue: cue.start_ms):
-        voices = tuple(passages(cue))
+        voices = tuple(split_voices(cue))
         key = cue.start_ms, cue.end_ms, voices
         distinct[key] = Caption(distinct[key].cue, voices, True) if key in distinct else Caption(cue, voices)
     return list(distinct.values())

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from affectline.formats.subtitles.cues import MAX_CUES, SubtitleError, check_file
-from affectline.formats.subtitles.tiers import Annotation, Tier, tidied
+from affectline.formats.subtitles.tiers import Annotation, Tier, tidy_annotations
 
 _SCHEMA = "{http://www.w3.org/2001/XMLSchema-instance}noNamespaceSchemaLocation"
 _MAX_DEPTH = 50
@@ -106,7 +106,7 @@ def _tiers(document: Any, origin_ms: int, remarks: list[str]) -> Iterator[Tier]:
         ]
         if untimed := len(spans) - len(timed):
             remarks.append(f"the tier '{name}' has {untimed} annotations with no time. They are left out.")
-        found[name] = tidied(timed)
+        found[name] = tidy_annotations(timed)
     for name, own in attributes.items():
         participants = (
             attributes[other].get("PARTICIPANT", "").strip() for other in (name, *ancestors[name])

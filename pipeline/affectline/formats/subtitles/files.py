@@ -6,11 +6,11 @@ from pathlib import Path
 from affectline.formats.subtitles.cues import MAX_CUES, Cue, SubtitleError, check_file
 from affectline.formats.subtitles.elan import read_elan
 from affectline.formats.subtitles.praat import BINARY_START, read_textgrid
+from affectline.formats.subtitles.srt_vtt import read_srt_or_vtt
 from affectline.formats.subtitles.substation import read_substation
 from affectline.formats.subtitles.tiers import Tier
-from affectline.formats.subtitles.timed_text import read_timed_text
+from affectline.formats.tables.encoding import decode_text
 from affectline.formats.tables.rows import PADDING, TableError, read_bytes
-from affectline.formats.tables.text import decode_text
 
 _SUBSTATION = re.compile(r"^[ \t]*\[(?:script info|events)\]", re.IGNORECASE | re.MULTILINE)
 
@@ -28,7 +28,7 @@ def read_cues(
     if _SUBSTATION.search(text):
         return read_substation(path, lines, remarks)
     is_webvtt = next(filter(None, lines), "").startswith("WEBVTT")
-    return read_timed_text(path, lines, remarks, is_webvtt=is_webvtt)
+    return read_srt_or_vtt(path, lines, remarks, is_webvtt=is_webvtt)
 
 
 def read_tiers(

@@ -23,7 +23,7 @@ _ENTITY = re.compile(r"&#?\w{1,30};")
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
 
 
-def passages(cue: Cue) -> list[tuple[str, str]]:
+def split_voices(cue: Cue) -> list[tuple[str, str]]:
     """(speaker, text) for each WebVTT voice, or once for the cue. The speaker may be empty."""
     if cue.is_substation:
         from pysubs2 import SSAEvent

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from affectline.formats.subtitles.cues import MAX_CUES, SubtitleError
-from affectline.formats.subtitles.tiers import Annotation, Tier, tidied
+from affectline.formats.subtitles.tiers import Annotation, Tier, tidy_annotations
 
 BINARY_START = b"ooBinaryFile"
 # pympi reads only a time's last digits, so that it would take 5e-05 and -5 for 5.
@@ -28,7 +28,7 @@ def read_textgrid(path: Path, content: str | bytes) -> list[Tier]:
         return [
             Tier(
                 tier.name,
-                tidied(
+                tidy_annotations(
                     [
                         Annotation(round(own[0] * 1000), round(own[-2] * 1000), own[-1])
                         for own in tier.intervals

@@ -45,7 +45,7 @@ class _Step(NamedTuple):
     pause_ms: int = 0
 
 
-def unrolled(captions: Sequence[Caption]) -> list[Caption]:
+def unroll_captions(captions: Sequence[Caption]) -> list[Caption]:
     """Each row only in the caption that brings it. Captions that do not roll are left as they are."""
     screens = []
     for span, group in groupby(captions, lambda caption: (caption.cue.start_ms, caption.cue.end_ms)):

@@ -37,7 +37,7 @@ _SOUND = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class SpokenLine:
     """One speaker's words within a cue. A change of speaker is not timed, so it has the cue's span."""
 
     cue: Cue
@@ -52,12 +52,12 @@ class _Turn:
     rows: list[str]
 
 
-def spoken_lines(cues: Sequence[Cue]) -> list[Line]:
+def spoken_lines(cues: Sequence[Cue]) -> list[SpokenLine]:
     """In order of their start, then of the file. A cue that nobody speaks in gives none."""
-    return lines_in(captions_of(cues))
+    return split_into_lines(captions_of(cues))
 
 
-def lines_in(captions: Sequence[Caption]) -> list[Line]:
+def split_into_lines(captions: Sequence[Caption]) -> list[SpokenLine]:
     names = _doubtful_names([caption.voices for caption in captions])
     attendees = display_names([_rows(rows[0])[0][1] for caption in captions if (rows := caption.rows)])
     lines = []
@@ -71,7 +71,9 @@ def lines_in(captions: Sequence[Caption]) -> list[Line]:
             else:
                 sounds += own_sounds
         for words, speaker, own_sounds in spoken:
-            lines.append(Line(caption.cue, words, speaker or None, "; ".join(sounds + own_sounds) or None))
+            lines.append(
+                SpokenLine(caption.cue, words, speaker or None, "; ".join(sounds + own_sounds) or None)
+            )
     return lines
 
 

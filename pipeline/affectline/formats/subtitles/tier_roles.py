@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from affectline.formats.subtitles.cues import Cue
-from affectline.formats.subtitles.speech import Line
+from affectline.formats.subtitles.speech import SpokenLine
 from affectline.formats.subtitles.tiers import Annotation, Tier
 
 # Words in the names of tiers.
@@ -47,17 +47,17 @@ class TierRoles:
     speech: list[Tier]
     labels: list[LabelTier]
 
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[SpokenLine]:
         """One for each annotation, with its words as they are written. In order of time, then of tier."""
         lines = [
-            Line(Cue(*own, line=0), own.text, _speaker(tier) or None)
+            SpokenLine(Cue(*own, line=0), own.text, _speaker(tier) or None)
             for tier in self.speech
             for own in _utterances(tier)
         ]
         return sorted(lines, key=lambda line: line.cue.start_ms)
 
 
-def roles_of(
+def classify_tiers(
     tiers: Sequence[Tier], speech_names: Sequence[str] | None, remarks: list[str], *, for_labels: bool = False
 ) -> TierRoles:
     """`speech_names` may hold wildcards. Without them, each doubtful guess is added to `remarks`.

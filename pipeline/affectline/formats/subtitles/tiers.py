@@ -28,11 +28,11 @@ class Tier:
     is_coded: bool = False
 
 
-def has_tiers(path: Path) -> bool:
+def is_tier_file(path: Path) -> bool:
     return path.suffix.lower() in TIER_SUFFIXES
 
 
-def tidied(annotations: list[Annotation]) -> list[Annotation]:
+def tidy_annotations(annotations: list[Annotation]) -> list[Annotation]:
     """In order of time, each on one line, and without the empty ones."""
     texts = (unicodedata.normalize("NFC", " ".join(own.text.split())) for own in annotations)
     return sorted(own._replace(text=text) for own, text in zip(annotations, texts, strict=True) if text)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from affectline.errors import nearest
+from affectline.errors import did_you_mean
 from affectline.formats.tables.grid import read_grid
 from affectline.formats.tables.numbers import is_number
 from affectline.formats.tables.rows import Row, TableError
@@ -41,7 +41,7 @@ class Table:
         exact = [index for index, cell in enumerate(self.header.cells) if cell == name]
         found = exact or [index for index, key in enumerate(self.keys) if key == column_key(name)]
         if not found:
-            problem = f"there is no column '{name}'. {nearest(name, filter(None, self.header.cells))}"
+            problem = f"there is no column '{name}'. {did_you_mean(name, filter(None, self.header.cells))}"
             raise TableError(self.path, problem, self.header.line)
         if len(found) > 1:
             problem = f"{len(found)} columns are named '{name}'. Rename all but one."
@@ -78,7 +78,7 @@ class Table:
         cells = self.filled(name)
         for row, cell in zip(self.rows, cells, strict=True):
             if cell.lower() not in valid:
-                raise TableError(self.path, f"unknown {name} '{cell}'. {nearest(cell, valid)}", row.line)
+                raise TableError(self.path, f"unknown {name} '{cell}'. {did_you_mean(cell, valid)}", row.line)
         return [cell.lower() for cell in cells]
 
     def integers(self, name: str) -> list[int]:

@@ -7,8 +7,8 @@ from itertools import groupby, islice, pairwise
 from pathlib import Path
 from types import ModuleType
 
+from affectline.formats.tables.encoding import UnsureEncodingError, decode_text
 from affectline.formats.tables.rows import MAX_BYTES, PADDING, Row, TableError, check_size
-from affectline.formats.tables.text import UnsureEncodingError, decode_text
 
 # In order of preference: a comma is the likeliest to be part of a cell.
 _SEPARATORS = "\t;|,"

@@ -3,10 +3,10 @@
 import logging
 from pathlib import Path
 
+from affectline.formats.tables.binary import read_parquet, read_workbook
 from affectline.formats.tables.delimited import read_delimited, split_text
+from affectline.formats.tables.encoding import decode_text
 from affectline.formats.tables.rows import Row, TableError, read_bytes
-from affectline.formats.tables.text import decode_text
-from affectline.formats.tables.typed import read_parquet, read_workbook
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

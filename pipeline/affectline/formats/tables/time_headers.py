@@ -58,7 +58,7 @@ def mentions_time(header: str) -> bool:
     )
 
 
-def is_elans(header: str) -> bool:
+def is_elan_header(header: str) -> bool:
     return bool(_ELAN.fullmatch(column_key(header)))
 
 

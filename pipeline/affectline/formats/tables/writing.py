@@ -9,7 +9,7 @@ _FORMULA = re.compile(r"\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-def as_text(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """With an apostrophe in front if a spreadsheet would compute it. Numbers stay as they are."""
     return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
@@ -21,9 +21,9 @@ def write_csv(
     # The mark tells Excel the encoding. The quotes keep a cell whole where it would split at semicolons.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(map(as_text, header))
+        writer.writerow(map(escape_formula, header))
         for row in rows:
             writer.writerow(
-                as_text(cell) if isinstance(cell, str) and name not in verbatim else cell
+                escape_formula(cell) if isinstance(cell, str) and name not in verbatim else cell
                 for name, cell in zip(header, row, strict=True)
             )

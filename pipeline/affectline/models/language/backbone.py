@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from affectline.config.task import Task
-from affectline.errors import AffectlineError, ProjectError, describe_transient, nearest
+from affectline.errors import AffectlineError, ProjectError, describe_transient, did_you_mean
 from affectline.features.encoders.engine import keep_freed_memory
 from affectline.features.encoders.precision import has_bf16_kernels
 from affectline.features.weights import Weights
@@ -143,7 +143,7 @@ def _add_adapters(model: Any, task: Task) -> list[Any]:
     # peft is content if any one of the names is found.
     for wanted in task.lora_modules or ():
         if wanted in sought and not any(f".{name}".endswith(f".{wanted}") for name in layers):
-            raise ProjectError(f"It has no layer '{wanted}'. {nearest(wanted, sorted(names))}")
+            raise ProjectError(f"It has no layer '{wanted}'. {did_you_mean(wanted, sorted(names))}")
     return list(layers.values())
 
 

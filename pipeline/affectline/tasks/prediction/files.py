@@ -11,10 +11,10 @@ from affectline.datasets.eda_settings import EdaSettings
 from affectline.datasets.episodes.dataset import EpisodesDataset, samples_of
 from affectline.datasets.episodes.dialogues import with_dialogues
 from affectline.datasets.episodes.folder import Episode
-from affectline.datasets.episodes.scripts import ScriptReader
-from affectline.datasets.episodes.sidecars import Sidecar, folded
+from affectline.datasets.episodes.lines import LineReader
+from affectline.datasets.episodes.sidecars import Sidecar, fold_name
 from affectline.datasets.recordings import RecordingsDataset
-from affectline.datasets.roles import one_spelling
+from affectline.datasets.roles import unify_spellings
 from affectline.errors import AffectlineError, ProjectError
 from affectline.samples import Sample
 from affectline.tasks.prediction.names import kind_of, owners_of_recordings
@@ -105,14 +105,14 @@ class FileReader:
 
 def _lines_of(path: Path, episodes: EpisodesDataset, analyse: Analyse) -> list[Sample]:
     # With no video's name to go by, only what follows the last dot can be told for a language.
-    languages = Sidecar.tagged(path, path.name, Path(folded(path.stem)).suffix).languages
+    languages = Sidecar.tagged(path, path.name, Path(fold_name(path.stem)).suffix).languages
     episode = Episode(path, path.name, [Sidecar(path, path.name, languages)])
     # The file was named, so it is read whatever its language.
     language = episodes.language if episodes.language in languages or not languages else None
-    reader = ScriptReader(analyse, language, episodes.encoding, 0, episodes.speech_tiers)
+    reader = LineReader(analyse, language, episodes.encoding, 0, episodes.speech_tiers)
     if (script := reader.from_sidecars(episode)) is None:
         raise ProjectError(f"No tier of {path} is taken for speech. Set the dataset's `speech_tiers`.")
-    speakers = one_spelling([line.speaker or "" for line in script.lines])
+    speakers = unify_spellings([line.speaker or "" for line in script.lines])
     lines = [
         replace(line, media=None, speaker=speaker or None)
         for line, speaker in zip(samples_of(episode, script), speakers, strict=True)

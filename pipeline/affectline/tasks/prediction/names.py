@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES, folded
-from affectline.datasets.files import VIDEO_SUFFIXES, in_real_folder
+from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES, fold_name
+from affectline.datasets.files import VIDEO_SUFFIXES, resolve_folders
 from affectline.eda.formats import SUFFIXES as EDA_SUFFIXES
-from affectline.eda.formats import files_of
+from affectline.eda.formats import recording_files
 from affectline.errors import ProjectError
 from affectline.features.frames import SOUND_SUFFIXES
 
@@ -17,7 +17,7 @@ _KINDS = {"video": VIDEO_SUFFIXES, "sound": SOUND_SUFFIXES, "subtitles": TEXT_SU
 
 def kind_of(path: Path) -> str:
     # The session of an Empatica wristband.
-    if path.is_dir() and files_of(path) != (path,):
+    if path.is_dir() and recording_files(path) != (path,):
         return "eda"
     if not path.is_file():
         problem = "is a folder" if path.is_dir() else "does not exist"
@@ -36,17 +36,17 @@ def owners_of_recordings(kinds: Mapping[Path, str]) -> dict[Path, list[Path]]:
     namesakes: dict[str, dict[Path, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for path, kind in kinds.items():
         if kind != "eda":
-            namesakes[_stem(path)][in_real_folder(path).parent].append(path)
+            namesakes[_stem(path)][resolve_folders(path).parent].append(path)
     return {path: _nearest(path, namesakes[_stem(path)]) for path, kind in kinds.items() if kind == "eda"}
 
 
 def _stem(path: Path) -> str:
-    name = folded(path.name)
+    name = fold_name(path.name)
     return name if path.is_dir() else Path(name.removesuffix(".gz")).stem
 
 
 def _nearest(recording: Path, by_folder: Mapping[Path, list[Path]]) -> list[Path]:
-    home = in_real_folder(recording).parent
+    home = resolve_folders(recording).parent
     if home in by_folder or not by_folder:
         return by_folder.get(home, [])
     shared = {folder: len(os.path.commonpath([home, folder])) for folder in by_folder}

@@ -24,7 +24,7 @@ _MAPPED_CLOCK = re.compile(r"X-TIMESTAMP-MAP.*LOCAL:[0:.]*[1-9]")
 _EXAMPLE = "such as 00:01:02.500 --> 00:01:04.000"
 
 
-def read_timed_text(path: Path, lines: list[str], remarks: list[str], *, is_webvtt: bool) -> list[Cue]:
+def read_srt_or_vtt(path: Path, lines: list[str], remarks: list[str], *, is_webvtt: bool) -> list[Cue]:
     """`lines` have no padding. What is odd but readable is added to `remarks`."""
     pattern = _WEBVTT_TIMES if is_webvtt else _SRT_TIMES
     times = {at: match for at, line in enumerate(lines) if (match := pattern.fullmatch(line))}

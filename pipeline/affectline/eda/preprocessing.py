@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from affectline.eda.cvxeda import MAX_SAMPLES
-from affectline.eda.quality import Quality, assess, bridged
+from affectline.eda.quality import Quality, assess_quality, interpolate_gaps
 from affectline.eda.recordings import Recording
 from affectline.eda.resampling import downsample
 from affectline.errors import BadInputError
@@ -19,7 +19,7 @@ _RATE_SLACK = 1.001
 
 
 @dataclass(frozen=True)
-class Located:
+class RecordingSpan:
     """A sample's recording, and its span in that recording."""
 
     recording: Recording
@@ -29,7 +29,7 @@ class Located:
 
 
 @dataclass(frozen=True, eq=False)
-class Standardised:
+class ZScoredSignal:
     """A whole recording: bridged, resampled and z-scored."""
 
     signal: np.ndarray
@@ -41,17 +41,22 @@ class Standardised:
 
 
 @dataclass(frozen=True, eq=False)
-class Excerpt:
-    whole: Standardised
+class PreparedSpan:
+    whole: ZScoredSignal
     span: slice
     # flag -> the share of the span that has it
     shares: dict[str, float]
     flags: list[str]
 
 
-def cut(
-    located: Located, *, max_rate_hz: float, skip_start_s: float, max_gap_s: float, max_faulty_percent: float
-) -> Excerpt:
+def prepare_span(
+    located: RecordingSpan,
+    *,
+    max_rate_hz: float,
+    skip_start_s: float,
+    max_gap_s: float,
+    max_faulty_percent: float,
+) -> PreparedSpan:
     """Raises BadInputError if the span is too short or too faulty."""
     recording = located.recording
     start_s, length_s = located.start_s + skip_start_s, len(recording.microsiemens) / recording.rate_hz
@@ -72,21 +77,21 @@ def cut(
     quality.require_usable(own_span, max_gap_s, max_faulty_percent)
     whole = _standardise(recording, max_rate_hz)
     span = span_of(whole.signal, whole.rate_hz)
-    return Excerpt(whole, span, quality.shares(own_span), quality.flags(own_span))
+    return PreparedSpan(whole, span, quality.shares(own_span), quality.flags(own_span))
 
 
 # One recording's spans come one after another, and bring the same object.
 @lru_cache(1)
 def _assess(recording: Recording) -> Quality:
-    return assess(recording)
+    return assess_quality(recording)
 
 
 @lru_cache(1)
-def _standardise(recording: Recording, max_rate_hz: float) -> Standardised:
+def _standardise(recording: Recording, max_rate_hz: float) -> ZScoredSignal:
     values, rate_hz = recording.microsiemens, float(recording.rate_hz)
     if (lowest := np.nanmin(values)) == np.nanmax(values):
         raise BadInputError(f"the signal is flat, constant at {lowest:g}; check the sensor, or leave it out")
-    signal, measured = bridged(values), ~np.isnan(values)
+    signal, measured = interpolate_gaps(values), ~np.isnan(values)
     if rate_hz > _RATE_SLACK * max_rate_hz:
         signal = downsample(signal, rate_hz, max_rate_hz)
         measured = measured[(np.arange(len(signal)) * (rate_hz / max_rate_hz)).astype(int)]
@@ -101,4 +106,4 @@ def _standardise(recording: Recording, max_rate_hz: float) -> Standardised:
         raise BadInputError("the recording is too short for its rate; raise `max_rate_hz`, or leave it out")
     mean = float(signal[measured].mean())
     digest = hashlib.sha256(np.append(signal, [rate_hz, mean, std]).data).hexdigest()
-    return Standardised((signal - mean) / std, rate_hz, mean, std, digest)
+    return ZScoredSignal((signal - mean) / std, rate_hz, mean, std, digest)

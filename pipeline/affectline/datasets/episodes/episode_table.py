@@ -9,16 +9,16 @@ from typing import Any, ClassVar
 
 from pydantic import Field, field_validator, model_validator
 
-from affectline.datasets.episodes.sidecars import folded
-from affectline.datasets.files import in_real_folder, slashed
-from affectline.errors import nearest
+from affectline.datasets.episodes.sidecars import fold_name
+from affectline.datasets.files import forward_slashes, resolve_folders
+from affectline.errors import did_you_mean
 from affectline.formats.tables.columns import Table, read_table
 from affectline.formats.tables.grid import SUFFIXES
 from affectline.formats.tables.rows import TableError
 from affectline.settings import Settings
 
 
-class SideTable(Settings):
+class EpisodeTable(Settings):
     path: str
     columns: dict[str, str] = Field(default_factory=dict)
     encoding: str | None = None
@@ -38,7 +38,7 @@ class SideTable(Settings):
     @classmethod
     def _known_roles(cls, columns: dict[str, str]) -> dict[str, str]:
         for role in columns.keys() - cls.headers.keys():
-            raise ValueError(f"'{role}' is not a role. {nearest(role, cls.headers)}")
+            raise ValueError(f"'{role}' is not a role. {did_you_mean(role, cls.headers)}")
         return columns
 
     @abstractmethod
@@ -50,7 +50,7 @@ class SideTable(Settings):
         return roles
 
     def location(self, root: Path) -> Path:
-        return in_real_folder(root / Path(self.path).expanduser())
+        return resolve_folders(root / Path(self.path).expanduser())
 
     def open(self, root: Path, language: str | None = None) -> tuple[Table, dict[str, str]]:
         """The table, and the column of each role that it has."""
@@ -90,7 +90,7 @@ class SideTable(Settings):
 
 def episode_spellings(names: Sequence[str]) -> dict[str, list[str]]:
     """The episodes that a cell may mean: by path or by file name, with or without the extension."""
-    paths = {name: PurePosixPath(folded(name)) for name in names}
+    paths = {name: PurePosixPath(fold_name(name)) for name in names}
     spellings: dict[str, list[str]] = defaultdict(list)
     for name, path in paths.items():
         for spelling in {path.name, path.stem, str(path.with_suffix(""))}:
@@ -99,6 +99,6 @@ def episode_spellings(names: Sequence[str]) -> dict[str, list[str]]:
 
 
 def episodes_named(cell: str, spellings: dict[str, list[str]]) -> list[str]:
-    name = slashed(folded(cell)).removeprefix("./")
+    name = forward_slashes(fold_name(cell)).removeprefix("./")
     # The File column of ELAN's export names the annotation file.
     return spellings.get(name) or spellings.get(name.removesuffix(".eaf"), [])

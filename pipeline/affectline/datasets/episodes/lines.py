@@ -6,33 +6,33 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from affectline.collector import collector_paused
 from affectline.datasets.contract import Analyse
 from affectline.datasets.episodes.folder import Episode
 from affectline.datasets.episodes.sidecars import BITMAP_SUFFIXES, TEXT_SUFFIXES, Sidecar
 from affectline.datasets.files import first_few
 from affectline.errors import AbsentModalityError, AffectlineError, ProjectError
 from affectline.formats.languages import language_code
-from affectline.formats.subtitles.bilingual import in_one_language
+from affectline.formats.subtitles.bilingual import keep_one_language
 from affectline.formats.subtitles.captions import captions_of
 from affectline.formats.subtitles.cues import MAX_CUE_CHARACTERS, Cue, SubtitleError
 from affectline.formats.subtitles.files import read_cues, read_tiers
 from affectline.formats.subtitles.markup import without_drawings
 from affectline.formats.subtitles.meetings import with_headings_as_voices
-from affectline.formats.subtitles.rolling import unrolled
-from affectline.formats.subtitles.speech import Line, lines_in
-from affectline.formats.subtitles.tier_roles import LabelTier, TierRoles, roles_of
-from affectline.formats.subtitles.tiers import has_tiers
+from affectline.formats.subtitles.rolling import unroll_captions
+from affectline.formats.subtitles.speech import SpokenLine, split_into_lines
+from affectline.formats.subtitles.tier_roles import LabelTier, TierRoles, classify_tiers
+from affectline.formats.subtitles.tiers import is_tier_file
+from affectline.python_gc import python_gc_paused
 from affectline.samples import Sample
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Script:
+class EpisodeLines:
     # "sidecar", "embedded", "transcript", or "unreadable" for a video that must stand as one failing sample.
     source: str
-    lines: Sequence[Line] = ()
+    lines: Sequence[SpokenLine] = ()
     # The subtitle file, or the track.
     subtitles: str | None = None
     language: str | None = None
@@ -51,7 +51,7 @@ class _Track(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ScriptReader:
+class LineReader:
     analyse: Analyse
     language: str | None
     encoding: str | None
@@ -60,7 +60,7 @@ class ScriptReader:
     # The ELAN and Praat files that the dataset names as its labels.
     label_files: Collection[Path] = ()
 
-    def read(self, episodes: Sequence[Episode]) -> dict[str, Script]:
+    def read(self, episodes: Sequence[Episode]) -> dict[str, EpisodeLines]:
         """By the episode's name. Bad subtitles fail their own episode, and raise only if all are bad."""
         scripts = {}
         faults = {}
@@ -73,24 +73,24 @@ class ScriptReader:
         if faults and len(faults) == len(episodes):
             errors = list(faults.values())
             raise errors[0] if len(errors) == 1 else ProjectError("\n".join(first_few(errors)))
-        scripts |= {episode.name: failed(episode, error) for episode, error in faults.items()}
+        scripts |= {episode.name: failed_episode(episode, error) for episode, error in faults.items()}
         for name, make in (("subtitle_tracks", self._from_tracks), ("transcript", self._from_transcript)):
             if rest := [episode for episode in episodes if episode.name not in scripts]:
                 files = [Sample(id=episode.name, media=episode.path) for episode in rest]
                 for episode, row in zip(rest, self.analyse(name, files), strict=True):
                     try:
-                        script = make(episode, row) if isinstance(row, dict) else failed(episode, row)
+                        script = make(episode, row) if isinstance(row, dict) else failed_episode(episode, row)
                     except SubtitleError as error:
-                        script = failed(episode, error)
+                        script = failed_episode(episode, error)
                     if script:
                         scripts[episode.name] = script
         return scripts
 
-    @collector_paused()
-    def from_sidecars(self, episode: Episode) -> Script | None:
+    @python_gc_paused()
+    def from_sidecars(self, episode: Episode) -> EpisodeLines | None:
         whole = [sidecar for sidecar in self._sidecars(episode) if not sidecar.is_partial]
         if self.speech_tiers or not whole:
-            annotated = (sidecar for sidecar in episode.sidecars if has_tiers(sidecar.path))
+            annotated = (sidecar for sidecar in episode.sidecars if is_tier_file(sidecar.path))
             for sidecar in sorted(annotated, key=lambda sidecar: len(sidecar.path.stem)):
                 if script := self._from_tiers(episode, sidecar):
                     return script
@@ -98,7 +98,7 @@ class ScriptReader:
 
     def tiers(self, file: Path, episode: Episode, remarks: list[str]) -> TierRoles:
         tiers = read_tiers(file, episode.path, remarks, self.encoding, self.language)
-        return roles_of(tiers, self.speech_tiers, remarks, for_labels=file in self.label_files)
+        return classify_tiers(tiers, self.speech_tiers, remarks, for_labels=file in self.label_files)
 
     def _suits(self, language: str | None) -> bool:
         return self.language is None or language in (self.language, None)
@@ -114,19 +114,21 @@ class ScriptReader:
             language = sidecar.language
             return language != self.language, language != "en", language or "", len(sidecar.path.stem), suffix
 
-        texts = (sidecar for sidecar in episode.sidecars if sidecar.is_read and not has_tiers(sidecar.path))
+        texts = (
+            sidecar for sidecar in episode.sidecars if sidecar.is_read and not is_tier_file(sidecar.path)
+        )
         return sorted((sidecar for sidecar in texts if self._suits(self._language_of(sidecar))), key=rank)
 
-    def _from_tiers(self, episode: Episode, sidecar: Sidecar) -> Script | None:
+    def _from_tiers(self, episode: Episode, sidecar: Sidecar) -> EpisodeLines | None:
         remarks: list[str] = []
         roles = self.tiers(sidecar.path, episode, remarks)
         if not roles.speech:
             return None
         lines = self._timely(roles.lines(), remarks, lambda cue: f"at {cue.start_ms / 1000:g} s")
-        warn_of(sidecar.name, remarks)
-        return Script("sidecar", lines, sidecar.name, None, self.offset_ms, labels=roles.labels)
+        log_remarks(sidecar.name, remarks)
+        return EpisodeLines("sidecar", lines, sidecar.name, None, self.offset_ms, labels=roles.labels)
 
-    def _from_tracks(self, episode: Episode, row: dict[str, Any]) -> Script | None:
+    def _from_tracks(self, episode: Episode, row: dict[str, Any]) -> EpisodeLines | None:
         tracks = []
         passed_over = []
         for at in sorted(range(len(row["track_index"])), key=lambda at: not row["track_is_default"][at]):
@@ -146,7 +148,7 @@ class ScriptReader:
             return self._from_subtitles(episode, choices)
         for sidecar in episode.sidecars:
             suffix = sidecar.path.suffix.lower()
-            if has_tiers(sidecar.path):
+            if is_tier_file(sidecar.path):
                 if sidecar.path not in self.label_files:
                     remedy = "name those in `speech_tiers`, or the file in `labels`"
                     passed_over.append(f"no tier of {sidecar.name} is taken for speech ({remedy})")
@@ -161,7 +163,7 @@ class ScriptReader:
             _log.warning("%s is read without subtitles: %s. %s", episode.name, causes, remedy)
         return None
 
-    def _from_subtitles(self, episode: Episode, choices: Sequence[Sidecar | _Track]) -> Script:
+    def _from_subtitles(self, episode: Episode, choices: Sequence[Sidecar | _Track]) -> EpisodeLines:
         chosen = choices[0]
         remarks = []
         if chosen.is_partial:
@@ -182,15 +184,19 @@ class ScriptReader:
             if cue.end_ms < cue.start_ms:
                 remarks.append(f"{unit} {cue.line}: the cue ends before it starts, and is left out.")
         captions = with_headings_as_voices(captions_of([cue for cue in cues if cue.end_ms >= cue.start_ms]))
-        captions, language = in_one_language(unrolled(captions), self.language, remarks, chosen.language)
+        captions, language = keep_one_language(
+            unroll_captions(captions), self.language, remarks, chosen.language
+        )
         if not language and chosen.language and not self._suits(chosen.language):
             doubt = f"the text seems to be in one language, which may be {chosen.language}"
             remarks.append(f"{doubt} and not {self.language}. Check it, and name the file after that one.")
-        lines = self._timely(lines_in(captions), remarks, lambda cue: f"{unit} {cue.line}")
-        warn_of(place, remarks)
-        return Script(source, lines, chosen.name, language or chosen.language, self.offset_ms)
+        lines = self._timely(split_into_lines(captions), remarks, lambda cue: f"{unit} {cue.line}")
+        log_remarks(place, remarks)
+        return EpisodeLines(source, lines, chosen.name, language or chosen.language, self.offset_ms)
 
-    def _timely(self, lines: list[Line], remarks: list[str], where: Callable[[Cue], str]) -> list[Line]:
+    def _timely(
+        self, lines: list[SpokenLine], remarks: list[str], where: Callable[[Cue], str]
+    ) -> list[SpokenLine]:
         """Those that last some time within the video."""
         kept = []
         for line in lines:
@@ -206,7 +212,7 @@ class ScriptReader:
             remarks.append("there is no spoken line, so the episode has no samples.")
         return kept
 
-    def _from_transcript(self, episode: Episode, row: dict[str, Any]) -> Script:
+    def _from_transcript(self, episode: Episode, row: dict[str, Any]) -> EpisodeLines:
         segments = zip(row["segment_start_s"], row["segment_end_s"], row["segment_text"], strict=True)
         cues = [
             Cue(round(start_s * 1000), round(end_s * 1000), text.strip(), number)
@@ -214,20 +220,22 @@ class ScriptReader:
         ]
         if not cues:
             _log.warning("%s has no subtitles and no speech was heard, so it has no samples.", episode.name)
-        return Script("transcript", [Line(cue, cue.text) for cue in cues], language=row["language"] or None)
+        return EpisodeLines(
+            "transcript", [SpokenLine(cue, cue.text) for cue in cues], language=row["language"] or None
+        )
 
 
-def warn_of(place: str, remarks: list[str]) -> None:
+def log_remarks(place: str, remarks: list[str]) -> None:
     for remark in first_few(list(dict.fromkeys(remarks))):
         _log.warning("%s: %s", place, remark)
 
 
-def failed(episode: Episode, error: AffectlineError) -> Script:
+def failed_episode(episode: Episode, error: AffectlineError) -> EpisodeLines:
     if isinstance(error, AbsentModalityError):
         _log.warning("%s has no text subtitles and no sound, so it has no samples.", episode.name)
-        return Script("transcript")
+        return EpisodeLines("transcript")
     _log.warning("%s stands as one sample, since its lines cannot be listed. %s", episode.name, error)
-    return Script("unreadable", fault=f"its lines cannot be listed. {error}")
+    return EpisodeLines("unreadable", fault=f"its lines cannot be listed. {error}")
 
 
 def _track_cues(row: dict[str, Any], index: int, codec: str) -> list[Cue]:

@@ -19,7 +19,7 @@ _ROUNDED_ROW = 12**-0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Clock:
+class TimeGrid:
     # One rate; or, for times without a unit, those that they allow.
     rates_hz: tuple[float, ...]
     rate_error: float = 0.0
@@ -48,14 +48,16 @@ def _means(places: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.bincount(places, np.where(known, values, 0)) / np.where(counts, counts, np.nan)
 
 
-def clock_of(times: np.ndarray, to_seconds: float | None, lines: Sequence[int] | None = None) -> Clock:
+def fit_time_grid(
+    times: np.ndarray, to_seconds: float | None, lines: Sequence[int] | None = None
+) -> TimeGrid:
     """`to_seconds` is None for times without a unit. `lines` is for the message of a BadInputError."""
     to_seconds = to_seconds or _evident_unit_s(times)
     rounding = float(np.spacing(np.abs(times).max()))
     times = times - times[0]
     steps = np.diff(times)
     if not (steps > 0).any():
-        return Clock(())
+        return TimeGrid(())
     usual = float(np.median(steps[steps > 0]))
     second = 1 / (to_seconds or 1)
     slack = max(2 * usual, _JITTER_S * second)
@@ -79,7 +81,7 @@ def clock_of(times: np.ndarray, to_seconds: float | None, lines: Sequence[int] |
         rates_hz = () if step == 1 else (_roundest(1 / step, error), _roundest(1000 / step, error))
     else:
         rates_hz = (_roundest(second / step, error),)
-    return Clock(rates_hz, error, places, pause / step)
+    return TimeGrid(rates_hz, error, places, pause / step)
 
 
 def _evident_unit_s(times: np.ndarray) -> float | None:

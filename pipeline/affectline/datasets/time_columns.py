@@ -10,7 +10,7 @@ from pydantic import Field
 from affectline.formats.tables.columns import Table, column_key
 from affectline.formats.tables.numbers import parse_seconds
 from affectline.formats.tables.rows import TableError
-from affectline.formats.tables.time_headers import TimeUnit, is_elans, mentions_time, role_of, unit_of
+from affectline.formats.tables.time_headers import TimeUnit, is_elan_header, mentions_time, role_of, unit_of
 from affectline.settings import Settings
 
 SPAN_ROLES = ("start_s", "end_s", "duration_s")
@@ -61,7 +61,7 @@ def find_span(table: Table, taken: Sequence[str] = ()) -> dict[str, str]:
 
 def elan_span(table: Table, taken: Sequence[str] = ()) -> dict[str, str]:
     """As `find_span`, among the headers that ELAN writes, which can mean nothing else."""
-    return find_span(table, [*taken, *(name for name in table.header.cells if not is_elans(name))])
+    return find_span(table, [*taken, *(name for name in table.header.cells if not is_elan_header(name))])
 
 
 def read_spans(table: Table, roles: Mapping[str, str], settings: TimeSettings | None = None) -> list[Span]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from affectline.datasets.contract import Proposal
-from affectline.datasets.files import VIDEO_SUFFIXES, identifier
+from affectline.datasets.files import VIDEO_SUFFIXES, to_identifier
 from affectline.datasets.roles import (
     INPUT_ROLES,
     MAX_CLASSES,
@@ -16,7 +16,7 @@ from affectline.datasets.roles import (
     path_in,
     read_samples,
 )
-from affectline.datasets.spans import (
+from affectline.datasets.time_columns import (
     SPAN_ROLES,
     FrameRateError,
     TimeSettings,
@@ -62,7 +62,7 @@ _FITS: dict[str, Callable[[str], bool]] = {
 }
 
 
-def propose(table: Table, settings: dict[str, Any]) -> Proposal | None:
+def propose_table(table: Table, settings: dict[str, Any]) -> Proposal | None:
     """None if no column holds media, text or EDA recordings. `settings` are the keys known so far."""
     _refuse_headless(table)
     roles = _guess_roles(table)
@@ -76,7 +76,7 @@ def propose(table: Table, settings: dict[str, Any]) -> Proposal | None:
     mapped = {name for role, name in roles.items() if column_key(name) != role}
     if columns := {role: name for role, name in roles.items() if name in mapped}:
         settings = settings | {"columns": columns}
-    name = identifier(table.path.parent.name) or identifier(table.path.stem) or "table"
+    name = to_identifier(table.path.parent.name) or to_identifier(table.path.stem) or "table"
     notes = []
     if timed := [columns[role] for role in SPAN_ROLES if role in columns]:
         units = "" if all(map(unit_of, timed)) else ", in seconds"
@@ -91,7 +91,7 @@ def propose(table: Table, settings: dict[str, Any]) -> Proposal | None:
         if unread := reading_notes(samples):
             notes += [*unread, "If only some files need a setting, give it as a column of the table."]
         if task := _task(samples, notes):
-            tasks[f"{name}_{identifier(roles['label']) or 'label'}"] = task
+            tasks[f"{name}_{to_identifier(roles['label']) or 'label'}"] = task
     return Proposal(name, table.path, settings, tasks, tuple(notes))
 
 
@@ -186,7 +186,7 @@ def _suits(table: Table, position: int, role: str) -> bool:
     cells = list(filter(None, table.cells(position)))
     if role == "eda":
         # A session's folder counts as a recording.
-        cells = [formats.files_of(path_in(table, cell))[0].name for cell in cells[:50]]
+        cells = [formats.recording_files(path_in(table, cell))[0].name for cell in cells[:50]]
     return 2 * sum(map(_FITS.get(role, bool), cells)) > len(cells)
 
 

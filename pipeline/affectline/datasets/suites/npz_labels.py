@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from affectline.errors import nearest
+from affectline.errors import did_you_mean
 from affectline.formats.tables.rows import TableError, check_size
 
 
@@ -75,7 +75,7 @@ def read_corpora(path: Path, keys: Iterable[str], field: str) -> dict[str, dict[
             corpora = {}
             for key in keys:
                 if key not in stored:
-                    raise TableError(path, f"there is no '{key}'. Check `set`. {nearest(key, stored)}")
+                    raise TableError(path, f"there is no '{key}'. Check `set`. {did_you_mean(key, stored)}")
                 with archive.open(f"{key}.npy") as file:
                     corpora[key] = _labels(_unpickle(file), field)
             return corpora

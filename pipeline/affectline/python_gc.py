@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def python_gc_paused() -> Iterator[None]:
     """For code that makes many objects and no cycles. It saves up to a quarter of that code's time."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from affectline.formats.tables.encoding import decode_text
 from affectline.formats.tables.rows import PADDING, read_bytes
-from affectline.formats.tables.text import decode_text
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:

@@ -6,16 +6,16 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from affectline.datasets.episodes.folder import SUBTITLE_FOLDERS, Episode
+from affectline.datasets.episodes.lines import EpisodeLines
 from affectline.datasets.episodes.meeting_names import is_from_zoom, recording_of
-from affectline.datasets.episodes.scripts import Script
-from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES, folded
+from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES, fold_name
 from affectline.datasets.files import first_few
-from affectline.formats.subtitles.tiers import has_tiers
+from affectline.formats.subtitles.tiers import is_tier_file
 
 _log = logging.getLogger(__name__)
 
 
-def warn_of_strays(episodes: Sequence[Episode], strays: Sequence[Path], *, is_one_video: bool) -> None:
+def warn_of_unmatched(episodes: Sequence[Episode], strays: Sequence[Path], *, is_one_video: bool) -> None:
     # Beside one video that has its words, the other files are taken to be other videos'.
     if is_one_video and any(sidecar.is_read for episode in episodes for sidecar in episode.sidecars):
         return
@@ -23,7 +23,7 @@ def warn_of_strays(episodes: Sequence[Episode], strays: Sequence[Path], *, is_on
     near = [
         file
         for file in strays
-        if has_tiers(file)
+        if is_tier_file(file)
         or file.parent in folders
         or (file.parent.name.lower() in SUBTITLE_FOLDERS and file.parent.parent in folders)
     ]
@@ -51,7 +51,7 @@ def notes_on_views(episodes: Sequence[Episode]) -> list[str]:
         )
     meetings = defaultdict(list)
     for episode in episodes:
-        if is_from_zoom(stem := folded(episode.path.stem)):
+        if is_from_zoom(stem := fold_name(episode.path.stem)):
             meetings[episode.path.parent, recording_of(stem)].append(episode.name)
     if repeated := [" and ".join(names) for names in meetings.values() if names[1:]]:
         notes.append(
@@ -61,8 +61,8 @@ def notes_on_views(episodes: Sequence[Episode]) -> list[str]:
     return notes
 
 
-def warn_of_unread(
-    episodes: Sequence[Episode], scripts: Mapping[str, Script], labels: Collection[Path]
+def warn_of_unused_tier_files(
+    episodes: Sequence[Episode], scripts: Mapping[str, EpisodeLines], labels: Collection[Path]
 ) -> None:
     """Of the ELAN and Praat files that lost to other subtitles, and whose labels are not used either."""
     unread = [
@@ -70,7 +70,7 @@ def warn_of_unread(
         for episode in episodes
         if (chosen := scripts[episode.name].subtitles)
         for sidecar in episode.sidecars
-        if has_tiers(sidecar.path) and sidecar.name != chosen and sidecar.path not in labels
+        if is_tier_file(sidecar.path) and sidecar.name != chosen and sidecar.path not in labels
     ]
     if unread:
         _log.warning(

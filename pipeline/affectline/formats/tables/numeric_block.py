@@ -11,7 +11,7 @@ _FIRST_ROW = re.compile(rb"^-?\.?\d[-+\d.eE,;\t]*\r?$", re.MULTILINE)
 _HEAD_BYTES = 2**16
 
 
-class Block(NamedTuple):
+class NumericBlock(NamedTuple):
     # The lines above the numbers.
     head: bytes
     separator: str
@@ -19,7 +19,7 @@ class Block(NamedTuple):
     columns: list[np.ndarray]
 
 
-def read_block(content: bytes) -> Block | None:
+def read_block(content: bytes) -> NumericBlock | None:
     """None unless a table ends in lines of numbers that have one reading only. `read_grid` takes the rest."""
     if not (first := _FIRST_ROW.search(content, 0, _HEAD_BYTES)):
         return None
@@ -51,7 +51,7 @@ def read_block(content: bytes) -> Block | None:
         has_empty_lines |= bool(np.isnan(columns).all(axis=0).any())
     if has_empty_lines or any(np.isinf(column).any() for column in columns):
         return None
-    return Block(head, separator, columns)
+    return NumericBlock(head, separator, columns)
 
 
 def _to_numpy(column: pa.Array) -> np.ndarray:

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from affectline.errors import BadInputError
-from affectline.formats.tables.block import read_block
 from affectline.formats.tables.delimited import read_delimited
 from affectline.formats.tables.grid import parse_grid
 from affectline.formats.tables.numbers import parse_numbers, parse_seconds
+from affectline.formats.tables.numeric_block import read_block
 from affectline.formats.tables.rows import Row, TableError
 
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
@@ -28,7 +28,7 @@ _THREE_DIGITS = re.compile(r"-?\d{1,3},\d{3}")
 
 
 @dataclass(frozen=True)
-class Sheet:
+class SignalTable:
     """Rows of text, and under them perhaps a block of numbers, of which `rows` has only the first."""
 
     rows: list[Row]
@@ -48,9 +48,9 @@ class Sheet:
     def width(self) -> int:
         return max(len(self.block or ()), *(len(row.cells) for row in self.rows))
 
-    def without_top(self, count: int) -> "Sheet":
+    def without_top(self, count: int) -> "SignalTable":
         """`count` rows of text fewer."""
-        return Sheet(self.rows[count:], self.block)
+        return SignalTable(self.rows[count:], self.block)
 
     def cells(self, index: int) -> list[str]:
         return [cells[index] if index < len(cells) else "" for _, cells in self.rows]
@@ -100,14 +100,14 @@ class Sheet:
         return np.full(len(self) - len(self.rows), np.nan)
 
 
-def read_sheet(content: bytes) -> Sheet:
+def read_signal_table(content: bytes) -> SignalTable:
     """From delimited text, a workbook or Parquet."""
     with _as_bad_input():
         if content.startswith((b"PK", b"PAR1", b"\xd0\xcf")) or not (block := read_block(content)):
-            return Sheet(parse_grid(_NAMELESS, content))
+            return SignalTable(parse_grid(_NAMELESS, content))
         head = _head_rows(block.head, block.separator)
     first = ["" if np.isnan(column[0]) else repr(float(column[0])) for column in block.columns]
-    return Sheet([*head, Row(block.head.count(b"\n") + 1, first)], block.columns)
+    return SignalTable([*head, Row(block.head.count(b"\n") + 1, first)], block.columns)
 
 
 # The files of one study mostly have the same header.
@@ -131,7 +131,7 @@ def _as_bad_input() -> Iterator[None]:
         raise BadInputError(cause) from None
 
 
-def moment_s(cell: str) -> float | None:
+def unix_time_s(cell: str) -> float | None:
     """The Unix time of a date that has its year first, with a time of day."""
     try:
         moment = datetime.fromisoformat(cell.replace("/", "-"))
@@ -141,8 +141,8 @@ def moment_s(cell: str) -> float | None:
 
 
 def _seconds(cells: list[str], lines: list[int]) -> list[float | None]:
-    if cells and moment_s(cells[0]) is not None:
-        return [moment_s(cell) for cell in cells]
+    if cells and unix_time_s(cells[0]) is not None:
+        return [unix_time_s(cell) for cell in cells]
     if cells and (first := _DAY_OR_MONTH_FIRST.fullmatch(cells[0])):
         # Within one day, the order of day and month does not matter.
         for cell, line in zip(cells, lines, strict=True):

@@ -3,9 +3,9 @@ import logging
 
 import pytest
 
+from affectline.formats.tables.encoding import decode_text
 from affectline.formats.tables.grid import parse_grid, read_grid
 from affectline.formats.tables.rows import TableError
-from affectline.formats.tables.text import decode_text
 
 LINES = {
     "zh-CN": ["今天的会议在三楼举行。", "请把窗户关上,外面很冷。", "我们明天早上再讨论这个问题。"],

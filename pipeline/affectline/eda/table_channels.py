@@ -6,10 +6,10 @@ from itertools import zip_longest
 
 import numpy as np
 
-from affectline.eda.channels import COLUMN_SETTING, Channel, Heading, NotARecordingError, choose
-from affectline.eda.clock import Clock, clock_of
+from affectline.eda.channels import COLUMN_SETTING, Channel, Heading, NotARecordingError, choose_channel
 from affectline.eda.devices.e4 import UNIX_TIME_FROM, e4_channel
-from affectline.eda.sheets import MISSING, Sheet, read_sheet
+from affectline.eda.signal_table import MISSING, SignalTable, read_signal_table
+from affectline.eda.time_grid import TimeGrid, fit_time_grid
 from affectline.eda.units import TO_SECONDS
 from affectline.errors import BadInputError
 
@@ -19,9 +19,9 @@ _VALUE = re.compile(r"[-+\u2212]?[.,]?\d[-+\d.,:/'\seETZ]*")
 _EXPORT = "Export the EDA as a CSV table, in microsiemens under the heading 'EDA'."
 
 
-def read_plain(content: bytes, column: str | None, e4_tags: bytes = b"") -> list[Channel]:
+def read_table_channels(content: bytes, column: str | None, e4_tags: bytes = b"") -> list[Channel]:
     try:
-        sheet = read_sheet(content)
+        sheet = read_signal_table(content)
     except BadInputError as error:
         raise NotARecordingError(f"It is in no device's format, and not a readable table: {error}") from None
     headings, body = _split_header(sheet, column)
@@ -37,7 +37,7 @@ def read_plain(content: bytes, column: str | None, e4_tags: bytes = b"") -> list
             raise BadInputError(f"The file has no header, so no column '{column}'. Remove {COLUMN_SETTING}.")
         headings = [Heading.parse("EDA" if cell else "") for cell in body.rows[0].cells]
     listeners = [] if column is not None else _listeners(headings)
-    chosen = listeners or [choose(headings, column)]
+    chosen = listeners or [choose_channel(headings, column)]
     filled = [cell for cell in body.cells(chosen[0])[:_TITLE_ROWS] if cell.casefold() not in MISSING]
     if filled and not any(map(_is_value, filled)):
         raise NotARecordingError(f"'{headings[chosen[0]].text}' holds text, not samples. {_EXPORT}")
@@ -49,7 +49,7 @@ def read_plain(content: bytes, column: str | None, e4_tags: bytes = b"") -> list
         _check_no_empty_lines(body.lines)
         if e4 := e4_channel(headings[chosen[0]], body, chosen[0], e4_tags):
             return [e4]
-        clock = Clock(())
+        clock = TimeGrid(())
     return [
         Channel(headings[at], clock.even(_values(headings[at], body, at)), clock.rates_hz, clock.rate_error)
         for at in chosen
@@ -60,9 +60,9 @@ def _is_value(cell: str) -> bool:
     return bool(_VALUE.fullmatch(cell))
 
 
-def _split_header(sheet: Sheet, column: str | None) -> tuple[list[Heading] | None, Sheet]:
+def _split_header(sheet: SignalTable, column: str | None) -> tuple[list[Heading] | None, SignalTable]:
     """The header, which may have titles above it and a row of units below, and the rows of samples."""
-    unfamiliar: tuple[list[Heading] | None, Sheet] | None = None
+    unfamiliar: tuple[list[Heading] | None, SignalTable] | None = None
     rows = sheet.rows
     for index, row in enumerate(rows[:_TITLE_ROWS]):
         if all(_is_value(cell) or cell.casefold() in MISSING for cell in row.cells):
@@ -81,10 +81,10 @@ def _split_header(sheet: Sheet, column: str | None) -> tuple[list[Heading] | Non
                 return headings, sheet.without_top(top)
         if unfamiliar is None and any(_is_value(cell) for _, cell in below):
             unfamiliar = headings, sheet.without_top(top)
-    return unfamiliar or (None, Sheet([]))
+    return unfamiliar or (None, SignalTable([]))
 
 
-def _is_date_above_header(sheet: Sheet) -> bool:
+def _is_date_above_header(sheet: SignalTable) -> bool:
     return any(Heading.parse(cell).is_eda for row in sheet.rows[1:5] for cell in row.cells)
 
 
@@ -104,7 +104,7 @@ def _listeners(headings: list[Heading]) -> list[int]:
     return others if is_wide else []
 
 
-def _check_all_named(headings: list[Heading], body: Sheet, *, is_wide: bool) -> None:
+def _check_all_named(headings: list[Heading], body: SignalTable, *, is_wide: bool) -> None:
     named = [index for index, heading in enumerate(headings) if heading.text]
     # Among listeners, values without a heading would be a recording left out.
     unnamed = [index for index in range(named[0], named[-1]) if is_wide and not headings[index].text]
@@ -116,7 +116,7 @@ def _check_all_named(headings: list[Heading], body: Sheet, *, is_wide: bool) -> 
             )
 
 
-def _check_one_person(headings: list[Heading], body: Sheet) -> None:
+def _check_one_person(headings: list[Heading], body: SignalTable) -> None:
     """In a long table, people's rows would pass for one longer or faster recording."""
     for index, heading in enumerate(headings):
         if heading.names_person and (line := body.first_change(index)):
@@ -126,7 +126,7 @@ def _check_one_person(headings: list[Heading], body: Sheet) -> None:
             )
 
 
-def _clock(headings: list[Heading], body: Sheet) -> Clock | None:
+def _clock(headings: list[Heading], body: SignalTable) -> TimeGrid | None:
     if not (columns := [index for index, heading in enumerate(headings) if heading.is_time]):
         return None
     # Of several time columns, one with a unit says most.
@@ -136,7 +136,7 @@ def _clock(headings: list[Heading], body: Sheet) -> Clock | None:
         line = body.lines[int(missing.argmax())]
         raise BadInputError(f"line {line}: '{headings[index].text}' has no time. Fill it in.")
     is_clock_time = ":" in "".join(body.rows[0].cells[index : index + 1])
-    return clock_of(times, 1.0 if is_clock_time else TO_SECONDS.get(headings[index].unit), body.lines)
+    return fit_time_grid(times, 1.0 if is_clock_time else TO_SECONDS.get(headings[index].unit), body.lines)
 
 
 def _check_no_empty_lines(lines: Sequence[int]) -> None:
@@ -152,7 +152,7 @@ def _check_no_empty_lines(lines: Sequence[int]) -> None:
         )
 
 
-def _values(heading: Heading, body: Sheet, index: int) -> np.ndarray:
+def _values(heading: Heading, body: SignalTable, index: int) -> np.ndarray:
     values = body.numbers(index, are_small=heading.is_microsiemens)
     if not heading.is_resistance and (huge := values >= UNIX_TIME_FROM).any():
         raise BadInputError(

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from affectline.errors import nearest
+from affectline.errors import did_you_mean
 from affectline.formats.tables.rows import PADDING, Row, TableError, check_size
 
 
@@ -45,7 +45,7 @@ def read_workbook(path: Path, content: bytes, name: str | None) -> list[Row]:
 def _sheet(path: Path, workbook: CalamineWorkbook, name: str | None) -> CalamineSheet:
     if name is not None:
         if name not in workbook.sheet_names:
-            raise TableError(path, f"there is no sheet '{name}'. {nearest(name, workbook.sheet_names)}")
+            raise TableError(path, f"there is no sheet '{name}'. {did_you_mean(name, workbook.sheet_names)}")
         return workbook.get_sheet_by_name(name)
     shown = [entry.name for entry in workbook.sheets_metadata if entry.visible == SheetVisibleEnum.Visible]
     filled = [sheet for sheet in map(workbook.get_sheet_by_name, shown) if sheet.height]
