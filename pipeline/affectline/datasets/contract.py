@@ -45,6 +45,16 @@ class Dataset(Settings, ABC):
 
     # The default features of a kind whose samples are costly to list. None: whichever apply to its samples.
     usual_features: ClassVar[tuple[FeatureName, ...] | None] = None
+    # The corpus also comes without media, so where a folder is missing its samples name no file.
+    media_is_optional: ClassVar[bool] = False
+    # Its samples name a file even then, so only a file that exists shows that the media is there.
+    names_missing_media: ClassVar[bool] = False
+    # Listing its samples may take a transcription, whatever its features are.
+    may_transcribe: ClassVar[bool] = False
+    # Any media or recording that is put into its folder becomes part of it.
+    reads_whole_folder: ClassVar[bool] = False
+    # Exported clips must keep a leading dash, since other programs find them by the corpus's own names.
+    keeps_clip_names: ClassVar[bool] = False
 
     @field_validator("language")
     @classmethod
@@ -67,6 +77,10 @@ class Dataset(Settings, ABC):
         Folders count at any depth. With None, every run reads the dataset again.
         """
         return None
+
+    def watched_paths(self, root: Path) -> list[Path]:
+        """Returns further files and folders to watch, besides `path` and the files that settings name."""
+        return []
 
     @abstractmethod
     def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:

@@ -33,6 +33,7 @@ class RecordingsDataset(Dataset, EdaSettings):
     kind: Literal["recordings"] = "recordings"
 
     usual_features = ("eda",)
+    reads_whole_folder = True
 
     def is_here(self, root: Path) -> bool:
         return any(_candidates(self.location(root)))

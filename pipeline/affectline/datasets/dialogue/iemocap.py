@@ -44,6 +44,8 @@ class IemocapDataset(Dataset):
 
     kind: Literal["iemocap"] = "iemocap"
 
+    media_is_optional = True
+
     def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
         top = self.location(root)
         if missing := [f"Session{number}" for number in _SESSIONS if not _label_files(top, number)]:

@@ -46,6 +46,8 @@ class MeldDataset(Dataset):
     kind: Literal["meld"] = "meld"
     encoding: str | None = None
 
+    media_is_optional = True
+
     def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
         folder = self.location(root)
         tables, clips = _find(folder, _FILES), _find(folder, _CLIP_FOLDERS)

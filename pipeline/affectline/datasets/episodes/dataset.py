@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from affectline.datasets.episodes.folder import Episode, find_episodes, has_vide
 from affectline.datasets.episodes.labels import Labels, LabelTable, with_labels
 from affectline.datasets.episodes.lines import EpisodeLines, LineReader, failed_episode, log_remarks
 from affectline.datasets.episodes.proposal import propose_episodes
+from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES
 from affectline.datasets.episodes.skipped_files import (
     notes_on_views,
     warn_of_unmatched,
@@ -49,6 +51,8 @@ class EpisodesDataset(Dataset):
     cut_gap_s: float = Field(default=1.5, ge=0)
 
     usual_features = ("frames", "people", "audio", "text")
+    may_transcribe = True
+    reads_whole_folder = True
 
     @field_validator("encoding")
     @classmethod
@@ -68,6 +72,17 @@ class EpisodesDataset(Dataset):
 
     def is_here(self, root: Path) -> bool:
         return has_videos(self.location(root))
+
+    def watched_paths(self, root: Path) -> list[Path]:
+        paths = []
+        # `labels` may be a folder. A path with an unknown ~user is for the run to report.
+        if self.labels and self.labels.path:
+            with suppress(RuntimeError):
+                paths.append(root / Path(self.labels.path).expanduser())
+        # A meeting's transcript is not named after its video.
+        if (video := self.location(root)).is_file():
+            paths += [file for file in video.parent.iterdir() if file.suffix.lower() in TEXT_SUFFIXES]
+        return paths
 
     def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
         if not self.is_here(root):

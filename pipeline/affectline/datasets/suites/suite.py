@@ -32,6 +32,11 @@ class SuiteDataset(Dataset):
 
     suite: ClassVar[str]
     sets: ClassVar[Sequence[SuiteSet]]
+    media_is_optional = True
+    # A missing video is called NAME.mp4, whichever container it was in.
+    names_missing_media = True
+    # Some clips are named after YouTube's ids.
+    keeps_clip_names = True
 
     @field_validator("set")
     @classmethod

@@ -56,6 +56,8 @@ class HiEfDataset(Dataset):
     kind: Literal["hi_ef"] = "hi_ef"
     encoding: str | None = None
 
+    media_is_optional = True
+
     def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
         folder = self.location(root)
         windows = _read_windows(folder / _SAMPLES, self.encoding)
