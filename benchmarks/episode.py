@@ -22,10 +22,10 @@ from affectline.cores import usable_cores
 from affectline.features.contract import Encoder, Source
 from affectline.features.crop import Crop
 from affectline.features.decoders import PictureDecoder, SoundDecoder
+from affectline.runners.active_job import ActiveJob
 from affectline.runners.contract import Input
 from affectline.runners.decode_pool import DecodePool
-from affectline.runners.flow import Flow
-from affectline.runners.line import Line
+from affectline.runners.encoding_loop import EncodingLoop
 from affectline.runners.local import MAX_DECODERS
 from affectline.store.hashes import stamp_of
 from affectline.store.shelf import Shelf, ShelfWriter
@@ -106,9 +106,12 @@ def read(episode, minutes):
             with tempfile.TemporaryDirectory() as store:
                 shelf = Shelf(Path(store), {"feature": name})
                 encoder = Encoder(decode, lambda batch: [{"x": np.zeros(1)} for _ in batch], lambda _: 1, 1)
-                setbacks = Flow([Line(missing, encoder, ShelfWriter(shelf, {}))], pool, lambda _: None).run()
+                transient_failures = EncodingLoop(
+                    [ActiveJob(missing, encoder, ShelfWriter(shelf, {}))], pool, lambda _: None
+                ).run()
                 if len((contents := shelf.contents()).stored) != len(missing):
-                    sys.exit(f"Some lines have no {name}: {setbacks or contents.failed or contents.absent}")
+                    causes = transient_failures or contents.failed or contents.absent
+                    sys.exit(f"Some lines have no {name}: {causes}")
     finally:
         pool.close()
 

@@ -57,7 +57,7 @@ TRIALS = {"frames": frames_trial, "audio": audio_trial}
 
 def ours(precision):
     def prepare(network, inputs, folder):
-        own = engine.Engine(network, precision, "cpu")
+        own = engine.InferenceEngine(network, precision, "cpu")
         return lambda inputs: own.run(lambda _: network(inputs)[0])
 
     return prepare

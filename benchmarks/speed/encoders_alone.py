@@ -23,11 +23,11 @@ def encoding_s(file, feature, samples):
         batcher.add(sample.id, decoded, encoder.length(decoded))
     batcher.cut()
     batches = [list(batch.values()) for batch in batcher.ready]
-    with ThreadPoolExecutor(encoder.lanes) as lanes:
+    with ThreadPoolExecutor(encoder.concurrent_batches) as threads:
         # The first batch of each lane chooses its kernels and takes its memory.
-        list(lanes.map(encoder.encode, batches[: encoder.lanes]))
+        list(threads.map(encoder.encode, batches[: encoder.concurrent_batches]))
         started_s = time.perf_counter()
-        list(lanes.map(encoder.encode, batches))
+        list(threads.map(encoder.encode, batches))
         return time.perf_counter() - started_s
 
 

@@ -8,7 +8,7 @@ import sys
 import psutil
 
 from affectline.cores import usable_cores
-from affectline.runners.flow import Flow
+from affectline.runners.encoding_loop import EncodingLoop
 from affectline.runners.local import LocalRunner
 from affectline_cli.main import main
 from speed.phases import phase, save_phases, seconds
@@ -19,21 +19,21 @@ def decoders_s():
     return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children()) / usable_cores()
 
 
-def run_flow(flow, run=Flow.run):
+def run_loop(flow, run=EncodingLoop.run):
     """Decoding overlaps loading and encoding. Its share of the cores is taken out of their times."""
     before_s = decoders_s()
     with phase("encoding"):
-        setbacks = run(flow)
+        transient_failures = run(flow)
     after_s = decoders_s()
     seconds["loading"] -= before_s - seconds["decoding"]
     seconds["encoding"] -= after_s - before_s
     seconds["decoding"] = after_s
     save_phases(project)
-    return setbacks
+    return transient_failures
 
 
 if __name__ == "__main__":
     project = sys.argv[1]
-    Flow.run, LocalRunner._encoder = run_flow, phase("loading")(LocalRunner._encoder)
+    EncodingLoop.run, LocalRunner._encoder = run_loop, phase("loading")(LocalRunner._encoder)
     sys.argv[1:1] = ["run", "-p"]
     main()

@@ -4,7 +4,7 @@ import pytest
 
 from affectline.datasets.table import TableDataset
 from affectline.errors import ProjectError
-from affectline.features.characters.given import box_at
+from affectline.features.characters.given_boxes import box_at
 from affectline.features.people import PeopleExtractor
 from affectline.samples import FaceBox, samples_from_table, samples_table
 

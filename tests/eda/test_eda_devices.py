@@ -112,7 +112,7 @@ def test_the_feature_takes_every_sound_export_and_names_the_fault_of_the_others(
     assert "contact loss" in faults.pop("empatica-e4/devicely/EDA.csv")
     assert all("too short" in cause and "shimmer" in name for name, cause in faults.items())
     # The oldest copy of the BIOPAC recording ends in 0.2 s of noise between -50 and 50 microsiemens.
-    np.testing.assert_allclose(excerpts[ACQ[2]].whole.signal, excerpts[ACQ[0]].whole.signal, atol=0.1)
+    np.testing.assert_allclose(excerpts[ACQ[2]].recording.signal, excerpts[ACQ[0]].recording.signal, atol=0.1)
 
 
 def test_biopac_channels_of_other_quantities_are_refused(devices):

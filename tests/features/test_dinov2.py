@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 from affectline.errors import ProjectError
 from affectline.features.encoders import int8
 from affectline.features.encoders.dinov2 import Block, Int8Block
-from affectline.features.encoders.precision import ReplaceProducts, prepare_products
+from affectline.features.encoders.precision import ReplaceKernels, prepare_linear_kernels
 from affectline.formats.media.video import Frames
 from direct_encoding import load, relative_error
 
@@ -76,7 +76,7 @@ def test_fused_block_is_the_block_with_int8_products():
     for weight in block.parameters():
         weight.normal_(std=0.3)
     states = torch.randn(8, 5, 64) + 1
-    with ReplaceProducts(prepare_products(block, "int8")):
+    with ReplaceKernels(prepare_linear_kernels(block, "int8")):
         plain = block(states)
     errors = (Int8Block(block)(states.clone()) - plain).norm(dim=2) / plain.norm(dim=2)
     # Now and then a value on the edge between two levels goes the other way.

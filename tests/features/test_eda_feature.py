@@ -284,5 +284,5 @@ def test_threads_decompose_each_shared_recording_once(extract, monkeypatch):
 def test_every_hku956_trial_is_usable_and_only_z_scored(data):
     decode = EdaExtractor().load(None, "cpu").decode
     for path in (data / "hku956").glob("*/*/EDA/*.csv"):
-        signal = decode(eda_source(Sample("", eda=path, eda_rate_hz=4))).whole.signal
+        signal = decode(eda_source(Sample("", eda=path, eda_rate_hz=4))).recording.signal
         assert np.abs(signal - z_score(np.array(path.read_text().split(), float))).max() < 1e-9

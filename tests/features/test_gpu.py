@@ -94,7 +94,7 @@ def test_a_pass_halves_however_the_shortage_is_spelt(error, gpu_passes):
             raise error
         return size
 
-    assert engine.Engine(torch.nn.Linear(8, 8), "fp32", "cpu", unit="frames").run(work) == 8
+    assert engine.InferenceEngine(torch.nn.Linear(8, 8), "fp32", "cpu", unit="frames").run(work) == 8
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_a_batch_of_reused_frames_never_spills_into_a_second_pass(small_models, 
 @pytest.fixture
 def graphs(monkeypatch, gpu_passes):
     """Makes the CPU take the GPU's way with bf16, and collects what it would have compiled."""
-    monkeypatch.setattr(engine, "_fuses", lambda precision, _: precision == "bf16")
+    monkeypatch.setattr(engine, "_compiles", lambda precision, _: precision == "bf16")
     traced = []
     torch.compiler.reset()
     with torch.compiler.set_stance(force_backend=lambda graph, _: traced.append(graph) or graph.forward):
@@ -142,10 +142,10 @@ def test_fused_blocks_compile_once_whatever_the_batch(model, graphs, small_model
         eva = timm.create_model("eva02_tiny_patch14_224", **sizes)
         eva.pretrained_cfg["input_size"] = (3, 56, 56)
         timm.models.save_for_hf(eva, folder, model_args=sizes, safe_serialization=True)
-    exact, fused = (load(feature, folder, name, **WINDOW.get(feature, {})) for name in ("fp32", "bf16"))
+    exact, compiled = (load(feature, folder, name, **WINDOW.get(feature, {})) for name in ("fp32", "bf16"))
     assert graphs
     inputs = inputs_for(feature, exact, 2)
-    together, alone = vectors(feature, fused.encode(inputs)), vectors(feature, fused.encode(inputs[1:]))
+    together, alone = vectors(feature, compiled.encode(inputs)), vectors(feature, compiled.encode(inputs[1:]))
     expected = vectors(feature, exact.encode(inputs))
 
     assert len(graphs) == 1
@@ -161,8 +161,8 @@ def test_unloading_frees_the_weights_at_once(feature, graphs, small_models, monk
         start(self, network, *args, **kwargs)
         weights.extend(map(weakref.ref, network.parameters()))
 
-    start, weights = engine.Engine.__init__, []
-    monkeypatch.setattr(engine.Engine, "__init__", watching)
+    start, weights = engine.InferenceEngine.__init__, []
+    monkeypatch.setattr(engine.InferenceEngine, "__init__", watching)
     runner = LocalRunner("cpu", 60)
     extractor = EXTRACTORS[feature](
         model=str(small_models / feature.replace("transcript", "audio")),
@@ -182,7 +182,7 @@ def test_unloading_frees_the_weights_at_once(feature, graphs, small_models, monk
 
 def test_a_model_without_blocks_still_multiplies_in_bf16(graphs):
     layer, rows = torch.nn.Linear(8, 8), torch.randn(4, 8)
-    own = engine.Engine(layer, "bf16", "cpu", one_shape=True)
+    own = engine.InferenceEngine(layer, "bf16", "cpu", fixed_shape=True)
     assert 1e-4 < relative_error(own.run(lambda _: layer(rows)).numpy(), layer(rows)) < 0.02
 
 
@@ -220,11 +220,11 @@ def test_on_a_gpu_fp32_is_the_cpus_and_bf16_is_close(feature):
 
 @needs_cuda
 @pytest.mark.parametrize("feature", COLUMN)
-def test_on_a_gpu_lanes_and_batch_mates_do_not_matter(feature):
+def test_on_a_gpu_threads_and_batch_mates_do_not_matter(feature):
     encoder = lite(feature, "bf16", "cuda")
     inputs = inputs_for(feature, encoder, 12)
-    with ThreadPoolExecutor(encoder.lanes) as lanes:
-        alone = [result for (result,) in lanes.map(encoder.encode, [[one] for one in inputs])]
+    with ThreadPoolExecutor(encoder.concurrent_batches) as threads:
+        alone = [result for (result,) in threads.map(encoder.encode, [[one] for one in inputs])]
     assert relative_error(vectors(feature, alone), vectors(feature, encoder.encode(inputs))) < 1e-5
 
 

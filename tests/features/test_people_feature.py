@@ -37,7 +37,7 @@ def loaded(model, **settings):
     return people.load(people.find_weights(Path(), download=False), "cpu")
 
 
-def cast(encoder, clip, *boxes):
+def characters(encoder, clip, *boxes):
     return encoder.decode(Source(clip, {"start_s": None, "end_s": None, "boxes": boxes}))
 
 
@@ -52,7 +52,7 @@ def encoder(small_models):
 
 
 def test_given_boxes_set_the_columns(encoder, clip):
-    (row,) = encoder.encode([cast(encoder, clip, LEFT, RIGHT_AT_FIRST)])
+    (row,) = encoder.encode([characters(encoder, clip, LEFT, RIGHT_AT_FIRST)])
     early = row["time_s"] <= 0.5
     assert 0 < early.sum() < 8
     assert row["present"].tolist() == [[True] * 8, early.tolist()]
@@ -65,7 +65,7 @@ def test_given_boxes_set_the_columns(encoder, clip):
 
 
 def test_face_is_the_library_s_embedding_of_the_crop(encoder, clip, small_models):
-    (row,) = encoder.encode([cast(encoder, clip, [[None, 0.5, 0.25, 0.75, 0.75]])])
+    (row,) = encoder.encode([characters(encoder, clip, [[None, 0.5, 0.25, 0.75, 0.75]])])
     sampled = read_frames(clip, None, None, count=16, convert=np.asarray)
     assert (row["time_s"] == sampled.time_s[::2]).all()
     crops = [Image.fromarray(picture[28:132, 148:252]) for picture in sampled.pixels[::2]]
@@ -86,10 +86,11 @@ def test_nobody_in_shot_is_a_mask(encoder, clip):
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "int8"])
 def test_batch_mates_change_nothing(small_models, clip, precision):
     encoder = loaded(small_models / "frames", precision=precision)
-    casts = [
-        cast(encoder, clip, *boxes) for boxes in ([[[0.0, *LEFT[0][1:]]]], [[[9.0, 0, 0, 1, 1]]], [LEFT])
+    spans = [
+        characters(encoder, clip, *boxes)
+        for boxes in ([[[0.0, *LEFT[0][1:]]]], [[[9.0, 0, 0, 1, 1]]], [LEFT])
     ]
-    for one, together in zip(casts, encoder.encode(casts), strict=True):
+    for one, together in zip(spans, encoder.encode(spans), strict=True):
         np.testing.assert_equal(encoder.encode([one])[0], together)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from affectline.features.characters.cast import CastFinder
 from affectline.features.characters.detector_files import find_detector
 from affectline.features.characters.detectors import Detection, load_detector
+from affectline.features.characters.finder import CharacterFinder
 from affectline.features.characters.pictures import MAX_EDGE_PX, pack, unpack
 from affectline.features.contract import Source
 from affectline.formats.media.video import Frames, read_frames
@@ -37,7 +37,7 @@ def find(steps, *, missed=(), talking=None, shapes=((180, 320),) * 8):
     drawn = [draw(steps[at // 2], talking=talking, frame=at, shape=shapes[at // 2]) for at in range(16)]
     script = iter([] if step in missed else faces for step, (_, faces) in enumerate(drawn[::2]))
     frames = Frames(np.stack([pack(Image.fromarray(picture)) for picture, _ in drawn]), np.arange(16) / 5)
-    return CastFinder(lambda _: next(script), np.asarray)(frames, Source(None, {})).columns
+    return CharacterFinder(lambda _: next(script), np.asarray)(frames, Source(None, {})).columns
 
 
 def left_edges(found):
@@ -109,10 +109,10 @@ def detector(request):
 def test_a_glimpse_of_the_same_actor_is_not_a_second_person(data):
     detect = load_detector("cascade", find_detector(Path(), "cascade", download=False))
     clip = data / "javanese-emotion-av/clips/05-01-03_01.mp4"
-    cast = CastFinder(detect, np.asarray)(
+    characters = CharacterFinder(detect, np.asarray)(
         read_frames(clip, None, None, count=16, convert=pack), Source(None, {})
     )
-    assert cast.columns["present"].sum(axis=1).tolist() == [7, 0]
+    assert characters.columns["present"].sum(axis=1).tolist() == [7, 0]
 
 
 def test_detection_does_not_depend_on_earlier_pictures(data, detector):

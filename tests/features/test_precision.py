@@ -6,8 +6,8 @@ import torch
 
 from affectline.errors import ProjectError
 from affectline.features.contract import Source
-from affectline.features.encoders.engine import choose_device, suitable_precision
-from affectline.features.encoders.int8 import Int8Product, has_int8_kernels
+from affectline.features.encoders.devices import choose_device, suitable_precision
+from affectline.features.encoders.int8 import Int8Linear, has_int8_kernels
 from affectline.features.kinds import PROFILES
 from direct_encoding import load, relative_error, tokens_of
 from generated_media import tones, write_clip
@@ -65,7 +65,7 @@ def test_int8_kernels_give_the_plain_integer_product(width):
     weight = torch.cat([torch.randn(30, width), torch.eye(1, width), torch.zeros(1, width)])
     rows = torch.cat([torch.randn(9, width) * 50, torch.eye(1, width), torch.zeros(1, width)])
     bias = torch.randn(32)
-    fast, plain = (Int8Product(weight, use_kernels=use)(rows, bias) for use in (True, False))
+    fast, plain = (Int8Linear(weight, use_kernels=use)(rows, bias) for use in (True, False))
     torch.testing.assert_close(fast, plain)
     assert relative_error(fast.numpy(), rows @ weight.T + bias) < 0.03
 

@@ -65,11 +65,13 @@ def test_an_engine_uses_them_and_gives_the_networks_own_result(monkeypatch):
         return lambda *args: used.add(name) or function(*args)
 
     for module in (engine, precision):
-        monkeypatch.setattr(module, "has_narrow_blas", lambda device: True)
+        monkeypatch.setattr(module, "mkl_ignores_avx512", lambda device: True)
     monkeypatch.setattr(engine, "CORES", 1)
     monkeypatch.setattr(attention, "_attend", noting("attention", attention._attend))
-    monkeypatch.setattr(precision.WideProduct, "__call__", noting("product", precision.WideProduct.__call__))
-    ours = engine.Engine(network, "fp32", "cpu").run(lambda _: network.forward_features(pixels))
+    monkeypatch.setattr(
+        precision.OneDnnLinear, "__call__", noting("product", precision.OneDnnLinear.__call__)
+    )
+    ours = engine.InferenceEngine(network, "fp32", "cpu").run(lambda _: network.forward_features(pixels))
     assert used == {"attention", "product"}
     assert relative_error(ours.numpy(), network.forward_features(pixels).numpy()) < 1e-5
 
@@ -85,7 +87,7 @@ def test_attention_of_contiguous_inputs_is_contiguous():
 )
 def test_products_take_what_torchs_take(rows, bias):
     weight, inputs = torch.randn(16, 16), torch.randn(rows, 32)[:, ::2]
-    with precision.ReplaceProducts({id(weight): precision.WideProduct(weight)}):
+    with precision.ReplaceKernels({id(weight): precision.OneDnnLinear(weight)}):
         ours = F.linear(inputs, weight, bias)
     torch.testing.assert_close(ours, F.linear(inputs, weight, bias))
 
@@ -95,4 +97,6 @@ def test_a_weight_that_is_made_for_each_call_is_not_replaced():
         torch.nn.Linear(16, 16),
         torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(16, 16)),
     )
-    assert set(precision.prepare_products(torch.nn.Sequential(plain, normed), "int8")) == {id(plain.weight)}
+    assert set(precision.prepare_linear_kernels(torch.nn.Sequential(plain, normed), "int8")) == {
+        id(plain.weight)
+    }

@@ -9,14 +9,14 @@ import pytest
 from affectline.features.contract import Encoder, Source
 from affectline.features.cuts import CutsExtractor
 from affectline.features.eda import EdaExtractor
-from affectline.runners import feed
+from affectline.runners import decode_queue
+from affectline.runners.active_job import ActiveJob
 from affectline.runners.batches import Batcher
 from affectline.runners.contract import Input, Job
+from affectline.runners.decode_passes import DecodeJob, plan_passes
 from affectline.runners.decode_pool import DecodePool
-from affectline.runners.flow import Flow
-from affectline.runners.line import Line
+from affectline.runners.encoding_loop import EncodingLoop
 from affectline.runners.local import MAX_DECODERS, LocalRunner
-from affectline.runners.passes import Demand, plan_passes
 from affectline.samples import Sample
 from affectline.store.hashes import stamp_of
 from affectline.store.shelf import Shelf, ShelfWriter
@@ -30,7 +30,7 @@ def echo(batch):
 
 
 def flow(folder, orders, encode=echo, deadline_s=60):
-    """Runs the scripted decoder on one file for each order. Returns the shelf's contents and the setbacks."""
+    """Runs the scripted decoder on one file for each order. Returns the store and transient failures."""
     missing = {}
     for number, order in enumerate(orders):
         (path := folder / f"{number}.in").write_text(order)
@@ -38,11 +38,13 @@ def flow(folder, orders, encode=echo, deadline_s=60):
     shelf, pool, done = Shelf(folder, {"feature": "test"}), DecodePool(2, deadline_s), []
     try:
         encoder = Encoder(decode, encode, lambda _: 1, batch_length=2)
-        setbacks = Flow([Line(missing, encoder, ShelfWriter(shelf, {}))], pool, done.append).run()
+        transient_failures = EncodingLoop(
+            [ActiveJob(missing, encoder, ShelfWriter(shelf, {}))], pool, done.append
+        ).run()
     finally:
         pool.close()
     assert sum(done) == len(orders)
-    return shelf.contents(), setbacks
+    return shelf.contents(), transient_failures
 
 
 def decoder_log(folder):
@@ -51,7 +53,7 @@ def decoder_log(folder):
 
 def test_each_fault_costs_one_sample_and_only_the_inputs_own_are_remembered(tmp_path):
     orders = ["1", "hang", "crash", "2", "memory", "starved", "bad", "absent", "rewrite", "nan", "3"]
-    contents, setbacks = flow(tmp_path, orders, deadline_s=3)
+    contents, transient_failures = flow(tmp_path, orders, deadline_s=3)
     assert contents.read(["1", "2", "3"])["value"].to_pylist() == [[1], [2], [3]]
     assert len(contents.stored) == 3
     assert contents.failed == {"bad": "it is spoilt"}
@@ -64,8 +66,8 @@ def test_each_fault_costs_one_sample_and_only_the_inputs_own_are_remembered(tmp_
         "rewrite": "changed",
         "nan": "not finite",
     }
-    assert setbacks.keys() == expected.keys()
-    assert all(words in setbacks[order] for order, words in expected.items())
+    assert transient_failures.keys() == expected.keys()
+    assert all(words in transient_failures[order] for order, words in expected.items())
     for pid, had_torch in decoder_log(tmp_path):
         assert not psutil.pid_exists(int(pid))
         assert had_torch == "False"
@@ -128,7 +130,7 @@ def test_a_crash_in_a_shared_pass_fails_only_the_span_to_blame(tmp_path):
 def test_passes_hold_neighbouring_spans_of_one_file_for_all_features(tmp_path):
     def line(spans):
         missing = {span: Input(Source(tmp_path / span[0], {"start_s": span[1]}), None) for span in spans}
-        return Demand(missing, decode)
+        return DecodeJob(missing, decode)
 
     spans = [("a", start_s) for start_s in reversed(range(70))] + [("b", 5)]
     passes = plan_passes([line(spans), line(spans[:2])], decoders=1)
@@ -142,7 +144,9 @@ def test_passes_hold_neighbouring_spans_of_one_file_for_all_features(tmp_path):
 def test_many_quick_files_share_passes_and_few_do_not(tmp_path):
     def sizes(files):
         missing = {at: Input(Source(tmp_path / str(at), {}), None) for at in range(files)}
-        return [len(items) for items in plan_passes([Demand(missing, decode, quick_files=True)], decoders=2)]
+        return [
+            len(items) for items in plan_passes([DecodeJob(missing, decode, quick_files=True)], decoders=2)
+        ]
 
     assert sizes(5) == [1] * 5
     assert sizes(1010) == [50] * 20 + [10]
@@ -152,7 +156,7 @@ def test_many_quick_files_share_passes_and_few_do_not(tmp_path):
 def test_decoding_starts_while_the_model_loads_and_counts_only_if_it_was_the_right_kind(
     tmp_path, monkeypatch, guess
 ):
-    monkeypatch.setattr(feed, "HEAD_START_BYTES", 20 * feed._size_bytes(1.0))
+    monkeypatch.setattr(decode_queue, "PREFETCH_BYTES", 20 * decode_queue._size_bytes(1.0))
     meanwhile = []
 
     class Slow(CutsExtractor):
@@ -189,7 +193,7 @@ def test_a_recording_crosses_the_pipe_once_for_all_its_spans(tmp_path):
         for at in range(0, 6, 2):
             requests = [(decode, source) for source in sources[at : at + 2]]
             pool.submit(requests, lambda index, own, at=at: excerpts.update({at + index: own})).result()
-    assert len({id(own.whole) for own in excerpts.values()}) == 2
+    assert len({id(own.recording) for own in excerpts.values()}) == 2
     for at, source in enumerate(sources):
         assert excerpts[at].span == decode(source).span
-        np.testing.assert_array_equal(excerpts[at].whole.signal, decode(source).whole.signal)
+        np.testing.assert_array_equal(excerpts[at].recording.signal, decode(source).recording.signal)

@@ -15,13 +15,13 @@ from affectline.features.cuts import CutsExtractor
 from affectline.features.text import TextExtractor
 from affectline.features.transcript import TranscriptExtractor
 from affectline.features.weights import Weights
-from affectline.runners import spread, worker
-from affectline.runners.cluster import Place, plan_places
+from affectline.runners import worker, worker_pool
 from affectline.runners.contract import Input, Job
 from affectline.runners.local import LocalRunner
+from affectline.runners.ray_cluster import Placement, plan_placements
 from affectline.runners.shards import Shard
-from affectline.runners.spread import SpreadRunner, WorkerLostError
-from affectline.runners.worker import Report, Share
+from affectline.runners.worker import Assignment, WorkerStatus
+from affectline.runners.worker_pool import WorkerLostError, WorkerPool
 from affectline.samples import Sample
 from affectline.store.shelf import Shelf, ShelfWriter
 from affectline_cli.main import app
@@ -44,12 +44,12 @@ class Scripted:
     def __init__(self, written, is_fatal):
         self.written, self.is_fatal, self.keys, self.done = written, is_fatal, [], 0
 
-    def ask(self, share):
-        if share:
-            (job,) = pickle.loads(share).jobs
+    def send(self, assignment):
+        if assignment:
+            (job,) = pickle.loads(assignment).jobs
             self.writer, self.keys, self.done = ShelfWriter(job.shelf, {}), list(job.missing), 0
 
-    def report(self):
+    def status(self):
         if self.keys:
             if self.is_fatal(key := self.keys.pop(0)):
                 raise WorkerLostError("Killed")
@@ -57,36 +57,36 @@ class Scripted:
             self.writer.flush()
             self.written.append(key)
             self.done += 1
-        return Report(self.done + 1, None) if self.keys else Report(self.done, {})
+        return WorkerStatus(self.done + 1, None) if self.keys else WorkerStatus(self.done, {})
 
     def kill(self):
         self.keys = []
 
 
-def run_scripted(folder, monkeypatch, is_fatal, count=40, seats="ab"):
-    monkeypatch.setattr(spread, "TICK_S", 0)
+def run_scripted(folder, monkeypatch, is_fatal, count=40, slots="ab"):
+    monkeypatch.setattr(worker_pool, "POLL_EVERY_S", 0)
     written, done = [], []
-    runner = SpreadRunner(lambda: dict.fromkeys(seats, lambda: Scripted(written, is_fatal)))
-    setbacks = runner.compute([job_of(folder, count)], done.append)
+    runner = WorkerPool(lambda: dict.fromkeys(slots, lambda: Scripted(written, is_fatal)))
+    transient_failures = runner.compute([job_of(folder, count)], done.append)
     assert sum(done) == count
-    return written, setbacks
+    return written, transient_failures
 
 
 def test_only_what_a_lost_worker_had_not_written_is_done_again(tmp_path, monkeypatch):
     fatal = {"3", "27"}
-    written, setbacks = run_scripted(
+    written, transient_failures = run_scripted(
         tmp_path, monkeypatch, lambda key: key in fatal and not fatal.remove(key)
     )
-    assert (sorted(map(int, written)), setbacks, fatal) == (list(range(40)), {}, set())
+    assert (sorted(map(int, written)), transient_failures, fatal) == (list(range(40)), {}, set())
 
 
-@pytest.mark.parametrize(("fatal", "count", "seats"), [("3", 40, "ab"), ("9", 40, "a"), ("0", 4, "a")])
+@pytest.mark.parametrize(("fatal", "count", "slots"), [("3", 40, "ab"), ("9", 40, "a"), ("0", 4, "a")])
 def test_a_key_that_kills_every_worker_fails_alone_and_is_not_remembered(
-    tmp_path, monkeypatch, fatal, count, seats
+    tmp_path, monkeypatch, fatal, count, slots
 ):
-    written, setbacks = run_scripted(tmp_path, monkeypatch, lambda key: key == fatal, count, seats)
-    assert "3 workers died" in setbacks.pop(fatal)
-    assert (len(written), setbacks) == (count - 1, {})
+    written, transient_failures = run_scripted(tmp_path, monkeypatch, lambda key: key == fatal, count, slots)
+    assert "3 workers died" in transient_failures.pop(fatal)
+    assert (len(written), transient_failures) == (count - 1, {})
     assert not job_of(tmp_path, 0).shelf.contents().failed
 
 
@@ -97,19 +97,19 @@ def test_workers_that_always_die_end_the_run(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("differing", ["store", "weights", "media", "code"])
 def test_a_worker_refuses_a_share_if_its_machine_has_other_files_or_code(tmp_path, differing):
-    job, landmark = job_of(tmp_path, 3), tmp_path / "landmark"
-    landmark.touch()
-    worker._check(Share([job], landmark))
+    job, marker_file = job_of(tmp_path, 3), tmp_path / "marker"
+    marker_file.touch()
+    worker._check(Assignment([job], marker_file))
     changes = {
         "store": {},
-        "weights": {"weights": Weights(landmark, (landmark,)), "weight_stamps": ("another",)},
+        "weights": {"weights": Weights(marker_file, (marker_file,)), "weight_stamps": ("another",)},
         "media": {"missing": job_of(tmp_path / "unmounted", 3).missing},
         "code": {"shelf": Shelf(tmp_path, job.shelf.recipe | {"version": 99})},
     }
     if differing == "store":
-        landmark.unlink()
+        marker_file.unlink()
     with pytest.raises(ProjectError, match="another version" if differing == "code" else "not see the same"):
-        worker._check(Share([replace(job, **changes[differing])], landmark))
+        worker._check(Assignment([replace(job, **changes[differing])], marker_file))
 
 
 def test_a_cluster_has_a_place_for_each_gpu_or_else_for_every_few_cores():
@@ -117,12 +117,12 @@ def test_a_cluster_has_a_place_for_each_gpu_or_else_for_every_few_cores():
         return {"NodeID": name, "NodeManagerHostname": "host", "Alive": alive, "Resources": resources}
 
     def places(nodes, device):
-        return list(plan_places(nodes, device).values())
+        return list(plan_placements(nodes, device).values())
 
     nodes = [node("head", CPU=2.0), node("big", CPU=20.0, GPU=4.0), node("dead", False, CPU=8.0, GPU=1.0)]
-    assert places(nodes, "auto") == places(nodes, "cuda") == [Place("big", 5, 1)] * 4
-    assert places(nodes, "cpu") == [Place("head", 2, 0), *[Place("big", 6, 0)] * 3]
-    assert places(nodes[::2], "auto") == [Place("head", 2, 0)]
+    assert places(nodes, "auto") == places(nodes, "cuda") == [Placement("big", 5, 1)] * 4
+    assert places(nodes, "cpu") == [Placement("head", 2, 0), *[Placement("big", 6, 0)] * 3]
+    assert places(nodes[::2], "auto") == [Placement("head", 2, 0)]
     assert places(nodes[::2], "cuda") == []
 
 

@@ -24,7 +24,7 @@ class Machine:
 
 
 def inspect_machine() -> Machine:
-    from affectline.features.encoders.engine import choose_device, suitable_precision
+    from affectline.features.encoders.devices import choose_device, suitable_precision
 
     device = choose_device()
     return Machine(device.type, "standard" if device.type == "cuda" else "lite", suitable_precision(device))

@@ -42,7 +42,7 @@ class ZScoredSignal:
 
 @dataclass(frozen=True, eq=False)
 class PreparedSpan:
-    whole: ZScoredSignal
+    recording: ZScoredSignal
     span: slice
     # flag -> the share of the span that has it
     shares: dict[str, float]

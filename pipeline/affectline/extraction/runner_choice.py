@@ -1,14 +1,14 @@
 """The runner that a project file asks for."""
 
 from affectline.config.project_file import ProjectFile
-from affectline.runners.cluster import RayRunner
 from affectline.runners.contract import Runner
-from affectline.runners.gpus import MachineRunner
-from affectline.runners.worker import Setup
+from affectline.runners.machine import MachineRunner
+from affectline.runners.ray_cluster import RayRunner
+from affectline.runners.worker import WorkerSettings
 
 
 def open_runner(file: ProjectFile) -> Runner:
-    setup = Setup(file.options.device, file.options.decode_deadline_s)
+    setup = WorkerSettings(file.options.device, file.options.decode_deadline_s)
     return (
         RayRunner(setup, file.options.ray_address) if file.options.runner == "ray" else MachineRunner(setup)
     )

@@ -116,10 +116,12 @@ class Updater:
             return surveys
         total = sum(len(job.missing) for job in jobs.values())
         with self.progress(f"{dataset}/{'+'.join(jobs)}", total) as advance:
-            setbacks = self.runner.compute(list(jobs.values()), advance)
+            transient_failures = self.runner.compute(list(jobs.values()), advance)
         for name, job in jobs.items():
             entries = [
-                replace(entry, problem=setbacks[entry.key]) if entry.key in setbacks else entry
+                replace(entry, problem=transient_failures[entry.key])
+                if entry.key in transient_failures
+                else entry
                 for entry in surveys[name].entries
             ]
             surveys[name] = Survey.of(job.shelf, entries, writable=True)

@@ -50,7 +50,7 @@ class AudioExtractor(PretrainedExtractor):
             length=network.state_count,
             batch_length=network.engine.pass_size,
             sorted_batches=1 if network.padded else 4,
-            lanes=network.engine.lanes,
+            concurrent_batches=network.engine.concurrent_batches,
             device=network.engine.device.type,
         )
 

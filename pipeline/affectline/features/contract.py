@@ -40,8 +40,8 @@ class Encoder:
     """A loaded extractor."""
 
     # For sources with a path this is pickled to a worker process, which must not need torch for it.
-    # Raises BadInputError or AbsentModalityError. If it returns a dataclass with a field `whole`, for what
-    # all the spans of a file share, that is sent back once.
+    # Raises BadInputError or AbsentModalityError. If it returns a dataclass with a field `recording`, for
+    # what all the spans of a file share, that is sent back once.
     decode: Callable[[Source], Any]
     # One result or such error per decoded input, whatever else is in the batch. Called from several threads.
     encode: Callable[[Sequence[Any]], Sequence[Arrays | AffectlineError]]
@@ -51,7 +51,7 @@ class Encoder:
     # How many batches' worth of inputs are sorted by length before they are cut into batches.
     sorted_batches: int = 1
     # How many batches are encoded at once.
-    lanes: int = 1
+    concurrent_batches: int = 1
     # Whether a file decodes so quickly that sending each to a decoder by itself would cost as much again.
     quick_files: bool = False
     device: str = "cpu"

@@ -67,9 +67,9 @@ class EdaExtractor(Extractor):
         return Encoder(
             decode=self._decode,
             encode=_Analyst(self).encode,
-            length=lambda excerpt: len(excerpt.whole.signal),
+            length=lambda excerpt: len(excerpt.recording.signal),
             batch_length=SAMPLES_PER_BATCH,
-            lanes=min(usable_cores(), MAX_THREADS),
+            concurrent_batches=min(usable_cores(), MAX_THREADS),
             quick_files=True,
         )
 
@@ -108,7 +108,7 @@ class _Analyst:
         results: list[Arrays | BadInputError] = []
         for excerpt in excerpts:
             try:
-                results.append(_columns(excerpt, *self._analysis(excerpt.whole)))
+                results.append(_columns(excerpt, *self._analysis(excerpt.recording)))
             except BadInputError as error:
                 results.append(error)
         return results
@@ -141,7 +141,7 @@ class _Analyst:
 
 
 def _columns(excerpt: PreparedSpan, parts: Decomposition, responses: Responses) -> Arrays:
-    whole, span = excerpt.whole, excerpt.span
+    whole, span = excerpt.recording, excerpt.span
     # Cutting afterwards keeps the tail of a response that began before the span out of the tonic part.
     mixed, phasic, tonic, driver = (
         values[span] for values in (whole.signal, parts.phasic, parts.tonic, parts.driver)

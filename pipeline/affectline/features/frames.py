@@ -82,7 +82,7 @@ class FramesExtractor(VisionExtractor):
             encode=partial(encode_frames, network),
             length=lambda clip: len(clip.pixels),
             batch_length=network.batch_length(FRAME_COUNT),
-            lanes=network.engine.lanes,
+            concurrent_batches=network.engine.concurrent_batches,
             device=network.engine.device.type,
         )
 

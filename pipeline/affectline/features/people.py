@@ -75,8 +75,8 @@ class PeopleExtractor(VisionExtractor):
         return super().load(weights, device)
 
     def _load(self, weights: Weights, device: str) -> Encoder:
-        from affectline.features.characters.cast import CastFinder
         from affectline.features.characters.detectors import load_detector
+        from affectline.features.characters.finder import CharacterFinder
         from affectline.features.characters.pictures import pack
         from affectline.features.encoders.frames import shared_network
         from affectline.features.encoders.people import PeopleEncoder
@@ -86,12 +86,14 @@ class PeopleExtractor(VisionExtractor):
         network = shared_network(weights.vision, self.precision, device, self.size_px)
         return Encoder(
             decode=PictureDecoder(
-                pack, self.decoder, CastFinder(load_detector(self.detector, weights.detector), network.crop)
+                pack,
+                self.decoder,
+                CharacterFinder(load_detector(self.detector, weights.detector), network.crop),
             ),
             encode=PeopleEncoder(network).encode,
-            length=lambda cast: max(len(cast.crops), 1),
+            length=lambda characters: max(len(characters.crops), 1),
             batch_length=network.batch_length(2 * FRAME_COUNT),
-            lanes=network.engine.lanes,
+            concurrent_batches=network.engine.concurrent_batches,
             device=network.engine.device.type,
         )
 

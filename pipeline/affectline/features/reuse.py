@@ -19,7 +19,7 @@ THUMBNAIL_PX = 28
 class ChosenFrames:
     pixels: np.ndarray  # uint8 [chosen, H, W, 3]
     time_s: np.ndarray  # float64 [frames]
-    stand_ins: np.ndarray  # int [frames]: each frame's index in `pixels`
+    nearest_chosen: np.ndarray  # int [frames]: each frame's index in `pixels`
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ class TextExtractor(PretrainedExtractor):
             length=lambda windows: sum(map(len, windows)),
             batch_length=network.engine.pass_size,
             sorted_batches=64,
-            lanes=network.engine.lanes,
+            concurrent_batches=network.engine.concurrent_batches,
             device=network.engine.device.type,
         )
 

@@ -7,24 +7,24 @@ from typing import Any
 
 from affectline.errors import AbsentModalityError, BadInputError
 from affectline.features.decoders import Request
-from affectline.runners.children import Child
-from affectline.runners.wholes import LastWhole
+from affectline.runners.child_process import ChildProcess
+from affectline.runners.shared_recording import SharedRecording
 
 START_DEADLINE_S = 120
 
 
-class SetbackError(Exception):
+class TransientError(Exception):
     """A sample failed for a reason that may not be its own, so the failure must not be remembered."""
 
 
-_ERRORS = {"absent": AbsentModalityError, "bad": BadInputError, "setback": SetbackError}
+_ERRORS = {"absent": AbsentModalityError, "bad": BadInputError, "transient": TransientError}
 
 
-class _Worker(Child):
+class _Worker(ChildProcess):
     def __init__(self) -> None:
         super().__init__("affectline.runners.decode_worker", {"OPENBLAS_NUM_THREADS": "1"})
         self._ready = False
-        self._wholes = LastWhole()
+        self._shared = SharedRecording()
 
     def ask(self, requests: Sequence[Request], deadline_s: float) -> Iterator[tuple[int, Any]]:
         """Each request's index with its result or its error. Raises SetbackError if the rest are lost."""
@@ -35,15 +35,15 @@ class _Worker(Child):
             for _ in requests:
                 index, kind, value = self._receive(deadline_s)
                 if index is None:
-                    raise SetbackError(value)
-                yield index, _ERRORS[kind](value) if kind in _ERRORS else self._wholes.restore(value)
+                    raise TransientError(value)
+                yield index, _ERRORS[kind](value) if kind in _ERRORS else self._shared.restore(value)
         except (EOFError, OSError):
-            raise SetbackError(f"the decoder crashed ({self.ending()})") from None
+            raise TransientError(f"the decoder crashed ({self.ending()})") from None
 
     def _receive(self, deadline_s: float) -> Any:
         if not self.connection.poll(deadline_s):
             self.kill()
-            raise SetbackError(
+            raise TransientError(
                 f"decoding took over {deadline_s:g} s and was stopped; if the file is sound, "
                 "raise `decode_deadline_s` in the project file"
             )
@@ -71,7 +71,7 @@ class DecodePool:
             for at, result in self._own_worker().ask(list(waiting.values()), self._deadline_s):
                 del waiting[indices[at]]
                 deliver(indices[at], result)
-        except SetbackError as error:
+        except TransientError as error:
             if len(indices) == 1:
                 deliver(indices[0], error)
                 return
@@ -82,7 +82,7 @@ class DecodePool:
     def _own_worker(self) -> _Worker:
         with self._lock:
             if self._closed:
-                raise SetbackError("the run was stopped")
+                raise TransientError("the run was stopped")
             thread = threading.get_ident()
             if thread not in self._workers or not self._workers[thread].alive:
                 self._workers[thread] = _Worker()

@@ -9,17 +9,17 @@ from typing import Any
 
 from affectline.errors import AbsentModalityError, BadInputError, describe_transient
 from affectline.features.decoders import Request, decode_together
-from affectline.runners.children import serve_parent
-from affectline.runners.wholes import LastWhole
+from affectline.runners.child_process import serve_parent
+from affectline.runners.shared_recording import SharedRecording
 
 ORPHAN_GRACE_S = 2
 
 
 def serve(connection: Connection) -> None:
     connection.send("ready")
-    wholes = LastWhole()
+    shared = SharedRecording()
     while True:
-        _answer(connection, wholes, *connection.recv())
+        _answer(connection, shared, *connection.recv())
         # A closed file keeps its decoder's buffers in a reference cycle, too few objects to make Python
         # collect. Freezing what survives, mostly imports, makes the next collection almost free.
         gc.collect()
@@ -27,7 +27,7 @@ def serve(connection: Connection) -> None:
 
 
 def _answer(
-    connection: Connection, wholes: LastWhole, requests: Sequence[Request], deadline_s: float
+    connection: Connection, shared: SharedRecording, requests: Sequence[Request], deadline_s: float
 ) -> None:
     results = decode_together(requests)
     for _ in requests:
@@ -38,20 +38,20 @@ def _answer(
         except Exception as error:
             index, result = None, error
         signal.alarm(0)
-        connection.send((index, *_describe(wholes.strip(result))))
+        connection.send((index, *_describe(shared.strip(result))))
         if index is None:
             break
 
 
 def _describe(result: Any) -> tuple[str, Any]:
     if isinstance(result, Exception) and (shortage := describe_transient(result)):
-        return "setback", f"decoding stopped. {shortage}"
+        return "transient", f"decoding stopped. {shortage}"
     if isinstance(result, AbsentModalityError):
         return "absent", str(result)
     if isinstance(result, BadInputError):
         return "bad", str(result)
     if isinstance(result, Exception):
-        return "setback", f"decoding stopped with {type(result).__name__}: {result}"
+        return "transient", f"decoding stopped with {type(result).__name__}: {result}"
     return "decoded", result
 
 

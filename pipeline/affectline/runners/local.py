@@ -9,12 +9,12 @@ from affectline.cores import usable_cores
 from affectline.errors import ProjectError
 from affectline.features.contract import Encoder
 from affectline.python_gc import python_gc_paused
+from affectline.runners.active_job import ActiveJob
 from affectline.runners.contract import Job
+from affectline.runners.decode_passes import DecodeJob
 from affectline.runners.decode_pool import DecodePool
-from affectline.runners.feed import Feed
-from affectline.runners.flow import Flow
-from affectline.runners.line import Line
-from affectline.runners.passes import Demand
+from affectline.runners.decode_queue import DecodeQueue
+from affectline.runners.encoding_loop import EncodingLoop
 from affectline.store.hashes import is_unchanged
 from affectline.store.shelf import ShelfWriter
 
@@ -54,35 +54,35 @@ class LocalRunner:
         self._encoders: dict[str, Encoder] = {}
 
     def compute(self, jobs: Sequence[Job], on_done: Callable[[int], None]) -> dict[str, str]:
-        head_start = self._start_decoding(jobs)
+        prefetch = self._prefetch(jobs)
         try:
-            lines = [self._line(job) for job in jobs]
-            return Flow(lines, self._decoders, on_done, head_start).run()
+            active = [self._activate(job) for job in jobs]
+            return EncodingLoop(active, self._decoders, on_done, prefetch).run()
         finally:
-            if head_start:
-                head_start.stop()
+            if prefetch:
+                prefetch.stop()
 
-    def _start_decoding(self, jobs: Sequence[Job]) -> Feed | None:
+    def _prefetch(self, jobs: Sequence[Job]) -> DecodeQueue | None:
         """Importing torch and loading a model take seconds on one core, which leaves the rest for this."""
         if all(job.shelf.fingerprint in self._encoders for job in jobs):
             return None
-        demands = []
+        decode_jobs = []
         for job in jobs:
             if (decode := job.extractor.expected_decoder(job.weights)) is None:
                 return None
-            demands.append(Demand(job.missing, decode))
-        feed = Feed(demands, self._decoders)
-        feed.run_ahead()
-        return feed
+            decode_jobs.append(DecodeJob(job.missing, decode))
+        queue = DecodeQueue(decode_jobs, self._decoders)
+        queue.prefetch()
+        return queue
 
-    def _line(self, job: Job) -> Line:
+    def _activate(self, job: Job) -> ActiveJob:
         encoder = self._encoder(job)
         provenance = {
             "model": job.extractor.weight_names(),
             "device": encoder.device,
             "libraries": _versions(),
         }
-        return Line(job.missing, encoder, ShelfWriter(job.shelf, provenance, job.extractor.ragged))
+        return ActiveJob(job.missing, encoder, ShelfWriter(job.shelf, provenance, job.extractor.ragged))
 
     def _encoder(self, job: Job) -> Encoder:
         if job.shelf.fingerprint not in self._encoders:

@@ -9,29 +9,29 @@ from pathlib import Path
 
 from affectline.cores import limit_cores
 from affectline.errors import AffectlineError, ProjectError, ShortageError, describe_transient
-from affectline.runners.children import serve_parent
+from affectline.runners.child_process import serve_parent
 from affectline.runners.contract import Job
 from affectline.runners.local import LocalRunner
 from affectline.store.hashes import is_unchanged
 
-REPORT_EVERY_S = 1.0
+STATUS_EVERY_S = 1.0
 
 
 @dataclass(frozen=True)
-class Setup:
+class WorkerSettings:
     device: str
     decode_deadline_s: float
 
 
 @dataclass(frozen=True)
-class Share:
+class Assignment:
     jobs: list[Job]
     # A file that the sender has just made in the store, to tell that store from another at the same path.
-    landmark: Path
+    marker_file: Path
 
 
 @dataclass(frozen=True)
-class Report:
+class WorkerStatus:
     # How many keys of the share are done.
     done: int
     # The setbacks, or what stopped the work. None while it goes on.
@@ -39,28 +39,28 @@ class Report:
 
 
 class Worker:
-    def __init__(self, setup: Setup, cores: int) -> None:
+    def __init__(self, settings: WorkerSettings, cores: int) -> None:
         limit_cores(cores)
-        self._runner = LocalRunner(setup.device, setup.decode_deadline_s)
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="share")
+        self._runner = LocalRunner(settings.device, settings.decode_deadline_s)
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="assignment")
         self._work: Future[dict[str, str] | Exception] | None = None
         self._done = 0
 
-    def answer(self, share: bytes | None) -> Report:
+    def answer(self, assignment: bytes | None) -> WorkerStatus:
         """Starts on a pickled Share, if one is given, and reports when that ends or after a second."""
-        if share is not None:
+        if assignment is not None:
             self._done = 0
-            self._work = self._thread.submit(self._compute, share)
+            self._work = self._thread.submit(self._compute, assignment)
         if self._work is None:
-            return Report(0, {})
-        outcome = self._work.result() if wait([self._work], REPORT_EVERY_S).done else None
-        return Report(self._done, outcome)
+            return WorkerStatus(0, {})
+        outcome = self._work.result() if wait([self._work], STATUS_EVERY_S).done else None
+        return WorkerStatus(self._done, outcome)
 
     def _compute(self, pickled: bytes) -> dict[str, str] | Exception:
         try:
-            share = pickle.loads(pickled)
-            _check(share)
-            return self._runner.compute(share.jobs, self._count)
+            assignment = pickle.loads(pickled)
+            _check(assignment)
+            return self._runner.compute(assignment.jobs, self._count)
         # A library's own exception may not survive the journey, and a traceback does not.
         except (AffectlineError, OSError) as error:
             return error
@@ -73,10 +73,10 @@ class Worker:
         self._done += count
 
 
-def _check(share: Share) -> None:
+def _check(assignment: Assignment) -> None:
     """Another machine may have other files at the same paths, and other code under the same names."""
-    unseen = [] if share.landmark.exists() else [share.landmark.parent]
-    for job in share.jobs:
+    unseen = [] if assignment.marker_file.exists() else [assignment.marker_file.parent]
+    for job in assignment.jobs:
         files = job.weights.files if job.weights else ()
         stamps = zip(files, job.weight_stamps, strict=True)
         unseen += [path for path, stamp in stamps if not is_unchanged(path, stamp)]
@@ -88,7 +88,7 @@ def _check(share: Share) -> None:
             f"The worker on {socket.gethostname()} does not see the same {unseen[0]} as this run. Keep the "
             "project, its media and the models (HF_HOME) in folders that all nodes share, and run again."
         )
-    for job in share.jobs:
+    for job in assignment.jobs:
         if job.extractor.recipe(job.shelf.recipe["weights"]) != job.shelf.recipe:
             raise ProjectError(
                 f"The worker on {socket.gethostname()} has another version of `{job.extractor.name}` than "

@@ -13,7 +13,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from affectline.config.project_file import ProjectFile
-from affectline.features.encoders.engine import choose_device
+from affectline.features.encoders.devices import choose_device
 from affectline.models.heads import HEADS, Head
 from affectline.models.systems import System, count_systems, fit_systems, step_bytes
 from affectline.models.trainer import Lesson, infer, threads_for, weights_of

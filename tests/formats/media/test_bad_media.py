@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from affectline.errors import BadInputError
-from affectline.formats.media import faults, opening, track
+from affectline.formats.media import failures, opening, track
 from affectline.formats.media.audio import read_audio
 from affectline.formats.media.video import read_frames
 from generated_media import (
@@ -225,7 +225,7 @@ def test_spans_that_hold_nothing(originals, read, span, words):
 @both
 @pytest.mark.parametrize("name", ["fast_start.mp4", "live.mkv"])
 def test_span_limit(originals, monkeypatch, read, name):
-    monkeypatch.setattr(faults, "MAX_SPAN_S", 4)
+    monkeypatch.setattr(failures, "MAX_SPAN_S", 4)
     assert "MAX_SPAN_S" in refusal(read, originals / name)
     assert len(read(originals / name, 3, 1e9))
 
@@ -267,7 +267,7 @@ def test_8k_is_read_and_16k_refused_undecoded(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["fast_start.mp4", "a.webm", "a.ts", "a.flv"])
 def test_frame_size_limit(originals, monkeypatch, name):
-    monkeypatch.setattr(faults, "MAX_FRAME_PIXELS", 32 * 32 - 1)
+    monkeypatch.setattr(failures, "MAX_FRAME_PIXELS", 32 * 32 - 1)
     assert "MAX_FRAME_PIXELS" in refusal(frames, originals / name)
     assert len(audio(originals / name))
 

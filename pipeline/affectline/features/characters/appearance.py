@@ -24,15 +24,15 @@ _CHANNEL_WEIGHTS = np.array([0.25, 1, 1])
 
 def describe(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
     """Quantiles of each region's CIELAB colour [regions, quantiles, 3]; NaN for a region out of shot."""
-    look = np.full((len(_REGIONS), len(_QUANTILES), 3), np.nan)
+    appearance = np.full((len(_REGIONS), len(_QUANTILES), 3), np.nan)
     for at, region in enumerate(_REGIONS):
         bounds = around(box, region)
         pixels = inside(picture, bounds)
         if pixels.size and 3 * pixels[..., 0].size >= np.prod(bounds[2:] - bounds[:2]):
             small = cv2.resize(pixels, (16, 16), interpolation=cv2.INTER_AREA)
             lab = cv2.cvtColor(small.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
-            look[at] = np.quantile(lab.reshape(-1, 3), _QUANTILES, axis=0)
-    return look * _CHANNEL_WEIGHTS
+            appearance[at] = np.quantile(lab.reshape(-1, 3), _QUANTILES, axis=0)
+    return appearance * _CHANNEL_WEIGHTS
 
 
 def difference(one: np.ndarray, other: np.ndarray) -> float:

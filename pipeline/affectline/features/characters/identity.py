@@ -38,23 +38,25 @@ def _prominence(person: Track) -> float:
 def _join(tracks: Sequence[Track]) -> list[Track]:
     """Average-linkage clustering, in which two faces of one frame are never one person."""
     people = dict(enumerate(tracks))
-    gaps = {pair: _gap(*(people[number] for number in pair)) for pair in combinations(people, 2)}
-    while gaps:
-        kept, merged = min(gaps, key=gaps.__getitem__)
-        glimpse = min(len(people[kept]), len(people[merged])) == 1
+    distances = {pair: _distance(*(people[number] for number in pair)) for pair in combinations(people, 2)}
+    while distances:
+        kept, merged = min(distances, key=distances.__getitem__)
+        seen_once = min(len(people[kept]), len(people[merged])) == 1
         crowd = sum(map(_is_credible, people.values())) > 2
-        if gaps[kept, merged] > (SAME_IN_DOUBT if glimpse or crowd else SAME_PERSON):
+        if distances[kept, merged] > (SAME_IN_DOUBT if seen_once or crowd else SAME_PERSON):
             break
         people[kept] = people[kept] | people.pop(merged)
-        gaps = {
-            pair: _gap(*(people[number] for number in pair)) if kept in pair else gap
-            for pair, gap in gaps.items()
+        distances = {
+            pair: _distance(*(people[number] for number in pair)) if kept in pair else distance
+            for pair, distance in distances.items()
             if merged not in pair
         }
     return list(people.values())
 
 
-def _gap(one: Track, other: Track) -> float:
+def _distance(one: Track, other: Track) -> float:
     if one.keys() & other.keys():
         return np.inf
-    return float(np.mean([difference(a.look, b.look) for a, b in product(one.values(), other.values())]))
+    return float(
+        np.mean([difference(a.appearance, b.appearance) for a, b in product(one.values(), other.values())])
+    )

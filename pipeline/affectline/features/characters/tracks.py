@@ -21,7 +21,7 @@ SAME_TRACK = 3.0
 class Face:
     # x0 y0 x1 y1, in pixels
     box: np.ndarray
-    look: np.ndarray
+    appearance: np.ndarray
     # The detector's, or 0 for a face that was only followed to here.
     confidence: float
     # The face's size as a share of the picture's height.
@@ -46,7 +46,7 @@ def track_faces(
             if shots[max(track)] == shots[step]
             for at, face in faces.items()
             if _is_near(track[max(track)].box, face.box)
-            and (change := difference(track[max(track)].look, face.look)) <= SAME_TRACK
+            and (change := difference(track[max(track)].appearance, face.appearance)) <= SAME_TRACK
         )
         for _, number, at in links:
             if at in faces and step not in tracks[number]:
@@ -55,7 +55,7 @@ def track_faces(
     return tracks
 
 
-def bridge(
+def fill_gaps(
     track: Track, others: Sequence[Track], pictures: Sequence[np.ndarray], shots: Sequence[int]
 ) -> None:
     """Adds the steps in which the detector missed a face that can be followed there from a neighbour."""
@@ -68,7 +68,7 @@ def bridge(
             continue
         face = _face(pictures[step], box, 0)
         # The correlation has already vouched for it, and a head that turns changes its colours.
-        if difference(track[known].look, face.look) <= 2 * SAME_TRACK:
+        if difference(track[known].appearance, face.appearance) <= 2 * SAME_TRACK:
             track[step] = face
 
 

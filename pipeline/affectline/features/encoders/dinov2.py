@@ -63,11 +63,11 @@ class Int8Block(nn.Module):
         ]
         self._gains = block.layer_scale1.numpy(), block.layer_scale2.numpy()
         layers = block.qkv, block.out, block.fc1, block.fc2
-        self._products = [int8.Int8Product(layer.weight).of_levels for layer in layers]
+        self._linear_kernels = [int8.Int8Linear(layer.weight).of_levels for layer in layers]
         self._biases = [layer.bias.numpy() for layer in layers]
 
     def forward(self, states: Tensor) -> Tensor:
-        qkv, out, fc1, fc2 = self._products
+        qkv, out, fc1, fc2 = self._linear_kernels
         qkv_bias, out_bias, fc1_bias, fc2_bias = self._biases
         rows = states.view(-1, states.shape[-1]).numpy()
 

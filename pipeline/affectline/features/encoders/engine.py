@@ -1,7 +1,6 @@
 """Where and how a network runs: its device, its precision and its share of the cores."""
 
 import ctypes
-import logging
 import os
 import platform
 from collections.abc import Callable, Iterator
@@ -12,61 +11,28 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from affectline.errors import DeviceMemoryError, ProjectError, is_out_of_device_memory, is_out_of_memory
-from affectline.features.encoders import cuda
+from affectline.errors import DeviceMemoryError, is_out_of_device_memory, is_out_of_memory
+from affectline.features.encoders.compiling import compile_in_bf16, repeated_blocks
+from affectline.features.encoders.devices import choose_device
 from affectline.features.encoders.dinov2 import Dinov2
-from affectline.features.encoders.fusing import fuse, repeated_blocks
 from affectline.features.encoders.int8 import has_int8_kernels
 from affectline.features.encoders.precision import (
-    ReplaceProducts,
+    ReplaceKernels,
     has_bf16_kernels,
-    has_narrow_blas,
-    prepare_products,
+    mkl_ignores_avx512,
+    prepare_linear_kernels,
 )
 from affectline.settings import Precision
 
 CORES = torch.get_num_threads()
 # Separate batches use cores better than one batch split between them, until Python's lock gets in the way.
-MAX_LANES = 4
+MAX_CONCURRENT_BATCHES = 4
 # One lane gathers and copies its batch while the other's is computed.
-CUDA_LANES = 2
+CUDA_CONCURRENT_BATCHES = 2
 # What a pass starts with, on a CPU and on a GPU. On a CPU, more only pushes the activations out of the cache.
 PASS_SIZES = {"tokens": (1024, 16384), "frames": (4, 128)}
 
 _Result = TypeVar("_Result")
-
-logger = logging.getLogger(__name__)
-
-
-def choose_device(name: str = "auto") -> torch.device:
-    """With "auto", a GPU that is there but cannot be used is passed over with a warning."""
-    if name in ("auto", "cuda"):
-        if gpus := cuda.usable_gpus():
-            if gpus[0] == 0:
-                return torch.device("cuda")
-            # The first GPU is one without kernels, such as an old card that drives the screen.
-            torch.cuda.set_device(gpus[0])
-            return torch.device("cuda", gpus[0])
-        if (cause := cuda.why_unusable()) and name == "cuda":
-            raise ProjectError(f'`device = "cuda"` cannot be used. {cause}')
-        # An empty list, or -1, is the usual way to ask for no GPU.
-        if cause and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
-            logger.warning("The GPU is not used. %s", cause)
-    if name in ("auto", "mps") and torch.backends.mps.is_available():
-        return torch.device("mps")
-    if name in ("auto", "cpu"):
-        return torch.device("cpu")
-    raise ProjectError(
-        f"torch finds no {name} device. Run this on a machine that has one, with its driver, "
-        f'or remove `device = "{name}"` from the project file.'
-    )
-
-
-def suitable_precision(device: torch.device) -> Precision:
-    """The fastest precision for which the device has kernels."""
-    if device.type == "cpu" and has_int8_kernels():
-        return "int8"
-    return "bf16" if has_bf16_kernels(device) else "fp32"
 
 
 def keep_freed_memory() -> None:
@@ -83,7 +49,7 @@ def limit_kernel_caches() -> None:
         os.environ.setdefault(variable, "64")
 
 
-class Engine:
+class InferenceEngine:
     def __init__(
         self,
         network: torch.nn.Module,
@@ -91,33 +57,35 @@ class Engine:
         device: str,
         *,
         unit: str = "tokens",
-        one_shape: bool = False,
-        max_lanes: int = MAX_LANES,
+        fixed_shape: bool = False,
+        max_concurrent_batches: int = MAX_CONCURRENT_BATCHES,
     ) -> None:
         """Moves `network` to the device and readies it for inference.
 
-        `one_shape` promises that, if `fused` is then set, the caller fills every pass to the same shape.
+        `fixed_shape` promises that, if `compiled` is then set, the caller fills every pass to the same shape.
         """
         limit_kernel_caches()
         self.device = choose_device(device)
         self.on_cpu, self.on_cuda = self.device.type == "cpu", self.device.type == "cuda"
-        self.lanes = min(CORES if self.on_cpu else CUDA_LANES if self.on_cuda else 1, max_lanes)
-        self._threads = max(CORES // self.lanes, 1)
+        self.concurrent_batches = min(
+            CORES if self.on_cpu else CUDA_CONCURRENT_BATCHES if self.on_cuda else 1, max_concurrent_batches
+        )
+        self._threads = max(CORES // self.concurrent_batches, 1)
         self.pass_size = PASS_SIZES[unit][not self.on_cpu]
-        blocks = list(repeated_blocks(network)) if one_shape and _fuses(precision, self.device) else []
-        self.fused = bool(blocks)
+        blocks = list(repeated_blocks(network)) if fixed_shape and _compiles(precision, self.device) else []
+        self.compiled = bool(blocks)
         # Ours is the faster on one core, but torch's can use several.
-        self._own_attention = self._threads == 1 and not self.fused and has_narrow_blas(self.device)
+        self._custom_attention = self._threads == 1 and not self.compiled and mkl_ignores_avx512(self.device)
         try:
             network.to(self.device, torch.float32).eval().requires_grad_(False)
             if precision == "int8" and self.on_cpu and has_int8_kernels() and isinstance(network, Dinov2):
                 network.fuse_int8()
-            self._products = {} if self.fused else prepare_products(network, precision)
+            self._linear_kernels = {} if self.compiled else prepare_linear_kernels(network, precision)
         except RuntimeError as error:
             _stop_if_the_device_is_full(error)
             raise
         for block in blocks:
-            fuse(block, self.device)
+            compile_in_bf16(block, self.device)
         if self.on_cpu:
             keep_freed_memory()
         if self.on_cuda:
@@ -125,7 +93,7 @@ class Engine:
             torch.backends.cudnn.allow_tf32 = False
             # torch keeps freed memory by stream, so the same few are used for good.
             self._streams: SimpleQueue[torch.cuda.Stream] = SimpleQueue()
-            for _ in range(self.lanes):
+            for _ in range(self.concurrent_batches):
                 self._streams.put(torch.cuda.Stream(self.device))
 
     def run(self, work: Callable[[int], _Result]) -> _Result:
@@ -150,12 +118,12 @@ class Engine:
         """Wraps a forward pass, in the thread that makes it."""
         threads = torch.get_num_threads()
         torch.set_num_threads(self._threads)
-        replaced = ReplaceProducts(self._products, own_attention=self._own_attention)
+        replaced = ReplaceKernels(self._linear_kernels, custom_attention=self._custom_attention)
         try:
             with (
                 self._own_stream() if self.on_cuda else nullcontext(),
                 torch.inference_mode(),
-                replaced if self._products or self._own_attention else nullcontext(),
+                replaced if self._linear_kernels or self._custom_attention else nullcontext(),
             ):
                 yield
         finally:
@@ -177,7 +145,7 @@ class Engine:
             self._streams.put(stream)
 
 
-def _fuses(precision: Precision, device: torch.device) -> bool:
+def _compiles(precision: Precision, device: torch.device) -> bool:
     return precision == "bf16" and device.type == "cuda" and has_bf16_kernels(device)
 
 

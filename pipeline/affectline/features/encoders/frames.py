@@ -13,7 +13,7 @@ from torch import Tensor
 
 from affectline.errors import ProjectError
 from affectline.features.contract import Arrays
-from affectline.features.encoders.engine import Engine
+from affectline.features.encoders.engine import InferenceEngine
 from affectline.features.encoders.vision import load_vision_model
 from affectline.features.reuse import ChosenFrames
 from affectline.features.weights import Weights
@@ -28,7 +28,7 @@ class VisionNetwork:
     def __init__(self, weights: Weights, precision: Precision, device: str, edge_px: int | None) -> None:
         self._model = load_vision_model(weights, edge_px)
         self.crop = self._model.crop.scaled(edge_px)
-        self.engine = Engine(self._model.network, precision, device, unit="frames", one_shape=True)
+        self.engine = InferenceEngine(self._model.network, precision, device, unit="frames", fixed_shape=True)
         self._mean, self._std = (
             torch.tensor(values, device=self.engine.device).view(-1, 1, 1)
             for values in (self._model.mean, self._model.std)
@@ -36,7 +36,7 @@ class VisionNetwork:
         self._check_preprocessing()
         if edge_px:
             self._check_size(edge_px)
-        if self.engine.fused:
+        if self.engine.compiled:
             # Compiles, and finds the size of a pass, before batches are cut to it.
             self(np.zeros((1, *self.crop.size_px, 3), np.uint8))
 
@@ -49,14 +49,16 @@ class VisionNetwork:
         return self.engine.run(partial(self._passes, torch.from_numpy(pixels)))
 
     def _passes(self, pixels: Tensor, pass_frames: int) -> list[np.ndarray]:
-        passes = [self._look(self.engine.upload(chunk), pass_frames) for chunk in pixels.split(pass_frames)]
+        passes = [
+            self._forward(self.engine.upload(chunk), pass_frames) for chunk in pixels.split(pass_frames)
+        ]
         return [torch.cat(column).cpu().numpy() for column in zip(*passes, strict=True)]
 
-    def _look(self, pixels: Tensor, pass_frames: int) -> tuple[Tensor, Tensor, Tensor]:
+    def _forward(self, pixels: Tensor, pass_frames: int) -> tuple[Tensor, Tensor, Tensor]:
         count = len(pixels)
         # Every pass has the same shape, so the same kernels run whatever the batch.
         filled = F.pad(pixels, (0, 0, 0, 0, 0, 0, 0, pass_frames - count))
-        view = self._model.look(self._normalise(filled))
+        view = self._model.forward(self._normalise(filled))
         # MPS has no adaptive pooling for the odd grids of ViT-B/32 and ResNet.
         patches = view.patches.cpu() if view.patches.is_mps else view.patches
         quadrants = F.adaptive_avg_pool2d(patches, 2).flatten(2).transpose(1, 2)
@@ -108,7 +110,7 @@ def encode_frames(network: VisionNetwork, clips: Sequence["Frames | ChosenFrames
     columns = network(np.concatenate([clip.pixels for clip in clips]))
     results, start = [], 0
     for clip in clips:
-        rows = clip.stand_ins if isinstance(clip, ChosenFrames) else np.arange(len(clip.pixels))
+        rows = clip.nearest_chosen if isinstance(clip, ChosenFrames) else np.arange(len(clip.pixels))
         embedding, quadrants, summary = (column[start + rows] for column in columns)
         results.append(
             {

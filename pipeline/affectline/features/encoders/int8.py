@@ -33,7 +33,7 @@ def has_int8_kernels() -> bool:
     return platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
 
 
-class Int8Product:
+class Int8Linear:
     """Without x86 kernels, the same integers are multiplied as floats: equal features, no gain in speed."""
 
     def __init__(self, weight: Tensor, *, use_kernels: bool = True) -> None:

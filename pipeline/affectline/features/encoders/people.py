@@ -9,7 +9,7 @@ from affectline.features.contract import Arrays
 from affectline.features.encoders.frames import VisionNetwork
 
 if TYPE_CHECKING:
-    from affectline.features.characters.cast import Cast
+    from affectline.features.characters.finder import Characters
 
 
 class PeopleEncoder:
@@ -18,14 +18,14 @@ class PeopleEncoder:
         # Models state their width in too many ways to look it up, and a span with nobody in it needs it.
         self._width = network(np.zeros((1, *network.crop.size_px, 3), np.uint8))[0].shape[1]
 
-    def encode(self, casts: Sequence["Cast"]) -> list[Arrays]:
-        crops = [crop for cast in casts for crop in cast.crops]
+    def encode(self, spans: Sequence["Characters"]) -> list[Arrays]:
+        crops = [crop for characters in spans for crop in characters.crops]
         embeddings = self._network(np.stack(crops))[0] if crops else np.empty((0, self._width), np.float32)
-        ends = np.cumsum([len(cast.crops) for cast in casts])
+        ends = np.cumsum([len(characters.crops) for characters in spans])
         results = []
-        for cast, own in zip(casts, np.split(embeddings, ends[:-1]), strict=True):
-            present = cast.columns["present"]
+        for characters, own in zip(spans, np.split(embeddings, ends[:-1]), strict=True):
+            present = characters.columns["present"]
             face, body = np.zeros((2, *present.shape, self._width), np.float32)
             face[present], body[present] = own[0::2], own[1::2]
-            results.append({"face": face, "body": body} | cast.columns)
+            results.append({"face": face, "body": body} | characters.columns)
         return results

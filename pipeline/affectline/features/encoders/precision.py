@@ -15,10 +15,10 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from affectline.features.encoders import attention
-from affectline.features.encoders.int8 import Int8Product
+from affectline.features.encoders.int8 import Int8Linear
 from affectline.settings import Precision
 
-Product = Callable[[Tensor, Tensor | None], Tensor]
+LinearKernel = Callable[[Tensor, Tensor | None], Tensor]
 
 
 def _x86_extensions() -> set[str]:
@@ -34,7 +34,7 @@ def has_bf16_kernels(device: torch.device) -> bool:
     return device.type == "cpu" and "avx512bf16" in _x86_extensions()
 
 
-def has_narrow_blas(device: torch.device) -> bool:
+def mkl_ignores_avx512(device: torch.device) -> bool:
     """torch multiplies fp32 with Intel's MKL, which on AMD's processors leaves AVX-512 unused."""
     # Only AMD's have SSE4a.
     return (
@@ -45,7 +45,7 @@ def has_narrow_blas(device: torch.device) -> bool:
     )
 
 
-class WideProduct:
+class OneDnnLinear:
     """fp32 through oneDNN, which chooses its kernels by what the processor can do."""
 
     def __init__(self, weight: Tensor) -> None:
@@ -57,7 +57,7 @@ class WideProduct:
         return torch.ops.mkldnn._linear_pointwise(rows, self._weight, bias, "none", [], "")
 
 
-class Bf16Product:
+class Bf16Linear:
     """Rows go through in blocks of one size, because the kernel, and so the rounding, depends on the size."""
 
     def __init__(self, weight: Tensor) -> None:
@@ -74,39 +74,39 @@ class Bf16Product:
         return result if bias is None else result.add_(bias)
 
 
-_PRODUCTS: dict[Precision, Callable[[Tensor], Product]] = {
-    "fp32": WideProduct,
-    "bf16": Bf16Product,
-    "int8": Int8Product,
+_KERNELS: dict[Precision, Callable[[Tensor], LinearKernel]] = {
+    "fp32": OneDnnLinear,
+    "bf16": Bf16Linear,
+    "int8": Int8Linear,
 }
 
 
-def prepare_products(network: torch.nn.Module, precision: Precision) -> dict[int, Product]:
+def prepare_linear_kernels(network: torch.nn.Module, precision: Precision) -> dict[int, LinearKernel]:
     """The replacement for each linear layer, by the address of its weight, unless torch's own is best."""
-    if precision == "fp32" and not has_narrow_blas(next(network.parameters()).device):
+    if precision == "fp32" and not mkl_ignores_avx512(next(network.parameters()).device):
         return {}
     weights = [module.weight for module in network.modules() if isinstance(module, torch.nn.Linear)]
     weights += [weight for name, weight in network.named_parameters() if name.endswith("proj_weight")]
     # A parametrised layer's weight is made anew for each call, so its address may pass to another's.
     weights = [weight for weight in weights if isinstance(weight, torch.nn.Parameter)]
-    return {id(weight): _PRODUCTS[precision](weight.detach()) for weight in weights}
+    return {id(weight): _KERNELS[precision](weight.detach()) for weight in weights}
 
 
-class ReplaceProducts(TorchFunctionMode):
+class ReplaceKernels(TorchFunctionMode):
     """Intercepts F.linear itself: CLIP and EVA call it on bare weights, where swapping modules would miss."""
 
-    def __init__(self, products: Mapping[int, Product], *, own_attention: bool = False) -> None:
+    def __init__(self, linear_kernels: Mapping[int, LinearKernel], *, custom_attention: bool = False) -> None:
         super().__init__()
-        self._products = products
-        self._own_attention = own_attention
+        self._linear_kernels = linear_kernels
+        self._custom_attention = custom_attention
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if self._own_attention and func is F.scaled_dot_product_attention:
+        if self._custom_attention and func is F.scaled_dot_product_attention:
             func = attention.attend
         return (self._linear if func is F.linear else func)(*args, **(kwargs or {}))
 
     def _linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        product = self._products.get(id(weight))
-        if product is None or not input.numel() or (bias is not None and bias.shape != weight.shape[:1]):
+        kernel = self._linear_kernels.get(id(weight))
+        if kernel is None or not input.numel() or (bias is not None and bias.shape != weight.shape[:1]):
             return F.linear(input, weight, bias)
-        return product(input.reshape(-1, input.shape[-1]), bias).view(*input.shape[:-1], -1)
+        return kernel(input.reshape(-1, input.shape[-1]), bias).view(*input.shape[:-1], -1)

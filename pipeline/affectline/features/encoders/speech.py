@@ -17,7 +17,7 @@ from whisper.model import MultiHeadAttention, ResidualAttentionBlock
 
 from affectline.errors import ProjectError
 from affectline.features.contract import Arrays
-from affectline.features.encoders.engine import Engine
+from affectline.features.encoders.engine import InferenceEngine
 from affectline.features.encoders.whisper_weights import load_audio_encoder
 from affectline.features.weights import Weights
 from affectline.settings import Precision
@@ -37,10 +37,10 @@ class SpeechEncoder:
         if layer is not None and layer < depth:
             network.blocks, network.ln_post = network.blocks[:layer], torch.nn.Identity()
         network.blocks = torch.nn.ModuleList(map(_Block, network.blocks))
-        self.engine = Engine(network, precision, device, one_shape=padded)
+        self.engine = InferenceEngine(network, precision, device, fixed_shape=padded)
         self.padded = padded
         self._unit_samples = N_SAMPLES if padded else N_SAMPLES_PER_TOKEN
-        if self.engine.fused:
+        if self.engine.compiled:
             # Compiles, and finds the size of a pass, before batches are cut to it.
             self.encode([np.zeros(SAMPLE_RATE, np.float32)])
 
@@ -73,7 +73,7 @@ class SpeechEncoder:
             if sum(lengths) < pass_states and at < len(windows):
                 continue
             count = len(lengths)
-            while self.engine.fused and sum(lengths) < pass_states:
+            while self.engine.compiled and sum(lengths) < pass_states:
                 embedded.append(embedded[-1])
                 lengths.append(WINDOW_STATES)
             states, embedded = torch.cat(embedded), []

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from affectline.errors import BadInputError, ProjectError
 from affectline.features.contract import Arrays
-from affectline.features.encoders.engine import Engine
+from affectline.features.encoders.engine import InferenceEngine
 from affectline.features.encoders.loading import load_open_clip, load_transformers, open_clip_name
 from affectline.features.weights import Weights
 from affectline.settings import Precision
@@ -46,7 +46,7 @@ Windows = list[Window]
 
 
 class TextEncoder(ABC):
-    engine: Engine
+    engine: InferenceEngine
     reads_context = False
     # The token that stands for a blank.
     mask: str | None = None
@@ -137,7 +137,7 @@ class TransformersText(TextEncoder):
             self._projection = None
         self.reads_context = self._projection is None
         self.mask = self._tokenizer.mask_token if self.reads_context else None
-        self.engine = Engine(
+        self.engine = InferenceEngine(
             torch.nn.ModuleList(filter(None, [self._tower, self._projection])), precision, device
         )
 
@@ -225,7 +225,7 @@ class OpenClipText(TextEncoder):
             )
         self._model = load_open_clip(weights)
         del self._model.visual
-        self.engine = Engine(self._model, precision, device)
+        self.engine = InferenceEngine(self._model, precision, device)
 
     def _windows(self, text: str) -> Windows:
         body, room = self._tokenizer.encode(text), self._tokenizer.context_length - 2

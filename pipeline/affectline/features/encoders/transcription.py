@@ -16,7 +16,8 @@ from whisper.tokenizer import get_tokenizer
 from affectline.errors import BadInputError, ProjectError
 from affectline.features.contract import Arrays
 from affectline.features.decoders import Sound
-from affectline.features.encoders.engine import Engine, choose_device
+from affectline.features.encoders.devices import choose_device
+from affectline.features.encoders.engine import InferenceEngine
 from affectline.features.encoders.spoken_lines import (
     MAX_COMPRESSION,
     SpokenLine,
@@ -54,7 +55,7 @@ class Transcriber:
         # Timing words takes sparse and float64 tensors, which MPS lacks.
         device = "cpu" if choose_device(device).type == "mps" else device
         # The decoder stays in fp32: it takes one token at a time, and the other products are made for many.
-        self.engine = Engine(model.encoder, precision, device, max_lanes=1)
+        self.engine = InferenceEngine(model.encoder, precision, device, max_concurrent_batches=1)
         model.to(self.engine.device).eval()
         model.encoder = _EncodeOnce(model.encoder, self.engine)
         # Weakly, or the model and this would keep each other loaded.
@@ -147,7 +148,7 @@ class Transcriber:
 class _EncodeOnce(torch.nn.Module):
     """Finding speech, naming the language, decoding and timing words each ask for the same window."""
 
-    def __init__(self, encoder: torch.nn.Module, engine: Engine) -> None:
+    def __init__(self, encoder: torch.nn.Module, engine: InferenceEngine) -> None:
         super().__init__()
         self._encoder, self._engine = encoder, engine
         self._last: tuple[Tensor, Tensor] | None = None

@@ -25,7 +25,7 @@ _DINOV2_STEPS = {
 }
 
 
-class View(NamedTuple):
+class VisionOutput(NamedTuple):
     # [B, D]
     embedding: Tensor
     # [B, W, rows, columns]
@@ -38,7 +38,7 @@ class View(NamedTuple):
 class VisionModel:
     network: torch.nn.Module
     # Takes normalised pixels [B, 3, height, width].
-    look: Callable[[Tensor], View]
+    forward: Callable[[Tensor], VisionOutput]
     crop: Crop
     # Per channel, for pixels in 0..1.
     mean: Any
@@ -74,11 +74,11 @@ def _dinov2(weights: Weights) -> VisionModel | None:
     if not (mean and std and steps == _DINOV2_STEPS | sizes and (network := load_dinov2(weights))):
         return None
 
-    def look(pixels: Tensor) -> View:
+    def forward(pixels: Tensor) -> VisionOutput:
         cls, patches = network(pixels)
-        return View(cls, patches, cls)
+        return VisionOutput(cls, patches, cls)
 
-    return VisionModel(network, look, crop, mean, std, None)
+    return VisionModel(network, forward, crop, mean, std, None)
 
 
 def _open_clip(weights: Weights, edge_px: int | None) -> VisionModel:
@@ -93,15 +93,15 @@ def _open_clip(weights: Weights, edge_px: int | None) -> VisionModel:
     )
     has_cls = hasattr(visual, "class_embedding") or _has_cls(getattr(visual, "trunk", None))
 
-    def look(pixels: Tensor) -> View:
+    def forward(pixels: Tensor) -> VisionOutput:
         result = visual.forward_intermediates(
             pixels, indices=1, normalize_intermediates=True, output_extra_tokens=has_cls
         )
         cls = result["image_intermediates_prefix"][0][:, 0] if has_cls else None
-        return View(result["image_features"], result["image_intermediates"][0], cls)
+        return VisionOutput(result["image_features"], result["image_intermediates"][0], cls)
 
     return VisionModel(
-        visual, look, crop, config.mean, config.std, image_transform_v2(config, is_train=False)
+        visual, forward, crop, config.mean, config.std, image_transform_v2(config, is_train=False)
     )
 
 
@@ -118,14 +118,18 @@ def _timm(weights: Weights, edge_px: int | None) -> VisionModel:
     if edge_px and hasattr(network, "set_input_size"):
         network.set_input_size(img_size=(edge_px, edge_px))
 
-    def look(pixels: Tensor) -> View:
+    def forward(pixels: Tensor) -> VisionOutput:
         options = {"return_prefix_tokens": True} if has_cls else {}
         final, (last,) = network.forward_intermediates(pixels, indices=1, norm=True, **options)
         embedding = network.forward_head(final, pre_logits=True)
-        return View(embedding, last[0], last[1][:, 0]) if has_cls else View(embedding, last, None)
+        return (
+            VisionOutput(embedding, last[0], last[1][:, 0])
+            if has_cls
+            else VisionOutput(embedding, last, None)
+        )
 
     return VisionModel(
-        network, look, crop, config["mean"], config["std"], timm.data.create_transform(**config)
+        network, forward, crop, config["mean"], config["std"], timm.data.create_transform(**config)
     )
 
 
@@ -146,17 +150,17 @@ def _transformers(weights: Weights, edge_px: int | None) -> VisionModel:
     resizable = edge_px and "interpolate_pos_encoding" in inspect.signature(tower.forward).parameters
     options = {"interpolate_pos_encoding": True} if resizable else {}
 
-    def look(pixels: Tensor) -> View:
+    def forward(pixels: Tensor) -> VisionOutput:
         result = tower(pixel_values=pixels, **options)
         states = result.last_hidden_state
         patches, cls = (states, None) if states.ndim == 4 else _split_tokens(states, pixels, tower.config)
         pooled = cls if cls is not None and not contrastive else result.pooler_output.flatten(1)
-        return View(projection(pooled), patches, cls)
+        return VisionOutput(projection(pooled), patches, cls)
 
     mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0.0, 1.0)
     return VisionModel(
         torch.nn.ModuleList([tower, projection]),
-        look,
+        forward,
         crop,
         mean,
         std,

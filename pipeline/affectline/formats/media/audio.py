@@ -11,8 +11,8 @@ import av
 import numpy as np
 
 from affectline.errors import AffectlineError, BadInputError
-from affectline.formats.media import faults
-from affectline.formats.media.phase import PhaseMeter, Timed, uncancelled, with_second_channel_inverted
+from affectline.formats.media import failures
+from affectline.formats.media.phase import PhaseMeter, Timed, louder_mix, with_second_channel_inverted
 from affectline.formats.media.track import Track, open_track
 
 # Decoded and dropped before a span, while overlapping transforms, MP3's reservoir and Opus's state settle.
@@ -89,11 +89,11 @@ def has_opposite_phase(path: Path, request: SoundRequest, language: str | None =
 def _without_cancelling(path: Path, request: SoundRequest, language: str | None, mixed: Sound) -> Sound:
     with open_track(path, "audio", language) as track:
         inverted = _read(track, [], request, with_second_channel_inverted)
-    return Sound(uncancelled(mixed.waveform, inverted.waveform, request.rate_hz), mixed.start_s)
+    return Sound(louder_mix(mixed.waveform, inverted.waveform, request.rate_hz), mixed.start_s)
 
 
 def _can_follow(track: Track, opening: list[Timed], request: SoundRequest) -> bool:
-    return track.seeks_afresh and request.start_s is not None and _is_worth_a_seek(request.start_s, opening)
+    return track.resets_on_seek and request.start_s is not None and _is_worth_a_seek(request.start_s, opening)
 
 
 def _is_worth_a_seek(start_s: float, opening: list[Timed]) -> bool:
@@ -125,8 +125,8 @@ def _read(
     stop = _position(end_s - origin_s, rate_hz)
     pieces: list[np.ndarray] = []
     for position, samples in _resample(frames, origin_s, end_s + _FILTER_REACH_S, rate_hz):
-        if min(position + len(samples), stop) - first > faults.MAX_SPAN_S * rate_hz:
-            raise faults.too_long()
+        if min(position + len(samples), stop) - first > failures.MAX_SPAN_S * rate_hz:
+            raise failures.too_long()
         if len(piece := samples[max(0, done - position) : max(0, stop - position)]):
             if not pieces:
                 first = max(first, position)
@@ -157,7 +157,7 @@ def _decode(track: Track, from_s: float) -> Iterator[Timed]:
             frames = track.decode(packet, near_s)
             # The MP3 decoder passes over zeroed frames without a word.
             if next_s and packet and track.codec in ("mp2", "mp3") and bytes(packet).startswith(b"\0"):
-                raise faults.damaged("audio", near_s)
+                raise failures.damaged("audio", near_s)
         except BadInputError as error:
             # After a seek, the first packets may need earlier ones. MP3 files may end in tags of any kind.
             if near_s < from_s + _LEAD_IN_S / 2:
@@ -172,9 +172,9 @@ def _decode(track: Track, from_s: float) -> Iterator[Timed]:
             time_s = (next_s or near_s) if frame.pts is None else track.seconds(frame.pts)
             step_s = 0 if next_s is None else time_s - next_s
             if frame.is_corrupt or step_s > longest_step_s:
-                raise faults.damaged("audio", next_s or time_s)
+                raise failures.damaged("audio", next_s or time_s)
             if step_s < -1:
-                raise faults.clock_restarts("audio", time_s - step_s)
+                raise failures.clock_restarts("audio", time_s - step_s)
             next_s = time_s + _duration_s(frame)
             yield time_s, frame
 
@@ -208,7 +208,7 @@ def _resample(
     run = None
     next_s = 0.0
     for time_s, frame in frames:
-        if run is None or time_s - next_s > _PAUSE_S or _form(frame) != run.form:
+        if run is None or time_s - next_s > _PAUSE_S or _sample_format(frame) != run.sample_format:
             if run:
                 yield from run.push(None)
             run = _Run(frame, time_s - origin_s, rate_hz)
@@ -220,7 +220,7 @@ def _resample(
         yield from run.push(None)
 
 
-def _form(frame: av.AudioFrame) -> tuple[str, str, int]:
+def _sample_format(frame: av.AudioFrame) -> tuple[str, str, int]:
     return frame.format.name, frame.layout.name, frame.sample_rate
 
 
@@ -228,7 +228,7 @@ class _Run:
     """Unbroken audio of one form, resampled onto the grid that starts at the stream's first sample."""
 
     def __init__(self, frame: av.AudioFrame, offset_s: float, rate_hz: int) -> None:
-        self.form = _form(frame)
+        self.sample_format = _sample_format(frame)
         # FFmpeg 5 resamples 16-bit audio in integers. The FFmpeg in PyAV does so only when told.
         options = {"internal_sample_fmt": "s16p"} if frame.format.bytes <= 2 else None
         self._resampler = av.AudioResampler("s16", "mono", rate_hz, options=options, threads=1)
@@ -250,7 +250,8 @@ class _Run:
             outputs = self._resampler.resample(frame)
         except av.ArgumentError as error:
             raise BadInputError(
-                f"Audio with {self.form[1]} at {self.form[2]} Hz cannot be mixed down. Convert it to mono."
+                f"Audio with {self.sample_format[1]} at {self.sample_format[2]} Hz cannot be mixed down. "
+                "Convert it to mono."
             ) from error
         for output in outputs:
             yield self.position, output.to_ndarray()[0].copy()

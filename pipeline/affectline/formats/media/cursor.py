@@ -8,9 +8,9 @@ from itertools import chain, dropwhile
 import av
 
 from affectline.errors import AffectlineError
-from affectline.formats.media import faults
-from affectline.formats.media.decode_order import shown_anyway
-from affectline.formats.media.timeline import Stretch, video_packets
+from affectline.formats.media import failures
+from affectline.formats.media.decode_order import without_discard_flag
+from affectline.formats.media.timeline import Segment, video_packets
 from affectline.formats.media.track import TIE_S, Track
 
 # Codecs in which a packet always holds a picture. Others have hidden frames, or frames that say "no change".
@@ -30,33 +30,33 @@ class InterlacedError(AffectlineError):
 class Cursor:
     """`frame` is on display from `time_s`. Once that reaches `pending_s`, all now in the decoder is out."""
 
-    def __init__(self, track: Track, stretch: Stretch, wanted_s: Container[float] | None = None) -> None:
+    def __init__(self, track: Track, segment: Segment, wanted_s: Container[float] | None = None) -> None:
         """With `wanted_s`, a frame at another time is not decoded if no frame depends on it."""
         self._track = track
         # In other codecs, what FFmpeg calls "not a reference" includes frames that are.
         is_timed = track.format in _FULLY_TIMED and not track.has_decode_times_only
         self._wanted_s = wanted_s if track.codec == "h264" and is_timed else None
         try:
-            self._start(stretch)
+            self._start(segment)
         except InterlacedError:
             self._wanted_s = None
-            self._start(stretch)
+            self._start(segment)
 
-    def _start(self, stretch: Stretch) -> None:
-        track, from_s = self._track, stretch.from_s
+    def _start(self, segment: Segment) -> None:
+        track, from_s = self._track, segment.from_s
         self._drained = False
         self.pending_s = -math.inf
         # A keyframe may only begin a gradual refresh, whose first whole picture comes seconds later.
         for seek_s in (from_s, from_s - 15, -math.inf):
             packets = video_packets(track, seek_s)
-            if stretch.is_clean and seek_s == from_s:  # a seek may land several keyframes early
-                packets = dropwhile(lambda packet: track.time_s(packet) != stretch.key_s, packets)
+            if segment.is_clean and seek_s == from_s:  # a seek may land several keyframes early
+                packets = dropwhile(lambda packet: track.time_s(packet) != segment.key_s, packets)
             self._frames = self._decode(packets, max(seek_s, 0))
             first = next(self._frames, None)
             if first is not None and first[0] <= from_s + TIE_S:
                 break
         else:
-            raise faults.frame_lost(from_s)
+            raise failures.frame_lost(from_s)
         self.time_s, self.frame = first
 
     def advance(self, moment_s: float) -> None:
@@ -70,7 +70,7 @@ class Cursor:
         """Raises if the frame that a packet promised did not come."""
         lost = self.time_s < frame_s - TIE_S and self._track.codec in _PICTURE_PER_PACKET
         if lost and not self.frame.interlaced_frame:  # each field may be a packet
-            raise faults.frame_lost(frame_s)
+            raise failures.frame_lost(frame_s)
 
     def drain(self) -> None:
         """Checks the frames still in the decoder: shown later, they were the references of those taken."""
@@ -78,7 +78,7 @@ class Cursor:
             self._drained = True
             for frame in self._track.decode(None, self.time_s):
                 if frame.is_corrupt and not frame.interlaced_frame:
-                    raise faults.damaged("video", self.time_s)
+                    raise failures.damaged("video", self.time_s)
 
     def _decode(self, packets: Iterator[av.Packet], packet_s: float) -> Iterator[_Timed]:
         track = self._track
@@ -87,23 +87,23 @@ class Cursor:
         waiting_s: list[float] = []
         is_opening = bool(track.is_timed_in_decode_order)
         for packet in chain(packets, [None]):
-            is_spare = False
+            is_skippable = False
             if packet is None:
                 self._drained = True
             elif (time_s := track.time_s(packet)) is not None:
                 packet_s = time_s
                 # Only what is shown before an earlier packet, which proves that the times are real.
                 if self._wanted_s is not None and time_s < self.pending_s:
-                    is_spare = time_s not in self._wanted_s
+                    is_skippable = time_s not in self._wanted_s
                 opening_s = time_s if opening_s is None else opening_s
                 if track.has_decode_times_only:
                     heapq.heappush(waiting_s, time_s)
                     time_s += _REORDER_S
                 self.pending_s = max(self.pending_s, time_s)
-            track.stream.codec_context.skip_frame = "NONREF" if is_spare else "DEFAULT"
+            track.stream.codec_context.skip_frame = "NONREF" if is_skippable else "DEFAULT"
             timed = []
             if packet is not None and track.is_timed_in_decode_order:
-                packet = shown_anyway(packet)
+                packet = without_discard_flag(packet)
             frames = track.decode(packet, packet_s)
             if frames and is_opening and packet is not None:
                 # After a seek, the decoder drops the frames that are shown before the keyframe.
@@ -119,6 +119,6 @@ class Cursor:
                     frame_s = packet_s if ticks is None else track.seconds(ticks)
                 if opening_s is None or frame_s >= opening_s:
                     if frame.is_corrupt:
-                        raise faults.damaged("video", frame_s)
+                        raise failures.damaged("video", frame_s)
                     timed.append((frame_s, frame))
             yield from timed

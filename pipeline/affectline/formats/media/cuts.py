@@ -37,13 +37,13 @@ class Cuts:
 def find_cuts(path: Path) -> Cuts:
     """A shot that holds no decoded keyframe is missed."""
     packets = array("d")
-    looks: dict[float, np.ndarray] = {}
+    signatures_by_time: dict[float, np.ndarray] = {}
     reformatter = VideoReformatter()
 
-    def look_at(time_s: float, keyframe: av.Packet) -> None:
+    def add_signature(time_s: float, keyframe: av.Packet) -> None:
         # Damage is reported by the samples that it touches.
         with suppress(BadInputError):
-            looks[time_s] = _look(_decode_alone(track, keyframe, time_s), reformatter)
+            signatures_by_time[time_s] = _signature(_decode_alone(track, keyframe, time_s), reformatter)
 
     with open_track(path, "video") as track:
         held: tuple[float, av.Packet] | None = None
@@ -52,12 +52,12 @@ def find_cuts(path: Path) -> Cuts:
                 continue
             packets.extend((time_s, packet.size, packet.is_keyframe))
             if packet.is_keyframe:
-                if held and (not looks or time_s // _SLOT_S != held[0] // _SLOT_S):
-                    look_at(*held)
+                if held and (not signatures_by_time or time_s // _SLOT_S != held[0] // _SLOT_S):
+                    add_signature(*held)
                 held = time_s, packet
         if held:
-            look_at(*held)
-    return _cuts(np.array(packets).reshape(-1, 3), looks)
+            add_signature(*held)
+    return _cuts(np.array(packets).reshape(-1, 3), signatures_by_time)
 
 
 def _decode_alone(track: Track, keyframe: av.Packet, time_s: float) -> av.VideoFrame:
@@ -70,25 +70,25 @@ def _decode_alone(track: Track, keyframe: av.Packet, time_s: float) -> av.VideoF
     return frames[0]
 
 
-def _look(frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndarray:
+def _signature(frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndarray:
     """float [48]: quantiles of Y, U and V, which stay put when the camera or an actor moves."""
     small = reformatter.reformat(frame, *_THUMBNAIL, "yuv444p", interpolation="AREA", threads=1)
     planes = small.to_ndarray().reshape(3, -1)
     return (np.quantile(planes, _QUANTILES, axis=1).T * _YUV_WEIGHTS).ravel()
 
 
-def _cuts(packets: np.ndarray, looks: dict[float, np.ndarray]) -> Cuts:
+def _cuts(packets: np.ndarray, signatures_by_time: dict[float, np.ndarray]) -> Cuts:
     """`packets` is [n, 3]: time, size and whether it is a keyframe."""
     packets = packets[np.argsort(packets[:, 0], kind="stable")]
     shown_s = np.ascontiguousarray(packets[:, 0])
-    times_s = np.array(sorted(looks))
-    signatures = np.array([looks[time_s] for time_s in times_s])
+    times_s = np.array(sorted(signatures_by_time))
+    signatures = np.array([signatures_by_time[time_s] for time_s in times_s])
     cuts_s, novelties = [], []
     for at, (before_s, after_s) in enumerate(pairwise(times_s), 1):
         if np.abs(signatures[at] - signatures[at - 1]).mean() < _MIN_CHANGE:
             continue
         first, last = np.searchsorted(shown_s, (before_s, after_s))
-        cut_s = _place(packets[first : last + 1])
+        cut_s = _cut_time_s(packets[first : last + 1])
         oldest, newest = np.searchsorted(times_s, (cut_s - _MEMORY_S, cut_s + _MEMORY_S))
         earlier, later = signatures[min(oldest, at - 1) : at], signatures[at : max(newest, at + 1)]
         cuts_s.append(cut_s)
@@ -96,7 +96,7 @@ def _cuts(packets: np.ndarray, looks: dict[float, np.ndarray]) -> Cuts:
     return Cuts(np.array(cuts_s, np.float64), np.array(novelties, np.float32))
 
 
-def _place(packets: np.ndarray) -> float:
+def _cut_time_s(packets: np.ndarray) -> float:
     """When the look changes, given the packets from one decoded keyframe to the next, both included."""
     is_key = packets[:, 2] > 0
     is_key[[0, -1]] = True

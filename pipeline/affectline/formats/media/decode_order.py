@@ -10,7 +10,7 @@ from itertools import islice, pairwise
 import av
 
 from affectline.errors import BadInputError
-from affectline.formats.media.slices import may_be_b_frame
+from affectline.formats.media.nal_units import may_be_b_frame
 from affectline.formats.media.track import Track
 
 # A whole group of pictures, at x264's default length.
@@ -37,13 +37,13 @@ def is_timed_in_decode_order(track: Track) -> bool:
         return False
     shown: list[int] = []
     with suppress(BadInputError):
-        for decoded in (*map(shown_anyway, packets[: first + _PACKETS_DECODED_AFTER]), None):
+        for decoded in (*map(without_discard_flag, packets[: first + _PACKETS_DECODED_AFTER]), None):
             shown += [frame.pts for frame in track.decode(decoded, 0) if frame.pts is not None]
     track.reopen()
     return any(later < earlier for earlier, later in pairwise(shown))
 
 
-def shown_anyway(packet: av.Packet) -> av.Packet:
+def without_discard_flag(packet: av.Packet) -> av.Packet:
     """The packet without the mark of an edit list, which hides frames by their timestamps."""
     if not packet.is_discard:
         return packet

@@ -29,7 +29,7 @@ def read_frames(
 ) -> Frames:
     """As `video.read_frames`."""
     # First, so that decord never sees a span that is absent, damaged or past a limit: it can hang on those.
-    expected = video.read_frames(path, start_s, end_s, count=count, convert=_sketch)
+    expected = video.read_frames(path, start_s, end_s, count=count, convert=_thumbnail)
     with open_track(path, "video") as track:
         first = Cursor(track, plan_span(track, start_s, end_s, 1)[0]).frame
         display = Display.of(first, track.stream.sample_aspect_ratio)
@@ -40,25 +40,25 @@ def read_frames(
     import decord  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
     pixels: dict[float, np.ndarray] = {}
-    last_rgb = last_sketch = np.empty(0)
+    last_rgb = last_thumbnail = np.empty(0)
     try:
         # By descriptor, so that the name plays no part.
         with Path(path).open("rb") as file:
             reader = decord.VideoReader(f"/dev/fd/{file.fileno()}", num_threads=1)
         times_s = reader.get_frame_timestamp(np.arange(len(reader)))[:, 0].astype(np.float64) + origin_s
-        for time_s, sketch in dict(zip(expected.time_s, expected.pixels, strict=True)).items():
+        for time_s, thumbnail in dict(zip(expected.time_s, expected.pixels, strict=True)).items():
             index = int(np.abs(times_s - time_s).argmin())
             if abs(times_s[index] - time_s) > _TIME_TOLERANCE_S:
                 raise _refusal(f"has no frame at {time_s:.2f} s, where the file has one")
             rgb = reader[index].asnumpy()
             if rgb.shape[2:] != (3,):  # it takes the padding of very narrow rows for further channels
                 raise _refusal("garbles frames of this width")
-            repeated = np.array_equal(rgb, last_rgb) and not np.array_equal(sketch, last_sketch)
-            last_rgb, last_sketch = rgb, sketch
+            repeated = np.array_equal(rgb, last_rgb) and not np.array_equal(thumbnail, last_thumbnail)
+            last_rgb, last_thumbnail = rgb, thumbnail
             # decord makes quarter turns itself, but neither mirrors nor stretches.
             turns, rest_deg = divmod(display.counterclockwise_deg, 90)
             image = display.image(rgb if rest_deg else np.rot90(rgb, -turns))
-            if repeated or not _agree(_sketch(image), sketch):
+            if repeated or not _agree(_thumbnail(image), thumbnail):
                 raise _refusal(f"gives a wrong or repeated frame at {time_s:.2f} s")
             pixels[time_s] = convert(image)
     except (decord.DECORDError, RuntimeError, AssertionError, IndexError) as error:
@@ -66,7 +66,7 @@ def read_frames(
     return Frames(np.stack([pixels[time_s] for time_s in expected.time_s]), expected.time_s)
 
 
-def _sketch(image: Image.Image) -> np.ndarray:
+def _thumbnail(image: Image.Image) -> np.ndarray:
     """The brightness of each block."""
     return np.asarray(image.convert("L").reduce(_BLOCK_PX))
 

@@ -15,7 +15,7 @@ from av.stream import Discard, Disposition
 
 from affectline.errors import AbsentModalityError, BadInputError
 from affectline.formats.languages import language_code
-from affectline.formats.media import faults
+from affectline.formats.media import failures
 from affectline.formats.media.completeness import is_cut_short
 
 Kind = Literal["video", "audio"]
@@ -35,11 +35,11 @@ _PLAIN_CODECS = re.compile(r"aac|e?ac3|dts|flac|mp[23]|opus|vorbis|pcm_[suf]\d+(
 
 
 @contextmanager
-def open_file(path: Path) -> Iterator[tuple[FileIO, faults.Log]]:
+def open_file(path: Path) -> Iterator[tuple[FileIO, failures.Log]]:
     """The file for `open_container`, and what FFmpeg logs while it is open."""
     # Opened by descriptor, so that FFmpeg sees no name to take for a URL or for a hint at the format, and
     # so that the system's errors arrive as Python's own, distinct from FFmpeg's codes for bad data.
-    with Path(path).open("rb") as named, faults.ffmpeg_log() as log:
+    with Path(path).open("rb") as named, failures.ffmpeg_log() as log:
         if not os.fstat(named.fileno()).st_size:
             raise BadInputError("The file is empty. Replace it with a whole copy, or leave the sample out.")
         yield FileIO(named.fileno(), closefd=False), log
@@ -52,20 +52,20 @@ def open_container(file: FileIO) -> InputContainer:
             file,
             "r",
             container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "none"},
-            options={"max_pixels": str(faults.MAX_FRAME_PIXELS)},
+            options={"max_pixels": str(failures.MAX_FRAME_PIXELS)},
             metadata_errors="replace",
         )
     except (av.FFmpegError, OSError) as error:
-        if not faults.is_bad_data(error):
+        if not failures.is_bad_data(error):
             raise
-        raise (faults.cut_short(None) if is_cut_short(file.fileno()) else faults.unreadable()) from error
+        raise (failures.cut_short(None) if is_cut_short(file.fileno()) else failures.unreadable()) from error
     if not len(container.streams):
         container.close()
-        raise faults.cut_short(None) if is_cut_short(file.fileno()) else faults.unreadable()
+        raise failures.cut_short(None) if is_cut_short(file.fileno()) else failures.unreadable()
     return container
 
 
-def choose_stream(container: InputContainer, kind: Kind, log: faults.Log, language: str | None) -> Any:
+def choose_stream(container: InputContainer, kind: Kind, log: failures.Log, language: str | None) -> Any:
     """The stream to play, with its decoder set to report damage. The others are no longer read."""
     candidates = [s for s in container.streams if s.type == kind and not s.disposition & _NOT_VIDEO]
     if not candidates:
@@ -80,15 +80,15 @@ def choose_stream(container: InputContainer, kind: Kind, log: faults.Log, langua
     if decoder is None:
         raise BadInputError(f"The {kind} is in a codec that cannot be decoded. Convert it to H.264 and AAC.")
     if kind == "video" and (
-        decoder.width * decoder.height > faults.MAX_FRAME_PIXELS
-        or (not decoder.width and faults.logged(log, "max pixel count"))
+        decoder.width * decoder.height > failures.MAX_FRAME_PIXELS
+        or (not decoder.width and failures.logged(log, "max pixel count"))
     ):
-        raise faults.too_large()
+        raise failures.too_large()
     decoder.thread_count = 1
     # H.264 marks the frames that it had to patch, and "explode" would fail its valid open GOPs.
     # The stricter "buffer" check must stay off: it silently mutes most of CREMA-D's valid MP3.
     checks = "crccheck" if decoder.name == "h264" else "crccheck+explode"
-    decoder.options = {"err_detect": checks, "max_pixels": str(faults.MAX_FRAME_PIXELS)}
+    decoder.options = {"err_detect": checks, "max_pixels": str(failures.MAX_FRAME_PIXELS)}
     for stream in container.streams:
         if stream.index != chosen.index:
             stream.discard = Discard.all

@@ -10,7 +10,7 @@ from functools import cached_property
 import av
 
 from affectline.errors import BadInputError
-from affectline.formats.media.timeline import Stretch, video_packets
+from affectline.formats.media.timeline import Segment, video_packets
 from affectline.formats.media.track import Track
 
 
@@ -18,17 +18,17 @@ class ParameterSets:
     def __init__(self, track: Track) -> None:
         self._track = track
 
-    def restore(self, stretch: Stretch) -> None:
+    def restore(self, segment: Segment) -> None:
         """Leaves the decoder with those of the stretch's keyframe, whatever it has decoded before."""
-        if not stretch.needs_parameters:
+        if not segment.needs_parameters:
             return
-        earlier = [keyframe for time_s, keyframe in self._changes if time_s <= stretch.key_s]
+        earlier = [keyframe for time_s, keyframe in self._changes if time_s <= segment.key_s]
         if self._changes or self._track.has_decoded_parameters:
             self._track.reopen()
         if earlier:
             # The picture may be damaged, and is not needed. A seek drops it and keeps the settings.
             with suppress(BadInputError):
-                self._track.decode(av.Packet(earlier[-1]), stretch.key_s)
+                self._track.decode(av.Packet(earlier[-1]), segment.key_s)
             self._track.stream.codec_context.flush_buffers()
 
     @cached_property

@@ -57,7 +57,7 @@ def with_second_channel_inverted(frames: Iterator[Timed]) -> Iterator[Timed]:
         yield time_s, frame
 
 
-def uncancelled(mixed: np.ndarray, inverted: np.ndarray, rate_hz: int) -> np.ndarray:
+def louder_mix(mixed: np.ndarray, inverted: np.ndarray, rate_hz: int) -> np.ndarray:
     """float32 [n]: the mix with one channel inverted, but the plain mix wherever that is no quieter.
 
     A recording that was joined from parts may be in opposite phase in only some of them.

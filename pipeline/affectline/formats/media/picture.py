@@ -10,7 +10,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from affectline.formats.media import faults
+from affectline.formats.media import failures
 
 # An upright RGB image -> uint8 [H, W, 3]. If it has a method `of_pixels`, that is called instead, with an
 # array that it must not change.
@@ -39,8 +39,8 @@ class Display:
         """From the stored pixels, uint8 [H, W, 3]."""
         height, stored_width, _ = rgb.shape
         width = max(1, round(stored_width * self.pixel_aspect))
-        if width * height > faults.MAX_FRAME_PIXELS:
-            raise faults.too_large()
+        if width * height > failures.MAX_FRAME_PIXELS:
+            raise failures.too_large()
         image = Image.fromarray(rgb)
         if width != stored_width:
             image = image.resize((width, height), Image.Resampling.BICUBIC)

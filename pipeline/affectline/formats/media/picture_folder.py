@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from affectline.errors import BadInputError
-from affectline.formats.media import faults
+from affectline.formats.media import failures
 from affectline.formats.media.picture import Convert
 from affectline.formats.media.track import TIE_S
 from affectline.formats.media.video import Frames
@@ -47,8 +47,8 @@ def _open(path: Path) -> Image.Image:
     content = io.BytesIO(path.read_bytes())
     try:
         with Image.open(content, formats=("JPEG", "PNG")) as image:
-            if image.width * image.height > faults.MAX_FRAME_PIXELS:
-                raise faults.too_large()
+            if image.width * image.height > failures.MAX_FRAME_PIXELS:
+                raise failures.too_large()
             return ImageOps.exif_transpose(image).convert("RGB")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise BadInputError(f"The picture {path.name} is damaged. Replace or remove it.") from error

@@ -10,7 +10,7 @@ from av.container import InputContainer
 from av.stream import Discard, Disposition
 
 from affectline.errors import BadInputError
-from affectline.formats.media import faults
+from affectline.formats.media import failures
 from affectline.formats.media.completeness import is_cut_short
 from affectline.formats.media.opening import open_container, open_file, origin_s
 from affectline.formats.subtitles.cues import MAX_CUES, MAX_SUBTITLE_BYTES
@@ -41,10 +41,10 @@ def read_subtitle_tracks(path: Path) -> list[SubtitleTrack]:
         if texts := {track.index: track for track in tracks if track.kind == "text"}:
             # Lines that are lost with a part of the file would leave no trace among the samples.
             if is_cut_short(file.fileno()):
-                raise faults.cut_short(None)
+                raise failures.cut_short(None)
             _read_cues(container, texts)
-            if faults.logged(log, _SKIPPED):
-                raise faults.damaged_somewhere()
+            if failures.logged(log, _SKIPPED):
+                raise failures.damaged_somewhere()
     return tracks
 
 
@@ -83,9 +83,9 @@ def _read_cues(container: InputContainer, tracks: dict[int, SubtitleTrack]) -> N
             if track.kind == "text":
                 _add_cue(track, packet, zero_s)
     except (av.FFmpegError, OSError) as error:
-        if not faults.is_bad_data(error):
+        if not failures.is_bad_data(error):
             raise
-        raise faults.damaged_somewhere() from error
+        raise failures.damaged_somewhere() from error
 
 
 def _add_cue(track: SubtitleTrack, packet: Any, zero_s: Fraction) -> None:

@@ -8,9 +8,9 @@ from itertools import dropwhile
 
 import av
 
-from affectline.formats.media import faults
+from affectline.formats.media import failures
 from affectline.formats.media.decode_order import is_timed_in_decode_order
-from affectline.formats.media.slices import is_idr
+from affectline.formats.media.nal_units import is_idr
 from affectline.formats.media.track import TIE_S, Track
 
 # A seek has to save this much decoding. Below it, decoding on costs little and checks every frame.
@@ -18,7 +18,7 @@ _SEEK_GAP_S = 2.0
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
+class Segment:
     """Video that is decoded without a seek."""
 
     # The keyframe to start from. It is clean if nothing that follows it can depend on what came before.
@@ -45,7 +45,7 @@ class _Timeline:
     only_rises: bool
 
 
-def plan_span(track: Track, start_s: float | None, end_s: float | None, count: int) -> list[Stretch]:
+def plan_span(track: Track, start_s: float | None, end_s: float | None, count: int) -> list[Segment]:
     """The stretches that hold the frame on display in the middle of each of `count` parts of the span."""
     start_s, end_s = track.check_span(start_s, end_s)
     timeline = _scan(track, start_s, end_s)
@@ -71,7 +71,7 @@ def plan_span(track: Track, start_s: float | None, end_s: float | None, count: i
     if last_s - reached_s <= _SEEK_GAP_S:
         reached_s = max(reached_s, _latest(timeline.frames_s, last_s - 2 * TIE_S))
     return [
-        Stretch(
+        Segment(
             key_s=own_key_s,
             is_clean=own_key_s in timeline.clean_keyframes_s,
             needs_parameters=own_key_s in timeline.bare_keyframes_s,
@@ -122,10 +122,10 @@ def _scan(track: Track, start_s: float, end_s: float) -> _Timeline:
             continue
         decode_s = track.seconds(packet.dts)
         if decode_s < previous_s - 1:
-            raise faults.clock_restarts("video", previous_s)
+            raise failures.clock_restarts("video", previous_s)
         previous_s = decode_s
-        if min(decode_s, end_s) - max(start_s, opening_s) > faults.MAX_SPAN_S:
-            raise faults.too_long()
+        if min(decode_s, end_s) - max(start_s, opening_s) > failures.MAX_SPAN_S:
+            raise failures.too_long()
         if decode_s >= end_s:
             # Matroska stores no decode times. Where FFmpeg expects no B-frames, some may still follow.
             if not (track.format == "matroska" and decode_s == time_s):

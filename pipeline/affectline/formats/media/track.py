@@ -12,8 +12,9 @@ from typing import Any
 import av
 
 from affectline.errors import AbsentModalityError, AffectlineError, BadInputError
-from affectline.formats.media import faults
+from affectline.formats.media import failures
 from affectline.formats.media.completeness import avi_has_hole, is_cut_short, transport_stream_has_hole
+from affectline.formats.media.nal_units import has_zeroed_slice, parameter_sets
 from affectline.formats.media.opening import (
     Kind,
     choose_stream,
@@ -22,7 +23,6 @@ from affectline.formats.media.opening import (
     open_file,
     origin_s,
 )
-from affectline.formats.media.slices import has_zeroed_slice, parameter_sets
 
 # Times closer than this are the same time: far below any frame's length, far above float rounding.
 TIE_S = 1e-6
@@ -39,7 +39,7 @@ def open_track(path: Path, kind: Kind, language: str | None = None) -> Iterator[
 
 
 class Track:
-    def __init__(self, file: FileIO, kind: Kind, log: faults.Log, language: str | None = None) -> None:
+    def __init__(self, file: FileIO, kind: Kind, log: failures.Log, language: str | None = None) -> None:
         self.kind = kind
         self._language = language
         self._file = file
@@ -97,27 +97,27 @@ class Track:
             self._seek(0)
             for _ in self._demux(0):
                 pass
-            raise faults.damaged_somewhere()
+            raise failures.damaged_somewhere()
         self._ahead = self._demux(0)
         return self._ahead
 
     def decode(self, packet: av.Packet | None, near_s: float) -> list[Any]:
         """The frames that a packet completes; None drains the decoder."""
         if packet is not None and has_zeroed_slice(bytes(packet), self.codec, self._decoder.extradata):
-            raise faults.damaged(self.kind, near_s)
+            raise failures.damaged(self.kind, near_s)
         if packet is not None and packet.is_keyframe and self.kind == "video":
             self.has_decoded_parameters |= bool(self.parameter_sets(packet))
         try:
             return self._decoder.decode(packet)
         except av.FFmpegError as error:
-            if not faults.is_bad_data(error):
+            if not failures.is_bad_data(error):
                 raise
-            if faults.logged(self._log, "max pixel count"):
-                raise faults.too_large() from error
+            if failures.logged(self._log, "max pixel count"):
+                raise failures.too_large() from error
             if self.format == "flac":
                 # Half a last frame looks like damage. Reading on raises the true cause, if that is it.
                 next(self._ahead, None)
-            raise faults.damaged(self.kind, near_s) from error
+            raise failures.damaged(self.kind, near_s) from error
 
     def parameter_sets(self, packet: av.Packet) -> bytes:
         return parameter_sets(bytes(packet), self.codec, self._decoder.extradata)
@@ -130,10 +130,10 @@ class Track:
             raise BadInputError(
                 f"The span from {start_s:g} s to {end_s:g} s is empty. Put end_s after start_s."
             )
-        limit_s = max(start_s, self._stated_start_s) + faults.MAX_SPAN_S
+        limit_s = max(start_s, self._stated_start_s) + failures.MAX_SPAN_S
         # The header may be wrong, so it only says when to look.
         if min(end_s, self._stated_end_s) > limit_s and self._end_s(limit_s) > limit_s:
-            raise faults.too_long()
+            raise failures.too_long()
         return start_s, end_s
 
     def outside(self, start_s: float, end_s: float) -> AffectlineError:
@@ -169,22 +169,22 @@ class Track:
         self._at_start = True
         # A decoder keeps those across a seek.
         self.has_decoded_parameters = False
-        self._skipped_while_opening = faults.logged(self._log, _SKIPPED)
-        self._ends_early = faults.logged(self._log, "ended prematurely")
+        self._skipped_while_opening = failures.logged(self._log, _SKIPPED)
+        self._ends_early = failures.logged(self._log, "ended prematurely")
         try:
             self.stream = choose_stream(self._container, self.kind, self._log, self._language)
         except AffectlineError as error:
             self.close()
             if isinstance(error, AbsentModalityError):  # the stream may be described in bytes that are lost
                 if self._is_cut_short():
-                    raise faults.cut_short(None) from None
+                    raise failures.cut_short(None) from None
                 if self._skipped_while_opening:
-                    raise faults.damaged_somewhere() from None
+                    raise failures.damaged_somewhere() from None
             raise
         self._decoder = self.stream.codec_context
         self.codec: str = self.stream.codec_context.codec.canonical_name
         self._new_decoder = decoder_maker(self._decoder)
-        self.seeks_afresh = self._new_decoder is not None
+        self.resets_on_seek = self._new_decoder is not None
 
     def _seek(self, time_s: float) -> bool:
         self._at_start = False
@@ -192,7 +192,7 @@ class Track:
         try:
             self._container.seek(math.floor(ticks), stream=self.stream)
         except (av.FFmpegError, OSError) as error:
-            if not faults.is_bad_data(error):
+            if not failures.is_bad_data(error):
                 raise
             return False
         if self._new_decoder:
@@ -207,16 +207,16 @@ class Track:
         try:
             for packet in self._container.demux(self.stream):
                 # A PCM packet is marked when it is merely the short last one of a file that states no size.
-                if faults.logged(self._log, _SKIPPED) or (
+                if failures.logged(self._log, _SKIPPED) or (
                     packet.is_corrupt and not self.codec.startswith("pcm_")
                 ):
-                    raise self._fault(self._after_s(last, near_s))
+                    raise self._read_error(self._after_s(last, near_s))
                 # The empty packet that ends a stream has no place of its own.
                 reached = self._container.size if packet.dts is None and not packet.size else packet.pos
                 if offset is not None and reached is not None and self._has_hole(offset, reached):
-                    raise self._fault(self._after_s(last, near_s))
+                    raise self._read_error(self._after_s(last, near_s))
                 offset = offset if reached is None else reached
-                self._ends_early |= faults.logged(self._log, "ended prematurely")
+                self._ends_early |= failures.logged(self._log, "ended prematurely")
                 self._log.clear()
                 if packet.size:
                     last = packet
@@ -225,14 +225,14 @@ class Track:
                     # PyAV would go on to end the streams that appeared midway, and may raise IndexError.
                     break
         except (av.FFmpegError, OSError) as error:
-            if not faults.is_bad_data(error):
+            if not failures.is_bad_data(error):
                 raise
-            raise self._fault(self._after_s(last, near_s)) from error
+            raise self._read_error(self._after_s(last, near_s)) from error
         # With no packet after a seek, the caller steps back, and so comes to where the file really ends.
         if (last is not None or not near_s) and (
             self._ends_early or self._is_cut_short() or self._lacks_end(last)
         ):
-            raise faults.cut_short(self._after_s(last, near_s))
+            raise failures.cut_short(self._after_s(last, near_s))
 
     def _has_hole(self, start: int, stop: int) -> bool:
         if self.format == "avi":
@@ -262,11 +262,13 @@ class Track:
                 break
         return end_s
 
-    def _fault(self, time_s: float) -> BadInputError:
+    def _read_error(self, time_s: float) -> BadInputError:
         """A last packet that is half there looks like damage, but has another cause."""
         at_end = self._file.tell() >= os.fstat(self._file.fileno()).st_size
         return (
-            faults.cut_short(time_s) if at_end and self._is_cut_short() else faults.damaged(self.kind, time_s)
+            failures.cut_short(time_s)
+            if at_end and self._is_cut_short()
+            else failures.damaged(self.kind, time_s)
         )
 
     def _is_cut_short(self) -> bool:

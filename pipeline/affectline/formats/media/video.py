@@ -16,7 +16,7 @@ from affectline.errors import AffectlineError
 from affectline.formats.media.cursor import Cursor
 from affectline.formats.media.parameter_sets import ParameterSets
 from affectline.formats.media.picture import Convert, Converter, Display
-from affectline.formats.media.timeline import Stretch, plan_span
+from affectline.formats.media.timeline import Segment, plan_span
 from affectline.formats.media.track import TIE_S, Track, open_track
 
 # Spans hold their frames until they end, so this bounds memory. Those beyond it wait for another pass.
@@ -61,17 +61,17 @@ def read_spans(path: Path, requests: Sequence[FramesRequest]) -> Iterator[_Outco
 
 
 def _read(path: Path, requests: Sequence[FramesRequest], *, every_frame: bool) -> Iterator[_Outcome]:
-    unserved = dict(enumerate(requests))
+    unanswered = dict(enumerate(requests))
     try:
         with open_track(path, "video") as track:
-            for index, result in _serve(track, requests, every_frame):
+            for index, result in _decode_requests(track, requests, every_frame):
                 if isinstance(result, Frames) or every_frame:
-                    del unserved[index]
+                    del unanswered[index]
                     yield index, result
     except AffectlineError as error:  # from opening, which is the same for all
-        yield from ((index, error) for index in unserved)
+        yield from ((index, error) for index in unanswered)
         return
-    for index, request in unserved.items():
+    for index, request in unanswered.items():
         ((_, result),) = _read(path, [request], every_frame=len(requests) == 1)
         yield index, result
 
@@ -83,7 +83,7 @@ class _Reader:
     index: int
     convert: Convert
     # Those still to be decoded.
-    stretches: list[Stretch]
+    segments: list[Segment]
     # That of its first frame.
     display: Display | None = None
     pixels: list[np.ndarray] = field(default_factory=list)
@@ -91,11 +91,13 @@ class _Reader:
 
 
 # Stretches that one cursor decodes, in the order of their keyframes.
-_Run = list[tuple[Stretch, _Reader]]
+_Run = list[tuple[Segment, _Reader]]
 
 
-def _serve(track: Track, requests: Sequence[FramesRequest], every_frame: bool) -> Iterator[_Outcome]:
-    plans: dict[tuple[float | None, float | None, int], list[Stretch]] = {}
+def _decode_requests(
+    track: Track, requests: Sequence[FramesRequest], every_frame: bool
+) -> Iterator[_Outcome]:
+    plans: dict[tuple[float | None, float | None, int], list[Segment]] = {}
     readers = []
     for index, request in enumerate(requests):
         try:
@@ -114,12 +116,12 @@ def _serve(track: Track, requests: Sequence[FramesRequest], every_frame: bool) -
 
 def _groups(readers: list[_Reader]) -> Iterator[list[_Reader]]:
     """Divides the readers so that few spans of a group overlap at any moment. Equal spans count once."""
-    readers = sorted(readers, key=lambda reader: reader.stretches[0].frames_s)
+    readers = sorted(readers, key=lambda reader: reader.segments[0].frames_s)
     while readers:
         group, others = [], []
         spans_s: set[tuple[float, float]] = set()
         for reader in readers:
-            first_s, last_s = reader.stretches[0].frames_s[0], reader.stretches[-1].until_s
+            first_s, last_s = reader.segments[0].frames_s[0], reader.segments[-1].until_s
             overlapping_s = {span_s for span_s in spans_s if span_s[1] >= first_s} | {(first_s, last_s)}
             if len(overlapping_s) <= MAX_OVERLAPPING_SPANS:
                 spans_s = overlapping_s
@@ -132,26 +134,26 @@ def _groups(readers: list[_Reader]) -> Iterator[list[_Reader]]:
 
 def _next_run(readers: list[_Reader]) -> _Run:
     """The earliest stretch still to be decoded, and those that can join it without a gap."""
-    waiting = [(stretch, reader) for reader in readers for stretch in reader.stretches]
+    waiting = [(segment, reader) for reader in readers for segment in reader.segments]
     run: _Run = []
     until_s = 0.0
-    for stretch, reader in sorted(waiting, key=lambda entry: entry[0].from_s):
-        if run and stretch.from_s != run[0][0].from_s and not (stretch.is_clean and stretch.key_s <= until_s):
+    for segment, reader in sorted(waiting, key=lambda entry: entry[0].from_s):
+        if run and segment.from_s != run[0][0].from_s and not (segment.is_clean and segment.key_s <= until_s):
             break
-        run.append((stretch, reader))
-        until_s = max(until_s, stretch.until_s)
+        run.append((segment, reader))
+        until_s = max(until_s, segment.until_s)
     return run
 
 
 def _decode(track: Track, run: _Run, converter: Converter, every_frame: bool) -> Iterator[_Outcome]:
     """Yields the readers that the run completes, or fails those that a fault finds under way."""
     # Each frame to take, and then the end of each stretch.
-    steps = [(frame_s, False, at) for at, (stretch, _) in enumerate(run) for frame_s in stretch.frames_s]
-    steps += [(stretch.until_s, True, at) for at, (stretch, _) in enumerate(run)]
+    steps = [(frame_s, False, at) for at, (segment, _) in enumerate(run) for frame_s in segment.frames_s]
+    steps += [(segment.until_s, True, at) for at, (segment, _) in enumerate(run)]
     # Ended stretches -> when the frames that they left in the decoder will have been checked.
     ending_s: dict[int, float] = {}
     moment_s = run[0][0].from_s
-    wanted_s = {frame_s for stretch, _ in run for frame_s in (stretch.from_s, *stretch.frames_s)}
+    wanted_s = {frame_s for segment, _ in run for frame_s in (segment.from_s, *segment.frames_s)}
     try:
         cursor = Cursor(track, run[0][0], None if every_frame else wanted_s)
         for moment_s, is_end, at in sorted(steps):
@@ -171,16 +173,16 @@ def _decode(track: Track, run: _Run, converter: Converter, every_frame: bool) ->
         for at in ending_s:
             yield from _complete(*run[at])
     except AffectlineError as error:
-        for stretch, reader in run:
-            if stretch in reader.stretches and stretch.from_s <= moment_s + TIE_S:
-                reader.stretches, reader.pixels = [], []
+        for segment, reader in run:
+            if segment in reader.segments and segment.from_s <= moment_s + TIE_S:
+                reader.segments, reader.pixels = [], []
                 yield reader.index, error
         track.reopen()
 
 
-def _complete(stretch: Stretch, reader: _Reader) -> Iterator[_Outcome]:
-    reader.stretches.remove(stretch)
-    if not reader.stretches:
+def _complete(segment: Segment, reader: _Reader) -> Iterator[_Outcome]:
+    reader.segments.remove(segment)
+    if not reader.segments:
         frames = Frames(np.stack(reader.pixels), np.array(reader.times_s))
         reader.pixels = []
         yield reader.index, frames

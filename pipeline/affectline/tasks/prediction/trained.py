@@ -16,7 +16,7 @@ from torch import Tensor
 from affectline.config.project_file import ProjectFile
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.survey import Survey
-from affectline.features.encoders.engine import choose_device
+from affectline.features.encoders.devices import choose_device
 from affectline.models.examples import Examples, Stream
 from affectline.models.heads import Head
 from affectline.models.spool import Spool

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection, Pipe
 _PR_SET_PDEATHSIG = 1
 
 
-class Child:
+class ChildProcess:
     """Runs `module`, which calls `serve_parent`. On Linux it ends with the thread that started it."""
 
     def __init__(self, module: str, environment: Mapping[str, str]) -> None:

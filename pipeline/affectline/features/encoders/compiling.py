@@ -16,7 +16,7 @@ _ONE_AT_A_TIME = threading.Lock()
 _MAX_SHAPES = 64
 
 
-def fuse(block: nn.Module, device: torch.device) -> None:
+def compile_in_bf16(block: nn.Module, device: torch.device) -> None:
     """In place. Blocks of the same code and shapes are compiled once. What passes between them is fp32."""
     forward = type(block).forward
 

@@ -10,11 +10,11 @@ import numpy as np
 from PIL import Image
 
 from affectline.features.characters.detectors import Detector
-from affectline.features.characters.given import box_at
+from affectline.features.characters.given_boxes import box_at
 from affectline.features.characters.identity import main_characters
 from affectline.features.characters.motion import is_cut, mouth_motion
 from affectline.features.characters.pictures import around, centre, size, square, unpack
-from affectline.features.characters.tracks import bridge, track_faces
+from affectline.features.characters.tracks import fill_gaps, track_faces
 from affectline.features.contract import Arrays, Source
 
 if TYPE_CHECKING:
@@ -33,24 +33,24 @@ Boxes = dict[int, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Cast:
+class Characters:
     columns: Arrays
     # The face and the body at each true entry of `present`, in its order. Each is uint8 [height, width, 3].
     crops: list[np.ndarray]
 
 
 @dataclass(frozen=True)
-class CastFinder:
+class CharacterFinder:
     detector: Detector
     crop: Callable[[Image.Image], np.ndarray]
 
-    def __call__(self, frames: "Frames", source: Source) -> Cast:
+    def __call__(self, frames: "Frames", source: Source) -> Characters:
         """Every other frame is a step. Those between show the cuts, and how mouths move."""
         # There is one decoding process for each core already.
         cv2.setNumThreads(1)
-        every = [unpack(packed) for packed in frames.pixels]
-        shots = list(accumulate((is_cut(*pair) for pair in pairwise(every)), initial=0))
-        pictures, times_s = every[::2], frames.time_s[::2]
+        all_pictures = [unpack(packed) for packed in frames.pixels]
+        shots = list(accumulate((is_cut(*pair) for pair in pairwise(all_pictures)), initial=0))
+        pictures, times_s = all_pictures[::2], frames.time_s[::2]
         if given := source.details.get("boxes"):
             people = [_given(rows, pictures, times_s) for rows in given]
         else:
@@ -61,7 +61,7 @@ class CastFinder:
         motion = np.zeros(2, np.float32)
         crops = []
         for person, own in enumerate(people):
-            motion[person] = _mouth_motion(own, every, shots, frames.time_s)
+            motion[person] = _mouth_motion(own, all_pictures, shots, frames.time_s)
             for step, box in sorted(own.items()):
                 present[person, step] = True
                 boxes[person, step] = (box / _extent(pictures[step])).clip(0, 1)
@@ -79,7 +79,7 @@ class CastFinder:
             "speaking": (np.arange(2) == motion.argmax()) & (motion >= SPEAKING_MOTION),
             "time_s": times_s.copy(),
         }
-        return Cast(columns, crops)
+        return Characters(columns, crops)
 
     def _detected(
         self, pictures: Sequence[np.ndarray], shots: Sequence[int], times_s: np.ndarray
@@ -89,7 +89,7 @@ class CastFinder:
         found = {time_s: self.detector(picture) for time_s, picture in distinct.items()}
         people = main_characters(track_faces(pictures, shots, [found[time_s] for time_s in times_s]))
         for person in people:
-            bridge(person, people, pictures, shots)
+            fill_gaps(person, people, pictures, shots)
         return [{step: face.box for step, face in person.items()} for person in people]
 
 
@@ -106,11 +106,11 @@ def _given(rows: Sequence[Sequence[Any]], pictures: Sequence[np.ndarray], times_
 
 
 def _mouth_motion(
-    boxes: Boxes, every: Sequence[np.ndarray], shots: Sequence[int], times_s: np.ndarray
+    boxes: Boxes, all_pictures: Sequence[np.ndarray], shots: Sequence[int], times_s: np.ndarray
 ) -> float:
     """The mean over a person's steps, each compared with the frames before and after it."""
     motions = [
-        mouth_motion(every[2 * step], box, every[other])
+        mouth_motion(all_pictures[2 * step], box, all_pictures[other])
         for step, box in sorted(boxes.items())
         for other in (2 * step - 1, 2 * step + 1)
         if other >= 0 and shots[other] == shots[2 * step] and times_s[other] != times_s[2 * step]

@@ -11,8 +11,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from affectline.errors import AffectlineError, ProjectError
-from affectline.runners.spread import Seats, SpreadRunner, WorkerLostError
-from affectline.runners.worker import Report, Setup, Worker
+from affectline.runners.worker import Worker, WorkerSettings, WorkerStatus
+from affectline.runners.worker_pool import Slots, WorkerLostError, WorkerPool
 
 # One process cannot keep many more busy, and each further worker holds another copy of the models.
 CORES_PER_CPU_WORKER = 8
@@ -27,41 +27,43 @@ _SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Place:
+class Placement:
     node_id: str
     # The resources that the actor holds.
     cores: int
     gpus: int
 
 
-def plan_places(nodes: Sequence[Mapping[str, Any]], device: str) -> dict[str, Place]:
+def plan_placements(nodes: Sequence[Mapping[str, Any]], device: str) -> dict[str, Placement]:
     """From `ray.nodes()`: a place for each GPU or, if none is there or wanted, for every few cores."""
     alive = [node for node in nodes if node["Alive"]]
     on_gpus = device == "cuda" or (device == "auto" and any(node["Resources"].get("GPU") for node in alive))
-    places = {}
+    placements = {}
     for node in alive:
         cores, gpus = (int(node["Resources"].get(kind, 0)) for kind in ("CPU", "GPU"))
         count = gpus if on_gpus else math.ceil(cores / CORES_PER_CPU_WORKER)
         for number in range(count):
             name = f"place {number} of {node['NodeManagerHostname']} (node {node['NodeID'][:8]})"
-            places[name] = Place(node["NodeID"], cores // count, int(on_gpus))
-    return places
+            placements[name] = Placement(node["NodeID"], cores // count, int(on_gpus))
+    return placements
 
 
 class _Actor:
-    def __init__(self, setup: Setup, place: Place) -> None:
+    def __init__(self, settings: WorkerSettings, placement: Placement) -> None:
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        on_its_node = NodeAffinitySchedulingStrategy(place.node_id, soft=False)
-        kind = ray.remote(num_cpus=place.cores, num_gpus=place.gpus, scheduling_strategy=on_its_node)(Worker)
-        self._actor = kind.remote(setup, max(place.cores, 1))
+        on_its_node = NodeAffinitySchedulingStrategy(placement.node_id, soft=False)
+        kind = ray.remote(num_cpus=placement.cores, num_gpus=placement.gpus, scheduling_strategy=on_its_node)(
+            Worker
+        )
+        self._actor = kind.remote(settings, max(placement.cores, 1))
         self._answer = None
 
-    def ask(self, share: bytes | None) -> None:
-        self._answer = self._actor.answer.remote(share)
+    def send(self, assignment: bytes | None) -> None:
+        self._answer = self._actor.answer.remote(assignment)
 
-    def report(self) -> Report | None:
+    def status(self) -> WorkerStatus | None:
         import ray
 
         try:
@@ -76,30 +78,30 @@ class _Actor:
         ray.kill(self._actor)
 
 
-class RayRunner(SpreadRunner):
+class RayRunner(WorkerPool):
     """Joins the cluster only when some key is missing. Nodes may come and go while it works."""
 
-    def __init__(self, setup: Setup, address: str | None) -> None:
-        super().__init__(self._look_at_nodes)
-        self._setup, self._device = setup, setup.device
+    def __init__(self, settings: WorkerSettings, address: str | None) -> None:
+        super().__init__(self._list_slots)
+        self._settings, self._device = settings, settings.device
         self._address = address if address not in (None, "auto") else os.environ.get("RAY_ADDRESS") or "auto"
         self._joined = False
 
-    def _look_at_nodes(self) -> Seats:
+    def _list_slots(self) -> Slots:
         if not self._joined:
             _join(self._address)
             self._joined = True
         import ray
 
-        if not (places := plan_places(ray.nodes(), self._device)):
+        if not (placements := plan_placements(ray.nodes(), self._device)):
             lacking = "GPU" if self._device == "cuda" else "core"
             raise AffectlineError(
                 f"The Ray cluster at {self._address} has no {lacking}. Add a node with one."
             )
-        if any(place.gpus for place in places.values()):
+        if any(placement.gpus for placement in placements.values()):
             # Work that began on GPUs must not go on for weeks on the head's cores once those are gone.
             self._device = "cuda"
-        return {name: partial(_Actor, self._setup, place) for name, place in places.items()}
+        return {name: partial(_Actor, self._settings, placement) for name, placement in placements.items()}
 
     def close(self) -> None:
         super().close()

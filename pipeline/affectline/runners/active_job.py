@@ -9,47 +9,47 @@ from affectline.errors import AbsentModalityError, BadInputError, describe_trans
 from affectline.features.contract import Arrays, Encoder
 from affectline.runners.batches import Batcher
 from affectline.runners.contract import Input
-from affectline.runners.passes import Demand
+from affectline.runners.decode_passes import DecodeJob
 from affectline.store.hashes import are_unchanged
 from affectline.store.shelf import ShelfWriter
 
 
-class Line:
+class ActiveJob:
     def __init__(self, missing: Mapping[str, Input], encoder: Encoder, writer: ShelfWriter) -> None:
         self.missing = missing
         self.encoder = encoder
         self.writer = writer
-        self.demand = Demand(missing, encoder.decode, encoder.quick_files)
+        self.decode_job = DecodeJob(missing, encoder.decode, encoder.quick_files)
         self.batcher = Batcher(encoder.batch_length, encoder.sorted_batches)
         # key -> cause, for the failures that are not written to the store
-        self.setbacks: dict[str, str] = {}
+        self.transient_failures: dict[str, str] = {}
 
-    def accept(self, key: str, decoded: Any) -> bool:
+    def add_decoded(self, key: str, decoded: Any) -> bool:
         """Takes a decoder's result or error. True if the key is now waiting to be encoded."""
         entry = self.missing[key]
         if entry.source.path and not are_unchanged(entry.source.files, entry.stamp):
-            self.setbacks[key] = "it changed during the run; run again"
+            self.transient_failures[key] = "it changed during the run; run again"
         elif isinstance(decoded, Exception):
-            self._note(key, decoded)
+            self._record_error(key, decoded)
         else:
             self.batcher.add(key, decoded, self.encoder.length(decoded))
             return True
         return False
 
-    def keep(self, key: str, result: Arrays | Exception) -> None:
+    def add_encoded(self, key: str, result: Arrays | Exception) -> None:
         if isinstance(result, Exception):
-            self._note(key, result)
+            self._record_error(key, result)
         elif all(np.isfinite(array).all() for array in result.values() if array.dtype.kind == "f"):
             self.writer.store(key, result)
         else:
-            self.setbacks[key] = "the model's output is not finite; check its weights, or use fp32"
+            self.transient_failures[key] = "the model's output is not finite; check its weights, or use fp32"
 
-    def _note(self, key: str, error: Exception) -> None:
+    def _record_error(self, key: str, error: Exception) -> None:
         if shortage := describe_transient(error):
-            self.setbacks[key] = shortage
+            self.transient_failures[key] = shortage
         elif isinstance(error, AbsentModalityError):
             self.writer.mark_absent(key, str(error))
         elif isinstance(error, BadInputError):
             self.writer.mark_failed(key, str(error))
         else:
-            self.setbacks[key] = str(error)
+            self.transient_failures[key] = str(error)

@@ -21,7 +21,7 @@ Item = tuple[int, str]
 
 
 @dataclass(frozen=True)
-class Demand:
+class DecodeJob:
     """What one job asks of the decoders."""
 
     missing: Mapping[str, Input]
@@ -39,12 +39,12 @@ def spans_by_file(jobs: Sequence[Mapping[str, Input]]) -> dict[Path, list[list[I
     return {path: [spans[start_s] for start_s in sorted(spans)] for path, spans in files.items()}
 
 
-def plan_passes(demands: Sequence[Demand], decoders: int) -> Iterator[list[Item]]:
+def plan_passes(decode_jobs: Sequence[DecodeJob], decoders: int) -> Iterator[list[Item]]:
     """The keys whose source is a file. All of one span's keys, of whichever job, are in one pass."""
-    files = spans_by_file([demand.missing for demand in demands])
+    files = spans_by_file([decode_job.missing for decode_job in decode_jobs])
     size = min(max(math.ceil(sum(map(len, files.values())) / decoders), MIN_SPANS), MAX_SPANS)
     # Quick files share passes only where there are enough to keep every decoder busy to the end.
-    quick = all(demand.quick_files for demand in demands)
+    quick = all(decode_job.quick_files for decode_job in decode_jobs)
     enough = min(len(files) // (_PASSES_PER_DECODER * decoders), MAX_SPANS) if quick else 0
     items: list[Item] = []
     for spans in files.values():

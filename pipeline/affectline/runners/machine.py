@@ -8,11 +8,11 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from affectline.cores import usable_cores
-from affectline.runners.children import Child
+from affectline.runners.child_process import ChildProcess
 from affectline.runners.contract import Job
 from affectline.runners.local import LocalRunner
-from affectline.runners.spread import Seats, SpreadRunner, WorkerLostError
-from affectline.runners.worker import Report, Setup
+from affectline.runners.worker import WorkerSettings, WorkerStatus
+from affectline.runners.worker_pool import Slots, WorkerLostError, WorkerPool
 
 
 def visible_gpus() -> list[str]:
@@ -27,22 +27,22 @@ def visible_gpus() -> list[str]:
     return [named.split(",")[index].strip() if named else str(index) for index in usable_gpus()]
 
 
-class _GpuProcess(Child):
-    def __init__(self, setup: Setup, cores: int, gpu: str) -> None:
+class _GpuProcess(ChildProcess):
+    def __init__(self, settings: WorkerSettings, cores: int, gpu: str) -> None:
         super().__init__("affectline.runners.worker", {"CUDA_VISIBLE_DEVICES": gpu})
-        self._send((setup, cores))
+        self._send((settings, cores))
 
-    def ask(self, share: bytes | None) -> None:
-        self._send(share)
+    def send(self, assignment: bytes | None) -> None:
+        self._send(assignment)
 
-    def report(self) -> Report | None:
+    def status(self) -> WorkerStatus | None:
         try:
             return self.connection.recv() if self.connection.poll() else None
         except (EOFError, OSError):
             raise WorkerLostError(self.ending()) from None
 
     def _send(self, message: object) -> None:
-        # `report` will tell of its death.
+        # `status` will tell of its death.
         with suppress(ConnectionError):
             self.connection.send(message)
 
@@ -50,21 +50,21 @@ class _GpuProcess(Child):
 class MachineRunner:
     """Work without a model stays in this process, as does all work where there is at most one GPU."""
 
-    def __init__(self, setup: Setup) -> None:
-        self._setup = setup
-        self._here = LocalRunner(setup.device, setup.decode_deadline_s)
-        self._spread = SpreadRunner(lambda: self._seats)
+    def __init__(self, settings: WorkerSettings) -> None:
+        self._settings = settings
+        self._local = LocalRunner(settings.device, settings.decode_deadline_s)
+        self._pool = WorkerPool(lambda: self._slots)
 
     @cached_property
-    def _seats(self) -> Seats:
-        gpus = visible_gpus() if self._setup.device in ("auto", "cuda") else []
+    def _slots(self) -> Slots:
+        gpus = visible_gpus() if self._settings.device in ("auto", "cuda") else []
         cores = max(usable_cores() // max(len(gpus), 1), 1)
-        return {f"GPU {gpu}": partial(_GpuProcess, self._setup, cores, gpu) for gpu in gpus}
+        return {f"GPU {gpu}": partial(_GpuProcess, self._settings, cores, gpu) for gpu in gpus}
 
     def compute(self, jobs: Sequence[Job], on_done: Callable[[int], None]) -> dict[str, str]:
-        spread = any(job.weights for job in jobs) and len(self._seats) > 1
-        return (self._spread if spread else self._here).compute(jobs, on_done)
+        use_pool = any(job.weights for job in jobs) and len(self._slots) > 1
+        return (self._pool if use_pool else self._local).compute(jobs, on_done)
 
     def close(self) -> None:
-        self._spread.close()
-        self._here.close()
+        self._pool.close()
+        self._local.close()

@@ -8,81 +8,83 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
+from affectline.runners.decode_passes import DecodeJob, Item, plan_passes
 from affectline.runners.decode_pool import DecodePool
-from affectline.runners.passes import Demand, Item, plan_passes
 
 # The frames of about a hundred clips.
-HEAD_START_BYTES = 256 * 2**20
+PREFETCH_BYTES = 256 * 2**20
 
 
-class Feed:
-    def __init__(self, demands: Sequence[Demand], decoders: DecodePool) -> None:
-        self.demands = list(demands)
+class DecodeQueue:
+    def __init__(self, decode_jobs: Sequence[DecodeJob], decoders: DecodePool) -> None:
+        self.decode_jobs = list(decode_jobs)
         # Set whenever there is something new to take.
-        self.news = threading.Event()
+        self.changed = threading.Event()
         self._decoders = decoders
-        self._passes = plan_passes(demands, decoders.size)
+        self._passes = plan_passes(decode_jobs, decoders.size)
         self._decoding: set[Future[None]] = set()
         self._max_passes = 0
         self._decoded: deque[tuple[int, str, Any]] = deque()
-        self._spare_bytes = 0
+        self._prefetch_bytes = 0
         self._error: BaseException | None = None
-        self._change = threading.Condition()
+        self._condition = threading.Condition()
 
-    def run_ahead(self) -> None:
+    def prefetch(self) -> None:
         """While a model loads: that needs one core, and nothing is taken until it is done."""
-        self._run(max(self._decoders.size - 1, 1), HEAD_START_BYTES)
+        self._run(max(self._decoders.size - 1, 1), PREFETCH_BYTES)
 
     def run(self) -> None:
         self._run(2 * self._decoders.size, 0)
 
     def stop(self) -> None:
-        with self._change:
+        with self._condition:
             self._max_passes = 0
             self._decoded.clear()
             for future in list(self._decoding):
                 future.cancel()
-            self._change.notify_all()
+            self._condition.notify_all()
 
     def take(self) -> tuple[int, str, Any] | None:
         """The number of a demand, one of its keys, and the decoder's result or error. Does not wait."""
-        with self._change:
+        with self._condition:
             if self._error:
                 raise self._error
-            self._change.notify_all()
+            self._condition.notify_all()
             return self._decoded.popleft() if self._decoded else None
 
-    def _run(self, max_passes: int, spare_bytes: int) -> None:
-        with self._change:
-            self._max_passes, self._spare_bytes = max_passes, spare_bytes
+    def _run(self, max_passes: int, prefetch_bytes: int) -> None:
+        with self._condition:
+            self._max_passes, self._prefetch_bytes = max_passes, prefetch_bytes
             self._submit()
 
     def _submit(self) -> None:
         while len(self._decoding) < self._max_passes and (items := next(self._passes, None)):
-            requests = [(self.demands[at].decode, self.demands[at].missing[key].source) for at, key in items]
+            requests = [
+                (self.decode_jobs[at].decode, self.decode_jobs[at].missing[key].source) for at, key in items
+            ]
             self._decoding.add(future := self._decoders.submit(requests, partial(self._deliver, items)))
             future.add_done_callback(self._after_pass)
 
     def _after_pass(self, future: Future[None]) -> None:
-        with self._change:
+        with self._condition:
             self._decoding.remove(future)
             if not future.cancelled() and (error := future.exception()):
                 self._error = error
-                self.news.set()
+                self.changed.set()
             else:
                 self._submit()
 
     def _deliver(self, items: Sequence[Item], index: int, result: Any) -> None:
-        with self._change:
-            if self._spare_bytes > 0:
-                self._spare_bytes -= _size_bytes(result)
-            self._change.wait_for(self._has_room)
+        with self._condition:
+            if self._prefetch_bytes > 0:
+                self._prefetch_bytes -= _size_bytes(result)
+            self._condition.wait_for(self._has_room)
             if self._max_passes:
                 self._decoded.append((*items[index], result))
-                self.news.set()
+                self.changed.set()
 
     def _has_room(self) -> bool:
-        return not self._max_passes or self._spare_bytes > 0 or len(self._decoded) < self._decoders.size
+        return not self._max_passes or self._prefetch_bytes > 0 or len(self._decoded) < self._decoders.size
 
 
 def _size_bytes(value: Any) -> int:

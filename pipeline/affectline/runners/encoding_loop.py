@@ -1,0 +1,105 @@
+"""Moving jobs from their sources through decoders and encoders to the store, with every stage bounded."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from affectline.errors import AffectlineError
+from affectline.runners.active_job import ActiveJob
+from affectline.runners.decode_pool import DecodePool
+from affectline.runners.decode_queue import DecodeQueue
+
+# How long finished rows can wait for a flush while a decoder or the encoder is busy.
+TICK_S = 1.0
+
+
+class EncodingLoop:
+    def __init__(
+        self,
+        jobs: Sequence[ActiveJob],
+        decoders: DecodePool,
+        on_done: Callable[[int], None],
+        prefetch: DecodeQueue | None = None,
+    ) -> None:
+        """`prefetch` is taken over if it has been decoding just what the lines want, and else stopped."""
+        self._jobs = jobs
+        decode_jobs = [job.decode_job for job in jobs]
+        if prefetch and prefetch.decode_jobs != decode_jobs:
+            prefetch.stop()
+            prefetch = None
+        self._queue = prefetch or DecodeQueue(decode_jobs, decoders)
+        self._on_done = on_done
+        self._concurrent_batches = max(job.encoder.concurrent_batches for job in jobs)
+        self._without_file = (
+            (job, key) for job in jobs for key, entry in job.missing.items() if not entry.source.path
+        )
+        self._undecoded = sum(len(job.missing) for job in jobs)
+        self._encoding: dict[Future[Any], tuple[ActiveJob, list[str]]] = {}
+        self._changed = self._queue.changed
+
+    def run(self) -> dict[str, str]:
+        """Returns key -> cause for the failures that were not written to the store."""
+        threads = ThreadPoolExecutor(self._concurrent_batches, thread_name_prefix="encode")
+        try:
+            self._queue.run()
+            while True:
+                self._changed.clear()
+                self._write_encoded()
+                self._start_encoding(threads)
+                self._take_decoded()
+                self._start_encoding(threads)
+                for job in self._jobs:
+                    job.writer.flush_if_due()
+                if not self._undecoded and not self._encoding:
+                    break
+                self._changed.wait(TICK_S)
+        finally:
+            self._queue.stop()
+            threads.shutdown(wait=False, cancel_futures=True)
+            for job in self._jobs:
+                job.writer.flush()
+        return {key: cause for job in self._jobs for key, cause in job.transient_failures.items()}
+
+    def _take_decoded(self) -> None:
+        while (
+            self._undecoded and sum(len(job.batcher.ready) for job in self._jobs) < self._concurrent_batches
+        ):
+            if decoded := self._queue.take():
+                number, key, result = decoded
+                job = self._jobs[number]
+            elif item := next(self._without_file, None):
+                job, key = item
+                try:
+                    result = job.encoder.decode(job.missing[key].source)
+                except AffectlineError as error:
+                    result = error
+                # No decoder will announce the next of these.
+                self._changed.set()
+            else:
+                return
+            self._undecoded -= 1
+            if not job.add_decoded(key, result):
+                self._on_done(1)
+        if not self._undecoded:
+            for job in self._jobs:
+                job.batcher.cut()
+
+    def _start_encoding(self, threads: ThreadPoolExecutor) -> None:
+        # One more than can run, so that a lane never waits for this thread to finish a flush.
+        while len(self._encoding) <= self._concurrent_batches:
+            job = max(self._jobs, key=lambda job: len(job.batcher.ready))
+            if not job.batcher.ready:
+                return
+            batch = job.batcher.ready.popleft()
+            future = threads.submit(job.encoder.encode, list(batch.values()))
+            future.add_done_callback(lambda _: self._changed.set())
+            self._encoding[future] = job, list(batch)
+            # There may be room for more decoded inputs now.
+            self._changed.set()
+
+    def _write_encoded(self) -> None:
+        for future in [future for future in self._encoding if future.done()]:
+            job, keys = self._encoding.pop(future)
+            for key, result in zip(keys, future.result(), strict=True):
+                job.add_encoded(key, result)
+            self._on_done(len(keys))
