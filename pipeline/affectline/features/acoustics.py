@@ -1,4 +1,4 @@
-"""The measurements behind `prosody`, made with librosa on mono sound at 16 kHz."""
+"""Measures the descriptors of `prosody` with librosa, on mono sound at 16 kHz."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -33,14 +33,14 @@ MIN_PULSE_CLARITY = 0.1
 
 
 def describe(waveform: np.ndarray) -> dict[str, float]:
-    """Descriptors by name. Those that the sound leaves undefined are missing."""
+    """Returns the descriptors by name, without those that the sound leaves undefined."""
     _compile()
     return _describe(waveform)
 
 
 @cache
 def _compile() -> None:
-    """Describes a beating tone, which uses all that `describe` needs of librosa."""
+    """Compiles all that `describe` needs of librosa, by describing a beating tone."""
     time_s = np.arange(5 * RATE_HZ) / RATE_HZ
     with compiling_alone():
         _describe((np.sin(2 * np.pi * 200 * time_s) * (time_s % 0.5 < 0.3)).astype(np.float32))
@@ -75,7 +75,7 @@ def _describe(waveform: np.ndarray) -> dict[str, float]:
 
 
 def _blocks(waveform: np.ndarray, frame: int, hop: int) -> Iterator[np.ndarray]:
-    """Overlapping stretches that hold each whole frame once. Only a sound shorter than a frame is padded."""
+    """Yields overlapping blocks that hold each whole frame once. Only sound shorter than one is padded."""
     if len(waveform) < frame:
         waveform = librosa.util.pad_center(waveform, size=frame)
     for start in range(0, len(waveform) - frame + 1, BLOCK_FRAMES * hop):
@@ -83,7 +83,7 @@ def _blocks(waveform: np.ndarray, frame: int, hop: int) -> Iterator[np.ndarray]:
 
 
 def _measure_frames(block: np.ndarray) -> dict[str, np.ndarray]:
-    """Tracks [frames], and the mel spectrogram [bands, frames]."""
+    """Returns each measure by frame [frames], and the mel spectrogram [bands, frames]."""
     frames = librosa.util.frame(block, frame_length=FRAME, hop_length=HOP)
     frames = frames - frames.mean(axis=0)
     spectra = np.abs(librosa.stft(block, n_fft=FRAME, hop_length=HOP, center=False))
@@ -110,7 +110,7 @@ def _measure_frames(block: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _aperiodicity(frames: np.ndarray, periods: np.ndarray) -> np.ndarray:
-    """How far each of frames [FRAME, n] is from repeating after its period: 0 for a tone, about 1 for noise.
+    """Returns how aperiodic each of frames [FRAME, n] is at its period: 0 for a tone, about 1 for noise.
 
     This is YIN's normalised difference, which librosa computes and does not return.
     """

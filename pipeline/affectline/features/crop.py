@@ -25,12 +25,12 @@ class Crop:
     round_down: bool
 
     def __call__(self, image: Image.Image) -> np.ndarray:
-        """uint8 [height, width, 3]"""
+        """Returns the resized and cropped image, uint8 [height, width, 3]."""
         height, width, rows, columns = self._geometry(image.height, image.width)
         return np.asarray(image.resize((width, height), self.resample))[rows, columns]
 
     def of_pixels(self, pixels: np.ndarray) -> np.ndarray:
-        """The same from uint8 [H, W, 3], and faster over many frames of one size."""
+        """Returns the same bytes from uint8 [H, W, 3], and is faster over many frames of one size."""
         height, width, _ = pixels.shape
         _resized_pixels[height, width] += height * width
         if _resized_pixels[height, width] >= _FAST_FROM_PIXELS and (fast := _compile(self, height, width)):
@@ -38,7 +38,7 @@ class Crop:
         return self(Image.fromarray(pixels))
 
     def scaled(self, edge_px: int | None) -> "Crop":
-        """The same part of the picture as a square of another size. None keeps the size."""
+        """Returns the crop of the same part of the picture as a square of `edge_px`, if that is given."""
         if edge_px is None:
             return self
         scale = edge_px / min(self.size_px)
@@ -48,7 +48,7 @@ class Crop:
         return replace(self, resize_px=(height, width), size_px=(edge_px, edge_px))
 
     def _geometry(self, old_height: int, old_width: int) -> tuple[int, int, slice, slice]:
-        """The height and width after resizing, and the rows and columns that are kept."""
+        """Returns the height and width after resizing, and the rows and columns that are kept."""
         if isinstance(self.resize_px, int):
             long_px = int(self.resize_px * max(old_height, old_width) / min(old_height, old_width))
             landscape = old_width > old_height
@@ -64,7 +64,7 @@ class Crop:
 
 @lru_cache(maxsize=32)
 def _compile(crop: Crop, old_height: int, old_width: int) -> Callable[[np.ndarray], np.ndarray] | None:
-    """None unless it gives Pillow's own bytes, which another build or release of Pillow may not."""
+    """Returns the compiled resize for frames of one size, or None unless it gives this Pillow's bytes."""
     from affectline.formats.media.resampling import Axis, resize
 
     height, width, rows, columns = crop._geometry(old_height, old_width)

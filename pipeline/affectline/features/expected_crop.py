@@ -1,4 +1,4 @@
-"""The crop that a vision model is likely to have, from its configuration alone and so without torch."""
+"""Predicts a vision model's crop from its configuration alone, without importing torch."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ _USUAL_EDGE_PX = 224
 
 
 def expected_crop(weights: Weights) -> Crop | None:
-    """Only a guess: the loaded model's own preprocessing decides."""
+    """Returns the model's likely crop, or None. The loaded model's own preprocessing has the last word."""
     try:
         if weights.open_clip:
             return _of_open_clip(_USUAL_EDGE_PX, weights.open_clip.get("force_preprocess_cfg", {}))

@@ -1,4 +1,4 @@
-"""Keeping librosa's compiled code on disk without numba's race.
+"""Caches librosa's compiled code on disk, safely from a race in numba.
 
 When two processes compile a `guvectorize` function at once, numba can keep one's kernel with the other's
 wrapper, and every later call crashes (numba/numba#10128). Decoders do start at once. So each compiles into a
@@ -21,7 +21,7 @@ from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 
 @contextmanager
 def compiling_alone() -> Iterator[None]:
-    """For the first use of librosa's functions in a process."""
+    """Points numba at the shared cache, or else at a private folder that then becomes the shared one."""
     shared = shared_folder()
     with suppress(OSError):
         shared.parent.mkdir(parents=True, exist_ok=True)
@@ -40,7 +40,7 @@ def compiling_alone() -> Iterator[None]:
 
 
 def shared_folder() -> Path:
-    """Named by all that would make numba compile again."""
+    """Returns the cache's folder, which is named by all that would make numba compile again."""
     source = Path(librosa.__file__)
     origin = [source, source.stat().st_mtime_ns, numba.__version__, sys.version]
     origin += [get_host_cpu_name(), get_host_cpu_features().flatten()]

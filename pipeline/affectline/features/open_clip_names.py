@@ -1,4 +1,4 @@
-"""open_clip's table of architectures and releases, kept on disk because importing it imports torch."""
+"""Caches open_clip's table of architectures and releases on disk, since importing it imports torch."""
 
 import json
 from functools import cache
@@ -17,7 +17,7 @@ def catalogue_path() -> Path:
 
 @cache
 def open_clip_catalogue() -> dict[str, dict[str, dict[str, Any]]]:
-    """architecture -> tag -> open_clip's description of that release."""
+    """Returns architecture -> tag -> open_clip's description of that release."""
     path = catalogue_path()
     if not path.exists():
         import open_clip

@@ -1,4 +1,4 @@
-"""Choosing a few of a span's frames to stand in for those that look almost the same."""
+"""Chooses a few of a span's frames to be encoded in place of those that look almost the same."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -24,7 +24,9 @@ class ChosenFrames:
 
 @dataclass(frozen=True)
 class Reuse:
-    # The largest root mean square difference between a frame's thumbnail and its stand-in's, in 0..1.
+    """Chooses frames, greedily, until every frame's thumbnail is `within` that of a chosen one."""
+
+    # The largest root mean square difference between a frame's thumbnail and its replacement's, in 0..1.
     within: float
 
     def __call__(self, frames: "Frames", _: Source) -> ChosenFrames:

@@ -1,1 +1,1 @@
-"""Who computes the keys that the store lacks."""
+"""Runners compute missing keys: they decode inputs, encode them in batches and write the results."""

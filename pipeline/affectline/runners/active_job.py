@@ -1,4 +1,4 @@
-"""One job's decoded inputs on their way to batches, and its results on their way to the store."""
+"""The state of one job while it runs: its waiting batches, its writer and its transient failures."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +15,8 @@ from affectline.store.shelf import ShelfWriter
 
 
 class ActiveJob:
+    """Collects a job's decoded inputs into batches, and writes its results and failures to the store."""
+
     def __init__(self, missing: Mapping[str, Input], encoder: Encoder, writer: ShelfWriter) -> None:
         self.missing = missing
         self.encoder = encoder
@@ -25,7 +27,7 @@ class ActiveJob:
         self.transient_failures: dict[str, str] = {}
 
     def add_decoded(self, key: str, decoded: Any) -> bool:
-        """Takes a decoder's result or error. True if the key is now waiting to be encoded."""
+        """Takes a decoder's result or error, and returns whether the key now waits to be encoded."""
         entry = self.missing[key]
         if entry.source.path and not are_unchanged(entry.source.files, entry.stamp):
             self.transient_failures[key] = "it changed during the run; run again"
@@ -37,6 +39,7 @@ class ActiveJob:
         return False
 
     def add_encoded(self, key: str, result: Arrays | Exception) -> None:
+        """Takes an encoder's result or error, and writes it unless the failure is transient."""
         if isinstance(result, Exception):
             self._record_error(key, result)
         elif all(np.isfinite(array).all() for array in result.values() if array.dtype.kind == "f"):

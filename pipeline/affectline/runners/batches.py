@@ -1,4 +1,4 @@
-"""Grouping decoded inputs into batches of similar length."""
+"""Groups decoded inputs into batches of similar length."""
 
 from collections import deque
 from typing import Any
@@ -20,7 +20,7 @@ class Batcher:
             self.cut()
 
     def cut(self) -> None:
-        """Turn all that is waiting into batches. Each ends with the input that fills it."""
+        """Turns all waiting inputs into batches. Each batch ends with the input that fills it."""
         filled = self._batch_length
         for length, key, decoded in sorted(self._waiting, key=lambda entry: entry[0]):
             if filled >= self._batch_length:

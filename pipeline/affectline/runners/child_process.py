@@ -1,4 +1,4 @@
-"""Starting one of this package's programs in a process of its own."""
+"""Runs one of this package's modules in a child process that ends with its parent."""
 
 import ctypes
 import os
@@ -34,7 +34,7 @@ class ChildProcess:
         return self._process.poll() is None
 
     def ending(self) -> str:
-        """Waits for the process to end, and says how it did."""
+        """Waits for the process to end, and returns its signal or exit status in words."""
         status = self._process.wait()
         return str(signal.strsignal(-status)) if status < 0 else f"exit status {status}"
 
@@ -45,7 +45,7 @@ class ChildProcess:
 
 @contextmanager
 def serve_parent() -> Iterator[Connection]:
-    """The child's end of the connection. The process ends when the parent goes away, even by `kill -9`."""
+    """Yields the child's end of the connection, and exits when the parent ends, even by `kill -9`."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     try:

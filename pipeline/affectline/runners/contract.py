@@ -1,4 +1,4 @@
-"""What a runner provides."""
+"""The jobs that a runner takes, and the methods that it provides."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from affectline.store.shelf import Shelf
 
 @dataclass(frozen=True, slots=True)
 class Input:
+    """The source of one missing key."""
+
     source: Source
     # The file's stamp when it was hashed. If that has changed, the key no longer names its content.
     stamp: str | None
@@ -18,6 +20,8 @@ class Input:
 
 @dataclass(frozen=True)
 class Job:
+    """The keys of one feature that the store lacks, with all that is needed to compute them."""
+
     extractor: Extractor
     weights: Weights | None
     # The stamp of each of the weights' files when it was hashed.
@@ -29,11 +33,12 @@ class Job:
 
 class Runner(Protocol):
     def compute(self, jobs: Sequence[Job], on_done: Callable[[int], None]) -> dict[str, str]:
-        """Put every missing key on its job's shelf as stored, absent or failed, reporting counts on the way.
+        """Computes the jobs' missing keys, writes them to the store, and reports counts to `on_done`.
 
-        Jobs that are given together share their passes over each file.
-        Returns key -> cause for failures that may not be the input's fault. Those are not put on the shelf.
+        Each key is written as stored, absent or failed. Jobs that are given together share their passes over
+        each file. Returns key -> cause for the transient failures: those that may not be the input's fault,
+        and so are not written.
         """
 
     def close(self) -> None:
-        """Give back models, processes and GPUs. A further `compute` takes them anew."""
+        """Releases models, processes and GPUs. A further `compute` acquires them again."""

@@ -1,4 +1,4 @@
-"""Dividing the missing keys into passes: runs of neighbouring spans of one file, for one decoder."""
+"""Divides the missing keys into decode passes: neighbouring spans of one file, for one decoder."""
 
 import math
 from collections import defaultdict
@@ -22,7 +22,7 @@ Item = tuple[int, str]
 
 @dataclass(frozen=True)
 class DecodeJob:
-    """What one job asks of the decoders."""
+    """The part of a job that concerns the decoders: its inputs, and the function that decodes one."""
 
     missing: Mapping[str, Input]
     decode: Callable[[Source], Any]
@@ -30,7 +30,7 @@ class DecodeJob:
 
 
 def spans_by_file(jobs: Sequence[Mapping[str, Input]]) -> dict[Path, list[list[Item]]]:
-    """file -> its spans in order of time, each with the keys of every job that start there."""
+    """Returns each file's spans in order of time. A span holds the keys of every job that start there."""
     files: dict[Path, dict[float, list[Item]]] = defaultdict(lambda: defaultdict(list))
     for number, missing in enumerate(jobs):
         for key, entry in missing.items():
@@ -40,7 +40,7 @@ def spans_by_file(jobs: Sequence[Mapping[str, Input]]) -> dict[Path, list[list[I
 
 
 def plan_passes(decode_jobs: Sequence[DecodeJob], decoders: int) -> Iterator[list[Item]]:
-    """The keys whose source is a file. All of one span's keys, of whichever job, are in one pass."""
+    """Yields the passes for the keys whose source is a file. All of one span's keys are in one pass."""
     files = spans_by_file([decode_job.missing for decode_job in decode_jobs])
     size = min(max(math.ceil(sum(map(len, files.values())) / decoders), MIN_SPANS), MAX_SPANS)
     # Quick files share passes only where there are enough to keep every decoder busy to the end.

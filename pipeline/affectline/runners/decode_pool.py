@@ -1,4 +1,4 @@
-"""Decoding in processes that can be killed, since a hang in native code ignores everything else."""
+"""Decodes in processes that can be killed, since nothing else stops a hang in native code."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +27,7 @@ class _Worker(ChildProcess):
         self._shared = SharedRecording()
 
     def ask(self, requests: Sequence[Request], deadline_s: float) -> Iterator[tuple[int, Any]]:
-        """Each request's index with its result or its error. Raises SetbackError if the rest are lost."""
+        """Yields each request's index with its result or error. Raises TransientError after a crash."""
         try:
             if not self._ready:
                 self._ready = self._receive(START_DEADLINE_S) == "ready"
@@ -51,7 +51,7 @@ class _Worker(ChildProcess):
 
 
 class DecodePool:
-    """Up to `size` processes, each started when first needed and replaced when it dies."""
+    """A pool of up to `size` decoding processes, started when needed and replaced when they die."""
 
     def __init__(self, size: int, deadline_s: float) -> None:
         self.size = size

@@ -1,4 +1,4 @@
-"""Decoded inputs from the pool, never more than a few ahead of whoever takes them."""
+"""A bounded queue of decoded inputs, which the decoding processes fill."""
 
 import pickle
 import threading
@@ -16,6 +16,8 @@ PREFETCH_BYTES = 256 * 2**20
 
 
 class DecodeQueue:
+    """Submits decode passes to the pool, and makes the decoders wait while results are not taken."""
+
     def __init__(self, decode_jobs: Sequence[DecodeJob], decoders: DecodePool) -> None:
         self.decode_jobs = list(decode_jobs)
         # Set whenever there is something new to take.
@@ -30,10 +32,11 @@ class DecodeQueue:
         self._condition = threading.Condition()
 
     def prefetch(self) -> None:
-        """While a model loads: that needs one core, and nothing is taken until it is done."""
+        """Starts decoding on all cores but one, which loads the model, until PREFETCH_BYTES are waiting."""
         self._run(max(self._decoders.size - 1, 1), PREFETCH_BYTES)
 
     def run(self) -> None:
+        """Starts decoding on all cores, never more than a few results ahead of `take`."""
         self._run(2 * self._decoders.size, 0)
 
     def stop(self) -> None:
@@ -45,7 +48,7 @@ class DecodeQueue:
             self._condition.notify_all()
 
     def take(self) -> tuple[int, str, Any] | None:
-        """The number of a demand, one of its keys, and the decoder's result or error. Does not wait."""
+        """Returns a job's number, a key and its decoded input or error, or None if nothing is ready."""
         with self._condition:
             if self._error:
                 raise self._error
@@ -88,7 +91,7 @@ class DecodeQueue:
 
 
 def _size_bytes(value: Any) -> int:
-    """Arrays are counted where they lie, not copied."""
+    """Returns the size of a decoded input, without copying its arrays."""
     arrays: list[pickle.PickleBuffer] = []
     rest = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)
     return len(rest) + sum(memoryview(array).nbytes for array in arrays)

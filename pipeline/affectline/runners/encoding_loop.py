@@ -1,4 +1,4 @@
-"""Moving jobs from their sources through decoders and encoders to the store, with every stage bounded."""
+"""The loop that moves inputs from the decoders through the encoders to the store, in bounded memory."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,7 +21,7 @@ class EncodingLoop:
         on_done: Callable[[int], None],
         prefetch: DecodeQueue | None = None,
     ) -> None:
-        """`prefetch` is taken over if it has been decoding just what the lines want, and else stopped."""
+        """Takes over the queue `prefetch` if it decodes just what the jobs need, and else stops it."""
         self._jobs = jobs
         decode_jobs = [job.decode_job for job in jobs]
         if prefetch and prefetch.decode_jobs != decode_jobs:
@@ -38,7 +38,7 @@ class EncodingLoop:
         self._changed = self._queue.changed
 
     def run(self) -> dict[str, str]:
-        """Returns key -> cause for the failures that were not written to the store."""
+        """Runs the jobs to their end, and returns key -> cause for the transient failures."""
         threads = ThreadPoolExecutor(self._concurrent_batches, thread_name_prefix="encode")
         try:
             self._queue.run()
@@ -85,7 +85,7 @@ class EncodingLoop:
                 job.batcher.cut()
 
     def _start_encoding(self, threads: ThreadPoolExecutor) -> None:
-        # One more than can run, so that a lane never waits for this thread to finish a flush.
+        # One more than can run, so that no encoding thread waits for this one to finish a flush.
         while len(self._encoding) <= self._concurrent_batches:
             job = max(self._jobs, key=lambda job: len(job.batcher.ready))
             if not job.batcher.ready:

@@ -1,4 +1,4 @@
-"""Computing on this machine."""
+"""The runner that encodes in this process, and decodes in a pool of child processes."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -36,7 +36,7 @@ _LIBRARIES = (
 
 @cache
 def _versions() -> dict[str, str]:
-    """A bare GPU machine may have only the libraries of the features that it computes."""
+    """Returns the installed libraries' versions. A GPU machine may have only those that it needs."""
     versions = {}
     for name in _LIBRARIES:
         with suppress(PackageNotFoundError):
@@ -63,7 +63,10 @@ class LocalRunner:
                 prefetch.stop()
 
     def _prefetch(self, jobs: Sequence[Job]) -> DecodeQueue | None:
-        """Importing torch and loading a model take seconds on one core, which leaves the rest for this."""
+        """Starts decoding while the models load, if every job can tell its decoder without its model.
+
+        Importing torch and loading a model take seconds on one core, and would leave the others idle.
+        """
         if all(job.shelf.fingerprint in self._encoders for job in jobs):
             return None
         decode_jobs = []

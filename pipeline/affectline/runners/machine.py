@@ -1,4 +1,4 @@
-"""Computing on this machine, with a worker process for each GPU if it has several."""
+"""The runner for one machine, which starts a worker process for each GPU if there are several."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ from affectline.runners.worker_pool import Slots, WorkerLostError, WorkerPool
 
 
 def visible_gpus() -> list[str]:
-    """For each GPU that torch can use, the value of CUDA_VISIBLE_DEVICES that leaves only it."""
+    """Returns, for each GPU that torch can use, the value of CUDA_VISIBLE_DEVICES that leaves only it."""
     # Without a driver there is no need to import torch yet, and decoding can start first.
     if not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
         return []
@@ -42,13 +42,13 @@ class _GpuProcess(ChildProcess):
             raise WorkerLostError(self.ending()) from None
 
     def _send(self, message: object) -> None:
-        # `status` will tell of its death.
+        # `status` raises if the process has died.
         with suppress(ConnectionError):
             self.connection.send(message)
 
 
 class MachineRunner:
-    """Work without a model stays in this process, as does all work where there is at most one GPU."""
+    """Sends jobs with a model to the GPUs' workers if there are several, and runs the rest locally."""
 
     def __init__(self, settings: WorkerSettings) -> None:
         self._settings = settings

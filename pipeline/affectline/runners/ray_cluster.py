@@ -1,4 +1,4 @@
-"""Computing on a Ray cluster that is already running."""
+"""The runner for a Ray cluster that is already running."""
 
 import logging
 import math
@@ -28,14 +28,15 @@ _SETTINGS = {
 
 @dataclass(frozen=True)
 class Placement:
+    """The node of one Ray actor, and the resources that it holds there."""
+
     node_id: str
-    # The resources that the actor holds.
     cores: int
     gpus: int
 
 
 def plan_placements(nodes: Sequence[Mapping[str, Any]], device: str) -> dict[str, Placement]:
-    """From `ray.nodes()`: a place for each GPU or, if none is there or wanted, for every few cores."""
+    """Returns a placement for each GPU of `ray.nodes()` or, without GPUs, for every few cores."""
     alive = [node for node in nodes if node["Alive"]]
     on_gpus = device == "cuda" or (device == "auto" and any(node["Resources"].get("GPU") for node in alive))
     placements = {}
@@ -79,7 +80,7 @@ class _Actor:
 
 
 class RayRunner(WorkerPool):
-    """Joins the cluster only when some key is missing. Nodes may come and go while it works."""
+    """Runs jobs on Ray actors. It joins the cluster at the first job, and nodes may come and go."""
 
     def __init__(self, settings: WorkerSettings, address: str | None) -> None:
         super().__init__(self._list_slots)
@@ -113,7 +114,10 @@ class RayRunner(WorkerPool):
 
 
 def _join(address: str) -> None:
-    """Never starts a cluster: a Ray head asks the clouds' metadata servers, even with statistics off."""
+    """Connects to the cluster at `address`.
+
+    Never starts a cluster: a Ray head asks the clouds' metadata servers, even with statistics off.
+    """
     if not find_spec("ray"):
         raise ProjectError("`runner = \"ray\"` needs Ray. Run `pip install 'affectline[ray]'`.")
     host, _, port = address.rpartition(":")

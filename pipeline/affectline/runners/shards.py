@@ -1,4 +1,4 @@
-"""Dividing samples between jobs that never talk to each other."""
+"""Divides samples between the independent processes of `run --shard`."""
 
 import heapq
 import re
@@ -21,7 +21,7 @@ class Shard:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """0/N is N/N, so that job arrays may count from 0 or from 1."""
+        """Reads "I/N". 0/N is N/N, so that job arrays may count from 0 or from 1."""
         match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text.strip())
         if not match or not int(match[2]) or int(match[1]) > int(match[2]):
             raise ProjectError(
@@ -30,9 +30,10 @@ class Shard:
         return cls((int(match[1]) - 1) % int(match[2]), int(match[2]))
 
     def own(self, samples: Sequence[Sample], sources: Sequence[Source | None]) -> set[str]:
-        """The ids of its samples. Opens no file, and does not depend on the store or on where the files are.
+        """Returns the ids of this shard's samples.
 
-        Files are dealt out whole, those with most spans first. Equal texts stay together.
+        Files are assigned whole, those with most spans first, and equal texts stay together. No file is
+        opened, and the result depends neither on the store nor on where the files are.
         """
         spans = Counter(source.path for source in sources if source and source.path)
         loads = [(0, number) for number in range(min(self.count, len(spans)))]

@@ -1,17 +1,17 @@
-"""Sending what all the spans of a file share through a decoder's pipe once, and not with each span."""
+"""Sends the recording that a file's spans share through a decoder's pipe once, not with each span."""
 
 from dataclasses import replace
 from typing import Any
 
 
 class SharedRecording:
-    """One end's memory of the last `recording` that crossed a pipe. See `Encoder.decode`."""
+    """Remembers, at one end of a pipe, the last `recording` that crossed it. See `Encoder.decode`."""
 
     def __init__(self) -> None:
         self._recording: Any = None
 
     def strip(self, decoded: Any) -> Any:
-        """The result to send: without its `recording` if the other end has that."""
+        """Returns the result to send, without its `recording` if the other end has that."""
         if hasattr(decoded, "recording"):
             if decoded.recording is self._recording:
                 return replace(decoded, recording=None)
@@ -19,7 +19,7 @@ class SharedRecording:
         return decoded
 
     def restore(self, decoded: Any) -> Any:
-        """The inverse of `strip`."""
+        """Returns a received result with the `recording` that `strip` left out."""
         if hasattr(decoded, "recording"):
             if decoded.recording is None:
                 return replace(decoded, recording=self._recording)

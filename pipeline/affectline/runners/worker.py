@@ -1,4 +1,4 @@
-"""A local runner that takes its jobs from another process: one for each GPU, or each Ray actor."""
+"""A worker: a local runner that takes its jobs from another process. Each GPU or Ray actor has one."""
 
 import pickle
 import socket
@@ -25,6 +25,8 @@ class WorkerSettings:
 
 @dataclass(frozen=True)
 class Assignment:
+    """The part of the missing keys that one worker is given at a time."""
+
     jobs: list[Job]
     # A file that the sender has just made in the store, to tell that store from another at the same path.
     marker_file: Path
@@ -32,9 +34,9 @@ class Assignment:
 
 @dataclass(frozen=True)
 class WorkerStatus:
-    # How many keys of the share are done.
+    # How many keys of the assignment are done.
     done: int
-    # The setbacks, or what stopped the work. None while it goes on.
+    # The transient failures, or what stopped the work. None while it goes on.
     outcome: dict[str, str] | Exception | None
 
 
@@ -47,7 +49,7 @@ class Worker:
         self._done = 0
 
     def answer(self, assignment: bytes | None) -> WorkerStatus:
-        """Starts on a pickled Share, if one is given, and reports when that ends or after a second."""
+        """Starts a pickled Assignment, if one is given, and returns the status at its end or after 1 s."""
         if assignment is not None:
             self._done = 0
             self._work = self._thread.submit(self._compute, assignment)
@@ -74,7 +76,7 @@ class Worker:
 
 
 def _check(assignment: Assignment) -> None:
-    """Another machine may have other files at the same paths, and other code under the same names."""
+    """Raises ProjectError unless this worker sees the sender's store, weights, media and feature code."""
     unseen = [] if assignment.marker_file.exists() else [assignment.marker_file.parent]
     for job in assignment.jobs:
         files = job.weights.files if job.weights else ()

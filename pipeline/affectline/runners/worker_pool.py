@@ -1,4 +1,4 @@
-"""Spreading missing keys over workers that each load a model once and write their own parts."""
+"""Distributes missing keys over workers that each load a model once and write their own parts."""
 
 import logging
 import pickle
@@ -15,9 +15,9 @@ from affectline.runners.contract import Job
 from affectline.runners.decode_passes import MIN_SPANS, Item, spans_by_file
 from affectline.runners.worker import Assignment, WorkerStatus
 
-# A worker's decoders and encoder each idle for a moment between shares, so shares are large until the end.
+# A worker idles for a moment between assignments, so they are large until the end.
 MAX_ASSIGNED_SPANS = 2000
-# How many deaths a key may be present at, and how many in a row a seat may have.
+# A key fails after this many workers died while they had it, and a slot is given up after as many in a row.
 MAX_LOSSES = 3
 POLL_EVERY_S = 0.05
 FIND_SLOTS_EVERY_S = 5.0
@@ -31,18 +31,18 @@ class WorkerLostError(Exception):
 
 
 class WorkerHandle(Protocol):
-    """The way to one Worker."""
+    """The connection to one Worker, in a child process or a Ray actor."""
 
     def send(self, assignment: bytes | None) -> None:
         """Calls `Worker.answer` without waiting."""
 
     def status(self) -> WorkerStatus | None:
-        """The answer, if it has come. Raises WorkerLostError."""
+        """Returns the worker's answer, or None until it has come. Raises WorkerLostError."""
 
     def kill(self) -> None: ...
 
 
-# The name of each place where a worker can run -> what starts one there.
+# The name of each slot, a GPU or a share of a node, -> the function that starts a worker there.
 Slots = Mapping[str, Callable[[], WorkerHandle]]
 
 
@@ -50,7 +50,7 @@ Slots = Mapping[str, Callable[[], WorkerHandle]]
 class _Slot:
     worker: WorkerHandle
     idle: bool = False
-    # Its share, and how many keys of that it has reported as done.
+    # Its assignment, and how many keys of that it has reported as done.
     spans: list[list[Item]] = field(default_factory=list)
     done: int = 0
 
@@ -70,11 +70,11 @@ class _Backlog:
             self.spans.extend([(number, key)] for key, entry in job.missing.items() if not entry.source.path)
 
     def is_suspect(self, span: list[Item]) -> bool:
-        """Whether one more death would fail it. It then goes out alone, so that no other is blamed."""
+        """Returns whether one more lost worker would fail the span. It is then assigned alone."""
         return any(self._losses[item] >= MAX_LOSSES - 1 for item in span)
 
     def assign(self, slot: _Slot, slots: int) -> None:
-        """Half of an even part of what is left, so that slow and fast workers finish together."""
+        """Gives a worker half of an even share of what is left, so that slow and fast ones end together."""
         count = min(max(len(self.spans) // (2 * slots), MIN_SPANS), MAX_ASSIGNED_SPANS, len(self.spans))
         slot.spans, slot.done, slot.idle = [self.spans.popleft()], 0, False
         if not self.is_suspect(slot.spans[0]):
@@ -88,6 +88,7 @@ class _Backlog:
         slot.worker.send(pickle.dumps(Assignment([job for job in jobs if job.missing], self._marker_file)))
 
     def record(self, slot: _Slot, status: WorkerStatus) -> None:
+        """Counts a worker's progress, and raises the error that stopped it, if any."""
         if isinstance(status.outcome, Exception):
             raise status.outcome
         if status.done > slot.done:
@@ -100,7 +101,7 @@ class _Backlog:
             slot.spans, slot.done, slot.idle = [], 0, True
 
     def requeue(self, slot: _Slot, cause: str) -> None:
-        """What a lost worker had not written goes last, in case one of those keys is to blame."""
+        """Puts a lost worker's unwritten keys at the end, in case one of them is to blame."""
         if not slot.spans:
             return
         shelves, settled = [job.shelf.contents() for job in self._jobs], 0
@@ -123,7 +124,7 @@ class _Backlog:
 
 
 class WorkerPool:
-    """Keeps its workers, and so their models, until it is closed."""
+    """A runner over several workers. It keeps them, and so their models, until it is closed."""
 
     def __init__(self, find_slots: Callable[[], Slots]) -> None:
         self._find_slots = find_slots
@@ -141,7 +142,7 @@ class WorkerPool:
             try:
                 self._run(backlog)
             except BaseException:
-                # The others are still at their shares, which the next call would take for its own.
+                # The others are still at their assignments, which the next call would take for its own.
                 self.close()
                 raise
         return backlog.transient_failures
@@ -166,7 +167,7 @@ class WorkerPool:
         for name, start in self._find_slots().items():
             if name not in self._slots and self._losses_in_a_row[name] < MAX_LOSSES:
                 self._slots[name] = _Slot(start())
-                # It gets no share until it has answered, since it may wait long for its place.
+                # It gets no work until it has answered, since it may wait long for its resources.
                 self._slots[name].worker.send(None)
         if not self._slots:
             raise AffectlineError(

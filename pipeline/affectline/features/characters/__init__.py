@@ -1,1 +1,1 @@
-"""Finding a span's two main characters in its frames. Nothing here needs torch."""
+"""Finds a span's two main characters in its frames. Nothing here needs torch."""

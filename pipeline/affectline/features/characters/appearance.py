@@ -1,4 +1,4 @@
-"""What a person looks like from one shot to the next: the colours of their hair, face and clothes.
+"""Describes a person by the colours of their hair, face and clothes, to match them across shots.
 
 A vision model's embeddings follow expression as much as identity, and would need a threshold for each model.
 """
@@ -23,7 +23,7 @@ _CHANNEL_WEIGHTS = np.array([0.25, 1, 1])
 
 
 def describe(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """Quantiles of each region's CIELAB colour [regions, quantiles, 3]; NaN for a region out of shot."""
+    """Returns quantiles of each region's CIELAB colour [regions, quantiles, 3], NaN if out of shot."""
     appearance = np.full((len(_REGIONS), len(_QUANTILES), 3), np.nan)
     for at, region in enumerate(_REGIONS):
         bounds = around(box, region)
@@ -36,7 +36,7 @@ def describe(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
 
 
 def difference(one: np.ndarray, other: np.ndarray) -> float:
-    """The mean colour distance over the regions that both show."""
+    """Returns the mean colour distance between two appearances, over the regions that both show."""
     distances = np.linalg.norm(one - other, axis=-1)
     shown = distances[~np.isnan(distances)]
     return float(shown.mean()) if len(shown) else np.inf

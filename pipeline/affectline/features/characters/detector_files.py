@@ -1,4 +1,4 @@
-"""From a detector's name to the files that define it, without importing OpenCV."""
+"""Finds a face detector's files by its name, without importing OpenCV."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,7 +14,7 @@ _CASCADE_FILES = ("haarcascade_frontalface_alt2.xml", "haarcascade_profileface.x
 
 
 def find_detector(root: Path, name: str, *, download: bool) -> tuple[Path, ...]:
-    """`name` is "cascade", YuNet's .onnx file or its folder, or a name on the Hugging Face hub."""
+    """Returns the files of "cascade", of YuNet's .onnx file or its folder, or of a name on the hub."""
     if name == CASCADE:
         return _cascade_files()
     path = local_path(root, name)

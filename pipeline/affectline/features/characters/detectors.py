@@ -33,7 +33,7 @@ class Detection(NamedTuple):
 
 class Detector(Protocol):
     def __call__(self, picture: np.ndarray) -> list[Detection]:
-        """The faces in an RGB picture [H, W, 3]."""
+        """Returns the faces in an RGB picture [H, W, 3]."""
 
 
 @dataclass(frozen=True)
@@ -75,14 +75,14 @@ class YuNet:
 
 
 def load_detector(name: str, files: Sequence[Path]) -> Detector:
-    """`files` are what `find_detector` gave for the name."""
+    """Loads the detector from the files that `find_detector` returned for its name."""
     if name == CASCADE:
         return Cascades(*(path.read_text(encoding="utf-8") for path in files))
     return YuNet(files[0].read_bytes())
 
 
 def _scaled(picture: np.ndarray, area_px: int) -> tuple[np.ndarray, np.ndarray]:
-    """The picture at that area, and the factors [4] that take a box back."""
+    """Returns the picture scaled to that area, and the factors [4] that scale a box back."""
     height, width = picture.shape[:2]
     scale = math.sqrt(area_px / (height * width))
     size_px = math.ceil(width * scale), math.ceil(height * scale)
@@ -101,7 +101,7 @@ def _windows(xml: str, grey: np.ndarray, least_votes: int) -> list[Detection]:
 
 
 def _is_part_of(box: np.ndarray, face: np.ndarray) -> bool:
-    """Whether a box is a second view of a face, or one of the patterns that cascades find on its chest."""
+    """Returns whether a box repeats a face, or is one of the patterns that cascades find on a chest."""
     right, down = centre(box) - centre(face)
     same = max(abs(right), abs(down)) < 0.6 * max(size(box), size(face))
     return same or (abs(right) < size(face) and down > 0 and size(box) < 1.2 * size(face))

@@ -1,4 +1,4 @@
-"""From a span's frames to its main characters: every column but the embeddings, and the crops for those."""
+"""Finds a span's main characters, with their crops and all the columns of `people` but the embeddings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class CharacterFinder:
     crop: Callable[[Image.Image], np.ndarray]
 
     def __call__(self, frames: "Frames", source: Source) -> Characters:
-        """Every other frame is a step. Those between show the cuts, and how mouths move."""
+        """Finds faces in every other frame, called a step. The rest show cuts and mouth motion."""
         # There is one decoding process for each core already.
         cv2.setNumThreads(1)
         all_pictures = [unpack(packed) for packed in frames.pixels]
@@ -108,7 +108,7 @@ def _given(rows: Sequence[Sequence[Any]], pictures: Sequence[np.ndarray], times_
 def _mouth_motion(
     boxes: Boxes, all_pictures: Sequence[np.ndarray], shots: Sequence[int], times_s: np.ndarray
 ) -> float:
-    """The mean over a person's steps, each compared with the frames before and after it."""
+    """Returns a person's mean mouth motion, comparing each step with the frames before and after it."""
     motions = [
         mouth_motion(all_pictures[2 * step], box, all_pictures[other])
         for step, box in sorted(boxes.items())
@@ -120,7 +120,10 @@ def _mouth_motion(
 
 
 def _geometry(boxes: Sequence[np.ndarray | None], picture: np.ndarray) -> list[float]:
-    """Right, down, distance, log size ratio, and each one's size; 0 where someone needed is not there."""
+    """Returns the second face's offset right and down, distance and log size ratio, and both sizes.
+
+    A value is 0 where a person whom it needs is absent.
+    """
     first, second = [*boxes, None, None][:2]
     sizes = [0.0 if box is None else size(box) / len(picture) for box in (first, second)]
     if first is None or second is None:

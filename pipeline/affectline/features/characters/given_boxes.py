@@ -1,4 +1,4 @@
-"""A dataset's own face boxes, at the times of the sampled frames."""
+"""Looks up a dataset's own face boxes at the times of the sampled frames."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,10 @@ MAX_REACH_S = 0.5
 
 
 def box_at(rows: Sequence[Sequence[Any]], time_s: float) -> np.ndarray | None:
-    """`rows` are one person's time_s, x0, y0, x1, y1 in order of time, or one such row with no time."""
+    """Returns a person's box nearest to `time_s`, or None if they are out of shot then.
+
+    `rows` are one person's time_s, x0, y0, x1, y1 in order of time, or one such row with no time.
+    """
     if rows[0][0] is None:
         return np.array(rows[0][1:])
     times_s = np.array([row[0] for row in rows])

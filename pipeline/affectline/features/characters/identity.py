@@ -1,4 +1,4 @@
-"""Which tracks show one person, and which two people matter."""
+"""Groups face tracks into people, and chooses the two main characters."""
 
 from collections.abc import Sequence
 from itertools import combinations, product
@@ -19,7 +19,7 @@ LEAST_PROMINENCE = 0.08
 
 
 def main_characters(tracks: Sequence[Track]) -> list[Track]:
-    """Up to two people, the more prominent first; of equals, the one seen first, then the left one."""
+    """Returns up to two people: the more prominent first, then the one seen first, then the left one."""
     people = list(filter(_is_credible, _join(tracks)))
     people.sort(key=lambda person: (-_prominence(person), min(person), person[min(person)].box[0]))
     return [
@@ -36,7 +36,7 @@ def _prominence(person: Track) -> float:
 
 
 def _join(tracks: Sequence[Track]) -> list[Track]:
-    """Average-linkage clustering, in which two faces of one frame are never one person."""
+    """Clusters tracks into people by average linkage. Two faces of one frame are never one person."""
     people = dict(enumerate(tracks))
     distances = {pair: _distance(*(people[number] for number in pair)) for pair in combinations(people, 2)}
     while distances:

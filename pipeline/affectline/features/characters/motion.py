@@ -1,4 +1,4 @@
-"""What changes between two frames: the shot, a face's place, and its mouth."""
+"""Measures what changes between two frames: the shot, a face's place, and its mouth."""
 
 import cv2
 import numpy as np
@@ -27,7 +27,7 @@ def is_cut(before: np.ndarray, after: np.ndarray) -> bool:
 
 
 def follow(before: np.ndarray, box: np.ndarray, after: np.ndarray) -> np.ndarray | None:
-    """Where a face has moved to, or None if nothing near it is like it."""
+    """Returns the box to which a face has moved, or None if nothing nearby is like it."""
     correlations = cv2.matchTemplate(
         _patch(after, box, _SEARCH_PX), _patch(before, box), cv2.TM_CCOEFF_NORMED
     )
@@ -38,7 +38,7 @@ def follow(before: np.ndarray, box: np.ndarray, after: np.ndarray) -> np.ndarray
 
 
 def mouth_motion(before: np.ndarray, box: np.ndarray, after: np.ndarray) -> float | None:
-    """How much more the mouth changes than the eyes and nose, as a share of the face's contrast.
+    """Returns how much more the mouth changes than the eyes and nose, as a share of the face's contrast.
 
     None if the face is lost.
     """
@@ -52,7 +52,7 @@ def mouth_motion(before: np.ndarray, box: np.ndarray, after: np.ndarray) -> floa
 
 
 def _patch(picture: np.ndarray, box: np.ndarray, margin_px: int = 0) -> np.ndarray:
-    """The face in grey at the common size, with a margin on each side."""
+    """Returns the face in grey at the common size, with a margin on each side."""
     edge_px = _FACE_PX + 2 * margin_px
     x0, y0, _, _ = around(box, (-0.5, -0.5, 0.5, 0.5))
     # Sampled at twice the size and then averaged, which keeps a large face from aliasing.

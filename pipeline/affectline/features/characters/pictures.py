@@ -1,4 +1,4 @@
-"""Frames at a bounded size, and the regions that are cut from them."""
+"""Shrinks frames to a bounded size, and cuts regions from them."""
 
 import numpy as np
 from PIL import Image
@@ -8,7 +8,7 @@ _GREY = (128, 128, 128)
 
 
 def pack(image: Image.Image) -> np.ndarray:
-    """The image, shrunk to fit, in the corner of a square. One more row holds its height and width.
+    """Returns the image, shrunk to fit, in the corner of a square array whose last row holds its size.
 
     A span's frames must have one shape, while a broadcast can change its own between two frames.
     """
@@ -22,7 +22,7 @@ def pack(image: Image.Image) -> np.ndarray:
 
 
 def unpack(packed: np.ndarray) -> np.ndarray:
-    """uint8 [H, W, 3]"""
+    """Returns the picture, uint8 [H, W, 3], that `pack` stored."""
     height, width = packed[-1, :2, :2].astype(int) @ (256, 1)
     return np.ascontiguousarray(packed[:height, :width])
 
@@ -32,24 +32,24 @@ def centre(box: np.ndarray) -> np.ndarray:
 
 
 def size(box: np.ndarray) -> float:
-    """The side of a square of the same area, on which detectors agree better than on the shape."""
+    """Returns the side of a square of the box's area, on which detectors agree better than on shape."""
     return float(np.sqrt(np.prod(box[2:] - box[:2])))
 
 
 def around(box: np.ndarray, region: tuple[float, float, float, float]) -> np.ndarray:
-    """`region` is x0 y0 x1 y1 from the box's centre, in units of its size."""
+    """Returns the box of a `region`: x0 y0 x1 y1 from the given box's centre, in units of its size."""
     return np.tile(centre(box), 2) + size(box) * np.array(region)
 
 
 def inside(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """The pixels that a box touches. There may be none."""
+    """Returns the pixels that a box touches. There may be none."""
     x0, y0 = np.floor(box[:2]).clip(0).astype(int)
     x1, y1 = np.ceil(box[2:]).clip(0).astype(int)
     return picture[y0:y1, x0:x1]
 
 
 def square(picture: np.ndarray, box: np.ndarray) -> Image.Image:
-    """The part of a box that is in the picture, centred on a grey square so that a model crops little."""
+    """Returns the part of a box that is in the picture, on a grey square so that a model crops little."""
     part = Image.fromarray(inside(picture, box))
     edge_px = max(part.size)
     image = Image.new("RGB", (edge_px, edge_px), _GREY)

@@ -1,4 +1,4 @@
-"""Following faces within a shot."""
+"""Tracks faces from frame to frame within a shot."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ Track = dict[int, Face]
 def track_faces(
     pictures: Sequence[np.ndarray], shots: Sequence[int], detections: Sequence[Sequence[Detection]]
 ) -> list[Track]:
-    """Each argument has one entry per step. Every track lies within one shot."""
+    """Links detections into tracks, each within one shot. Each argument has one entry for each step."""
     tracks: list[Track] = []
     for step, (picture, found) in enumerate(zip(pictures, detections, strict=True)):
         prominent = sorted(found, key=lambda face: -face.confidence * size(face.box))[:MAX_FACES]

@@ -1,1 +1,1 @@
-"""Pretrained networks in torch. Imported only after a cache miss."""
+"""The pretrained networks behind the features, and how they run on each device and in each precision."""

@@ -1,4 +1,4 @@
-"""fp32 attention on one core, for processors on which torch's own uses half the width of the registers.
+"""An fp32 attention kernel for one core of an AMD processor with AVX-512, which torch's leaves unused.
 
 Queries go through in panels, laid side by side in the registers. Scores and results then come from one small
 matrix product, and the softmax runs down the columns with no sum across a register.
@@ -25,7 +25,7 @@ _LOWEST_EXPONENT = -100
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, *args: Any, **options: Any) -> Tensor:
-    """As `scaled_dot_product_attention`, to which it leaves masks, short inputs and other shapes."""
+    """Computes `scaled_dot_product_attention`, and leaves masks, short inputs and other shapes to torch."""
     scale = options.get("scale")
     others = [*args, *(setting for name, setting in options.items() if name != "scale")]
     if not (
@@ -48,7 +48,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, *args: Any, **options: Any
 
 @intrinsic
 def _multiply_tile(typing: Any, left: Any, row_step: Any, depth_step: Any, panel: Any, tile: Any) -> Any:
-    """tile[row] = sum of left[row * row_step + at * depth_step] * panel[at] over the panel's rows.
+    """Sets tile[row] to the sum of left[row * row_step + at * depth_step] * panel[at] over all `at`.
 
     Written as LLVM's instructions, because no loop in numba keeps a whole tile in the registers.
     """
@@ -90,7 +90,7 @@ def _multiply_tile(typing: Any, left: Any, row_step: Any, depth_step: Any, panel
 
 @intrinsic
 def _two_to_the(typing: Any, exponent: Any) -> Any:
-    """Of a whole number, by writing the float's bits."""
+    """Returns 2 to the power of a whole number, by writing the float's bits."""
 
     def build(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         biased = builder.add(arguments[0], ir.IntType(32)(127))
@@ -101,7 +101,7 @@ def _two_to_the(typing: Any, exponent: Any) -> Any:
 
 @njit(fastmath={"contract"}, error_model="numpy")
 def _exponentiate(scores: np.ndarray, totals: np.ndarray) -> None:
-    """Scores [T, panel] become 2 to the power of how far each is below its column's highest."""
+    """Replaces scores [T, panel] by 2 ** (score - its column's highest), and sums each column."""
     peaks = scores[0].copy()
     for key in range(len(scores)):
         for query in range(len(peaks)):
@@ -123,7 +123,7 @@ def _exponentiate(scores: np.ndarray, totals: np.ndarray) -> None:
 def _attend(
     query: np.ndarray, key: np.ndarray, value: np.ndarray, gain: np.float32, result: np.ndarray
 ) -> None:
-    """Inputs [B, H, T, D]; `result` [B, T, H, D]."""
+    """Writes the attention of query, key and value [B, H, T, D] to `result` [B, T, H, D]."""
     batch, heads, tokens, width = query.shape
     panel, sums = np.zeros((width, PANEL_QUERIES), np.float32), np.empty((width, PANEL_QUERIES), np.float32)
     scores, totals = np.empty((tokens, PANEL_QUERIES), np.float32), np.empty(PANEL_QUERIES, np.float32)

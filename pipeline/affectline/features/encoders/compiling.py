@@ -1,4 +1,4 @@
-"""`bf16` on a GPU: whole blocks under autocast, with fused attention, compiled."""
+"""Compiles a transformer's blocks under bf16 autocast, which is how `bf16` runs on a GPU."""
 
 import threading
 import weakref
@@ -17,7 +17,10 @@ _MAX_SHAPES = 64
 
 
 def compile_in_bf16(block: nn.Module, device: torch.device) -> None:
-    """In place. Blocks of the same code and shapes are compiled once. What passes between them is fp32."""
+    """Replaces the block's `forward` by a compiled one in bf16, whose inputs and outputs stay fp32.
+
+    Blocks of the same code and shapes are compiled once.
+    """
     forward = type(block).forward
 
     def in_bf16(own: nn.Module, *args: Any, **kwargs: Any) -> Any:
@@ -39,7 +42,7 @@ def compile_in_bf16(block: nn.Module, device: torch.device) -> None:
 
 
 def repeated_blocks(network: nn.Module) -> Iterator[nn.Module]:
-    """The outermost runs of like modules that hold linear layers: a transformer's blocks."""
+    """Yields a transformer's blocks: the outermost lists of like modules that hold linear layers."""
     children = list(network.children())
     is_run = isinstance(network, nn.ModuleList | nn.Sequential) and len(set(map(type, children))) == 1
     for child in children:

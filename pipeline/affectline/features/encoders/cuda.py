@@ -1,4 +1,4 @@
-"""Which NVIDIA GPUs torch can compute on, and what to do about those that it cannot."""
+"""Finds the NVIDIA GPUs that torch can use, and explains why it cannot use the others."""
 
 import os
 import re
@@ -15,12 +15,12 @@ _OLDER_TORCH = "`pip install 'torch<2.8' torchvision`"
 
 
 def usable_gpus() -> list[int]:
-    """By torch's own numbers: those that its runtime sees, and for which it has kernels."""
+    """Returns torch's indices of the GPUs that its runtime sees and for which it has kernels."""
     return [index for index, capability in enumerate(_capabilities()) if _has_kernels(capability)]
 
 
 def why_unusable() -> str | None:
-    """The cause and the remedy, for a machine without `usable_gpus`. None if it has no NVIDIA GPU at all."""
+    """Returns why there are no `usable_gpus`, with the remedy, or None if there is no NVIDIA GPU."""
     if capabilities := _capabilities():
         built = [capability for _, capability in _architectures()]
         remedy = "`pip install --upgrade torch torchvision`" if capabilities[0] > max(built) else _OLDER_TORCH
@@ -50,7 +50,7 @@ def why_unusable() -> str | None:
 
 
 def _capabilities() -> list[tuple[int, int]]:
-    """The compute capability of each GPU that CUDA's runtime sees."""
+    """Returns the compute capability of each GPU that CUDA's runtime sees."""
     found: list[tuple[int, int]] = []
     # torch may count by the driver's list, which includes GPUs that MIG or an old driver puts out of reach.
     with warnings.catch_warnings(), suppress(AssertionError, RuntimeError, torch.cuda.DeferredCudaCallError):
@@ -61,13 +61,16 @@ def _capabilities() -> list[tuple[int, int]]:
 
 
 def _architectures() -> list[tuple[str, tuple[int, int]]]:
-    """What this torch was compiled for, such as ("sm", (8, 6)). Empty for AMD's GPUs."""
+    """Returns what this torch was compiled for, such as ("sm", (8, 6)). It is empty for AMD's GPUs."""
     matches = (re.match(r"(sm|compute)_(\d+)", name) for name in torch.cuda.get_arch_list())
     return [(match[1], divmod(int(match[2]), 10)) for match in matches if match]
 
 
 def _has_kernels(capability: tuple[int, int]) -> bool:
-    """Binary code runs on later cards of its major version, and PTX ("compute") on any later card."""
+    """Returns whether this torch has code for a GPU of that compute capability.
+
+    Binary code runs on later cards of its major version, and PTX ("compute") on any later card.
+    """
     built = _architectures()
     return not built or any(
         first <= capability and (kind == "compute" or first[0] == capability[0]) for kind, first in built
@@ -75,7 +78,7 @@ def _has_kernels(capability: tuple[int, int]) -> bool:
 
 
 def _driver_version() -> int | None:
-    """None unless the driver lists a GPU, as it does not on a login node."""
+    """Returns the driver's major version, or None if it lists no GPU, as on a login node."""
     query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
     with suppress(OSError, ValueError, subprocess.SubprocessError):
         return int(subprocess.check_output(query, text=True, timeout=30).partition(".")[0])

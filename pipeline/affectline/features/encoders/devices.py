@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """With "auto", a GPU that is there but cannot be used is passed over with a warning."""
+    """Returns the named device. "auto" takes the best one, and warns of a GPU that cannot be used."""
     if name in ("auto", "cuda"):
         if gpus := cuda.usable_gpus():
             if gpus[0] == 0:
@@ -39,7 +39,7 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def suitable_precision(device: torch.device) -> Precision:
-    """The fastest precision for which the device has kernels."""
+    """Returns the fastest precision for which the device has kernels."""
     if device.type == "cpu" and has_int8_kernels():
         return "int8"
     return "bf16" if has_bf16_kernels(device) else "fp32"

@@ -53,7 +53,7 @@ class Block(nn.Module):
 
 
 class Int8Block(nn.Module):
-    """What a `Block` gives with its products in `int8`. It overwrites its input."""
+    """A `Block` with `int8` linear layers, fused with the steps between them. It overwrites its input."""
 
     def __init__(self, block: Block) -> None:
         super().__init__()
@@ -85,7 +85,7 @@ class Int8Block(nn.Module):
 
 
 def _attend(joined: Tensor, heads: int) -> Tensor:
-    """Queries, keys and values [B, T, 3 W] -> [B, T, W]"""
+    """Applies self-attention: queries, keys and values [B, T, 3 W] -> [B, T, W]."""
     query, key, value = joined.unflatten(2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
     return F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
 
@@ -122,7 +122,7 @@ class Dinov2(nn.Module):
 
 
 def load_dinov2(weights: Weights) -> Dinov2 | None:
-    """None for another model, a variant or a checkpoint that does not fit: transformers deals with those."""
+    """Loads a plain DINOv2. Returns None for any other model or checkpoint, which transformers loads."""
     config = weights.config()
     if not (
         _PLAIN.items() <= config.items()

@@ -1,4 +1,4 @@
-"""Where and how a network runs: its device, its precision and its share of the cores."""
+"""Runs a network's forward passes on a device, in a precision, and on a share of the cores."""
 
 import ctypes
 import os
@@ -27,7 +27,7 @@ from affectline.settings import Precision
 CORES = torch.get_num_threads()
 # Separate batches use cores better than one batch split between them, until Python's lock gets in the way.
 MAX_CONCURRENT_BATCHES = 4
-# One lane gathers and copies its batch while the other's is computed.
+# One thread gathers and copies its batch while the other's is computed.
 CUDA_CONCURRENT_BATCHES = 2
 # What a pass starts with, on a CPU and on a GPU. On a CPU, more only pushes the activations out of the cache.
 PASS_SIZES = {"tokens": (1024, 16384), "frames": (4, 128)}
@@ -36,7 +36,7 @@ _Result = TypeVar("_Result")
 
 
 def keep_freed_memory() -> None:
-    """glibc would return each layer's activations to the system, for the next to fault them back in."""
+    """Stops glibc from returning each layer's activations to the system, only to fault them back in."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
         for parameter, mebibytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
@@ -44,12 +44,14 @@ def keep_freed_memory() -> None:
 
 
 def limit_kernel_caches() -> None:
-    """oneDNN keeps kernels and buffers for each of 1,024 shapes: a gigabyte, as inputs vary in length."""
+    """Limits oneDNN's caches, which would keep a gigabyte for 1,024 different lengths of input."""
     for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
         os.environ.setdefault(variable, "64")
 
 
 class InferenceEngine:
+    """Holds a network's device, kernels and threads, and how much one forward pass may take."""
+
     def __init__(
         self,
         network: torch.nn.Module,
@@ -74,7 +76,7 @@ class InferenceEngine:
         self.pass_size = PASS_SIZES[unit][not self.on_cpu]
         blocks = list(repeated_blocks(network)) if fixed_shape and _compiles(precision, self.device) else []
         self.compiled = bool(blocks)
-        # Ours is the faster on one core, but torch's can use several.
+        # The custom kernel is the faster on one core, but torch's can use several.
         self._custom_attention = self._threads == 1 and not self.compiled and mkl_ignores_avx512(self.device)
         try:
             network.to(self.device, torch.float32).eval().requires_grad_(False)
@@ -108,14 +110,14 @@ class InferenceEngine:
                     _stop_if_the_device_is_full(error)
                 if size == 1 or not is_out_of_memory(error):
                     raise
-                # Another lane may have run out at the same size.
+                # Another thread may have run out at the same size.
                 self.pass_size = min(self.pass_size, size // 2)
             # cuBLAS, cuDNN and kernels that are being loaded cannot take memory that torch has kept.
             torch.cuda.empty_cache()
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Wraps a forward pass, in the thread that makes it."""
+        """Sets the threads, stream and kernels for a forward pass, in the thread that makes it."""
         threads = torch.get_num_threads()
         torch.set_num_threads(self._threads)
         replaced = ReplaceKernels(self._linear_kernels, custom_attention=self._custom_attention)
@@ -130,7 +132,7 @@ class InferenceEngine:
             torch.set_num_threads(threads)
 
     def upload(self, tensor: Tensor) -> Tensor:
-        """From pinned memory, a copy waits for neither the host nor the other lane's kernels."""
+        """Copies a tensor to the device. On a GPU it is pinned, so that the copy waits for nothing."""
         return (tensor.pin_memory() if self.on_cuda else tensor).to(self.device, non_blocking=self.on_cuda)
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""A vision model ready to run, and from a clip's cropped frames to the columns of `frames`."""
+"""Encodes a clip's cropped frames into the columns of `frames`."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class VisionNetwork:
+    """A vision model on its device, checked against its library's preprocessing."""
+
     def __init__(self, weights: Weights, precision: Precision, device: str, edge_px: int | None) -> None:
         self._model = load_vision_model(weights, edge_px)
         self.crop = self._model.crop.scaled(edge_px)
@@ -41,7 +43,7 @@ class VisionNetwork:
             self(np.zeros((1, *self.crop.size_px, 3), np.uint8))
 
     def batch_length(self, longest: int) -> int:
-        """A batch ends with the input that fills it. On a GPU that one must not spill into a second pass."""
+        """Returns the frames that a batch aims for, so that its last input still fits in one pass."""
         return max(self.engine.pass_size - longest + 1, longest)
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
@@ -81,7 +83,7 @@ class VisionNetwork:
             raise ProjectError(f"It cannot take pictures of `size_px = {edge_px}` ({error})") from error
 
     def _check_preprocessing(self) -> None:
-        """Refuse a model whose own preprocessing we would only approximate."""
+        """Refuses a model whose own preprocessing the crop would only approximate."""
         if self._model.reference is None:
             return
         noise = np.random.default_rng(0)
@@ -99,7 +101,7 @@ _in_use: WeakValueDictionary[str, VisionNetwork] = WeakValueDictionary()
 
 
 def shared_network(weights: Weights, precision: Precision, device: str, edge_px: int | None) -> VisionNetwork:
-    """One network for `frames` and `people`, for as long as either holds it and its files stay the same."""
+    """Returns one network for `frames` and `people`, while either holds it and its files are unchanged."""
     key = repr((weights, [stamp_of(path) for path in weights.files], precision, device, edge_px))
     if (network := _in_use.get(key)) is None:
         network = _in_use[key] = VisionNetwork(weights, precision, device, edge_px)

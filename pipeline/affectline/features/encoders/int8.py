@@ -1,4 +1,4 @@
-"""A linear layer's product in 8-bit integers.
+"""Computes linear layers in 8-bit integers.
 
 Weights have one scale per output and inputs one per row, so a row's result does not depend on the others.
 Transformers have a few huge channels, which would set the scale and leave the rest no levels. So groups of
@@ -34,7 +34,7 @@ def has_int8_kernels() -> bool:
 
 
 class Int8Linear:
-    """Without x86 kernels, the same integers are multiplied as floats: equal features, no gain in speed."""
+    """A linear layer in int8. Without x86 kernels it multiplies the same integers as floats, no faster."""
 
     def __init__(self, weight: Tensor, *, use_kernels: bool = True) -> None:
         self._padding = -weight.shape[1] % MIXED_CHANNELS
@@ -59,7 +59,7 @@ class Int8Linear:
         return sums.mul_(steps) if bias is None else torch.addcmul(bias, sums, steps, out=sums)
 
     def of_levels(self, levels: np.ndarray) -> Tensor:
-        """uint8 [M, K] -> [M, N], still to be multiplied by each row's step."""
+        """Multiplies quantised rows, uint8 [M, K] -> [M, N]. Each row's step is still to be applied."""
         return torch.ops.onednn.qlinear_pointwise(
             torch.from_numpy(levels), 1.0, INPUT_ZERO, self._weight, self._scales, self._zeros,
             None, 1.0, 0, torch.float32, "none", [], "",
@@ -67,7 +67,7 @@ class Int8Linear:
 
 
 def _mix(rows: Tensor) -> Tensor:
-    """[M, K] -> [M, K]: the four quarters of each row are mixed, then the quarters of each quarter."""
+    """Applies the Hadamard mix to rows [M, K]: each row's four quarters, then those of each quarter."""
     for groups in (1, 4):
         a, b, c, d = rows.view(len(rows), groups, 4, -1).unbind(dim=2)
         quarters = (a + b) + (c + d), (a - b) + (c - d), (a + b) - (c + d), (a - b) - (c - d)
@@ -117,6 +117,7 @@ def _room_for(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @_kernel
 def quantise(rows: np.ndarray) -> Quantised:
+    """Returns the mixed rows [M, K] as uint8 levels [M, K], with each row's step [M]."""
     levels, steps, scratch = _room_for(rows)
     for row in range(len(rows)):
         steps[row] = _quantise_row(rows[row], levels[row], scratch)
@@ -136,7 +137,7 @@ def _moments(row: np.ndarray) -> tuple[np.float32, np.float32]:
 
 @_kernel
 def quantise_normed(rows: np.ndarray, weight: np.ndarray, bias: np.ndarray, epsilon: float) -> Quantised:
-    """Of the rows after a layer norm."""
+    """Applies a layer norm to the rows, and quantises them."""
     levels, steps, scratch = _room_for(rows)
     normed = scratch[2]
     for row in range(len(rows)):
@@ -151,7 +152,7 @@ def quantise_normed(rows: np.ndarray, weight: np.ndarray, bias: np.ndarray, epsi
 
 @njit(fastmath={"contract"}, error_model="numpy")
 def _gelu(value: np.float32) -> np.float32:
-    """To about 1e-6, and vectorised where the C library's erf is not."""
+    """Returns GELU to about 1e-6, in a form that is vectorised where the C library's erf is not."""
     size = abs(value)
     x, series = size * np.float32(0.5**0.5), np.float32(0)
     for coefficient in _ERFC_SERIES:
@@ -163,7 +164,7 @@ def _gelu(value: np.float32) -> np.float32:
 
 @_kernel
 def quantise_activated(sums: np.ndarray, sum_steps: np.ndarray, bias: np.ndarray) -> Quantised:
-    """Of a product after its bias and a GELU."""
+    """Applies its steps, its bias and a GELU to a layer's output, and quantises that."""
     levels, steps, scratch = _room_for(sums)
     activated = scratch[2]
     for row in range(len(sums)):

@@ -1,4 +1,4 @@
-"""Loading transformers and open_clip models so that no weight is ever left random."""
+"""Loads transformers and open_clip models so that no weight is ever left random."""
 
 from functools import cache
 from typing import Any
@@ -20,7 +20,7 @@ class _SkipDraws(TorchFunctionMode):
 
 
 def without_initial_weights() -> TorchFunctionMode:
-    """For building a network whose every weight is then loaded. Drawing them would be most of the work."""
+    """Returns a context that skips random initialisation, for networks whose weights are all loaded."""
     return _SkipDraws()
 
 
@@ -67,7 +67,7 @@ def _projecting_at_once() -> type:
     from open_clip.transformer import Attention
 
     class ProjectingAtOnce(Attention):
-        """CLIP's blocks pass their input three times. It then meets slices of a weight, which stay fp32."""
+        """Self-attention that projects with its whole weight, since slices of it would stay in fp32."""
 
         def forward(self, x: Any, k_x: Any = None, v_x: Any = None, **options: Any) -> Any:
             if k_x is x and v_x is x:

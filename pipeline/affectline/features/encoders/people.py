@@ -1,4 +1,4 @@
-"""From the crops of a span's two main characters to the columns of `people`."""
+"""Encodes the crops of a span's two main characters into the columns of `people`."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

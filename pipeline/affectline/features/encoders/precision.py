@@ -1,4 +1,4 @@
-"""Each precision's arithmetic for any network, by replacing the products in its layers.
+"""Runs any network in fp32, bf16 or int8 by replacing the kernels of its linear layers.
 
 Rounding turns the smallest difference into a visible one, so bf16 and int8 are arranged to give a row the
 same bits whichever rows share its batch.
@@ -22,7 +22,7 @@ LinearKernel = Callable[[Tensor, Tensor | None], Tensor]
 
 
 def _x86_extensions() -> set[str]:
-    """As LLVM names them. Only recent releases of torch tell them."""
+    """Returns the processor's extensions as LLVM names them. Only recent releases of torch list them."""
     if platform.machine() != "x86_64":
         return set()
     return {name for name, present in get_host_cpu_features().items() if present}
@@ -35,7 +35,7 @@ def has_bf16_kernels(device: torch.device) -> bool:
 
 
 def mkl_ignores_avx512(device: torch.device) -> bool:
-    """torch multiplies fp32 with Intel's MKL, which on AMD's processors leaves AVX-512 unused."""
+    """Returns whether torch's fp32 leaves AVX-512 unused, as Intel's MKL does on AMD's processors."""
     # Only AMD's have SSE4a.
     return (
         device.type == "cpu"
@@ -46,7 +46,7 @@ def mkl_ignores_avx512(device: torch.device) -> bool:
 
 
 class OneDnnLinear:
-    """fp32 through oneDNN, which chooses its kernels by what the processor can do."""
+    """A linear layer in fp32 through oneDNN, which uses AVX-512 on any processor that has it."""
 
     def __init__(self, weight: Tensor) -> None:
         self._weight = weight.contiguous()
@@ -58,7 +58,7 @@ class OneDnnLinear:
 
 
 class Bf16Linear:
-    """Rows go through in blocks of one size, because the kernel, and so the rounding, depends on the size."""
+    """A linear layer in bf16. It takes rows in blocks of one size, since rounding depends on the size."""
 
     def __init__(self, weight: Tensor) -> None:
         # Without hardware for it, bf16 is ten times slower than fp32 on the same rounded numbers.
@@ -82,7 +82,7 @@ _KERNELS: dict[Precision, Callable[[Tensor], LinearKernel]] = {
 
 
 def prepare_linear_kernels(network: torch.nn.Module, precision: Precision) -> dict[int, LinearKernel]:
-    """The replacement for each linear layer, by the address of its weight, unless torch's own is best."""
+    """Returns the kernel for each linear layer by its weight's `id`, or none if torch's own is best."""
     if precision == "fp32" and not mkl_ignores_avx512(next(network.parameters()).device):
         return {}
     weights = [module.weight for module in network.modules() if isinstance(module, torch.nn.Linear)]
@@ -93,7 +93,10 @@ def prepare_linear_kernels(network: torch.nn.Module, precision: Precision) -> di
 
 
 class ReplaceKernels(TorchFunctionMode):
-    """Intercepts F.linear itself: CLIP and EVA call it on bare weights, where swapping modules would miss."""
+    """A context in which linear layers, and optionally attention, run in the given kernels.
+
+    Intercepts F.linear itself: CLIP and EVA call it on bare weights, where swapping modules would miss.
+    """
 
     def __init__(self, linear_kernels: Mapping[int, LinearKernel], *, custom_attention: bool = False) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""From a waveform to the columns of `audio`.
+"""Encodes a waveform into the columns of `audio`, with Whisper's encoder.
 
 The windows of a batch are laid end to end: linear layers see them as one matrix and attention sees each
 window alone, so nothing is padded to a batch-mate's length.
@@ -45,7 +45,7 @@ class SpeechEncoder:
             self.encode([np.zeros(SAMPLE_RATE, np.float32)])
 
     def state_count(self, waveform: np.ndarray) -> int:
-        """How many encoder states, at 50 a second, the waveform gives."""
+        """Returns how many encoder states, at 50 a second, the waveform gives."""
         return (len(waveform) + -len(waveform) % self._unit_samples) // N_SAMPLES_PER_TOKEN
 
     def encode(self, waveforms: Sequence[np.ndarray]) -> list[Arrays]:
@@ -65,7 +65,7 @@ class SpeechEncoder:
         ]
 
     def _passes(self, windows: Sequence[Tensor], pass_states: int) -> Iterator[Tensor]:
-        """Windows of at most 30 s -> each one's states [T, D]. A pass ends with the window that fills it."""
+        """Yields the states [T, D] of each window, up to 30 s. A pass ends with the window that fills it."""
         embedded: list[Tensor] = []
         for at, window in enumerate(windows, 1):
             embedded.append(self._embed(window))
@@ -101,7 +101,7 @@ class _Block(torch.nn.Module):
 
 
 def _attend(attention: MultiHeadAttention, states: Tensor, lengths: Sequence[int]) -> Tensor:
-    """Self-attention within each window of states [sum(lengths), D]; equal lengths share a call."""
+    """Applies self-attention within each window of states [sum(lengths), D]. Equal lengths share a call."""
     projections = attention.query(states), attention.key(states), attention.value(states)
     results, start = [], 0
     for length, equal in groupby(lengths):
@@ -118,7 +118,7 @@ def _attend(attention: MultiHeadAttention, states: Tensor, lengths: Sequence[int
 
 
 def _pool(states: Tensor) -> tuple[Tensor, Tensor]:
-    """[T, D] -> [64, D] and [D]"""
+    """Pools states [T, D] to tokens [64, D] and a mean [D]."""
     # MPS has no adaptive pooling unless one length divides the other.
     states = states.cpu() if states.is_mps else states
     return F.adaptive_avg_pool1d(states.T, TOKEN_COUNT).T, states.mean(dim=0)

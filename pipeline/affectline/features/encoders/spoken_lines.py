@@ -1,4 +1,4 @@
-"""Which of the transcriber's segments were spoken, and where each begins and ends."""
+"""Finds which of the transcriber's segments were spoken, and where each begins and ends."""
 
 import re
 from collections import Counter
@@ -42,7 +42,7 @@ class SpokenLine(NamedTuple):
 
 
 def cut_at_pauses(waveform: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Blocks of up to BLOCK_S with their offsets, each cut at the quietest half second of its last 30 s."""
+    """Yields blocks of up to BLOCK_S with their offsets, each cut at a pause in its last 30 s."""
     start = 0
     while len(waveform) - start > BLOCK_S * RATE_HZ:
         earliest = start + (BLOCK_S - 30) * RATE_HZ
@@ -54,14 +54,14 @@ def cut_at_pauses(waveform: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 
 def is_featureless(waveform: np.ndarray) -> bool:
-    """True of sound too short, too faint or too steady to be speech."""
+    """Returns whether sound is too short, too faint or too steady to be speech."""
     return len(waveform) < MIN_LINE_S * RATE_HZ or np.ptp(_levels_db(waveform)) < MIN_LEVEL_RANGE_DB
 
 
 def spoken_lines(
     segments: Sequence[dict[str, Any]], waveform: np.ndarray, start_s: float
 ) -> list[SpokenLine]:
-    """The transcriber's segments of a waveform that starts at `start_s`: in order, apart, and inside it."""
+    """Returns the lines spoken in a waveform that starts at `start_s`, in order and without overlaps."""
     lines = []
     done_s = 0.0
     for segment in _without_loops(segments):
@@ -77,7 +77,7 @@ def spoken_lines(
 
 
 def _without_loops(segments: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """A window's text often starts well and then sticks, within one segment or over several."""
+    """Yields the segments whose text is not stuck in a repetition, within one segment or over several."""
     counts = Counter((segment["seek"], segment["text"]) for segment in segments)
     for segment in segments:
         repeated = counts[segment["seek"], segment["text"]] > 1
@@ -100,7 +100,7 @@ def _between_pauses(words: Sequence[dict[str, Any]]) -> list[Sequence[dict[str, 
 
 
 def _quiet_ends_s(waveform: np.ndarray) -> tuple[float, float]:
-    """How much to trim from each end. Whisper stretches a line's first word over the pause before it."""
+    """Returns the silence to trim from each end. Whisper stretches a word over the pause before it."""
     levels_db = _levels_db(waveform)
     loud = levels_db > levels_db.max() - QUIET_DB
     before_s, after_s = (
@@ -110,6 +110,6 @@ def _quiet_ends_s(waveform: np.ndarray) -> tuple[float, float]:
 
 
 def _levels_db(waveform: np.ndarray) -> np.ndarray:
-    """The level of each 50 ms, no lower than SILENCE_DB."""
+    """Returns the level of each 50 ms, no lower than SILENCE_DB."""
     frames = waveform[: len(waveform) // _FRAME * _FRAME].reshape(-1, _FRAME)
     return 10 * np.log10(np.maximum(frames.var(axis=1), 10 ** (SILENCE_DB / 10)))

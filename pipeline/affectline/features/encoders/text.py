@@ -1,4 +1,4 @@
-"""From a line of text to its embedding. Only windows of equal length share a pass, so none is padded."""
+"""Encodes a line of text into its embedding. Only windows of equal length share a pass, so none is padded."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -26,6 +26,8 @@ _NO_TOKEN = "the model's tokenizer finds no token in the text; correct or remove
 
 @dataclass(frozen=True)
 class Window:
+    """As many token ids as fit the model's context, and which of their states are pooled."""
+
     ids: list[int]
     # Tokens outside of these are read, but left out of the mean.
     start: int = 0
@@ -34,7 +36,7 @@ class Window:
     blank: int | None = None
 
     def pool(self, states: Tensor) -> Tensor:
-        """[T, D] -> [D], or [2 D] with a blank."""
+        """Pools states [T, D] to their mean [D], followed by the mask token's state [D] if there is one."""
         mean = states[self.start : self.stop].mean(dim=0)
         return mean if self.blank is None else torch.cat([mean, states[self.blank]])
 
@@ -54,7 +56,7 @@ class TextEncoder(ABC):
     def tokenize(
         self, text: str, before: Sequence[str] = (), name: str = "", around: Sequence[str] = ()
     ) -> Windows:
-        """The text's token ids, in as many windows as the model's context needs.
+        """Returns the text's token ids, in as many windows as the model's context needs.
 
         The lines `before` it and its speaker's `name` come first, as far as they fit in one window with it.
         `around` is a prompt: the words before the text, between it and the blank, and after that.
@@ -71,7 +73,7 @@ class TextEncoder(ABC):
         return windows
 
     def _after(self, context: str, text: str) -> Window | None:
-        """None if there is no context, or the two do not fit."""
+        """Returns the window of the text after its context, or None if there is none or it does not fit."""
         raise NotImplementedError
 
     def _prompted(self, text: str, before: Sequence[str], around: Sequence[str]) -> Windows:
@@ -110,7 +112,7 @@ class _LayerReached(Exception):
 
 
 class TransformersText(TextEncoder):
-    """The mean over all tokens of one layer; for a CLIP-like model, its own text embedding."""
+    """Embeds text as the mean of one layer's tokens or, with a CLIP-like model, as that model does."""
 
     def __init__(self, weights: Weights, layer: int | None, precision: Precision, device: str) -> None:
         from transformers import AutoTokenizer
@@ -211,7 +213,7 @@ def _stop(_: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 
 
 class OpenClipText(TextEncoder):
-    """CLIP's text tower, as `encode_text` gives it."""
+    """Embeds text with an open_clip model's `encode_text`."""
 
     def __init__(self, weights: Weights, layer: int | None, precision: Precision, device: str) -> None:
         import open_clip

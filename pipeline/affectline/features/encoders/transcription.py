@@ -1,4 +1,4 @@
-"""From a waveform to the columns of `transcript`, with openai-whisper's transcriber."""
+"""Transcribes a waveform into the columns of `transcript`, with openai-whisper."""
 
 import threading
 import weakref
@@ -113,7 +113,10 @@ class Transcriber:
         return lines
 
     def _detect_language(self, waveform: np.ndarray) -> str:
-        """Windows with speech vote, from the middle outwards, as titles are often sung. Empty if none has."""
+        """Returns the language by the votes of the windows with speech, or "" if none has any.
+
+        Windows are taken from the middle outwards, as titles are often sung.
+        """
         if len(self._languages) == 1:
             return self._languages[0]
         votes: dict[str, float] = defaultdict(float)
@@ -132,12 +135,12 @@ class Transcriber:
         return max(sorted(votes), key=votes.__getitem__, default="")
 
     def _no_speech(self, mel: Tensor) -> float:
-        """The probability that a window [mels, 3000] holds no speech."""
+        """Returns the probability that a window [mels, 3000] holds no speech."""
         opening = torch.tensor([[self._tokenizer.sot]], device=mel.device)
         return self._model(mel[None], opening)[0, 0].softmax(dim=0)[self._tokenizer.no_speech].item()
 
     def _decode_window(self, mel: Tensor, options: whisper.DecodingOptions) -> whisper.DecodingResult:
-        """Called by the transcriber, which would decode a window in full before it threw it away."""
+        """Decodes a window for Whisper's transcriber, unless it holds no speech and would be dropped."""
         if (no_speech := self._no_speech(mel)) > MAX_NO_SPEECH:
             return whisper.DecodingResult(mel, options.language, no_speech_prob=no_speech)
         with torch.random.fork_rng(devices=[mel.device] if mel.is_cuda else []):
@@ -146,7 +149,7 @@ class Transcriber:
 
 
 class _EncodeOnce(torch.nn.Module):
-    """Finding speech, naming the language, decoding and timing words each ask for the same window."""
+    """Caches the last window's encoding, which detection, decoding and word timing all ask for."""
 
     def __init__(self, encoder: torch.nn.Module, engine: InferenceEngine) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Vision models of open_clip, timm and transformers behind one call."""
+"""Loads vision models of open_clip, timm and transformers behind one interface."""
 
 import inspect
 import json
@@ -49,7 +49,7 @@ class VisionModel:
 
 
 def load_vision_model(weights: Weights, edge_px: int | None = None) -> VisionModel:
-    """With `edge_px`, the network takes squares of that size, though `crop` may still be the model's own."""
+    """Loads a model, for squares of `edge_px` if that is given. Its `crop` may still be its own."""
     if weights.library == "checkpoint":
         raise ProjectError(
             "A bare checkpoint goes in `pretrained`, with its open_clip architecture in `model`"
@@ -60,7 +60,7 @@ def load_vision_model(weights: Weights, edge_px: int | None = None) -> VisionMod
 
 
 def _dinov2(weights: Weights) -> VisionModel | None:
-    """None unless both the model and its preprocessing are of the published kind."""
+    """Loads our DINOv2, or returns None unless model and preprocessing are of the published kind."""
     crop = expected_crop(weights)
     if crop is None or (weights.location / "processor_config.json").exists():
         return None
@@ -185,7 +185,7 @@ def _transformers_crop(processor: Any) -> Crop:
 
 
 def _split_tokens(states: Tensor, pixels: Tensor, config: Any) -> tuple[Tensor, Tensor | None]:
-    """Tokens [B, T, W] as a grid of patches and, if tokens precede the patches, the first of those."""
+    """Splits tokens [B, T, W] into a grid of patches and the class token, if there is one."""
     count = states.shape[1]
     rows, columns = (edge_px // config.patch_size for edge_px in pixels.shape[2:])
     # Hierarchical models such as Swin halve the grid at each stage.

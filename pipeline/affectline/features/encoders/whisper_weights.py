@@ -1,4 +1,4 @@
-"""openai-whisper's networks, from its own checkpoints or from a transformers folder."""
+"""Loads openai-whisper's networks from its own checkpoints or from a transformers folder."""
 
 from collections.abc import Iterator
 
@@ -78,7 +78,7 @@ def load_whisper(weights: Weights) -> Whisper:
 
 
 def _read(weights: Weights, parts: tuple[str, ...]) -> tuple[ModelDimensions, dict[str, Tensor]]:
-    """The tensors whose names start with one of `parts`, named as openai-whisper names them."""
+    """Returns the model's sizes, and its tensors under one of `parts`, by openai-whisper's names."""
     if weights.library == "checkpoint":
         checkpoint = torch.load(weights.location, map_location="cpu", weights_only=True)
         tensors = checkpoint["model_state_dict"].items()

@@ -1,1 +1,1 @@
-"""Frames and audio from a span of a media file, decoded with PyAV."""
+"""Decodes frames and audio from a span of a media file, with PyAV."""

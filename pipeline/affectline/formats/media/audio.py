@@ -1,4 +1,4 @@
-"""A span of audio as one channel at a chosen rate."""
+"""Decodes a span of audio to one channel at a chosen rate."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -41,7 +41,7 @@ class SoundRequest(NamedTuple):
 def read_audio(
     path: Path, start_s: float | None, end_s: float | None, *, rate_hz: int, language: str | None = None
 ) -> np.ndarray:
-    """Mono float32 [n] in -1..1. The span is clipped to the audio, and None is its own start or end.
+    """Returns mono float32 [n] in -1..1. The span is clipped to the audio, and None is its start or end.
 
     The samples are those of `ffmpeg -ac 1 -ar RATE -f s16le`, 16-bit rounding included, which is what
     Whisper was given. Where the channels would cancel in that mix, the second is inverted first.
@@ -55,7 +55,7 @@ def read_audio(
 def read_sounds(
     path: Path, requests: Sequence[SoundRequest], language: str | None = None
 ) -> Iterator[tuple[int, Sound | AffectlineError]]:
-    """Each request's index with what it would get alone. Opening a long file costs more than a span does."""
+    """Yields each request's index with what it would get alone, opening the file as seldom as it can."""
     if any(request.rate_hz < 1 for request in requests):
         raise ValueError("rate_hz must be positive")
     done = 0
@@ -79,7 +79,7 @@ def read_sounds(
 
 
 def has_opposite_phase(path: Path, request: SoundRequest, language: str | None = None) -> bool:
-    """Whether the span's channels cancel in a plain mix."""
+    """Returns whether the span's channels cancel in a plain mix."""
     meter = PhaseMeter()
     with open_track(path, "audio", language) as track:
         _read(track, [], request, meter.measure)
@@ -106,7 +106,7 @@ def _read(
     request: SoundRequest,
     before_mixing: Callable[[Iterator[Timed]], Iterator[Timed]],
 ) -> Sound:
-    """`opening` is the stream's first two frames. The first read fills it."""
+    """Decodes one span. `opening` holds the stream's first two frames, and the first call fills it."""
     start_s, end_s = track.check_span(request.start_s, request.end_s)
     rate_hz = request.rate_hz
     frames: Iterator[Timed] = iter(())
@@ -180,7 +180,7 @@ def _decode(track: Track, from_s: float) -> Iterator[Timed]:
 
 
 def _skip_to(start_s: float, frames: Iterator[Timed], track: Track, opening: list[Timed]) -> Iterator[Timed]:
-    """Frames from the one that holds `start_s`, with that one timed to the sample."""
+    """Returns the frames from the one that holds `start_s`, with that one timed to the sample."""
     for time_s, frame in frames:
         if time_s + _duration_s(frame) <= start_s:
             continue
@@ -204,7 +204,7 @@ def _duration_s(frame: av.AudioFrame) -> float:
 def _resample(
     frames: Iterator[Timed], origin_s: float, until_s: float, rate_hz: int
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Pieces of int16 [n], each with its position. A pause or a change of format starts a new run."""
+    """Yields pieces of int16 [n] with their positions. A pause or a change of format starts a new run."""
     run = None
     next_s = 0.0
     for time_s, frame in frames:
@@ -225,7 +225,7 @@ def _sample_format(frame: av.AudioFrame) -> tuple[str, str, int]:
 
 
 class _Run:
-    """Unbroken audio of one form, resampled onto the grid that starts at the stream's first sample."""
+    """Resamples unbroken audio of one format onto the grid that starts at the stream's first sample."""
 
     def __init__(self, frame: av.AudioFrame, offset_s: float, rate_hz: int) -> None:
         self.sample_format = _sample_format(frame)
@@ -239,7 +239,7 @@ class _Run:
         self.position = (offset - self._padding) * rate_hz // frame.sample_rate
 
     def push(self, frame: av.AudioFrame | None) -> Iterator[tuple[int, np.ndarray]]:
-        """None ends the run."""
+        """Yields the output that a frame completes, with its positions. None ends the run."""
         if frame is not None:
             frame.pts = None
             if self._padding:

@@ -1,4 +1,4 @@
-"""Whether a file holds all the bytes that its own structure promises.
+"""Checks that a file holds all the bytes that its own structure states.
 
 FFmpeg takes the end of a file for the end of the recording, so a broken download reads as a shorter clip.
 Sizes in bytes settle it. Durations cannot, because whole files often state a wrong one.
@@ -26,7 +26,7 @@ _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
 def is_cut_short(descriptor: int) -> bool:
-    """False also where the format makes no promise."""
+    """Returns whether the file is truncated, which is never so in a format that states no size."""
     size = os.fstat(descriptor).st_size
 
     def read(offset: int, length: int) -> bytes:
@@ -58,7 +58,7 @@ def is_cut_short(descriptor: int) -> bool:
 
 
 def transport_stream_has_hole(descriptor: int, start: int, stop: int) -> bool:
-    """Whether MPEG-TS loses its packet markers between two offsets. FFmpeg just looks for the next one."""
+    """Returns whether MPEG-TS lacks packet markers between two offsets, which FFmpeg passes over."""
     if not _is_transport_stream(os.pread(descriptor, 1024, 0)):
         return False
     step = 4096 * _TS_PACKET_BYTES
@@ -69,7 +69,7 @@ def transport_stream_has_hole(descriptor: int, start: int, stop: int) -> bool:
 
 
 def avi_has_hole(descriptor: int, index: Any, start: int, stop: int) -> bool:
-    """Whether AVI has lost a chunk that its index lists between two offsets.
+    """Returns whether AVI has lost a chunk that its index lists between two offsets.
 
     FFmpeg passes over it, and since AVI's times are counts of chunks, all that follows comes too early.
     """
@@ -111,7 +111,7 @@ def _matroska(head: bytes, size: int) -> bool:
 
 
 def _chunks(read: Read, size: int) -> bool:
-    """WAV, AVI and AIFF. The outermost size is often a little off, so the chunk with the media decides."""
+    """Checks WAV, AVI and AIFF by the chunk with the media, since the outermost size is often wrong."""
     number = _big if read(0, 4) == b"FORM" else _little
     offset = 12
     while offset + 8 <= size:
@@ -138,7 +138,7 @@ def _ogg(tail: bytes) -> bool:
 
 
 def _flv(read: Read, size: int) -> bool:
-    """Every tag is followed by its own length, so the last four bytes lead back to a tag's header."""
+    """Checks that the last four bytes, which are a tag's length, lead back to that tag's header."""
     length = _big(read(max(0, size - 4), 4))
     return not 11 <= length < size - 4 or _big(read(size - 3 - length, 3)) + 11 != length
 

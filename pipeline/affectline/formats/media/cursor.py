@@ -1,4 +1,4 @@
-"""Decoding video forwards from a keyframe, checking every frame that comes out."""
+"""Decodes video forwards from a keyframe, and checks every frame that comes out."""
 
 import heapq
 import math
@@ -24,14 +24,18 @@ _Timed = tuple[float, av.VideoFrame]
 
 
 class InterlacedError(AffectlineError):
-    """Each field may be a packet, so one that was passed over may have been half of a wanted frame."""
+    """Frames cannot be skipped, since each field of interlaced video may be a packet of its own."""
 
 
 class Cursor:
-    """`frame` is on display from `time_s`. Once that reaches `pending_s`, all now in the decoder is out."""
+    """A position in a video stream that moves only forwards.
+
+    `frame` is on display from `time_s`. Once `time_s` reaches the present `pending_s`, every frame that is
+    now in the decoder has come out.
+    """
 
     def __init__(self, track: Track, segment: Segment, wanted_s: Container[float] | None = None) -> None:
-        """With `wanted_s`, a frame at another time is not decoded if no frame depends on it."""
+        """Seeks to a segment. Frames outside `wanted_s`, if given, are decoded only if others need them."""
         self._track = track
         # In other codecs, what FFmpeg calls "not a reference" includes frames that are.
         is_timed = track.format in _FULLY_TIMED and not track.has_decode_times_only
@@ -60,6 +64,7 @@ class Cursor:
         self.time_s, self.frame = first
 
     def advance(self, moment_s: float) -> None:
+        """Decodes up to the frame that is on display at `moment_s`."""
         while self.time_s < moment_s - TIE_S and (following := next(self._frames, None)):
             if following[0] > moment_s + TIE_S:
                 self._frames = chain([following], self._frames)
@@ -67,7 +72,7 @@ class Cursor:
             self.time_s, self.frame = following
 
     def expect(self, frame_s: float) -> None:
-        """Raises if the frame that a packet promised did not come."""
+        """Raises BadInputError if the frame at `frame_s`, which has a packet, was not decoded."""
         lost = self.time_s < frame_s - TIE_S and self._track.codec in _PICTURE_PER_PACKET
         if lost and not self.frame.interlaced_frame:  # each field may be a packet
             raise failures.frame_lost(frame_s)

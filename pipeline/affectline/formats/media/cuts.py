@@ -1,4 +1,4 @@
-"""Shot changes, from a video's keyframes and the sizes of its other packets."""
+"""Finds shot changes from a video's keyframes and the sizes of its other packets."""
 
 from array import array
 from contextlib import suppress
@@ -30,12 +30,12 @@ _MIN_TIMES_USUAL_SIZE = 4
 @dataclass(frozen=True, slots=True)
 class Cuts:
     time_s: np.ndarray  # float64 [cuts], on the player's clock
-    # float32 [cuts]: how far apart the most alike looks before and after it are. 0 is a return to a shot.
+    # float32 [cuts]: how far apart the most alike keyframes before and after it are. 0 is a return to a shot.
     novelty: np.ndarray
 
 
 def find_cuts(path: Path) -> Cuts:
-    """A shot that holds no decoded keyframe is missed."""
+    """Returns a video's shot changes. A shot that holds no decoded keyframe is missed."""
     packets = array("d")
     signatures_by_time: dict[float, np.ndarray] = {}
     reformatter = VideoReformatter()
@@ -71,14 +71,14 @@ def _decode_alone(track: Track, keyframe: av.Packet, time_s: float) -> av.VideoF
 
 
 def _signature(frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndarray:
-    """float [48]: quantiles of Y, U and V, which stay put when the camera or an actor moves."""
+    """Returns quantiles of Y, U and V, float [48], which stay put when the camera or an actor moves."""
     small = reformatter.reformat(frame, *_THUMBNAIL, "yuv444p", interpolation="AREA", threads=1)
     planes = small.to_ndarray().reshape(3, -1)
     return (np.quantile(planes, _QUANTILES, axis=1).T * _YUV_WEIGHTS).ravel()
 
 
 def _cuts(packets: np.ndarray, signatures_by_time: dict[float, np.ndarray]) -> Cuts:
-    """`packets` is [n, 3]: time, size and whether it is a keyframe."""
+    """Returns the cuts between unlike keyframes. `packets` is [n, 3]: time, size and keyframe flag."""
     packets = packets[np.argsort(packets[:, 0], kind="stable")]
     shown_s = np.ascontiguousarray(packets[:, 0])
     times_s = np.array(sorted(signatures_by_time))
@@ -97,7 +97,7 @@ def _cuts(packets: np.ndarray, signatures_by_time: dict[float, np.ndarray]) -> C
 
 
 def _cut_time_s(packets: np.ndarray) -> float:
-    """When the look changes, given the packets from one decoded keyframe to the next, both included."""
+    """Returns the time of a cut, given the packets from one decoded keyframe to the next, inclusive."""
     is_key = packets[:, 2] > 0
     is_key[[0, -1]] = True
     keys, predicted = packets[is_key], packets[~is_key]

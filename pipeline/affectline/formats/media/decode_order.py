@@ -1,4 +1,4 @@
-"""Finding video whose timestamps count its frames in the order of decoding, not of display.
+"""Detects video whose timestamps count its frames in the order of decoding, not of display.
 
 AVI and raw streams store no presentation times, so copying one with B-frames into another container gives
 each packet its decode time for both. Players show the frames as the decoder puts them out.
@@ -20,7 +20,7 @@ _PACKETS_DECODED_AFTER = 34
 
 
 def is_timed_in_decode_order(track: Track) -> bool:
-    """Whether the first packets' timestamps only rise although the decoder reorders their frames."""
+    """Returns whether the first packets' timestamps only rise although the decoder reorders frames."""
     if not track.may_be_mistimed:
         return False
     packets: list[av.Packet] = []
@@ -44,7 +44,7 @@ def is_timed_in_decode_order(track: Track) -> bool:
 
 
 def without_discard_flag(packet: av.Packet) -> av.Packet:
-    """The packet without the mark of an edit list, which hides frames by their timestamps."""
+    """Returns the packet without the flag of an edit list, which hides frames by their timestamps."""
     if not packet.is_discard:
         return packet
     copy = av.Packet(bytes(packet))

@@ -1,4 +1,4 @@
-"""The frames of `video.read_frames` with decord's pixels, which published recipes use.
+"""Reads the frames of `video.read_frames` with decord's pixels, which published recipes use.
 
 decord returns another frame than the one asked for, without a word, in many kinds of file. No rule tells
 them all in advance, so each of its frames is held against PyAV's. PyAV's pixels are never returned.
@@ -27,7 +27,7 @@ _TIME_TOLERANCE_S = 0.002
 def read_frames(
     path: Path, start_s: float | None, end_s: float | None, *, count: int, convert: Convert
 ) -> Frames:
-    """As `video.read_frames`."""
+    """Returns what `video.read_frames` does, but as decord decodes it."""
     # First, so that decord never sees a span that is absent, damaged or past a limit: it can hang on those.
     expected = video.read_frames(path, start_s, end_s, count=count, convert=_thumbnail)
     with open_track(path, "video") as track:
@@ -67,7 +67,7 @@ def read_frames(
 
 
 def _thumbnail(image: Image.Image) -> np.ndarray:
-    """The brightness of each block."""
+    """Returns the brightness of each block of the image."""
     return np.asarray(image.convert("L").reduce(_BLOCK_PX))
 
 

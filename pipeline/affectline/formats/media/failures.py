@@ -1,4 +1,4 @@
-"""The limits on media, and the words for each way in which a file can be unusable."""
+"""The limits on media, and the error for each way in which a file can be unusable."""
 
 import errno
 import re
@@ -20,7 +20,7 @@ _REPLACE = "Replace the file with a whole copy, or leave the sample out."
 
 
 def is_bad_data(error: Exception) -> bool:
-    """Whether the file is to blame, rather than the machine."""
+    """Returns whether the file is to blame for an error, rather than the machine."""
     if isinstance(error, av.FFmpegError):
         return not isinstance(error, MemoryError)
     # A damaged header can ask for an offset that no file has.
@@ -32,7 +32,7 @@ def damaged(kind: str, time_s: float) -> BadInputError:
 
 
 def frame_lost(time_s: float) -> BadInputError:
-    """A whole stream that was copied out of AVI, or out of no container, looks the same."""
+    """Returns the error for a missing frame, which damage and wrong timestamps can both cause."""
     return BadInputError(
         f"{damaged('video', time_s)} If it plays well, only its timestamps are wrong: encode it again."
     )
@@ -43,7 +43,7 @@ def damaged_somewhere() -> BadInputError:
 
 
 def cut_short(time_s: float | None) -> BadInputError:
-    """None: too little is left to tell where."""
+    """Returns the error for a truncated file. `time_s` is None if too little is left to tell where."""
     what = "it ends before its own stated size"
     if time_s is not None:
         what = f"nothing can be read after {max(time_s, 0):.1f} s, though it promises more"
@@ -88,7 +88,7 @@ _previous: tuple[int | None, bool] = (None, True)
 
 @contextmanager
 def ffmpeg_log() -> Iterator[Log]:
-    """This thread's FFmpeg messages: some damage is reported nowhere else.
+    """Captures this thread's FFmpeg messages, since some damage is reported nowhere else.
 
     PyAV's log settings are global, so the first reader in sets them and the last one out restores them.
     """

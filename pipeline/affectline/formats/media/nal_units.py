@@ -1,4 +1,4 @@
-"""What the slices of H.264 and HEVC show without being decoded."""
+"""Reads the NAL units of H.264 and HEVC packets without decoding them."""
 
 from collections.abc import Iterator
 
@@ -7,9 +7,9 @@ _START_CODE = b"\0\0\1"
 
 
 def has_zeroed_slice(packet: bytes, codec: str, extradata: bytes | None) -> bool:
-    """Both standards escape every pair of zero bytes within a slice, so a run of zeros there is damage.
+    """Returns whether a slice holds a run of zeros, which a decoder often takes for a valid picture.
 
-    A decoder often takes it for a valid picture.
+    Both standards escape every pair of zero bytes within a slice, so such a run is damage.
     """
     if codec not in ("h264", "hevc") or _RUN not in packet:
         return False
@@ -22,13 +22,13 @@ def has_zeroed_slice(packet: bytes, codec: str, extradata: bytes | None) -> bool
 
 
 def is_idr(packet: bytes, codec: str, extradata: bytes | None) -> bool:
-    """Whether the picture makes the decoder forget all earlier ones, as not every keyframe does."""
+    """Returns whether the picture makes the decoder forget all earlier ones, as not every keyframe does."""
     headers = (unit[0] for unit in _units(packet, codec, extradata or b"") if unit)
     return any(header & 31 == 5 if codec == "h264" else header >> 1 in (19, 20) for header in headers)
 
 
 def may_be_b_frame(packet: bytes, codec: str, extradata: bytes | None) -> bool:
-    """False only for H.264 whose first slice is of another type."""
+    """Returns False only for H.264 whose first slice is not a B-slice."""
     if codec != "h264":
         return True
     slices = (unit for unit in _units(packet, codec, extradata or b"") if len(unit) > 1 and unit[0] & 31 == 1)
@@ -37,7 +37,7 @@ def may_be_b_frame(packet: bytes, codec: str, extradata: bytes | None) -> bool:
 
 
 def parameter_sets(packet: bytes, codec: str, extradata: bytes | None) -> bytes:
-    """The units that set up the decoder, end to end."""
+    """Returns the packet's units that set up the decoder, end to end."""
     if codec not in ("h264", "hevc"):
         return b""
     units = filter(None, _units(packet, codec, extradata or b""))
@@ -47,7 +47,7 @@ def parameter_sets(packet: bytes, codec: str, extradata: bytes | None) -> bytes:
 
 
 def _units(packet: bytes, codec: str, extradata: bytes) -> Iterator[bytes]:
-    """Each NAL unit follows either a start code or, where the extradata says so, its own length."""
+    """Yields the NAL units. Each follows a start code or, where the extradata says so, its own length."""
     at = 4 if codec == "h264" else 21
     if len(extradata) <= at or extradata[0] != 1:
         yield from packet.split(_START_CODE)[1:]

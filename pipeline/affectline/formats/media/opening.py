@@ -1,4 +1,4 @@
-"""Opening a file with FFmpeg, and choosing the stream that a player would."""
+"""Opens a file with FFmpeg, and chooses the stream that a player would."""
 
 import os
 import re
@@ -36,7 +36,7 @@ _PLAIN_CODECS = re.compile(r"aac|e?ac3|dts|flac|mp[23]|opus|vorbis|pcm_[suf]\d+(
 
 @contextmanager
 def open_file(path: Path) -> Iterator[tuple[FileIO, failures.Log]]:
-    """The file for `open_container`, and what FFmpeg logs while it is open."""
+    """Yields the file for `open_container`, and what FFmpeg logs while it is open."""
     # Opened by descriptor, so that FFmpeg sees no name to take for a URL or for a hint at the format, and
     # so that the system's errors arrive as Python's own, distinct from FFmpeg's codes for bad data.
     with Path(path).open("rb") as named, failures.ffmpeg_log() as log:
@@ -66,7 +66,7 @@ def open_container(file: FileIO) -> InputContainer:
 
 
 def choose_stream(container: InputContainer, kind: Kind, log: failures.Log, language: str | None) -> Any:
-    """The stream to play, with its decoder set to report damage. The others are no longer read."""
+    """Returns the stream to play, with its decoder set to report damage, and discards the others."""
     candidates = [s for s in container.streams if s.type == kind and not s.disposition & _NOT_VIDEO]
     if not candidates:
         raise AbsentModalityError(f"The file has no {kind} stream.")
@@ -96,7 +96,7 @@ def choose_stream(container: InputContainer, kind: Kind, log: failures.Log, lang
 
 
 def decoder_maker(original: Any) -> Callable[[], Any] | None:
-    """Makes unused copies of an unused audio decoder, where PyAV lets us.
+    """Returns a function that makes fresh copies of an unused audio decoder, or None if PyAV cannot.
 
     Flushing is not enough: AAC and AC-3 go on with their noise generators from where they were.
     """
@@ -122,7 +122,7 @@ def _is_main(stream: Any) -> bool:
 
 
 def _in_language(streams: list[Any], language: str | None) -> list[Any]:
-    """A lone track's tag is not held against it: many tags are only an encoder's default."""
+    """Returns the tracks in the language. A lone track passes, since its tag may be only a default."""
     if not language or len(streams) == 1:
         return streams
     code = language_code(language)
@@ -136,7 +136,7 @@ def _in_language(streams: list[Any], language: str | None) -> list[Any]:
 
 
 def origin_s(container: InputContainer) -> Fraction:
-    """The container's start, which it rounds to microseconds, as exactly as its first stream gives it."""
+    """Returns the container's start, which it rounds to microseconds, as exactly as a stream gives it."""
     rounded_s = Fraction(container.start_time or 0, av.time_base)
     starts_s = (s.start_time * s.time_base for s in container.streams if s.start_time and s.time_base)
     return next((start_s for start_s in starts_s if abs(start_s - rounded_s) * av.time_base <= 1), rounded_s)

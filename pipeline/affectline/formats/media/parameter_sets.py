@@ -1,4 +1,4 @@
-"""The settings of an H.264 or HEVC decoder, in files that change them midway.
+"""Restores an H.264 or HEVC decoder's parameter sets after a seek, in files that change them midway.
 
 Parts that were joined without encoding again each bring their own, often with their first picture alone.
 After a seek to a later keyframe, a decoder would use another part's, and give wrong pixels without a word.
@@ -19,7 +19,7 @@ class ParameterSets:
         self._track = track
 
     def restore(self, segment: Segment) -> None:
-        """Leaves the decoder with those of the stretch's keyframe, whatever it has decoded before."""
+        """Gives the decoder the parameter sets of the segment's keyframe, whatever it decoded before."""
         if not segment.needs_parameters:
             return
         earlier = [keyframe for time_s, keyframe in self._changes if time_s <= segment.key_s]
@@ -33,7 +33,7 @@ class ParameterSets:
 
     @cached_property
     def _changes(self) -> list[tuple[float, bytes]]:
-        """Each keyframe that brings new ones. If the first has none, the header's are taken to hold."""
+        """Lists the keyframes with new parameter sets. If the first has none, the header's hold."""
         track, changes, current = self._track, [], b""
         try:
             for packet in video_packets(track, 0):

@@ -1,4 +1,4 @@
-"""Stereo whose channels are in opposite phase, as a miswired cable leaves them. Their mean is silence."""
+"""Detects and repairs stereo in opposite phase, as a miswired cable leaves it. Its mean is silence."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -58,7 +58,7 @@ def with_second_channel_inverted(frames: Iterator[Timed]) -> Iterator[Timed]:
 
 
 def louder_mix(mixed: np.ndarray, inverted: np.ndarray, rate_hz: int) -> np.ndarray:
-    """float32 [n]: the mix with one channel inverted, but the plain mix wherever that is no quieter.
+    """Returns the mix with one channel inverted, float32 [n], but the plain mix where that is no quieter.
 
     A recording that was joined from parts may be in opposite phase in only some of them.
     """
@@ -68,7 +68,7 @@ def louder_mix(mixed: np.ndarray, inverted: np.ndarray, rate_hz: int) -> np.ndar
 
 
 def _front_pair(frame: av.AudioFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Two float [samples], in -1..1."""
+    """Returns the first two channels, each float [samples] in -1..1."""
     if frame.format.is_planar:
         left, right = _plane(frame, 0), _plane(frame, 1)
     else:
@@ -80,7 +80,7 @@ def _front_pair(frame: av.AudioFrame) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _plane(frame: av.AudioFrame, index: int) -> np.ndarray:
-    """A view of the samples in one plane of the frame."""
+    """Returns a view of the samples in one plane of the frame."""
     plane: Any = frame.planes[index]
     count = frame.samples * (1 if frame.format.is_planar else frame.layout.nb_channels)
     return np.frombuffer(plane, _SAMPLE_TYPES[frame.format.name.removesuffix("p")], count)

@@ -1,4 +1,4 @@
-"""A decoded frame as a player shows it: in RGB, with square pixels, the right way up."""
+"""Converts a decoded frame to what a player shows: in RGB, with square pixels, the right way up."""
 
 import math
 from collections.abc import Callable
@@ -36,7 +36,7 @@ class Display:
         return cls(pixel_aspect, a * d < b * c, round(math.degrees(math.atan2(-b, a))) % 360)
 
     def image(self, rgb: np.ndarray) -> Image.Image:
-        """From the stored pixels, uint8 [H, W, 3]."""
+        """Returns the image that is shown for the stored pixels, uint8 [H, W, 3]."""
         height, stored_width, _ = rgb.shape
         width = max(1, round(stored_width * self.pixel_aspect))
         if width * height > failures.MAX_FRAME_PIXELS:

@@ -1,4 +1,4 @@
-"""Evenly spaced frames from a folder of numbered pictures, as if it were a video."""
+"""Reads evenly spaced frames from a folder of numbered pictures, as if it were a video."""
 
 import io
 from itertools import pairwise
@@ -21,7 +21,7 @@ RATE_HZ = 25
 def read_frames(
     folder: Path, start_s: float | None, end_s: float | None, *, count: int, convert: Convert
 ) -> Frames:
-    """As `video.read_frames`. A picture comes on display by its number, and stays until the next."""
+    """Returns what `video.read_frames` does. A picture is on display from its number until the next."""
     pictures = numbered_pictures(folder)
     for (number, name), (next_number, next_name) in pairwise(pictures):
         if number == next_number:

@@ -1,4 +1,4 @@
-"""A window of Pillow's 8-bit resize, bit for bit, without computing the rest and with vector instructions.
+"""Computes a window of Pillow's 8-bit resize, bit for bit, with vector instructions and without the rest.
 
 Pillow filters across, rounds to bytes, and filters down, with whole-number weights that sum to about 2**22.
 """
@@ -19,7 +19,10 @@ _REACH_PX = 3
 
 @dataclass(frozen=True)
 class Axis:
-    """Output pixel `o` is `weights[o]` times the input from `used.start + firsts[o]` on."""
+    """The filter of a resize along one axis.
+
+    Output pixel `o` is `weights[o]` times the input from `used.start + firsts[o]` on.
+    """
 
     used: slice
     firsts: np.ndarray  # int64 [outputs]
@@ -40,7 +43,7 @@ class Axis:
 
 
 def resize(pixels: np.ndarray, rows: Axis, columns: Axis) -> np.ndarray:
-    """uint8 [H, W, 3] -> uint8 [rows, columns, 3]"""
+    """Resizes and crops uint8 [H, W, 3] to uint8 [rows, columns, 3]."""
     lines = np.ascontiguousarray(pixels[rows.used]).reshape(-1, 3 * pixels.shape[1])
     # Filtering is fastest from line to line, so each pass turns the picture first.
     lines = _filter(_transpose(lines, columns.used.start, columns.used.stop), columns.firsts, columns.weights)

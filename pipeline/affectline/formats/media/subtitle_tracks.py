@@ -1,4 +1,4 @@
-"""The subtitle tracks inside a video file."""
+"""Reads the subtitle tracks inside a video file."""
 
 from dataclasses import dataclass, field
 from fractions import Fraction

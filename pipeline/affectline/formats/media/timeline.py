@@ -1,4 +1,4 @@
-"""Which frames a span needs and where decoding must start for them, from its packets alone."""
+"""Plans which frames a span needs and where decoding must start for them, from its packets alone."""
 
 import math
 from bisect import bisect_right
@@ -19,7 +19,7 @@ _SEEK_GAP_S = 2.0
 
 @dataclass(frozen=True, slots=True)
 class Segment:
-    """Video that is decoded without a seek."""
+    """A part of a span that is decoded without a seek."""
 
     # The keyframe to start from. It is clean if nothing that follows it can depend on what came before.
     key_s: float
@@ -34,7 +34,7 @@ class Segment:
 
 @dataclass(frozen=True, slots=True)
 class _Timeline:
-    """What the packets around a span say. The times are sorted."""
+    """The sorted times of the frames and keyframes around a span."""
 
     frames_s: list[float]
     keyframes_s: list[float]
@@ -46,7 +46,7 @@ class _Timeline:
 
 
 def plan_span(track: Track, start_s: float | None, end_s: float | None, count: int) -> list[Segment]:
-    """The stretches that hold the frame on display in the middle of each of `count` parts of the span."""
+    """Returns the segments that hold the frame in the middle of each of `count` parts of the span."""
     start_s, end_s = track.check_span(start_s, end_s)
     timeline = _scan(track, start_s, end_s)
     if track.may_be_mistimed and timeline.only_rises and track.is_timed_in_decode_order is None:

@@ -1,4 +1,4 @@
-"""One stream of one local file: its packets on the player's clock, checked as they are read."""
+"""Reads one stream of a local file: its packets on the player's clock, checked for damage."""
 
 import math
 import os
@@ -74,7 +74,7 @@ class Track:
         self._open()
 
     def seconds(self, ticks: int) -> float:
-        """A timestamp of the stream as seconds from the start of the media."""
+        """Converts a timestamp of the stream to seconds from the start of the media."""
         return (ticks * self._tick_units - self._origin_units) / self._units_per_s
 
     def time_s(self, packet: av.Packet) -> float | None:
@@ -82,7 +82,7 @@ class Track:
         return None if ticks is None else self.seconds(ticks)
 
     def packets(self, from_s: float = -math.inf) -> Iterator[av.Packet]:
-        """Packets from a keyframe at or before `from_s`, or else from the start. Ends earlier iterators."""
+        """Returns packets from a keyframe at or before `from_s`, or the start. Earlier iterators end."""
         for margin_s in _SEEK_MARGINS_S:
             # Containers seek by decode time, by a sparse index or by guessing, so the landing is checked.
             if from_s - margin_s >= 0 and self._seek(from_s - margin_s):
@@ -102,7 +102,7 @@ class Track:
         return self._ahead
 
     def decode(self, packet: av.Packet | None, near_s: float) -> list[Any]:
-        """The frames that a packet completes; None drains the decoder."""
+        """Returns the frames that a packet completes. None drains the decoder."""
         if packet is not None and has_zeroed_slice(bytes(packet), self.codec, self._decoder.extradata):
             raise failures.damaged(self.kind, near_s)
         if packet is not None and packet.is_keyframe and self.kind == "video":
@@ -123,7 +123,7 @@ class Track:
         return parameter_sets(bytes(packet), self.codec, self._decoder.extradata)
 
     def check_span(self, start_s: float | None, end_s: float | None) -> tuple[float, float]:
-        """The span with infinities for its open ends."""
+        """Returns the span with infinities for its open ends, and refuses an empty or overlong one."""
         start_s = -math.inf if start_s is None else start_s
         end_s = math.inf if end_s is None else end_s
         if not start_s < end_s:
@@ -137,7 +137,7 @@ class Track:
         return start_s, end_s
 
     def outside(self, start_s: float, end_s: float) -> AffectlineError:
-        """The error for a span in which this stream has nothing."""
+        """Returns the error for a span in which this stream has nothing."""
         start_s = max(start_s, 0)
         media_end_s = self._end_s(start_s)
         if media_end_s == -math.inf:
@@ -240,7 +240,7 @@ class Track:
         return self.format == "mpegts" and transport_stream_has_hole(self._file.fileno(), start, stop)
 
     def _lacks_end(self, last: av.Packet | None) -> bool:
-        """What the stream's own tables promise: MP4 lists every packet, and FLAC counts its samples."""
+        """Returns whether the stream ends before what MP4's index or FLAC's count of samples states."""
         if self.format == "mov" and len(index := self.stream.index_entries):
             final = index[len(index) - 1]
             return final.pos + final.size > os.fstat(self._file.fileno()).st_size
@@ -255,7 +255,7 @@ class Track:
         return time_s + (packet.duration or 0) * self.tick_s
 
     def _end_s(self, beyond_s: float) -> float:
-        """Where the stream ends, or any time it reaches that is later than `beyond_s`."""
+        """Returns where the stream ends, or any time it reaches that is later than `beyond_s`."""
         end_s = -math.inf
         for packet in self.packets(beyond_s):
             if not packet.is_discard and (end_s := max(end_s, self._after_s(packet, end_s))) > beyond_s:
@@ -263,7 +263,7 @@ class Track:
         return end_s
 
     def _read_error(self, time_s: float) -> BadInputError:
-        """A last packet that is half there looks like damage, but has another cause."""
+        """Returns the error for an unreadable packet: truncation at the file's end, and else damage."""
         at_end = self._file.tell() >= os.fstat(self._file.fileno()).st_size
         return (
             failures.cut_short(time_s)

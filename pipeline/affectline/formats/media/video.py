@@ -1,8 +1,8 @@
-"""Evenly spaced frames from spans of video, with one decoding pass for all the spans of a file.
+"""Reads evenly spaced frames from spans of video, with one decoding pass for all the spans of a file.
 
 A span must get what it would get alone. So spans share a decoder only if they start from the same keyframe,
-or from one that makes the decoder forget its past; and a fault in a shared pass decides nothing. Nor does one
-in a pass that leaves out frames: a decoder may learn how deeply frames are reordered only by losing one.
+or from one that makes the decoder forget its past; and an error in a shared pass decides nothing. Nor does
+one in a pass that leaves out frames: a decoder may learn how deeply frames are reordered only by losing one.
 """
 
 from collections.abc import Iterator, Sequence
@@ -42,7 +42,7 @@ _Outcome = tuple[int, Frames | AffectlineError]
 def read_frames(
     path: Path, start_s: float | None, end_s: float | None, *, count: int, convert: Convert
 ) -> Frames:
-    """The frame on display in the middle of each of `count` equal parts of the span.
+    """Returns the frame on display in the middle of each of `count` equal parts of the span.
 
     The span is clipped to the video, and None is the video's own start or end. `convert` turns an upright
     RGB image into uint8 [H, W, 3]; it is called once for each distinct frame, as soon as that is decoded.
@@ -54,7 +54,7 @@ def read_frames(
 
 
 def read_spans(path: Path, requests: Sequence[FramesRequest]) -> Iterator[_Outcome]:
-    """Each request's index with its frames or its error, as soon as that is known."""
+    """Yields each request's index with its frames or its error, as soon as that is known."""
     if any(request.frame_count < 1 for request in requests):
         raise ValueError("count must be at least 1")
     return _read(path, requests, every_frame=False)
@@ -78,7 +78,7 @@ def _read(path: Path, requests: Sequence[FramesRequest], *, every_frame: bool) -
 
 @dataclass(eq=False)
 class _Reader:
-    """One request on its way."""
+    """The progress of one request: its remaining segments, and its frames so far."""
 
     index: int
     convert: Convert
@@ -90,7 +90,7 @@ class _Reader:
     times_s: list[float] = field(default_factory=list)
 
 
-# Stretches that one cursor decodes, in the order of their keyframes.
+# Segments that one cursor decodes, in the order of their keyframes.
 _Run = list[tuple[Segment, _Reader]]
 
 
@@ -133,7 +133,7 @@ def _groups(readers: list[_Reader]) -> Iterator[list[_Reader]]:
 
 
 def _next_run(readers: list[_Reader]) -> _Run:
-    """The earliest stretch still to be decoded, and those that can join it without a gap."""
+    """Returns the earliest segment still to be decoded, and those that can join it without a gap."""
     waiting = [(segment, reader) for reader in readers for segment in reader.segments]
     run: _Run = []
     until_s = 0.0
@@ -146,11 +146,11 @@ def _next_run(readers: list[_Reader]) -> _Run:
 
 
 def _decode(track: Track, run: _Run, converter: Converter, every_frame: bool) -> Iterator[_Outcome]:
-    """Yields the readers that the run completes, or fails those that a fault finds under way."""
-    # Each frame to take, and then the end of each stretch.
+    """Decodes a run, and yields the frames of the readers that it completes or the error that stops them."""
+    # Each frame to take, and then the end of each segment.
     steps = [(frame_s, False, at) for at, (segment, _) in enumerate(run) for frame_s in segment.frames_s]
     steps += [(segment.until_s, True, at) for at, (segment, _) in enumerate(run)]
-    # Ended stretches -> when the frames that they left in the decoder will have been checked.
+    # Ended segments -> when the frames that they left in the decoder will have been checked.
     ending_s: dict[int, float] = {}
     moment_s = run[0][0].from_s
     wanted_s = {frame_s for segment, _ in run for frame_s in (segment.from_s, *segment.frames_s)}
