@@ -27,8 +27,9 @@ from affectline.runners.contract import Input
 from affectline.runners.decode_pool import DecodePool
 from affectline.runners.encoding_loop import EncodingLoop
 from affectline.runners.local import MAX_DECODERS
+from affectline.store.feature_cache import CacheWriter, FeatureCache
 from affectline.store.hashes import stamp_of
-from affectline.store.shelf import Shelf, ShelfWriter
+from affectline.store.layout import Store
 
 MAX_RATIO, MAX_GB = 1.3, 2
 SECONDS_PER_LINE = 4.5
@@ -104,12 +105,12 @@ def read(episode, minutes):
     try:
         for name, decode in {"frames": PictureDecoder(crop), "audio": SoundDecoder(16_000)}.items():
             with tempfile.TemporaryDirectory() as store:
-                shelf = Shelf(Path(store), {"feature": name})
+                cache = FeatureCache(Store(Path(store)), {"feature": name})
                 encoder = Encoder(decode, lambda batch: [{"x": np.zeros(1)} for _ in batch], lambda _: 1, 1)
                 transient_failures = EncodingLoop(
-                    [ActiveJob(missing, encoder, ShelfWriter(shelf, {}))], pool, lambda _: None
+                    [ActiveJob(missing, encoder, CacheWriter(cache, {}))], pool, lambda _: None
                 ).run()
-                if len((contents := shelf.contents()).stored) != len(missing):
+                if len((contents := cache.contents()).stored) != len(missing):
                     causes = transient_failures or contents.failed or contents.absent
                     sys.exit(f"Some lines have no {name}: {causes}")
     finally:

@@ -1,4 +1,4 @@
-"""Processor time and memory of listing a shelf's 166,000 keys, spread over thousands of parts."""
+"""Processor time and memory of listing a cache's 166,000 keys, spread over thousands of parts."""
 
 import tempfile
 import time
@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from affectline.store.feature_cache import CacheWriter, FeatureCache
 from affectline.store.keys import digest
-from affectline.store.shelf import Shelf, ShelfWriter
+from affectline.store.layout import Store
 
 KEYS = 166_000
 PARTS = 3_000
@@ -22,15 +23,15 @@ def cpu_s(work):
 
 
 with tempfile.TemporaryDirectory() as folder:
-    shelf = Shelf(Path(folder), {"feature": "test"})
-    writer = ShelfWriter(shelf, {})
+    cache = FeatureCache(Store(Path(folder)), {"feature": "test"})
+    writer = CacheWriter(cache, {})
     for numbers in np.array_split(np.arange(KEYS), PARTS):
         for number in numbers.tolist():
             writer.store(digest(number), {"value": np.zeros(8, np.float32)})
         writer.flush()
-    print(f"opening every part  {cpu_s(partial(shelf.contents, writable=True)):.3f} s")
-    print(f"from the catalogue  {min(cpu_s(shelf.contents) for _ in range(3)):.3f} s")
-    print(f"the stamp           {min(cpu_s(shelf.stamp) for _ in range(3)):.3f} s")
+    print(f"opening every part  {cpu_s(partial(cache.contents, writable=True)):.3f} s")
+    print(f"from the catalogue  {min(cpu_s(cache.contents) for _ in range(3)):.3f} s")
+    print(f"the stamp           {min(cpu_s(cache.stamp) for _ in range(3)):.3f} s")
     tracemalloc.start()
-    contents = shelf.contents()
+    contents = cache.contents()
     print(f"{len(contents.stored):,} keys hold {tracemalloc.get_traced_memory()[0] / 1e6:.0f} MB")

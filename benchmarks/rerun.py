@@ -21,7 +21,7 @@ import numpy as np
 
 from affectline.config.project_file import read_project_file
 from affectline.extraction.snapshot import Snapshot
-from affectline.store.shelf import ShelfWriter
+from affectline.store.feature_cache import CacheWriter
 
 SIZES = (16_600, 166_000)
 ROWS_PER_PART = 100
@@ -74,7 +74,7 @@ def fill_store(root: Path) -> None:
     snapshot, random = Snapshot(read_project_file(root), writable=True), np.random.default_rng(0)
     for feature in snapshot.features_of("clips"):
         survey = snapshot.survey("clips", feature)
-        writer = ShelfWriter(survey.shelf, {})
+        writer = CacheWriter(survey.cache, {})
         for count, key in enumerate(survey.inputs("pending"), 1):
             writer.store(key, {"values": random.normal(size=WIDTH).astype(np.float32)})
             if count % ROWS_PER_PART == 0:

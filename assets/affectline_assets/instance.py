@@ -24,6 +24,7 @@ from affectline_assets.databases import (
 from affectline_assets.turns import IN_PROGRESS
 
 _CAUSE_CHARACTERS = 300
+_SETTINGS_NAME = "dagster.yaml"
 _SETTINGS = """\
 telemetry:
   enabled: false
@@ -63,7 +64,7 @@ def dagster_folder(file: ProjectFile) -> Path:
 
     That file is written once, and is the user's to edit after that.
     """
-    settings = file.state / "dagster" / "dagster.yaml"
+    settings = file.private.dagster / _SETTINGS_NAME
     for folder in filterfalse(is_writable, (file.root, settings.parent)):
         raise ProjectError(f"{folder} is read-only. The project can be read as it is; to run it, copy it.")
     # A power cut can leave it empty, which would turn Dagster's telemetry on.
@@ -90,7 +91,7 @@ def dagster_home(file: ProjectFile) -> Path:
             f"Dagster cannot work under {home}, a path with '?' or '%' in it. "
             "Rename the folder, or set `dagster_home` in the project file to another."
         )
-    settings, copy = (own / "dagster.yaml").read_bytes(), home / "dagster.yaml"
+    settings, copy = (own / _SETTINGS_NAME).read_bytes(), home / _SETTINGS_NAME
     if not copy.exists() or copy.read_bytes() != settings:
         publish(copy, lambda temporary: temporary.write_bytes(settings))
     return home
@@ -102,7 +103,7 @@ def open_instance(file: ProjectFile) -> dg.DagsterInstance:
     # Two processes that create the instance's databases at once leave one of them with half a schema.
     with (home / "creation.lock").open("w") as lock, locked(lock):
         set_aside_damaged_history(home)
-        instance = _load(home, dagster_folder(file) / "dagster.yaml")
+        instance = _load(home, dagster_folder(file) / _SETTINGS_NAME)
         # A killed run's log is written to once more.
         set_aside_damaged_logs(home, instance.get_run_ids(dg.RunsFilter(statuses=IN_PROGRESS)))
     return instance

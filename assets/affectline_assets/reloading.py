@@ -41,7 +41,7 @@ def served_outline(snapshot: Snapshot) -> Outline:
 
 def reload_request_path(file: ProjectFile) -> Path:
     """`affectline ui` reloads the definitions whenever this file's content changes."""
-    return file.state / "reload.json"
+    return file.private.reload_record
 
 
 def reload_requester(file: ProjectFile, loaded: Outline) -> Callable[[], None]:

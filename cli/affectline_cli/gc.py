@@ -35,7 +35,7 @@ def ask_and_collect(folder: Path, forget: Sequence[str], *, yes: bool, as_json: 
     if as_json:
         show_json(report)
         return
-    _show(report, file.store)
+    _show(report, file.store.root)
     if garbage.is_empty:
         say("Nothing to remove.")
         return

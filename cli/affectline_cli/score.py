@@ -14,6 +14,7 @@ from affectline.errors import ProjectError
 from affectline.scoring.labels import unpunctuated
 from affectline.scoring.submission import Verdict, score_tables
 from affectline.settings import TableMetric
+from affectline.store.layout import Store
 from affectline.tasks.judging.asking import Asker
 from affectline.tasks.judging.replies import Replies
 from affectline.tasks.judging.submission import Judgement, judge_tables
@@ -64,7 +65,7 @@ def judge_and_report(
     """The exit status: 1 if the tables' ids differ, or too many samples are unjudged."""
     judge = _judge(settings)
     store = store or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "affectline"
-    asker = Asker(Replies(store.expanduser(), judge), retry_failed, show_progress)
+    asker = Asker(Replies(Store(store.expanduser()), judge), retry_failed, show_progress)
     try:
         judgement = judge_tables(gold, predictions, asker)
     except KeyboardInterrupt:

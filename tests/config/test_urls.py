@@ -41,13 +41,16 @@ def test_a_store_that_a_url_made_can_be_kept(tmp_path):
     (local := tmp_path / "s3:/lab/cache").mkdir(parents=True)
     with pytest.raises(ProjectError, match=f"local path {local}. To keep what is there"):
         read(tmp_path, f'store = "s3://lab/cache"\n{DATASET}')
-    assert read(tmp_path, f'store = "{local}"\n{DATASET}').store == local
+    assert read(tmp_path, f'store = "{local}"\n{DATASET}').store.root == local
 
 
 def test_names_with_a_colon_and_the_judges_address_are_no_paths(tmp_path):
     judge = '[judge]\nurl = "http://127.0.0.1:1/v1"\nmodel = "m"\n'
     model = '[features.frames]\nmodel = "hf-hub:lab/clip"\n'
-    assert read(tmp_path, f'store = "run:2/store"\n{DATASET}{judge}{model}').store == tmp_path / "run:2/store"
+    assert (
+        read(tmp_path, f'store = "run:2/store"\n{DATASET}{judge}{model}').store.root
+        == tmp_path / "run:2/store"
+    )
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@ from affectline.extraction.writing import open_updater
 from affectline.maintenance import collection
 from affectline.maintenance.collection import collect
 from affectline.maintenance.garbage import find_garbage
-from affectline.store import catalogue, compaction, hashes, leases, parts, shelf
+from affectline.store import catalogue, compaction, feature_cache, hashes, leases, parts
+from affectline.store.layout import Store
 from affectline.store.leases import StoreBusyError
 from affectline.tasks.judging.replies import Question, Replies, Reply
 from affectline_cli.main import app
@@ -114,7 +115,7 @@ def test_small_parts_are_merged_without_their_unused_rows_under_a_reader(lab):
 def test_a_reader_that_lists_parts_as_they_are_merged_misses_no_key(lab, monkeypatch):
     lab.texts.append("one more")
     lab.update()
-    own, list_parts = Snapshot(lab.file()).survey("d", "noise").shelf, catalogue.list_parts
+    own, list_parts = Snapshot(lab.file()).survey("d", "noise").cache, catalogue.list_parts
 
     def list_then_merge(folder):
         listing = list_parts(folder)
@@ -128,9 +129,9 @@ def test_a_reader_that_lists_parts_as_they_are_merged_misses_no_key(lab, monkeyp
 
 
 def test_merging_keeps_the_winning_copy_and_each_rows_origin(tmp_path):
-    own = shelf.Shelf(tmp_path, {"feature": "test"})
+    own = feature_cache.FeatureCache(Store(tmp_path), {"feature": "test"})
     for value, (device, keys) in enumerate([("cpu", "a"), ("cuda", "b"), ("cpu", "bc"), ("cuda", "cd")]):
-        writer = shelf.ShelfWriter(own, {"device": device})
+        writer = feature_cache.CacheWriter(own, {"device": device})
         for key in keys:
             writer.store(key, {"value": np.array(value)})
         writer.flush()
@@ -163,7 +164,7 @@ def test_hashes_are_merged_down_to_each_files_latest(lab, monkeypatch):
 def test_replies_are_merged_in_order_beside_a_reader_and_a_writer(lab, monkeypatch):
     """`affectline score` takes no lease."""
     judge, question = Judge(url="http://127.0.0.1:1/v1", model="judge"), Question(("a prompt",), str)
-    writer, list_parts, merge = Replies(lab.root / "store", judge), parts.list_parts, collection.merge
+    writer, list_parts, merge = Replies(Store(lab.root / "store"), judge), parts.list_parts, collection.merge
 
     def reply(text):
         writer.add(question, Reply(text))
@@ -180,7 +181,7 @@ def test_replies_are_merged_in_order_beside_a_reader_and_a_writer(lab, monkeypat
     monkeypatch.setattr(compaction, "SMALL_BYTES", 10_000)
     monkeypatch.setattr(collection, "merge", lambda group: (reply("late"), merge(group)))
     monkeypatch.setattr(parts, "list_parts", list_then_collect)
-    assert Replies(lab.root / "store", judge).to(question) == writer.to(question)
+    assert Replies(Store(lab.root / "store"), judge).to(question) == writer.to(question)
     assert (len(writer.to(question)), len(list_parts(writer.folder))) == (8, 5)
 
 
@@ -296,7 +297,7 @@ def test_it_does_nothing_while_a_job_runs_here_or_elsewhere(pair):
         pytest.raises(StoreBusyError, match=str(os.getpid())),
     ):
         collect(first.file())
-    running = first.file().store / "running"
+    running = first.file().store.root / "running"
     (running / f"job+7+killed+{socket.gethostname()}").touch()
     (remote := running / "job+8+far+node9").touch()
     with pytest.raises(StoreBusyError, match="8 on node9"):
@@ -311,12 +312,12 @@ def test_a_job_waits_for_it_and_renews_its_lease(tmp_path, monkeypatch):
     order = []
 
     def job():
-        with leases.writing_to(tmp_path):
+        with leases.writing_to(Store(tmp_path)):
             order.append("job")
 
-    with leases.alone_in(tmp_path):
+    with leases.alone_in(Store(tmp_path)):
         (thread := threading.Thread(target=job)).start()
-        while not (jobs := [lease.path for lease in leases.leases(tmp_path) if lease.role == "job"]):
+        while not (jobs := [lease.path for lease in leases.leases(Store(tmp_path)) if lease.role == "job"]):
             time.sleep(0.01)
         os.utime(jobs[0], (0, 0))
         time.sleep(0.3)

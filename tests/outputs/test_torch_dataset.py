@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 
 import affectline
 from affectline.store.copies import idle_copies, remove_idle_copies
-from affectline.store.shelf import Contents
+from affectline.store.feature_cache import CacheContents
 from export_project import COUNT, MADE, MISSING, SILENT, store_export_features, values, write_export_project
 from generated_media import truncate, write_clip
 
@@ -106,7 +106,7 @@ def test_a_whole_copy_is_reused_and_half_of_one_is_not(project, monkeypatch):
     assert path.stat().st_mtime_ns == written_ns
 
     truncate(path)
-    scan = Contents.scan
+    scan = CacheContents.scan
 
     def interrupted(self, keys, columns):
         yield next(scan(self, keys, columns))
@@ -114,7 +114,7 @@ def test_a_whole_copy_is_reused_and_half_of_one_is_not(project, monkeypatch):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Contents, "scan", interrupted)
+        patch.setattr(CacheContents, "scan", interrupted)
         project.torch_dataset("synthetic", ["frames.tokens"])
     assert not list(path.parent.glob(".*.tmp"))
     dataset = project.torch_dataset("synthetic", ["frames.tokens"])

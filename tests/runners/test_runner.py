@@ -18,8 +18,9 @@ from affectline.runners.decode_pool import DecodePool
 from affectline.runners.encoding_loop import EncodingLoop
 from affectline.runners.local import MAX_DECODERS, LocalRunner
 from affectline.samples import Sample
+from affectline.store.feature_cache import CacheWriter, FeatureCache
 from affectline.store.hashes import stamp_of
-from affectline.store.shelf import Shelf, ShelfWriter
+from affectline.store.layout import Store
 from processes import eventually
 from sandbox import write_eda
 from scripted_decoder import decode, negated
@@ -35,16 +36,16 @@ def flow(folder, orders, encode=echo, deadline_s=60):
     for number, order in enumerate(orders):
         (path := folder / f"{number}.in").write_text(order)
         missing[order] = Input(Source(path, {}), stamp_of(path))
-    shelf, pool, done = Shelf(folder, {"feature": "test"}), DecodePool(2, deadline_s), []
+    cache, pool, done = FeatureCache(Store(folder), {"feature": "test"}), DecodePool(2, deadline_s), []
     try:
         encoder = Encoder(decode, encode, lambda _: 1, batch_length=2)
         transient_failures = EncodingLoop(
-            [ActiveJob(missing, encoder, ShelfWriter(shelf, {}))], pool, done.append
+            [ActiveJob(missing, encoder, CacheWriter(cache, {}))], pool, done.append
         ).run()
     finally:
         pool.close()
     assert sum(done) == len(orders)
-    return shelf.contents(), transient_failures
+    return cache.contents(), transient_failures
 
 
 def decoder_log(folder):
@@ -99,7 +100,7 @@ def test_finished_rows_survive_an_encoders_error(tmp_path):
 
     with pytest.raises(RuntimeError, match="out of memory"):
         flow(tmp_path, [str(number) for number in range(30)], fail_later)
-    contents = Shelf(tmp_path, {"feature": "test"}).contents()
+    contents = FeatureCache(Store(tmp_path), {"feature": "test"}).contents()
     assert len(contents.stored) >= 8
     assert not contents.failed
 
@@ -173,11 +174,11 @@ def test_decoding_starts_while_the_model_loads_and_counts_only_if_it_was_the_rig
     for number in range(100):
         (path := tmp_path / f"{number}.in").write_text(str(number))
         missing[str(number)] = Input(Source(path, {}), stamp_of(path))
-    shelf = Shelf(tmp_path, {"feature": "test"})
+    cache = FeatureCache(Store(tmp_path), {"feature": "test"})
     with closing(LocalRunner("cpu", 60)) as runner:
         runner.close()
-        assert runner.compute([Job(Slow(), None, (), shelf, missing)], lambda _: None) == {}
-    assert shelf.contents().read(list(missing))["value"].to_pylist() == [[number] for number in range(100)]
+        assert runner.compute([Job(Slow(), None, (), cache, missing)], lambda _: None) == {}
+    assert cache.contents().read(list(missing))["value"].to_pylist() == [[number] for number in range(100)]
     assert meanwhile[0] <= 20 + MAX_DECODERS
     assert len(decoder_log(tmp_path)) == 100 + (guess == "wrong") * meanwhile[0]
 

@@ -23,7 +23,8 @@ from affectline.runners.shards import Shard
 from affectline.runners.worker import Assignment, WorkerStatus
 from affectline.runners.worker_pool import WorkerLostError, WorkerPool
 from affectline.samples import Sample
-from affectline.store.shelf import Shelf, ShelfWriter
+from affectline.store.feature_cache import CacheWriter, FeatureCache
+from affectline.store.layout import Store
 from affectline_cli.main import app
 from generated_episodes import write_episode, write_srt
 from plugin_projects import NoiseProject
@@ -35,7 +36,7 @@ def job_of(folder, count):
     missing = {
         f"{at}": Input(Source(folder / f"{at // 10}", {"start_s": at % 10}), None) for at in range(count)
     }
-    return Job(extractor, None, (), Shelf(folder, extractor.recipe(None)), missing)
+    return Job(extractor, None, (), FeatureCache(Store(folder), extractor.recipe(None)), missing)
 
 
 class Scripted:
@@ -47,7 +48,7 @@ class Scripted:
     def send(self, assignment):
         if assignment:
             (job,) = pickle.loads(assignment).jobs
-            self.writer, self.keys, self.done = ShelfWriter(job.shelf, {}), list(job.missing), 0
+            self.writer, self.keys, self.done = CacheWriter(job.cache, {}), list(job.missing), 0
 
     def status(self):
         if self.keys:
@@ -87,7 +88,7 @@ def test_a_key_that_kills_every_worker_fails_alone_and_is_not_remembered(
     written, transient_failures = run_scripted(tmp_path, monkeypatch, lambda key: key == fatal, count, slots)
     assert "3 workers died" in transient_failures.pop(fatal)
     assert (len(written), transient_failures) == (count - 1, {})
-    assert not job_of(tmp_path, 0).shelf.contents().failed
+    assert not job_of(tmp_path, 0).cache.contents().failed
 
 
 def test_workers_that_always_die_end_the_run(tmp_path, monkeypatch):
@@ -104,7 +105,7 @@ def test_a_worker_refuses_a_share_if_its_machine_has_other_files_or_code(tmp_pat
         "store": {},
         "weights": {"weights": Weights(marker_file, (marker_file,)), "weight_stamps": ("another",)},
         "media": {"missing": job_of(tmp_path / "unmounted", 3).missing},
-        "code": {"shelf": Shelf(tmp_path, job.shelf.recipe | {"version": 99})},
+        "code": {"cache": FeatureCache(Store(tmp_path), job.cache.recipe | {"version": 99})},
     }
     if differing == "store":
         marker_file.unlink()
@@ -194,7 +195,7 @@ def asked(monkeypatch):
 
     def compute(self, jobs, on_done):
         for job in jobs:
-            writer = ShelfWriter(job.shelf, {})
+            writer = CacheWriter(job.cache, {})
             for key, entry in job.missing.items():
                 sources.setdefault(job.extractor.name, []).append(entry.source)
                 writer.store(key, {"text": np.array(f"heard in {entry.source.path}")})

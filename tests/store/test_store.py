@@ -13,12 +13,13 @@ import pytest
 
 from affectline.errors import AffectlineError, ShortageError
 from affectline.features.kinds import EXTRACTORS
-from affectline.store import parts, shelf
+from affectline.store import feature_cache, parts
 from affectline.store.arrays import to_numpy
 from affectline.store.copies import RowType, open_copies
+from affectline.store.feature_cache import CacheWriter, FeatureCache
 from affectline.store.hashes import FINE_TICK_S, FileHashes
 from affectline.store.keys import digest
-from affectline.store.shelf import Shelf, ShelfWriter
+from affectline.store.layout import Store
 from generated_media import damage, truncate
 
 
@@ -29,11 +30,11 @@ def row(seed):
 
 @pytest.fixture
 def empty(tmp_path):
-    return Shelf(tmp_path, {"feature": "test"})
+    return FeatureCache(Store(tmp_path), {"feature": "test"})
 
 
 def fill(target, seeds):
-    writer = ShelfWriter(target, {}, ragged=["series"])
+    writer = CacheWriter(target, {}, ragged=["series"])
     for seed in seeds:
         writer.store(f"k{seed}", row(seed))
     writer.flush()
@@ -98,12 +99,12 @@ def test_a_failed_write_leaves_nothing(tmp_path):
 
 
 def test_rows_are_flushed_when_due(empty, monkeypatch):
-    writer = ShelfWriter(empty, {}, ragged=["series"])
+    writer = CacheWriter(empty, {}, ragged=["series"])
     writer.store("k", row(0))
-    monkeypatch.setattr(shelf, "FLUSH_EVERY_S", 3600)
+    monkeypatch.setattr(feature_cache, "FLUSH_EVERY_S", 3600)
     writer.flush_if_due()
     assert not empty.contents().stored
-    monkeypatch.setattr(shelf, "FLUSH_EVERY_S", 0)
+    monkeypatch.setattr(feature_cache, "FLUSH_EVERY_S", 0)
     writer.flush_if_due()
     assert list(empty.contents().stored) == ["k"]
 
@@ -181,7 +182,7 @@ def test_the_stamp_follows_every_change_to_a_part(empty):
     stamps = [empty.stamp()]
     fill(empty, [0])
     stamps.append(empty.stamp())
-    writer = ShelfWriter(empty, {})
+    writer = CacheWriter(empty, {})
     writer.mark_failed("bad", "it is spoilt")
     writer.flush()
     stamps.append(empty.stamp())
@@ -207,10 +208,13 @@ def test_a_flipped_bit_is_found_wherever_it_is(tmp_path):
 
 
 def test_a_copy_is_not_reused_for_rows_that_were_deleted_and_computed_again(tmp_path):
-    shelf, columns = Shelf(tmp_path, {"feature": "test"}), {"value": RowType(np.dtype("int64"), ())}
+    cache, columns = (
+        FeatureCache(Store(tmp_path), {"feature": "test"}),
+        {"value": RowType(np.dtype("int64"), ())},
+    )
     for value in (1, 2):
-        writer = ShelfWriter(shelf, {})
+        writer = CacheWriter(cache, {})
         writer.store("a", {"value": np.array(value)})
         writer.flush()
-        assert open_copies(shelf.contents(), ["a"], columns, tmp_path / "copies")["value"].read(0) == value
-        next(shelf.folder("features").iterdir()).unlink()
+        assert open_copies(cache.contents(), ["a"], columns, tmp_path / "copies")["value"].read(0) == value
+        next(cache.folder("features").iterdir()).unlink()

@@ -8,7 +8,7 @@ import tomli_w
 from affectline.config.project_file import read_project_file
 from affectline.extraction.snapshot import Snapshot
 from affectline.extraction.writing import open_updater
-from affectline.store.shelf import ShelfWriter
+from affectline.store.feature_cache import CacheWriter
 from generated_media import write_clip
 
 COUNT = 8
@@ -72,7 +72,7 @@ def store_export_features(root, made=MADE):
         snapshot = Snapshot(read_project_file(root), writable=True)
         for name, make in made.items():
             survey = snapshot.survey("synthetic", name)
-            writer = ShelfWriter(survey.shelf, {}, snapshot.extractor(name).ragged)
+            writer = CacheWriter(survey.cache, {}, snapshot.extractor(name).ragged)
             for at, (entry, state) in enumerate(zip(survey.entries, survey.states, strict=True)):
                 if state == "pending" and at % 2 == parity:
                     arrays = make(at)

@@ -75,7 +75,7 @@ def stored_marks(root):
 
 
 def parts(root):
-    return sorted(read_project_file(root).store.glob("features/*/*/*.parquet"))
+    return sorted(read_project_file(root).store.root.glob("features/*/*/*.parquet"))
 
 
 class Run:

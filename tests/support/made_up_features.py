@@ -10,7 +10,7 @@ from affectline.config.project_file import read_project_file
 from affectline.extraction.snapshot import Snapshot
 from affectline.models.examples import Examples, Stream
 from affectline.models.spool import Spool
-from affectline.store.shelf import ShelfWriter
+from affectline.store.feature_cache import CacheWriter
 from affectline.tasks.results import summarise, update_model, update_scores
 from generated_suites import write_csv
 
@@ -46,7 +46,7 @@ def store_features(root, dataset, features):
     snapshot = Snapshot(read_project_file(root), writable=True)
     for name, make in features.items():
         survey = snapshot.survey(dataset, name)
-        writer = ShelfWriter(survey.shelf, {})
+        writer = CacheWriter(survey.cache, {})
         for at, (entry, state) in enumerate(zip(survey.entries, survey.states, strict=True)):
             if state == "pending" and (arrays := make(at)) is None:
                 writer.mark_absent(entry.key, "left out")

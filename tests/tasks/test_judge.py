@@ -16,6 +16,7 @@ from typer.testing import CliRunner
 from affectline.config.judge import Judge
 from affectline.config.project_file import read_project_file
 from affectline.errors import AffectlineError, ProjectError
+from affectline.store.layout import Store
 from affectline.tasks.judging import asking, client, prompts, replies
 from affectline.tasks.judging.api_key import key_variable
 from affectline_cli.main import app
@@ -319,7 +320,9 @@ def test_the_project_file_takes_request_fields_and_without_them_keeps_its_replie
     own = judge('omit = ["temperature"]\n[judge.request]\nchat_template_kwargs.enable_thinking = false')
     assert own.request_fields == {"max_tokens": 2048, **NO_THINKING}
     usual = (judge(lines) for lines in ("", "max_tokens = 9", "request.temperature = 0"))
-    assert {replies.folder_of(tmp_path, one).name for one in usual} == {"727fa46b825b6ae42a36729d2ec36f15"}
+    assert {replies.folder_of(Store(tmp_path), one).name for one in usual} == {
+        "727fa46b825b6ae42a36729d2ec36f15"
+    }
 
 
 def test_a_field_that_the_user_set_is_never_dropped(overlap, server):
@@ -356,7 +359,7 @@ def test_replies_outlast_an_interruption(overlap, arguments, server, tmp_path, s
             eventually(lambda: len(server.requests) > 3)
             if stop == signal.SIGKILL:
                 store, judge = tmp_path / "cache/affectline", Judge(url=server.url, model="mock")
-                folder = replies.Replies(store, judge).folder
+                folder = replies.Replies(Store(store), judge).folder
                 eventually(lambda: sum(len(part) for _, part in replies.read_parts(folder)) == 3)
             process.send_signal(stop)
             assert process.wait(60) == status

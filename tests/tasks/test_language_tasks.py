@@ -69,7 +69,7 @@ def test_words_alone_need_no_feature_and_only_adapters_are_saved(project):
     (summary,) = train(root)
     assert figures(summary).keys() == {"language", "untuned", "majority"}
     assert figures(summary)["language"] == 100 > figures(summary)["untuned"]
-    assert all("lora_" in name for name in load_file(plan(root).weights_path))
+    assert all("lora_" in name for name in load_file(plan(root).model_files.weights))
     assert not list((root / ".affectline/checkpoints").iterdir())
     (left_by_a_killed_run := root / ".affectline/checkpoints" / plan(root).model_key).mkdir()
     train(root)
@@ -90,7 +90,7 @@ def test_features_are_read_and_absent_ones_masked(project):
     (summary,) = train(root)
     assert figures(summary) == {"language": 100, "untuned": 50, "majority": 50}
     assert summary["masked_absent"] == 2
-    with safe_open(plan(root).weights_path, "pt") as file:
+    with safe_open(plan(root).model_files.weights, "pt") as file:
         shapes = json.loads(file.metadata()["affectline"])["shapes"]
     assert shapes == {"audio": [2, 6], "frames": [2, 4], "middle": [1, 4]}
 
@@ -232,7 +232,7 @@ def test_an_interrupted_run_goes_on_to_the_same_weights(project, monkeypatch):
             train(root)
     train(root)
     assert saved == [1, 2, 3, 4, 5, 6, 7] * 2
-    resumed, expected = (load_file(plan(own).weights_path) for own in (root, whole))
+    resumed, expected = (load_file(plan(own).model_files.weights) for own in (root, whole))
     assert any(own.any() for name, own in resumed.items() if "lora_B" in name)
     torch.testing.assert_close(resumed, expected, rtol=0, atol=0)
 
@@ -245,7 +245,7 @@ def test_untuned_ignores_balance_and_a_useless_tuning_is_reported(project, caplo
     answers = []
     for balance in (0, 1):
         train(root := project(rows, name=f"by{balance}", steps=1, rate=1e-12, balance=balance))
-        table = pq.read_table(plan(root).predictions_path).to_pylist()
+        table = pq.read_table(plan(root).model_files.predictions).to_pylist()
         answers.append([row["label"] for row in table if row["system"] == "untuned"])
     assert answers[0] == answers[1]
     assert "kept untuned" in caplog.text
@@ -261,7 +261,7 @@ def test_bf16_weights_train_fp32_adapters(project, monkeypatch):
     monkeypatch.setattr(backbone, "weights_dtype", lambda device: torch.bfloat16)
     root = project(lines(), {"audio": lambda at: {"tokens": np.ones((64, 3))}}, steps=20, tokens=1, width=8)
     assert figures(train(root)[0])["language"] == 100
-    assert {own.dtype for own in load_file(plan(root).weights_path).values()} == {torch.float32}
+    assert {own.dtype for own in load_file(plan(root).model_files.weights).values()} == {torch.float32}
 
 
 def test_the_key_follows_content(project, model, tmp_path):
@@ -345,7 +345,7 @@ def test_the_papers_and_the_default_architecture_train_in_bf16(project, tmp_path
     task = {"language_model": str(tmp_path / name), "reasons": "why", "tokens": 1, "width": 8}
     train(root := project(lines(why=str.upper), features, steps=2, **task))
     assert None not in column(root, "explanation")
-    weights = load_file(plan(root).weights_path)
+    weights = load_file(plan(root).model_files.weights)
     assert any(own.any() for key, own in weights.items() if "explainer" in key and "lora_B" in key)
 
 
@@ -353,7 +353,7 @@ def test_the_embeddings_can_have_adapters(project):
     features = {"audio": lambda at: {"tokens": np.ones((64, 3))}}
     root = project(lines(), features, steps=3, tokens=1, width=8, lora_modules=["embed_tokens", "v_proj"])
     train(root)
-    assert any("embed_tokens" in name for name in load_file(plan(root).weights_path))
+    assert any("embed_tokens" in name for name in load_file(plan(root).model_files.weights))
 
 
 def test_progress_lasts_until_all_is_written(project, monkeypatch):

@@ -115,10 +115,10 @@ def test_seeds_give_a_mean_and_a_spread(tmp_path, small_models):
     assert len(set(each)) > 1
     assert summary["metrics"]["accuracy"] == pytest.approx(np.mean(each))
     assert summary["spreads"]["accuracy"] == pytest.approx(np.std(each, ddof=1))
-    (shelf,) = (tmp_path / "store" / "features" / "text").iterdir()
+    (cache,) = (tmp_path / "store" / "features" / "text").iterdir()
     row = project.scores("task").to_pylist()[0]
     assert (row["seeds"], row["split"], row["coverage"]) == ([5, 6, 7], "split", 100)
-    assert row["fingerprints"] == [f"text/{shelf.name}"]
+    assert row["fingerprints"] == [f"text/{cache.name}"]
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -28,7 +28,7 @@ def command(
     from affectline_cli.progress import show_progress
 
     file = read_project_file(folder)
-    snapshot = Snapshot(file, writable=is_writable(file.state), recalls_media=True)
+    snapshot = Snapshot(file, writable=is_writable(file.private.root), recalls_media=True)
     report = predict(snapshot, task, files, dataset, show_progress)
     if as_json:
         show_json(report)

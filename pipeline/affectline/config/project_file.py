@@ -21,6 +21,8 @@ from affectline.plugins.dataset import PluginDataset
 from affectline.plugins.extractor import PluginExtractor
 from affectline.plugins.finding import Plugin, find_plugins
 from affectline.settings import Precision, Settings
+from affectline.store.index import Indexes
+from affectline.store.layout import PrivateFolder, Store
 
 FILE_NAME = "affectline.toml"
 # Names become folders of the store and parts of Dagster's asset keys.
@@ -74,26 +76,30 @@ class ProjectFile:
         return bool(self.options.judge and self.tasks[task].reasons)
 
     @property
-    def store(self) -> Path:
-        return self.root / Path(self.options.store).expanduser()
+    def store(self) -> Store:
+        return Store(self.root / Path(self.options.store).expanduser())
 
     @property
     def wheels(self) -> Path | None:
         return self.root / Path(self.options.wheels).expanduser() if self.options.wheels else None
 
     @property
-    def state(self) -> Path:
-        """The project's own files, which are never shared."""
-        return self.root / ".affectline"
+    def private(self) -> PrivateFolder:
+        return PrivateFolder(self.root)
 
     @property
-    def pointers(self) -> Path:
-        """Where the project names its current indexes: in the store if that is its own, to go with it."""
-        store = self.store.resolve()
+    def owns_store(self) -> bool:
+        """Whether the store is in the project's folder, and so moves with it."""
+        store = self.store.root.resolve()
         # Of two projects that both enclose a store, it is the inner one's.
         inner = (folder for folder in (store, *store.parents) if self.root in folder.parents)
         own = store.is_relative_to(self.root) and not any((folder / FILE_NAME).exists() for folder in inner)
-        return (self.store if own else self.state) / "current"
+        # A store that is `.affectline` itself holds the project's pointers in any case.
+        return own or self.store.pointers == self.private.pointers
+
+    @property
+    def indexes(self) -> Indexes:
+        return Indexes(self.store, (self.store if self.owns_store else self.private).pointers)
 
 
 def read_project_file(folder: Path) -> ProjectFile:

@@ -16,10 +16,10 @@ import pyarrow as pa
 from affectline.extraction.survey import MISSING, Survey
 from affectline.formats.tables.rows import MAX_BYTES
 from affectline.samples import samples_table
+from affectline.store.feature_cache import FeatureCache
 from affectline.store.hashes import stamp_of
 from affectline.store.index import version_of
 from affectline.store.keys import digest
-from affectline.store.shelf import Shelf
 
 if TYPE_CHECKING:
     from affectline.extraction.snapshot import Snapshot
@@ -69,7 +69,7 @@ class Ledger:
         if (dataset, name) not in self._versions:
             if name == "samples":
                 version = version_of(*self._samples_index(dataset))
-            elif standing := self.standing(dataset, self._snapshot.local_shelf(name)):
+            elif standing := self.standing(dataset, self._snapshot.local_cache(name)):
                 version = standing.version
             else:
                 version = self.version_as_read(dataset, name)
@@ -82,12 +82,12 @@ class Ledger:
             self._snapshot.samples(dataset)
             return self.version(dataset, name)
         survey = self._snapshot.survey(dataset, name)
-        return version_of(survey.index(), self._provenance(survey.shelf))
+        return version_of(survey.index(), self._provenance(survey.cache))
 
     def rows_stamp(self, dataset: str, feature: str) -> str:
         """For what is keyed by a feature's values: a row that is computed again keeps only its key."""
         survey = self._snapshot.surveys.get((dataset, feature))
-        return survey.shelf_stamp if survey else self._snapshot.local_shelf(feature).stamp()
+        return survey.cache_stamp if survey else self._snapshot.local_cache(feature).stamp()
 
     def look(self, dataset: str) -> str | None:
         """A digest of the dataset's tables as they were when first asked for. None if it is unknown."""
@@ -132,11 +132,11 @@ class Ledger:
             self._receipts.keep(*self._listing_receipt(dataset), asdict(listing))
         return listing
 
-    def standing(self, dataset: str, shelf: Shelf) -> Standing | None:
+    def standing(self, dataset: str, cache: FeatureCache) -> Standing | None:
         """What was last recorded of a feature, if a survey would find the same."""
-        feature = shelf.recipe["feature"]
+        feature = cache.recipe["feature"]
         version = self._indexes.current(dataset, feature)
-        value = self._receipts.recall(*self._standing_receipt(dataset, shelf, shelf.stamp(), version))
+        value = self._receipts.recall(*self._standing_receipt(dataset, cache, cache.stamp(), version))
         if not value or (index := self._indexes.load(dataset, feature, ["path"])) is None:
             return None
         if _joined(map(self._stamp, index["path"].drop_null().to_pylist())) != value["stamps"]:
@@ -146,15 +146,15 @@ class Ledger:
 
     def record(self, dataset: str, index: str, survey: Survey) -> str:
         """Make a survey the project's current index of this name, and return its version."""
-        return self._indexes.save(dataset, index, survey.index(), self._provenance(survey.shelf))
+        return self._indexes.save(dataset, index, survey.index(), self._provenance(survey.cache))
 
     def sum_up(self, dataset: str, survey: Survey, version: str) -> Standing:
         """Of a feature's survey that has been recorded as `version`. A shard records none."""
         counts = survey.counts()
         standing = Standing(version, counts["stored"], counts["absent"], counts["failed"], survey.failures())
-        self._versions[dataset, survey.shelf.recipe["feature"]] = version
+        self._versions[dataset, survey.cache.recipe["feature"]] = version
         if version and not counts["pending"] and (stamps := _lasting_stamps(survey)):
-            receipt = self._standing_receipt(dataset, survey.shelf, survey.shelf_stamp, version)
+            receipt = self._standing_receipt(dataset, survey.cache, survey.cache_stamp, version)
             self._receipts.keep(*receipt, {"stamps": stamps, "standing": asdict(standing)})
         return standing
 
@@ -174,11 +174,11 @@ class Ledger:
         provenance = {"dataset": self._snapshot.dataset_settings(dataset)}
         return samples_table(self._snapshot.samples(dataset)), provenance
 
-    def _provenance(self, shelf: Shelf) -> dict[str, Any]:
+    def _provenance(self, cache: FeatureCache) -> dict[str, Any]:
         return {
-            "fingerprint": shelf.fingerprint,
-            "recipe": shelf.recipe,
-            "model": self._snapshot.extractor(shelf.recipe["feature"]).weight_names(),
+            "fingerprint": cache.fingerprint,
+            "recipe": cache.recipe,
+            "model": self._snapshot.extractor(cache.recipe["feature"]).weight_names(),
             "root": str(self._snapshot.file.root),
         }
 
@@ -187,13 +187,13 @@ class Ledger:
         return f"{dataset}/samples", [settings, self.look(dataset), self._indexes.current(dataset, "samples")]
 
     def _standing_receipt(
-        self, dataset: str, shelf: Shelf, shelf_stamp: str, version: str | None
+        self, dataset: str, cache: FeatureCache, cache_stamp: str, version: str | None
     ) -> tuple[str, Any]:
-        feature = shelf.recipe["feature"]
+        feature = cache.recipe["feature"]
         versions = [self.version(dataset, "samples")]
         if origin := self._snapshot.origin_of(dataset, feature):
             versions += [self.version(dataset, origin), self.rows_stamp(dataset, origin)]
-        return f"{dataset}/{feature}", [versions, self._provenance(shelf), shelf_stamp, version]
+        return f"{dataset}/{feature}", [versions, self._provenance(cache), cache_stamp, version]
 
     def _stamp(self, path: str) -> str:
         if (stamp := self._stamps.get(path)) is None:

@@ -13,9 +13,9 @@ from dataclasses import replace
 from affectline.extraction.last_run import LastRun
 from affectline.extraction.survey import Entry, Survey
 from affectline.features.contract import Source
+from affectline.store.feature_cache import REVISION, CacheWriter
 from affectline.store.hashes import are_unchanged
 from affectline.store.keys import digest
-from affectline.store.shelf import REVISION, ShelfWriter
 
 # A reader cannot record what it finds, so it would check a large corpus on every call.
 READER_LIMIT_S = 5.0
@@ -42,7 +42,7 @@ def rechecked(
         for entry in survey.entries
     ]
     if due and writable:
-        return Survey.of(survey.shelf, entries, writable=True)
+        return Survey.of(survey.cache, entries, writable=True)
     return replace(survey, entries=entries)
 
 
@@ -50,8 +50,8 @@ def _check(
     survey: Survey, entries: Sequence[Entry], was_misread: Callable[[Source], bool], writable: bool
 ) -> dict[str, str]:
     """old key -> its key from now on, for the inputs that are on this machine."""
-    keys, writer = {}, ShelfWriter(survey.shelf, {})
-    feature, patience_s = survey.shelf.recipe["feature"], time.monotonic() + READER_LIMIT_S
+    keys, writer = {}, CacheWriter(survey.cache, {})
+    feature, patience_s = survey.cache.recipe["feature"], time.monotonic() + READER_LIMIT_S
     for done, entry in enumerate(entries):
         if time.monotonic() > patience_s:
             patience_s = float("inf")

@@ -3,21 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from affectline.errors import StaleError
 from affectline.extraction.snapshot import Snapshot
+from affectline.store.feature_cache import CacheContents, FeatureCache
+from affectline.store.layout import Store
 from affectline.store.parts import provenance_of
-from affectline.store.shelf import Contents, Shelf
 
 
 @dataclass(frozen=True)
 class Recorded:
     title: str
-    store: Path
+    store: Store
     index: pa.Table
 
     @classmethod
@@ -30,8 +30,8 @@ class Recorded:
         return self.index.filter(pc.field("state") == state)
 
     @cached_property
-    def _contents(self) -> Contents:
-        return Shelf(self.store, provenance_of(self.index.schema)["recipe"]).contents()
+    def _contents(self) -> CacheContents:
+        return FeatureCache(self.store, provenance_of(self.index.schema)["recipe"]).contents()
 
     def scan(
         self, keys: Sequence[str], columns: Sequence[str] | None

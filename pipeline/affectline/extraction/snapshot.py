@@ -22,12 +22,12 @@ from affectline.features.decoders import sound_source
 from affectline.features.kinds import ANALYSES, USUAL_FEATURES
 from affectline.features.weights import Weights, WeightsMissingError, local_path
 from affectline.samples import Sample, samples_from_table
+from affectline.store.feature_cache import FeatureCache
 from affectline.store.hashes import FileHashes
-from affectline.store.index import Indexes
+from affectline.store.layout import analysis_index
 from affectline.store.parts import provenance_of
-from affectline.store.shelf import Shelf
 
-# No shelf has this in its recipe, so every sample counts as pending.
+# No cache has this in its recipe, so every sample counts as pending.
 UNKNOWN_WEIGHTS = "unknown"
 
 
@@ -38,22 +38,17 @@ class HashedWeights:
     digest: str | None
 
 
-def analysis_index(name: str) -> str:
-    """The index of what an extractor found in a dataset's whole files."""
-    return f"files.{name}"
-
-
 class Snapshot:
     def __init__(self, file: ProjectFile, *, writable: bool = False, recalls_media: bool = False) -> None:
         """Media that is not on this machine is as the last run saw it: for readers, and on request."""
         self.file = file
-        self.indexes = Indexes(file.store, file.pointers)
+        self.indexes = file.indexes
         self.surveys: dict[tuple[str, str], Survey] = {}
         # dataset -> index -> what listing its samples has needed of whole files so far
         self.analyses: dict[str, dict[str, Survey]] = defaultdict(dict)
         # task -> what its last plan was made from, and that plan
         self.plans: dict[str, tuple[object, Any]] = {}
-        self.receipts = Receipts(file.state / "receipts", writable)
+        self.receipts = Receipts(file.private.receipts, writable)
         self.ledger = Ledger(self)
         self.writable = writable
         self._recalls_media = recalls_media or not writable
@@ -61,12 +56,11 @@ class Snapshot:
 
     @cached_property
     def hashes(self) -> FileHashes:
-        return FileHashes(self.file.store / "hashes", writable=self.writable)
+        return FileHashes(self.file.store.file_hashes, writable=self.writable)
 
     @cached_property
     def model_hashes(self) -> FileHashes:
-        """Apart from the media's, which take a second to load for a large corpus."""
-        return FileHashes(self.file.store / "model_hashes", writable=self.writable)
+        return FileHashes(self.file.store.model_hashes, writable=self.writable)
 
     def version(self, dataset: str, name: str) -> str:
         """Of "samples" or a feature. It changes whenever their content does, and is quick if nothing has."""
@@ -158,7 +152,7 @@ class Snapshot:
 
     def with_origins(self, dataset: str, survey: Survey) -> Survey:
         """A sample whose transcript failed, or is yet to come, must not pass for one without text."""
-        if (origin := self.origin_of(dataset, survey.shelf.recipe["feature"])) is None:
+        if (origin := self.origin_of(dataset, survey.cache.recipe["feature"])) is None:
             return survey
         return survey.after(self.survey(dataset, origin))
 
@@ -198,10 +192,10 @@ class Snapshot:
         self.model_hashes.save()
         return HashedWeights(weights, stamps, weights.digest(hashes))
 
-    def local_shelf(self, feature: str) -> Shelf:
+    def local_cache(self, feature: str) -> FeatureCache:
         """That of the weights on this machine. Downloads nothing."""
         extractor = self.extractor(feature)
-        return Shelf(self.file.store, extractor.recipe(self._known_weights(extractor, LastRun())))
+        return FeatureCache(self.file.store, extractor.recipe(self._known_weights(extractor, LastRun())))
 
     def take_survey(
         self,
@@ -211,12 +205,12 @@ class Snapshot:
         last_run: LastRun,
     ) -> Survey:
         extractor = self.extractor(name)
-        shelf = Shelf(self.file.store, extractor.recipe(weights_digest))
+        cache = FeatureCache(self.file.store, extractor.recipe(weights_digest))
         try:
-            entries = identify(samples, extractor, shelf.fingerprint, self.hashes, last_run)
+            entries = identify(samples, extractor, cache.fingerprint, self.hashes, last_run)
         finally:
             self.hashes.save()
-        survey = Survey.of(shelf, entries, writable=self.writable)
+        survey = Survey.of(cache, entries, writable=self.writable)
         if was_misread := extractor.misreading_test():
             return rechecked(survey, was_misread, last_run, writable=self.writable)
         return survey

@@ -13,9 +13,9 @@ from affectline.extraction.last_run import LastRun
 from affectline.features.contract import Extractor, Source
 from affectline.runners.contract import Input
 from affectline.samples import Sample
+from affectline.store.feature_cache import CacheContents, FeatureCache
 from affectline.store.hashes import FileHashes
 from affectline.store.keys import digest
-from affectline.store.shelf import Contents, Shelf
 
 State = Literal["stored", "absent", "failed", "pending"]
 
@@ -70,15 +70,15 @@ def _unreadable(error: Exception) -> str:
 
 @dataclass(frozen=True)
 class Survey:
-    shelf: Shelf
+    cache: FeatureCache
     # From before the contents were read, so that it cannot vouch for later ones.
-    shelf_stamp: str
-    contents: Contents
+    cache_stamp: str
+    contents: CacheContents
     entries: Sequence[Entry]
 
     @classmethod
-    def of(cls, shelf: Shelf, entries: Sequence[Entry], *, writable: bool) -> "Survey":
-        return cls(shelf, shelf.stamp(), shelf.contents(writable=writable), entries)
+    def of(cls, cache: FeatureCache, entries: Sequence[Entry], *, writable: bool) -> "Survey":
+        return cls(cache, cache.stamp(), cache.contents(writable=writable), entries)
 
     @cached_property
     def states(self) -> list[State]:

@@ -91,8 +91,8 @@ def timed(progress: Progress, snapshot: Snapshot) -> Progress:
 
 def estimate(snapshot: Snapshot, owner: str, name: str, count: int | None = None) -> Estimate | None:
     """For `count` samples of a dataset's feature, or for a task's "model". None if no such thing has run."""
-    settings, own = _settings(snapshot, owner, name), _path(snapshot, owner, name)
-    others = [] if name == "model" else sorted(own.parent.parent.glob(f"*/{own.name}"))
+    settings, own = _settings(snapshot, owner, name), snapshot.file.private.timing(owner, name)
+    others = [] if name == "model" else snapshot.file.private.all_timings(name)
     for path in [own, *others]:
         timing = _load(path)
         if timing and all(timing.settings.get(key) == settings.get(key) for key in _DECISIVE):
@@ -116,7 +116,7 @@ def _task_size(snapshot: Snapshot, task: str) -> int:
 
 
 def _keep(snapshot: Snapshot, owner: str, name: str, timing: Timing) -> None:
-    path = _path(snapshot, owner, name)
+    path = snapshot.file.private.timing(owner, name)
     before = _load(path)
     if before is None or before.settings != timing.settings or timing.count >= min(before.count, ENOUGH):
         # The work's own error, if there is one, is the one to hear of.
@@ -129,7 +129,3 @@ def _load(path: Path) -> Timing | None:
         return Timing(**json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
         return None
-
-
-def _path(snapshot: Snapshot, owner: str, name: str) -> Path:
-    return snapshot.file.state / "timings" / owner / f"{name}.json"

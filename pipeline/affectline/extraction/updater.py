@@ -9,13 +9,14 @@ from typing import Any
 from affectline.errors import AffectlineError
 from affectline.extraction.last_run import LastRun
 from affectline.extraction.ledger import Standing
-from affectline.extraction.snapshot import Snapshot, analysis_index
+from affectline.extraction.snapshot import Snapshot
 from affectline.extraction.survey import State, Survey
 from affectline.extraction.vanished import require_media_named, require_media_readable
 from affectline.progress import Progress, no_progress
 from affectline.runners.contract import Job, Runner
 from affectline.samples import Sample
-from affectline.store.shelf import Shelf
+from affectline.store.feature_cache import FeatureCache
+from affectline.store.layout import analysis_index
 
 
 @dataclass(frozen=True)
@@ -78,18 +79,18 @@ class Updater:
             survey = self.snapshot.surveys[dataset, feature] = self.snapshot.with_origins(dataset, survey)
             computed = sum(key in survey.contents.stored for key in work[feature][1].missing)
             standing = self.snapshot.ledger.sum_up(dataset, survey, self.record(dataset, feature, survey))
-            reports[feature] = _report(dataset, survey.shelf, standing, computed, computing_s)
+            reports[feature] = _report(dataset, survey.cache, standing, computed, computing_s)
         return [reports[feature] for feature in features]
 
     def unchanged(self, dataset: str, feature: str) -> FeatureReport | None:
         """None unless the last run's receipt still holds."""
         extractor = self.snapshot.extractor(feature)
         weights_digest = self.snapshot.hashed_weights(extractor, download=True).digest
-        shelf = Shelf(self.snapshot.file.store, extractor.recipe(weights_digest))
-        standing = self.snapshot.ledger.standing(dataset, shelf)
+        cache = FeatureCache(self.snapshot.file.store, extractor.recipe(weights_digest))
+        standing = self.snapshot.ledger.standing(dataset, cache)
         if standing is None or (self.retry_failed and standing.failures):
             return None
-        return _report(dataset, shelf, standing)
+        return _report(dataset, cache, standing)
 
     def analyse_files(
         self, dataset: str, name: str, files: Sequence[Sample]
@@ -107,7 +108,7 @@ class Updater:
         hashed = self.snapshot.hashed_weights(extractor, download=True)
         survey = self.snapshot.take_survey(name, samples, hashed.digest, LastRun())
         wanted: tuple[State, ...] = ("pending", "failed") if self.retry_failed else ("pending",)
-        return survey, Job(extractor, hashed.weights, hashed.stamps, survey.shelf, survey.inputs(*wanted))
+        return survey, Job(extractor, hashed.weights, hashed.stamps, survey.cache, survey.inputs(*wanted))
 
     def compute(self, dataset: str, work: Mapping[str, tuple[Survey, Job]]) -> dict[str, Survey]:
         """Returns each feature's survey as it is afterwards."""
@@ -124,7 +125,7 @@ class Updater:
                 else entry
                 for entry in surveys[name].entries
             ]
-            surveys[name] = Survey.of(job.shelf, entries, writable=True)
+            surveys[name] = Survey.of(job.cache, entries, writable=True)
         return surveys
 
     def record(self, dataset: str, index: str, survey: Survey) -> str:
@@ -132,17 +133,17 @@ class Updater:
 
 
 def _report(
-    dataset: str, shelf: Shelf, standing: Standing, computed: int = 0, computing_s: float = 0.0
+    dataset: str, cache: FeatureCache, standing: Standing, computed: int = 0, computing_s: float = 0.0
 ) -> FeatureReport:
     return FeatureReport(
         dataset=dataset,
-        feature=shelf.recipe["feature"],
+        feature=cache.recipe["feature"],
         computed=computed,
         cached=standing.stored - computed,
         absent=standing.absent,
         failed=standing.failed,
         failures=standing.failures,
-        fingerprint=shelf.fingerprint,
+        fingerprint=cache.fingerprint,
         version=standing.version,
         computing_s=computing_s,
     )

@@ -27,7 +27,7 @@ def require_media_readable(snapshot: Snapshot, dataset: str, survey: Survey) -> 
     """A lone sample's missing file is a failure like any other."""
     files = [(entry.source.path, entry.key) for entry in survey.entries if entry.source and entry.source.path]
     if len(files) > 1 and not any(key for _, key in files):
-        _refuse_if_it_had_rows(snapshot, dataset, survey.shelf.recipe["feature"], files[0][0])
+        _refuse_if_it_had_rows(snapshot, dataset, survey.cache.recipe["feature"], files[0][0])
 
 
 def _refuse_if_it_had_rows(snapshot: Snapshot, dataset: str, feature: str, example: Path | None) -> None:

@@ -61,7 +61,7 @@ class Watcher:
                 for own in lone.parent.iterdir()
                 if own.name.startswith(f"{lone.stem}.") or own.suffix.lower() in suffixes
             ]
-        store = f"{self._file.store.resolve()}/"
+        store = f"{self._file.store.root.resolve()}/"
         for place in sorted(set(places)):
             for path in visible_files(place):
                 if not (path.suffix in _NOT_SOURCES or path.name == FILE_NAME or str(path).startswith(store)):

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from affectline.config.project_file import ProjectFile
 from affectline.errors import explaining_shortages
-from affectline.extraction.claims import claims_of, pointed_at, shelf_path
+from affectline.extraction.claims import claims_of
 from affectline.extraction.runner_choice import open_runner
 from affectline.extraction.snapshot import Snapshot
 from affectline.extraction.timings import timed
@@ -42,16 +43,15 @@ class _ClaimingRunner:
     file: ProjectFile
 
     def compute(self, jobs: Sequence[Job], on_done: Callable[[int], None]) -> dict[str, str]:
-        shelves = [shelf_path(job.shelf.recipe["feature"], job.shelf.fingerprint) for job in jobs]
-        _claim_current(self.file, *shelves)
+        _claim_current(self.file, *(job.cache.folder() for job in jobs))
         return self.runner.compute(jobs, on_done)
 
     def close(self) -> None:
         self.runner.close()
 
 
-def _claim_current(file: ProjectFile, *more: str) -> None:
-    claims_of(file).add(*(path for _, _, path in pointed_at(file)), *more)
+def _claim_current(file: ProjectFile, *more: Path) -> None:
+    claims_of(file).add(*(path for _, _, path in file.indexes.all_current()), *more)
 
 
 def _explained(progress: Progress) -> Progress:

@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from affectline.config.project_file import ProjectFile, read_project_file
-from affectline.extraction.claims import claims_of, pointed_at
+from affectline.extraction.claims import claims_of
 from affectline.extraction.snapshot import Snapshot
 from affectline.maintenance.garbage import Garbage, find_garbage
 from affectline.store.access import require_writable
 from affectline.store.compaction import merge
-from affectline.store.copies import copies_folder, remove_idle_copies
+from affectline.store.copies import remove_idle_copies
 from affectline.store.leases import StoreBusyError, alone_in
 from affectline.store.parts import DamagedPartError
 
@@ -28,18 +28,18 @@ def collect(file: ProjectFile, forget: Collection[str] = (), approved: Garbage |
         garbage = find_garbage(Snapshot(read_project_file(file.root)), forget)
         if approved is not None and not garbage.touched() <= approved.touched():
             raise StoreBusyError(
-                f"{file.store} has changed meanwhile, so nothing was removed. Run `affectline gc` again."
+                f"{file.store.root} has changed meanwhile, so nothing was removed. Run `affectline gc` again."
             )
         # Removing comes first, because on a full disk nothing else can be done.
         for item in garbage.items:
             if item.kind != "copy":
                 _remove(item.path)
-        remove_idle_copies(copies_folder(file.state))
+        remove_idle_copies(file.private.copies)
         for claims in garbage.forgotten:
             _remove(claims.folder)
-        for owner, name, path in pointed_at(file):
+        for owner, name, path in file.indexes.all_current():
             if path not in garbage.needs:
-                (file.pointers / owner / name).unlink()
+                (file.indexes.pointers / owner / name).unlink()
         own = claims_of(file)
         own.narrow_to(garbage.needs)
         if own.owner()["path"] is None:

@@ -9,11 +9,13 @@ from pathlib import Path
 from affectline.config.project_file import ProjectFile
 from affectline.errors import explaining_shortages
 from affectline.progress import Progress, no_progress
-from affectline.store import layout
+from affectline.store.folders import size_bytes
 from affectline.store.keys import KEY_LENGTH
+from affectline.store.layout import ModelFiles
 from affectline.store.parts import DamagedPartError, list_parts, read_part
 from affectline.store.seals import is_seal_broken
 
+SET_ASIDE = re.compile(r"\..+\.[0-9a-f]{12}\.damaged")
 # Returns what is wrong, if anything.
 Check = Callable[[Path], str | None]
 
@@ -38,7 +40,7 @@ def verify_store(file: ProjectFile, progress: Progress = no_progress) -> Verdict
     checks, damaged, total_bytes = list(_checks(file)), [], 0
     with progress("verify", len(checks)) as advance:
         for path, check in checks:
-            total_bytes += layout.size_bytes(path)
+            total_bytes += size_bytes(path)
             try:
                 # A disk that fails to read is no evidence against the file.
                 with explaining_shortages(path):
@@ -52,13 +54,13 @@ def verify_store(file: ProjectFile, progress: Progress = no_progress) -> Verdict
 
 
 def _checks(file: ProjectFile) -> Iterator[tuple[Path, Check]]:
-    for folder in layout.find(file.store, *layout.SHELVES, *layout.HASHES, layout.REPLIES):
+    store = file.store
+    caches = [folder for *_, folder in store.all_cache_folders()]
+    for folder in sorted([*caches, store.file_hashes, store.model_hashes, *store.all_replies()]):
         yield from ((folder / name, _check_part) for name in list_parts(folder))
-    yield from ((path, _check_part) for path in layout.find(file.store, layout.INDEXES, layout.SCORES))
-    yield from ((folder, _check_model) for folder in layout.find(file.store, layout.MODELS))
-    yield from (
-        (path, _check_pointer) for path in layout.find(file.pointers, layout.POINTERS) if path.is_file()
-    )
+    yield from ((path, _check_part) for path in (*store.all_indexes(), *store.all_scores()))
+    yield from ((model.folder, _check_model) for model in store.all_models())
+    yield from ((path, _check_pointer) for path in file.indexes.all_pointers() if path.is_file())
 
 
 def _check_part(path: Path) -> str | None:
@@ -76,7 +78,7 @@ def _check_model(folder: Path) -> str | None:
     for name in list_parts(folder):
         if cause := _check_part(folder / name):
             return f"{name}: {cause}"
-    return "its weights do not match their checksum" if is_seal_broken(folder) else None
+    return "its weights do not match their checksum" if is_seal_broken(ModelFiles(folder)) else None
 
 
 def _check_pointer(path: Path) -> str | None:

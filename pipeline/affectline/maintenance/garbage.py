@@ -9,14 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from affectline.errors import ProjectError
-from affectline.extraction.claims import Claims, all_claims, claims_of, has_identity, shelf_path
+from affectline.extraction.claims import claims_of, has_identity
 from affectline.extraction.snapshot import Snapshot
+from affectline.maintenance.damage import SET_ASIDE
 from affectline.maintenance.needs import needs_of
-from affectline.store import layout
+from affectline.store.claims import Claims
 from affectline.store.compaction import Piece, plan_joins, plan_merges
-from affectline.store.copies import copies_folder, idle_copies
+from affectline.store.copies import idle_copies
+from affectline.store.folders import size_bytes, walk
+from affectline.store.layout import ANALYSIS_PREFIX, RowKind, Store
 from affectline.store.leases import LAPSES_AFTER_S
-from affectline.store.parts import list_parts, provenance_of, read_if_whole
+from affectline.store.parts import TEMPORARY, list_parts, provenance_of, read_if_whole
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Garbage:
     items: Sequence[Item]
     merges: Sequence[Sequence[Piece]]
     # This project's claims from now on, and whether other projects' `gc` could then remove more.
-    needs: Collection[str]
+    needs: Collection[Path]
     releases: bool
     others: Sequence[Claims]
     forgotten: Sequence[Claims]
@@ -51,7 +54,7 @@ def find_garbage(snapshot: Snapshot, forget: Collection[str] = ()) -> Garbage:
     """`forget` names other projects, by id, whose claims no longer count."""
     file, store = snapshot.file, snapshot.file.store
     own = claims_of(file) if has_identity(file) else None
-    known = {claims.folder.name: claims for claims in all_claims(store) if claims != own}
+    known = {id_: Claims(store, id_) for id_ in store.all_project_ids() if Claims(store, id_) != own}
     for id_ in set(forget) - known.keys():
         raise ProjectError(f"--forget: no other project has the id '{id_}'. `affectline gc` lists them.")
     others = [claims for id_, claims in known.items() if id_ not in forget]
@@ -59,56 +62,54 @@ def find_garbage(snapshot: Snapshot, forget: Collection[str] = ()) -> Garbage:
     claimed = needs.union(*(claims.paths() for claims in others))
 
     items, merges, rows = [], list[list[Piece]](), _WantedRows(store, claimed)
-    for folder in layout.find(store, *layout.SHELVES):
-        kind, wanted = folder.parent.parent.name, rows.of(folder.parent.name, folder.name)
+    for kind, feature, fingerprint, folder in store.all_cache_folders():
+        wanted = rows.of(feature, fingerprint)
         if wanted is not None and not wanted:
-            items.append(Item("features", folder, layout.size_bytes(folder), _made_with(folder)))
-        elif kind != "catalogues":
-            merges += plan_merges(folder, wanted, newest_wins=kind != "features")
-    for folder in layout.find(store, *layout.HASHES):
+            items.append(Item("features", folder, size_bytes(folder), _made_with(folder)))
+        elif kind is not None:
+            merges += plan_merges(folder, wanted, newest_wins=kind != RowKind.STORED)
+    for folder in (store.file_hashes, store.model_hashes):
         merges += plan_merges(folder, None, newest_wins=True, by="path")
-    for folder in layout.find(store, layout.REPLIES):
+    for folder in store.all_replies():
         merges += plan_joins(folder)
-    for kind, pattern in (("model", layout.MODELS), ("scores", layout.SCORES), ("index", layout.INDEXES)):
-        unclaimed = [
-            path for path in layout.find(store, pattern) if str(path.relative_to(store)) not in claimed
-        ]
-        items += [Item(kind, path, layout.size_bytes(path)) for path in unclaimed]
-    for path in layout.find(file.state, layout.CHECKPOINTS):
-        if f"models/{path.name}" not in needs:
-            items.append(Item("checkpoint", path, layout.size_bytes(path)))
-    folders, copies = {item.path for item in items}, copies_folder(file.state)
+    models = [model.folder for model in store.all_models()]
+    for name, paths in (("model", models), ("scores", store.all_scores()), ("index", store.all_indexes())):
+        items += [Item(name, path, size_bytes(path)) for path in paths if path not in claimed]
+    for path in file.private.all_checkpoints():
+        if store.model(path.name).folder not in needs:
+            items.append(Item("checkpoint", path, size_bytes(path)))
+    folders, copies = {item.path for item in items}, file.private.copies
     # A set, because the store may lie in `.affectline`.
-    for path in sorted({*_leftovers(store), *_leftovers(file.state)}):
+    for path in sorted({*_leftovers(store.root), *_leftovers(file.private.root)}):
         if path.parent not in folders and not path.is_relative_to(copies):
-            items.append(Item("leftover", path, layout.size_bytes(path)))
-    items += [Item("copy", path, layout.size_bytes(path)) for path in idle_copies(copies)]
+            items.append(Item("leftover", path, size_bytes(path)))
+    items += [Item("copy", path, size_bytes(path)) for path in idle_copies(copies)]
     releases = bool(others and own and own.paths() - needs)
     return Garbage(items, merges, needs, releases, others, [known[id_] for id_ in sorted(set(forget))])
 
 
 class _WantedRows:
-    def __init__(self, store: Path, claimed: Collection[str]) -> None:
-        self._whole = set(claimed)
+    def __init__(self, store: Store, claimed: Collection[Path]) -> None:
+        self._store, self._whole = store, set(claimed)
         self._keys: dict[tuple[str, str], set[str]] = defaultdict(set)
         # Features with a claimed index that cannot be read, and so may name any of their rows.
         self._unknown = set()
         for path in claimed:
-            kind, *names = path.split("/")
-            if kind != "index" or (feature := names[1].removeprefix("files.")) == "samples":
+            if (name := store.index_name(path)) is None or name == "samples":
                 continue
-            if (index := read_if_whole(store / path)) is None:
+            feature = name.removeprefix(ANALYSIS_PREFIX)
+            if (index := read_if_whole(path)) is None:
                 self._unknown.add(feature)
                 continue
             fingerprint, keys = provenance_of(index.schema)["fingerprint"], index["key"].to_pylist()
             self._keys[feature, fingerprint].update(filter(None, keys))
             # A file that could not be read has no key, and may only be on a drive that was not mounted.
             if (None, "failed") in zip(keys, index["state"].to_pylist(), strict=True):
-                self._whole.add(shelf_path(feature, fingerprint))
+                self._whole.add(store.rows(RowKind.STORED, feature, fingerprint))
 
     def of(self, feature: str, fingerprint: str) -> set[str] | None:
         """None is all of them."""
-        if feature in self._unknown or shelf_path(feature, fingerprint) in self._whole:
+        if feature in self._unknown or self._store.rows(RowKind.STORED, feature, fingerprint) in self._whole:
             return None
         return self._keys[feature, fingerprint]
 
@@ -124,9 +125,9 @@ def _made_with(folder: Path) -> dict[str, Any] | None:
 
 def _leftovers(root: Path) -> Iterator[Path]:
     """What `verify` set aside, and what killed writers left. Some writers, such as the UI, hold no lease."""
-    for path in layout.walk(root):
+    for path in walk(root):
         with suppress(FileNotFoundError):
-            if layout.SET_ASIDE.fullmatch(path.name) or (
-                layout.TEMPORARY.fullmatch(path.name) and time.time() - path.lstat().st_mtime > LAPSES_AFTER_S
+            if SET_ASIDE.fullmatch(path.name) or (
+                TEMPORARY.fullmatch(path.name) and time.time() - path.lstat().st_mtime > LAPSES_AFTER_S
             ):
                 yield path

@@ -2,21 +2,21 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from pathlib import Path
 
 from affectline.errors import AffectlineError
-from affectline.extraction.claims import path_of, pointed_at, shelf_path
 from affectline.extraction.snapshot import UNKNOWN_WEIGHTS, Snapshot
 from affectline.features.kinds import ANALYSES
 from affectline.maintenance.whole_files import survey_whole_files
-from affectline.store import layout
-from affectline.store.shelf import Shelf
+from affectline.store.feature_cache import FeatureCache
+from affectline.store.layout import ANALYSIS_PREFIX
 from affectline.tasks.keys import task_keys
 from affectline.tasks.language_model import find_language_model
 
 
-def needs_of(snapshot: Snapshot, claimed: Collection[str]) -> set[str]:
+def needs_of(snapshot: Snapshot, claimed: Collection[Path]) -> set[Path]:
     """As paths to claim. `claimed` are the project's claims so far."""
-    file, needs, shelves = snapshot.file, set(), list[Shelf]()
+    file, needs, caches = snapshot.file, set(), list[FeatureCache]()
     for dataset in file.datasets:
         surveys, listed = survey_whole_files(snapshot, dataset)
         features = snapshot.features_of(dataset)
@@ -25,29 +25,29 @@ def needs_of(snapshot: Snapshot, claimed: Collection[str]) -> set[str]:
         else:
             # Its samples are not known yet, so any row of the present settings may be one of theirs.
             names = {*features, *ANALYSES, "transcript"}
-            shelves += map(snapshot.local_shelf, names)
+            caches += map(snapshot.local_cache, names)
         for name, survey in surveys.items():
             index = snapshot.indexes.load(dataset, name)
             if index is None or [entry.key for entry in survey.entries] != index["key"].to_pylist():
-                shelves.append(survey.shelf)
-    for shelf in shelves:
-        feature = shelf.recipe["feature"]
-        if shelf.recipe["weights"] == UNKNOWN_WEIGHTS:
+                caches.append(survey.cache)
+    for cache in caches:
+        if cache.recipe["weights"] == UNKNOWN_WEIGHTS:
             # Another machine has the weights, and any of the project's fingerprints may be theirs.
-            needs |= {path for path in claimed if path.startswith(shelf_path(feature, ""))}
+            needs |= {path for path in claimed if path.parent == cache.folder().parent}
         else:
-            needs.add(shelf_path(feature, shelf.fingerprint))
+            needs.add(cache.folder())
     for task in file.tasks:
         # A task that is not up to date keeps its last model, below.
         with suppress(AffectlineError):
             is_tuned = file.tasks[task].model == "language"
             if is_tuned and not find_language_model(snapshot, task, download=False).weights:
                 # Without the weights there is no telling which of the checkpoints is this task's.
-                checkpoints = layout.find(file.state, layout.CHECKPOINTS)
-                needs |= {path_of(task, "model", path.name) for path in checkpoints}
+                checkpoints = file.private.all_checkpoints()
+                needs |= {file.store.model(path.name).folder for path in checkpoints}
             keys = task_keys(snapshot, task)
-            needs |= {path_of(task, "model", keys.model), path_of(task, "scores", keys.scores)}
-    return needs | {path for owner, name, path in pointed_at(file) if _is_in_project(snapshot, owner, name)}
+            needs |= {file.store.model(keys.model).folder, keys.scores_path}
+    current = file.indexes.all_current()
+    return needs | {path for owner, name, path in current if _is_in_project(snapshot, owner, name)}
 
 
 def _is_in_project(snapshot: Snapshot, owner: str, name: str) -> bool:
@@ -55,4 +55,4 @@ def _is_in_project(snapshot: Snapshot, owner: str, name: str) -> bool:
         return owner in snapshot.file.tasks
     if owner not in snapshot.file.datasets:
         return False
-    return name == "samples" or name.startswith("files.") or name in snapshot.features_of(owner)
+    return name == "samples" or name.startswith(ANALYSIS_PREFIX) or name in snapshot.features_of(owner)

@@ -6,7 +6,6 @@ from typing import Any
 
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.changes import changed_recipe, changed_settings, why_missing
-from affectline.extraction.claims import pointed_at
 from affectline.extraction.last_run import LastRun
 from affectline.extraction.selection import select
 from affectline.extraction.snapshot import Snapshot
@@ -50,10 +49,10 @@ def outlook(snapshot: Snapshot, only: Sequence[str] = (), *, retry_failed: bool 
 def _feature(
     snapshot: Snapshot, dataset: str, name: str, survey: Survey, retry_failed: bool
 ) -> dict[str, Any]:
-    extractor = snapshot.extractor(survey.shelf.recipe["feature"])
+    extractor = snapshot.extractor(survey.cache.recipe["feature"])
     sources = (entry.source for entry in survey.entries)
     last = LastRun.of(snapshot.indexes.load(dataset, name), snapshot.file.root, sources)
-    changes = list(changed_recipe(last.provenance, survey.shelf.recipe, extractor)) if last.provenance else []
+    changes = list(changed_recipe(last.provenance, survey.cache.recipe, extractor)) if last.provenance else []
     counts, reasons, keys = survey.counts(), Counter[str](), set()
     for entry, state in zip(survey.entries, survey.states, strict=True):
         if state == "pending" or (state == "failed" and _is_tried_again(entry, survey, retry_failed)):
@@ -136,12 +135,11 @@ def _lacks_replies(snapshot: Snapshot, name: str) -> bool:
 
 
 def _why_trained(snapshot: Snapshot, name: str, changing: Sequence[str], key: str | None) -> list[str]:
-    paths = [path for *pointer, path in pointed_at(snapshot.file) if pointer == [name, "model"]]
-    if not paths:
+    if not (last_key := snapshot.indexes.current(name, "model")):
         return ["new"]
     reasons = [f"{', '.join(changing)} would change"] if changing else []
-    last = read_if_whole(snapshot.file.store / paths[0] / "predictions.parquet", ["id"])
-    if last is None or paths[0] == f"models/{key}":
+    last = read_if_whole(snapshot.file.store.model(last_key).predictions, ["id"])
+    if last is None or last_key == key:
         return reasons or ["lost from the store, or damaged"]
     before, task = provenance_of(last.schema), snapshot.file.tasks[name].model_dump(mode="json")
     reasons += changed_settings({key: before["task"].get(key, task[key]) for key in task}, task)

@@ -15,7 +15,7 @@ from affectline.extraction.outline import Outline, outline_of
 from affectline.extraction.snapshot import Snapshot
 from affectline.extraction.watching import Watcher
 from affectline.outputs.report.withdrawal import FILE_NAME as REPORT_NAME
-from affectline.store import layout
+from affectline.store.folders import walk
 from affectline.store.hashes import FileHashes, stamp_of
 from affectline.store.keys import KEY_LENGTH, digest
 from affectline.store.parts import list_parts, read_if_whole
@@ -44,13 +44,14 @@ class Observer:
         """`inputs` holds every asset, with those that it is made from."""
         self._file, self._outline, self._inputs = file, outline, inputs
         self._watcher = Watcher(file)
-        self._hashes: dict[str, tuple[list[str], FileHashes]] = {}
+        self._hashes: dict[Path, tuple[list[str], FileHashes]] = {}
         self._last: tuple[str, float, Observation] | None = None
 
     def look(self, versions: Mapping[str, str]) -> Observation:
         """`versions` are those that the assets were made with. An asset without one is out of date."""
         snapshot = Snapshot(self._file)
-        snapshot.hashes, snapshot.model_hashes = map(self._kept_hashes, layout.HASHES)
+        snapshot.hashes = self._kept_hashes(self._file.store.file_hashes)
+        snapshot.model_hashes = self._kept_hashes(self._file.store.model_hashes)
         stamps, started_s = digest([self._stamps(snapshot, versions), versions]), time.monotonic()
         if self._last is None or self._last[0] != stamps or self._last[1] < started_s:
             outline = outline_of(snapshot, before=self._outline)
@@ -71,22 +72,22 @@ class Observer:
                 reasons[asset] = str(error)
         return reasons
 
-    def _kept_hashes(self, name: str) -> FileHashes:
+    def _kept_hashes(self, folder: Path) -> FileHashes:
         """So that a changed file is read once, although only a run stores its hash."""
-        parts = list(list_parts(folder := self._file.store / name))
-        if name not in self._hashes or self._hashes[name][0] != parts:
-            self._hashes[name] = parts, FileHashes(folder, writable=False)
-        return self._hashes[name][1]
+        parts = list(list_parts(folder))
+        if folder not in self._hashes or self._hashes[folder][0] != parts:
+            self._hashes[folder] = parts, FileHashes(folder, writable=False)
+        return self._hashes[folder][1]
 
     def _stamps(self, snapshot: Snapshot, versions: Mapping[str, str]) -> list[Any]:
         file = self._file
         stamps: list[Any] = [self._watcher.look()]
-        for path in (file.root / REPORT_NAME, *layout.walk(file.store)):
+        for path in (file.root / REPORT_NAME, *walk(file.store.root)):
             with suppress(OSError):
                 stamps += [stamp_of(path)] if path.is_file() else []
         for feature in sorted({Path(asset).name for asset in versions} & file.extractors.keys()):
             with suppress(AffectlineError):
-                stamps.append(snapshot.local_shelf(feature).fingerprint)
+                stamps.append(snapshot.local_cache(feature).fingerprint)
         return stamps
 
 
@@ -113,7 +114,7 @@ def present_version(snapshot: Snapshot, asset: str) -> str:
         raise StaleError(_MISSING)
     if name == "samples":
         return snapshot.version(owner, name)
-    if standing := snapshot.ledger.standing(owner, snapshot.local_shelf(name)):
+    if standing := snapshot.ledger.standing(owner, snapshot.local_cache(name)):
         return standing.version
     if pending := (survey := snapshot.survey(owner, name)).having("pending"):
         raise StaleError(

@@ -52,7 +52,7 @@ def project_status(snapshot: Snapshot) -> dict[str, list[Any]]:
 
 def _coverage(snapshot: Snapshot, dataset: str, feature: str) -> tuple[dict[str, int], dict[str, str]]:
     """The count of each state, and id -> why it failed."""
-    if own := snapshot.ledger.standing(dataset, snapshot.local_shelf(feature)):
+    if own := snapshot.ledger.standing(dataset, snapshot.local_cache(feature)):
         return {"cached": own.stored, "pending": 0, "absent": own.absent, "failed": own.failed}, own.failures
     survey = snapshot.survey(dataset, feature)
     counts = survey.counts()

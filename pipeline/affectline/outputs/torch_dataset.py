@@ -19,7 +19,7 @@ from affectline.errors import ProjectError
 from affectline.extraction.snapshot import Snapshot
 from affectline.outputs.columns import select
 from affectline.samples import samples_table
-from affectline.store.copies import ColumnCopy, copies_folder
+from affectline.store.copies import ColumnCopy
 from affectline.store.keys import digest
 
 # What cross_entropy ignores.
@@ -127,7 +127,7 @@ def _labels(samples: pa.Table, dataset: str, column: str) -> list[str]:
 
 def _folder(file: ProjectFile, scratch: Path | None) -> Path:
     if scratch is None:
-        own = copies_folder(file.state)
+        own = file.private.copies
         if os.access(next(filter(Path.exists, (own, *own.parents))), os.W_OK):
             return own
         scratch = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")

@@ -10,14 +10,14 @@ from affectline.features.contract import Arrays, Encoder
 from affectline.runners.batches import Batcher
 from affectline.runners.contract import Input
 from affectline.runners.decode_passes import DecodeJob
+from affectline.store.feature_cache import CacheWriter
 from affectline.store.hashes import are_unchanged
-from affectline.store.shelf import ShelfWriter
 
 
 class ActiveJob:
     """Collects a job's decoded inputs into batches, and writes its results and failures to the store."""
 
-    def __init__(self, missing: Mapping[str, Input], encoder: Encoder, writer: ShelfWriter) -> None:
+    def __init__(self, missing: Mapping[str, Input], encoder: Encoder, writer: CacheWriter) -> None:
         self.missing = missing
         self.encoder = encoder
         self.writer = writer

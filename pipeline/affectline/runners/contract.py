@@ -6,7 +6,7 @@ from typing import Protocol
 
 from affectline.features.contract import Extractor, Source
 from affectline.features.weights import Weights
-from affectline.store.shelf import Shelf
+from affectline.store.feature_cache import FeatureCache
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class Job:
     weights: Weights | None
     # The stamp of each of the weights' files when it was hashed.
     weight_stamps: tuple[str, ...]
-    shelf: Shelf
+    cache: FeatureCache
     # key -> what to compute it from
     missing: Mapping[str, Input]
 

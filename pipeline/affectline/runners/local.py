@@ -15,8 +15,8 @@ from affectline.runners.decode_passes import DecodeJob
 from affectline.runners.decode_pool import DecodePool
 from affectline.runners.decode_queue import DecodeQueue
 from affectline.runners.encoding_loop import EncodingLoop
+from affectline.store.feature_cache import CacheWriter
 from affectline.store.hashes import is_unchanged
-from affectline.store.shelf import ShelfWriter
 
 MAX_DECODERS = 16
 _LIBRARIES = (
@@ -67,7 +67,7 @@ class LocalRunner:
 
         Importing torch and loading a model take seconds on one core, and would leave the others idle.
         """
-        if all(job.shelf.fingerprint in self._encoders for job in jobs):
+        if all(job.cache.fingerprint in self._encoders for job in jobs):
             return None
         decode_jobs = []
         for job in jobs:
@@ -85,17 +85,17 @@ class LocalRunner:
             "device": encoder.device,
             "libraries": _versions(),
         }
-        return ActiveJob(job.missing, encoder, ShelfWriter(job.shelf, provenance, job.extractor.ragged))
+        return ActiveJob(job.missing, encoder, CacheWriter(job.cache, provenance, job.extractor.ragged))
 
     def _encoder(self, job: Job) -> Encoder:
-        if job.shelf.fingerprint not in self._encoders:
+        if job.cache.fingerprint not in self._encoders:
             # The libraries make millions of objects and no garbage; looking for it adds a fifth to the time.
             with python_gc_paused():
                 encoder = job.extractor.load(job.weights, self._device)
             if job.weights and not all(map(is_unchanged, job.weights.files, job.weight_stamps)):
                 raise ProjectError(f"{job.weights.location} changed while it was being loaded. Run again.")
-            self._encoders[job.shelf.fingerprint] = encoder
-        return self._encoders[job.shelf.fingerprint]
+            self._encoders[job.cache.fingerprint] = encoder
+        return self._encoders[job.cache.fingerprint]
 
     def close(self) -> None:
         self._decoders.close()

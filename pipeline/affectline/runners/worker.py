@@ -91,7 +91,7 @@ def _check(assignment: Assignment) -> None:
             "project, its media and the models (HF_HOME) in folders that all nodes share, and run again."
         )
     for job in assignment.jobs:
-        if job.extractor.recipe(job.shelf.recipe["weights"]) != job.shelf.recipe:
+        if job.extractor.recipe(job.cache.recipe["weights"]) != job.cache.recipe:
             raise ProjectError(
                 f"The worker on {socket.gethostname()} has another version of `{job.extractor.name}` than "
                 "this run. Install the same Affectline on every node, and run again."

@@ -104,11 +104,11 @@ class _Backlog:
         """Puts a lost worker's unwritten keys at the end, in case one of them is to blame."""
         if not slot.spans:
             return
-        shelves, settled = [job.shelf.contents() for job in self._jobs], 0
+        caches, settled = [job.cache.contents() for job in self._jobs], 0
         for span in slot.spans:
             again = []
             for number, key in span:
-                if key in shelves[number].stored or key in shelves[number].absent:
+                if key in caches[number].stored or key in caches[number].absent:
                     continue
                 self._losses[number, key] += 1
                 if self._losses[number, key] < MAX_LOSSES:
@@ -135,7 +135,7 @@ class WorkerPool:
     def compute(self, jobs: Sequence[Job], on_done: Callable[[int], None]) -> dict[str, str]:
         # Another model may fit where the last did not.
         self._losses_in_a_row.clear()
-        store = jobs[0].shelf.root
+        store = jobs[0].cache.store.root
         store.mkdir(parents=True, exist_ok=True)
         with NamedTemporaryFile(dir=store, prefix=".", suffix=".tmp") as marker_file:
             backlog = _Backlog(jobs, Path(marker_file.name), on_done)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from affectline.errors import ProjectError
+from affectline.store.layout import Store
 
 _DENIED = (errno.EACCES, errno.EPERM, errno.EROFS)
 
@@ -25,17 +26,17 @@ def is_writable(folder: Path) -> bool:
     return True
 
 
-def admits_jobs(store: Path) -> bool:
+def admits_jobs(store: Store) -> bool:
     """By the folder of its leases: a group's store is often open while the folders in it are one member's."""
-    return is_writable(store / "running")
+    return is_writable(store.leases)
 
 
-def require_writable(store: Path) -> None:
+def require_writable(store: Store) -> None:
     if not admits_jobs(store):
         raise ReadOnlyError(
-            f"The store {store} is read-only. `status`, `export`, `predict` and `affectline.open` can use it "
-            "as it is. To change it, get permission to write there, or copy it and name the copy as `store` "
-            "in the project file."
+            f"The store {store.root} is read-only. `status`, `export`, `predict` and `affectline.open` can "
+            "use it as it is. To change it, get permission to write there, or copy it and name the copy as "
+            "`store` in the project file."
         )
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from affectline.store.layout import size_bytes
+from affectline.store.feature_cache import FLUSH_AT_BYTES
+from affectline.store.folders import size_bytes
 from affectline.store.parts import (
     list_parts,
     part_name,
@@ -19,7 +20,6 @@ from affectline.store.parts import (
     read_parts,
     write_part,
 )
-from affectline.store.shelf import FLUSH_AT_BYTES
 
 SMALL_BYTES = FLUSH_AT_BYTES // 4
 

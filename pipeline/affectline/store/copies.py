@@ -22,10 +22,10 @@ import pyarrow as pa
 
 from affectline.errors import AffectlineError, ProjectError
 from affectline.store.arrays import to_numpy
+from affectline.store.feature_cache import CacheContents
 from affectline.store.keys import digest
 from affectline.store.locks import locked
 from affectline.store.parts import publish
-from affectline.store.shelf import Contents
 
 # Raise it whenever the layout of a copy changes.
 VERSION = 1
@@ -86,13 +86,8 @@ class ColumnCopy:
         return content.view(self.row_type.dtype).reshape(self.row_type.shape)
 
 
-def copies_folder(state: Path) -> Path:
-    """Where a project keeps its copies."""
-    return state / "copies"
-
-
 def open_copies(
-    contents: Contents, keys: Sequence[str], columns: Mapping[str, RowType], folder: Path
+    contents: CacheContents, keys: Sequence[str], columns: Mapping[str, RowType], folder: Path
 ) -> dict[str, ColumnCopy]:
     """Row n is that of `keys[n]`. Makes the missing copies, in place of the idle ones of other rows."""
     # A row that is deleted and computed again keeps its key, and need not keep its values.
@@ -151,7 +146,7 @@ def _is_whole(path: Path, count: int) -> bool:
     return np.fromfile(path, np.int64, 2 * count).max() == size
 
 
-def _write(contents: Contents, keys: Sequence[str], column: str, row_type: RowType, path: Path) -> None:
+def _write(contents: CacheContents, keys: Sequence[str], column: str, row_type: RowType, path: Path) -> None:
     spans = np.zeros((len(keys), 2), np.int64)
     with path.open("wb") as file:
         stop = file.seek(spans.nbytes)

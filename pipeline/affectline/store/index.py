@@ -4,7 +4,7 @@ Indexes are immutable files of the store, named by their content, so projects th
 overwrite each other's. Each project has one pointer to each of its current indexes.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from affectline.store.keys import digest
+from affectline.store.layout import Store
 from affectline.store.parts import publish, read_if_whole, write_part
 
 
@@ -34,13 +35,13 @@ def write_pointer(path: Path, key: str) -> None:
 
 @dataclass(frozen=True)
 class Indexes:
-    store: Path
+    store: Store
     pointers: Path
 
     def save(self, dataset: str, name: str, table: pa.Table, provenance: Mapping[str, Any]) -> str:
         """Make `table` the current index `name` of the dataset, and return the digest of its content."""
         version = version_of(table, provenance)
-        path = self._path(dataset, name, version)
+        path = self.store.index(dataset, name, version)
         if read_if_whole(path) is None:
             write_part(path, table, provenance)
         write_pointer(self.pointers / dataset / name, version)
@@ -48,10 +49,17 @@ class Indexes:
 
     def load(self, dataset: str, name: str, columns: Sequence[str] | None = None) -> pa.Table | None:
         version = self.current(dataset, name)
-        return read_if_whole(self._path(dataset, name, version), columns) if version else None
+        return read_if_whole(self.store.index(dataset, name, version), columns) if version else None
 
     def current(self, dataset: str, name: str) -> str | None:
         return read_pointer(self.pointers / dataset / name)
 
-    def _path(self, dataset: str, name: str, version: str) -> Path:
-        return self.store / "index" / dataset / name / f"{version}.parquet"
+    def all_pointers(self) -> list[Path]:
+        return sorted(self.pointers.glob("[!.]*/[!.]*"))
+
+    def all_current(self) -> Iterator[tuple[str, str, Path]]:
+        """Yields the dataset or task, the name, and the path in the store, of each pointer."""
+        for pointer in self.all_pointers():
+            owner, name = pointer.parent.name, pointer.name
+            if key := read_pointer(pointer):
+                yield owner, name, self.store.pointed_at(owner, name, key)

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from affectline.errors import AffectlineError, explaining_shortages
+from affectline.store.layout import Store
 
 RENEW_EVERY_S = 30.0
 # Generous, because the machines' clocks may differ.
@@ -73,8 +74,8 @@ def flock(file: IO[Any], *, shared: bool = False, wait: bool = True) -> bool:
     return True
 
 
-def leases(store: Path) -> list[Lease]:
-    return leases_in(store / "running")
+def leases(store: Store) -> list[Lease]:
+    return leases_in(store.leases)
 
 
 def leases_in(folder: Path) -> list[Lease]:
@@ -82,34 +83,34 @@ def leases_in(folder: Path) -> list[Lease]:
 
 
 @contextmanager
-def writing_to(store: Path) -> Iterator[None]:
+def writing_to(store: Store) -> Iterator[None]:
     """Waits for a `gc` to finish, and keeps any from starting."""
     # Both sides take their lease before they look for the other's, so at least one of them sees it.
-    with hold_lease(store / "running", "job"):
+    with hold_lease(store.leases, "job"):
         waited = False
         while any(lease.role == "gc" and lease.is_live() for lease in leases(store)):
             if not waited:
-                logger.warning("Waiting for `affectline gc` to finish with %s.", store)
+                logger.warning("Waiting for `affectline gc` to finish with %s.", store.root)
             waited = True
             time.sleep(POLL_S)
         yield
 
 
 @contextmanager
-def alone_in(store: Path) -> Iterator[None]:
+def alone_in(store: Store) -> Iterator[None]:
     """Raises StoreBusyError if anything else is at work."""
-    with hold_lease(store / "running", "gc") as own:
+    with hold_lease(store.leases, "gc") as own:
         for lease in require_idle(store, own):
             lease.path.unlink(missing_ok=True)
         yield
 
 
-def require_idle(store: Path, own: Lease | None = None) -> list[Lease]:
+def require_idle(store: Store, own: Lease | None = None) -> list[Lease]:
     """The leases that killed processes left. Raises StoreBusyError for one that is live."""
     others = [lease for lease in leases(store) if lease != own]
     for lease in filter(Lease.is_live, others):
         raise StoreBusyError(
-            f"Process {lease.holder['pid']} on {lease.holder['host']} is writing to {store}, so nothing "
+            f"Process {lease.holder['pid']} on {lease.holder['host']} is writing to {store.root}, so nothing "
             "was removed. Run `affectline gc` again when it has finished."
         )
     return others

@@ -19,6 +19,7 @@ from affectline.store import checksums
 from affectline.store.access import explaining_denials
 
 FORMAT_VERSION = 1
+TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp")
 _METADATA_KEY = b"affectline"
 _REPAIR = "Run `affectline verify`, and `affectline run` then computes it again."
 

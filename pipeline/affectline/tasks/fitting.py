@@ -98,20 +98,20 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
         "head": plan.head,
         "classes": head.classes,
         "shapes": examples.shapes,
-        "recipes": {feature: survey.shelf.recipe for (_, feature), survey in plan.surveys.items()},
+        "recipes": {feature: survey.cache.recipe for (_, feature), survey in plan.surveys.items()},
         "choices": choices,
     }
     if plan.language_model:
         provenance["language_model"] = plan.language_model.digest
     content = save(tensors, {"affectline": json.dumps({**provenance, "format": FORMAT_VERSION})})
-    publish(plan.weights_path, lambda temporary: temporary.write_bytes(content))
-    seal_folder(plan.weights_path.parent)
+    publish(plan.model_files.weights, lambda temporary: temporary.write_bytes(content))
+    seal_folder(plan.model_files)
     if validation:
         tallies = [
             dict(zip(_VALIDATION_COLUMNS, (*key, count), strict=True)) for key, count in validation.items()
         ]
-        write_part(plan.validation_path, pa.Table.from_pylist(tallies), {"version": MODEL_VERSION})
-    write_part(plan.predictions_path, pa.concat_tables(tables), provenance)
+        write_part(plan.model_files.validation, pa.Table.from_pylist(tallies), {"version": MODEL_VERSION})
+    write_part(plan.model_files.predictions, pa.concat_tables(tables), provenance)
 
 
 def head_of(plan: Plan) -> Head:

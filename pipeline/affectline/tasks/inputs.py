@@ -26,7 +26,7 @@ from affectline.tasks.scripts import write_scripts
 def open_examples(plan: Plan, file: ProjectFile, head: Head, device: torch.device) -> Iterator[Examples]:
     """Copies what the model reads into temporary files in the project, a part of the store at a time."""
     task = plan.task
-    file.state.mkdir(exist_ok=True)
+    file.private.root.mkdir(exist_ok=True)
     streams: dict[str, Stream] = {}
     with ExitStack() as spools:
         for (dataset, feature), survey in sorted(plan.surveys.items(), key=lambda item: item[0][1]):
@@ -36,7 +36,7 @@ def open_examples(plan: Plan, file: ProjectFile, head: Head, device: torch.devic
             for at, part in survey.contents.scan(list(keys.values()), view.columns):
                 for name, (values, present) in view.read(part).items():
                     if name not in streams:
-                        spool = spools.enter_context(closing(Spool(file.state, values.shape[1:])))
+                        spool = spools.enter_context(closing(Spool(file.private.root, values.shape[1:])))
                         streams[name] = Stream(
                             feature, spool, np.zeros((len(plan.rows), len(values[0])), bool)
                         )

@@ -26,7 +26,7 @@ class TaskKeys:
 
     @classmethod
     def of(cls, plan: Plan) -> "TaskKeys":
-        paths = plan.weights_path, plan.predictions_path, plan.scores_path
+        paths = plan.model_files.weights, plan.model_files.predictions, plan.scores_path
         tested = sorted({row.dataset for row in plan.rows if row.split == "test"})
         return cls(plan.model_key, plan.scores_key, *paths, tested)
 
@@ -79,4 +79,4 @@ def _inputs(snapshot: Snapshot, name: str, download: bool, version: Callable[[st
     versions += [snapshot.ledger.rows_stamp(*pair) for pair in pairs if pair[1] == "transcript"]
     language = task.model == "language" and find_language_model(snapshot, name, download=download).digest
     settings = task.model_dump(mode="json", exclude_unset=True)
-    return [str(snapshot.file.store), settings, pairs, versions, language, wheels_state(snapshot)]
+    return [str(snapshot.file.store.root), settings, pairs, versions, language, wheels_state(snapshot)]

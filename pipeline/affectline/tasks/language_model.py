@@ -54,7 +54,7 @@ def find_language_model(snapshot: Snapshot, name: str, *, download: bool) -> Lan
 
 
 def _last_tuned(snapshot: Snapshot, model: str) -> str:
-    paths = (snapshot.file.store / "models").glob("*/predictions.parquet")
+    paths = [model.predictions for model in snapshot.file.store.all_models()]
     stored = [provenance_of(part.schema) for path in paths if (part := read_if_whole(path, ["fold"]))]
     tuned = [
         (own["written_at"], own["language_model"])

@@ -12,6 +12,7 @@ from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.spellings import classes_in, respellings
 from affectline.settings import Head, Metric
 from affectline.store.keys import digest
+from affectline.store.layout import ModelFiles, Store
 from affectline.tasks.classes import has_open_vocabulary, share_classes
 from affectline.tasks.language_model import LanguageModel
 from affectline.tasks.rows import Row
@@ -42,7 +43,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Plan:
-    store: Path
+    store: Store
     task: Task
     head: Head
     rows: Sequence[Row]
@@ -206,17 +207,9 @@ class Plan:
         return digest([SCORES_VERSION, self.model_key, [row.label for row in self.rows], context])
 
     @property
-    def weights_path(self) -> Path:
-        return self.store / "models" / self.model_key / "weights.safetensors"
-
-    @property
-    def predictions_path(self) -> Path:
-        return self.weights_path.with_name("predictions.parquet")
-
-    @property
-    def validation_path(self) -> Path:
-        return self.weights_path.with_name("validation.parquet")
+    def model_files(self) -> ModelFiles:
+        return self.store.model(self.model_key)
 
     @property
     def scores_path(self) -> Path:
-        return self.store / "scores" / f"{self.scores_key}.parquet"
+        return self.store.scores(self.scores_key)

@@ -46,7 +46,7 @@ def update_model(
         # Its own keys count: a table may have been edited since the run found that a receipt holds.
         keys = TaskKeys.of(plan := plan_task(snapshot, name, download=True))
         missing = not keys.has_model()
-    checkpoints = snapshot.file.state / "checkpoints" / keys.model
+    checkpoints = snapshot.file.private.checkpoints(keys.model)
     if missing:
         from affectline.tasks.fitting import fit_task
 
@@ -72,7 +72,7 @@ def update_scores(snapshot: Snapshot, name: str) -> tuple[str, pa.Table]:
     keys = task_keys(snapshot, name)
     if (scores := read_if_whole(keys.scores_path)) is None:
         keys = TaskKeys.of(plan := plan_task(snapshot, name))
-        scores = score(plan, _predictions(plan, name), read_if_whole(plan.validation_path))
+        scores = score(plan, _predictions(plan, name), read_if_whole(plan.model_files.validation))
         provenance = {
             "version": SCORES_VERSION,
             "model": plan.model_key,
@@ -107,7 +107,7 @@ def _with_cautions(scores: pa.Table, snapshot: Snapshot, name: str) -> pa.Table:
 
 def _predictions(plan: Plan, name: str) -> pa.Table:
     """With each dataset's answers spelt as its labels are."""
-    table = stored(plan.predictions_path, name)
+    table = stored(plan.model_files.predictions, name)
     if not any(map(plan.answer_spellings, plan.members)):
         return table
     answers = zip(table["dataset"].to_pylist(), table["label"].to_pylist(), strict=True)

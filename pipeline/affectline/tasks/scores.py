@@ -154,13 +154,13 @@ def _context(plan: Plan, dataset: str, fold_by: str, by_fold: bool, reasons: Seq
         "split": None if task.folds else task.split,
         "trained_on": plan.trained_on,
         "fingerprints": [
-            f"{feature}/{survey.shelf.fingerprint}"
+            f"{feature}/{survey.cache.fingerprint}"
             for (own, feature), survey in plan.surveys.items()
             if own == dataset
         ],
         "suite": list(benchmark.suite) if benchmark and benchmark.suite and counts else None,
         "future_turns": task.future_turns,
-        "text_context": text.shelf.recipe["settings"].get("context", 0) if text else 0,
+        "text_context": text.cache.recipe["settings"].get("context", 0) if text else 0,
     }
 
 

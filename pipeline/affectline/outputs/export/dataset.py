@@ -125,8 +125,8 @@ class _Export:
             "exported": counts["stored"],
             "absent": counts["absent"],
             "failed": counts["failed"],
-            "fingerprint": selection.survey.shelf.fingerprint,
-            "recipe": selection.survey.shelf.recipe,
+            "fingerprint": selection.survey.cache.fingerprint,
+            "recipe": selection.survey.cache.recipe,
         }
 
     def _clips(self, folder: Path, deadline_s: float) -> tuple[dict[str, int], dict[str, str]]:
@@ -166,7 +166,7 @@ def _filled(table: pa.Table) -> pa.Table:
 def _require_apart(folder: Path, file: ProjectFile, formats: Sequence[str]) -> None:
     if folder.exists() and not folder.is_dir():
         raise ProjectError(f"{folder} is a file. Name a folder with --to.")
-    if folder.is_relative_to(file.store.resolve()):
+    if folder.is_relative_to(file.store.root.resolve()):
         raise ProjectError(f"{folder} is in the store. Name another folder with --to.")
     for name, dataset in file.datasets.items():
         takes_all = isinstance(dataset, EpisodesDataset | RecordingsDataset)

@@ -31,8 +31,8 @@ def write_feature_table(
     having = np.flatnonzero(rows >= 0)
     row_bytes = sum(copy.largest_row_bytes for copy in copies.values())
     step = min(max(ROW_GROUP_BYTES // max(row_bytes, 1), 1), _ROW_GROUP_ROWS)
-    shelf = selection.survey.shelf
-    provenance = {"affectline": json.dumps({"fingerprint": shelf.fingerprint, "recipe": shelf.recipe})}
+    cache = selection.survey.cache
+    provenance = {"affectline": json.dumps({"fingerprint": cache.fingerprint, "recipe": cache.recipe})}
 
     def group(positions: np.ndarray) -> pa.Table:
         table = samples.take(positions)

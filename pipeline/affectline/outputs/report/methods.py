@@ -66,7 +66,7 @@ class Methods:
         owners = {feature: own.dataset for own in coverages for feature in own.finished}
         for feature, dataset in owners.items():
             extractor = self._snapshot.extractor(feature)
-            recipe = self._snapshot.survey(dataset, feature).shelf.recipe
+            recipe = self._snapshot.survey(dataset, feature).cache.recipe
             settings = {"pretrained": getattr(extractor, "pretrained", None), **recipe["settings"]}
             if recipe["decoder"] != "pyav":
                 settings["decoder"] = recipe["decoder"]

@@ -3,12 +3,12 @@
 import shutil
 from pathlib import Path
 
+from affectline.store.layout import PrivateFolder
 from affectline.store.parts import publish
 
 FILE_NAME = "report.html"
 SIGNATURE = b'<meta name="generator" content="Affectline">'
 
-_EARLIER = Path(".affectline", "earlier-report.html")
 _NOTICE = b"""<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -32,7 +32,7 @@ def withdraw_report(root: Path) -> None:
     """Puts a notice in the place of the page, if there is one that Affectline wrote."""
     path = root / FILE_NAME
     if path.is_file() and (page := path.read_bytes()) != _NOTICE and SIGNATURE in page:
-        publish(root / _EARLIER, lambda temporary: shutil.copy2(path, temporary))
+        publish(PrivateFolder(root).earlier_report, lambda temporary: shutil.copy2(path, temporary))
         publish(path, lambda temporary: temporary.write_bytes(_NOTICE))
 
 
@@ -43,7 +43,7 @@ def is_withdrawn(root: Path) -> bool:
 
 def last_page(root: Path) -> bytes:
     """The page that is up, or the one that was withdrawn. Empty if there is none."""
-    path = root / (_EARLIER if is_withdrawn(root) else FILE_NAME)
+    path = PrivateFolder(root).earlier_report if is_withdrawn(root) else root / FILE_NAME
     return path.read_bytes() if path.exists() else b""
 
 
@@ -52,5 +52,7 @@ def show_page(root: Path, page: bytes) -> None:
     if page != last_page(root):
         publish(root / FILE_NAME, lambda temporary: temporary.write_bytes(page))
     elif is_withdrawn(root):
-        publish(root / FILE_NAME, lambda temporary: shutil.copy2(root / _EARLIER, temporary))
-    (root / _EARLIER).unlink(missing_ok=True)
+        publish(
+            root / FILE_NAME, lambda temporary: shutil.copy2(PrivateFolder(root).earlier_report, temporary)
+        )
+    PrivateFolder(root).earlier_report.unlink(missing_ok=True)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from affectline.config.judge import Judge
 from affectline.errors import ProjectError
 from affectline.store.keys import digest
+from affectline.store.layout import Store
 from affectline.store.parts import append_part, read_parts
 from affectline.tasks.judging.prompts import PROMPT_VERSION, REMINDERS, Prompt
 
@@ -48,8 +49,8 @@ class Question(Generic[_Value]):
         return digest([PROMPT_VERSION, self.prompt])
 
 
-def folder_of(store: Path, judge: Judge) -> Path:
-    return store / "replies" / digest(_identity(judge))
+def folder_of(store: Store, judge: Judge) -> Path:
+    return store.replies(digest(_identity(judge)))
 
 
 def _identity(judge: Judge) -> dict[str, Any]:
@@ -58,7 +59,7 @@ def _identity(judge: Judge) -> dict[str, Any]:
 
 
 class Replies:
-    def __init__(self, store: Path, judge: Judge) -> None:
+    def __init__(self, store: Store, judge: Judge) -> None:
         self.judge, self.folder = judge, folder_of(store, judge)
         self.served_model: str | None = None
         self._by_key: dict[str, list[Reply]] = defaultdict(list)

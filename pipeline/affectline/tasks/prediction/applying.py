@@ -90,9 +90,11 @@ def _trained(snapshot: Snapshot, name: str) -> tuple[Plan, dict[str, Any]]:
     try:
         plan = plan_task(snapshot, name)
         # Only a task that has been trained is a reason to download its language model.
-        if plan.language_model and plan.weights_path.exists():
+        if plan.language_model and plan.model_files.weights.exists():
             plan = plan_task(snapshot, name, download=True)
-        if (part := read_if_whole(plan.predictions_path, ["fold"])) and plan.weights_path.exists():
+        if (
+            part := read_if_whole(plan.model_files.predictions, ["fold"])
+        ) and plan.model_files.weights.exists():
             return plan, provenance_of(part.schema)
         cause = "Its features, labels or settings have changed, or it has not been trained."
     except StaleError as error:
@@ -105,7 +107,7 @@ def _trained(snapshot: Snapshot, name: str) -> tuple[Plan, dict[str, Any]]:
 def _changes(snapshot: Snapshot, name: str) -> Iterator[str]:
     for dataset, feature in snapshot.task_inputs(name):
         if (index := snapshot.indexes.load(dataset, feature, ["state"])) is not None:
-            recipe, extractor = snapshot.local_shelf(feature).recipe, snapshot.extractor(feature)
+            recipe, extractor = snapshot.local_cache(feature).recipe, snapshot.extractor(feature)
             for change in changed_recipe(provenance_of(index.schema), recipe, extractor):
                 yield f"features.{feature} has changed ({change})"
 

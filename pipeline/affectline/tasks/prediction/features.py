@@ -40,7 +40,7 @@ class Visitor(Updater):
         work = {name: self.plan(name, samples) for name in names}
         for name, (survey, _) in work.items():
             # A project without its media counts as up to date whichever weights this machine has.
-            if name in recipes and survey.shelf.recipe["weights"] != recipes[name]["weights"]:
+            if name in recipes and survey.cache.recipe["weights"] != recipes[name]["weights"]:
                 raise StaleError(
                     f"The weights of features.{name} on this machine are not those that the model was "
                     "trained with. Name those in the project file, or train again with `affectline run`."

@@ -23,6 +23,7 @@ from affectline.models.spool import Spool
 from affectline.models.systems import blank_model
 from affectline.models.trainer import infer
 from affectline.scoring.spellings import respelt
+from affectline.store.layout import ModelFiles
 from affectline.store.seals import is_seal_broken
 from affectline.tasks.fitting import head_of
 from affectline.tasks.inputs import open_examples
@@ -59,11 +60,11 @@ def answer(
         "surveys": {(dataset, feature): survey for feature, survey in surveys.items()},
     }
     new = _NewPlan(**{field.name: getattr(plan, field.name) for field in fields(plan)} | own, trained=plan)
-    device, weights = choose_device(file.options.device), _load(plan.weights_path)
+    device, weights = choose_device(file.options.device), _load(plan.model_files)
     with open_examples(new, file, head, device) as examples, ExitStack() as spools:
         seen = {feature: examples.only(feature).sees(np.arange(len(rows))) for feature in examples.features}
         streams = {
-            name: examples.streams.get(name) or _masked(spools, file.state, len(rows), tuple(shape))
+            name: examples.streams.get(name) or _masked(spools, file.private.root, len(rows), tuple(shape))
             for name, shape in shapes.items()
         }
         examples = replace(examples, streams=streams)
@@ -78,8 +79,9 @@ def answer(
     return list(_spelt(new, head, answers, task.balance * priors, examples.allowed)), seen
 
 
-def _load(path: Path) -> dict[str, Tensor]:
-    if is_seal_broken(path.parent):
+def _load(model: ModelFiles) -> dict[str, Tensor]:
+    path = model.weights
+    if is_seal_broken(model):
         raise StaleError(f"{path} is damaged. Run `affectline verify`, then `affectline run`.")
     try:
         return load_file(path)

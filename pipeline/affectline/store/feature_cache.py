@@ -15,26 +15,27 @@ from affectline.errors import StaleError
 from affectline.store.arrays import to_column
 from affectline.store.catalogue import read_catalogue, values_of
 from affectline.store.keys import digest
+from affectline.store.layout import RowKind, Store
 from affectline.store.parts import append_part, list_parts, read_part, revision_of
 
 FLUSH_EVERY_S = 5.0
 FLUSH_AT_BYTES = 64 * 2**20
 # The kinds of row, and the columns that say where each key stands.
-KINDS = {
-    "features": ("key",),
-    "absent": ("key", "cause"),
-    "failures": ("key", "cause"),
-    "rechecks": ("key", "old_key"),
+_KEY_COLUMNS = {
+    RowKind.STORED: ("key",),
+    RowKind.ABSENT: ("key", "cause"),
+    RowKind.FAILED: ("key", "cause"),
+    RowKind.RECHECKED: ("key", "old_key"),
 }
 # Of the readers of media. Rows of an earlier one have their inputs checked: see `extraction.rechecks`.
 REVISION = 1
 
 
 @dataclass(frozen=True)
-class Contents:
-    """A shelf's keys at one moment."""
+class CacheContents:
+    """A cache's keys at one moment."""
 
-    shelf: "Shelf"
+    cache: "FeatureCache"
     # key -> its row, counting through all of `parts`
     stored: Mapping[str, int]
     # Each part's name -> the number of its first row
@@ -66,7 +67,7 @@ class Contents:
         """The rows of `keys`, a part at a time, each with its rows' positions in `keys`."""
         if not keys:
             return
-        folder, names, starts = self.shelf.folder("features"), list(self.parts), list(self.parts.values())
+        folder, names, starts = self.cache.folder(), list(self.parts), list(self.parts.values())
         rows = np.array([self.stored[key] for key in keys])
         owners = np.searchsorted(starts, rows, "right") - 1
         order = np.argsort(owners, kind="stable")
@@ -81,7 +82,7 @@ class Contents:
                 yield positions.tolist(), part.take(rows[positions] - starts[owner])
         if gone:
             # Readers take no lock, so `gc` may have merged these parts into others.
-            fresh = self.shelf.contents()
+            fresh = self.cache.contents()
             if not all(keys[at] in fresh.stored for at in gone):
                 raise StaleError(f"Parts of {folder} were removed while it was read. Run `affectline run`.")
             for found, table in fresh.scan([keys[at] for at in gone], columns):
@@ -94,8 +95,8 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Shelf:
-    root: Path
+class FeatureCache:
+    store: Store
     # Everything that decides the output besides the input: settings, weights, decoder, version.
     recipe: Mapping[str, Any]
 
@@ -103,27 +104,29 @@ class Shelf:
     def fingerprint(self) -> str:
         return digest(self.recipe)
 
-    def folder(self, kind: str) -> Path:
-        """Where the rows of one of `KINDS` are, or their `catalogues`."""
-        return self.root / kind / self.recipe["feature"] / self.fingerprint
+    def folder(self, kind: RowKind = RowKind.STORED) -> Path:
+        return self.store.rows(kind, self.recipe["feature"], self.fingerprint)
 
     def stamp(self) -> str:
         """Changes whenever a part is added, removed or altered. Opens none."""
         return digest(
             [
                 f"{kind}/{name}:{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
-                for kind in KINDS
+                for kind in RowKind
                 for name, info in list_parts(self.folder(kind)).items()
             ]
         )
 
-    def contents(self, *, writable: bool = False) -> Contents:
+    def contents(self, *, writable: bool = False) -> CacheContents:
         """If `writable`, this also brings the catalogues up to date."""
         features, absent, failures, rechecks = (
             read_catalogue(
-                self.folder(kind), self.folder("catalogues") / f"{kind}.parquet", columns, writable
+                self.folder(kind),
+                self.store.catalogue(kind, self.recipe["feature"], self.fingerprint),
+                columns,
+                writable,
             )
-            for kind, columns in KINDS.items()
+            for kind, columns in _KEY_COLUMNS.items()
         )
         keys = values_of(features, "key")
         # Racing jobs may both store a key. The oldest row wins, so that reads never change.
@@ -132,28 +135,30 @@ class Shelf:
         parts = dict(zip(features["part"].to_pylist(), starts, strict=False))
         rechecked = dict(zip(values_of(rechecks, "old_key"), values_of(rechecks, "key"), strict=True))
         outcomes = features, absent, failures
-        return Contents(self, stored, parts, _causes(absent), _causes(failures), rechecked, outcomes)
+        return CacheContents(self, stored, parts, _causes(absent), _causes(failures), rechecked, outcomes)
 
 
 def _causes(catalogue: pa.Table) -> dict[str, str]:
     return dict(zip(values_of(catalogue, "key"), values_of(catalogue, "cause"), strict=True))
 
 
-class ShelfWriter:
+class CacheWriter:
     """Collects outcomes and writes them as new parts every few seconds."""
 
-    def __init__(self, shelf: Shelf, provenance: Mapping[str, Any], ragged: Collection[str] = ()) -> None:
-        self._shelf = shelf
+    def __init__(
+        self, cache: FeatureCache, provenance: Mapping[str, Any], ragged: Collection[str] = ()
+    ) -> None:
+        self._cache = cache
         self._provenance = {
             **provenance,
-            "fingerprint": shelf.fingerprint,
-            "recipe": shelf.recipe,
+            "fingerprint": cache.fingerprint,
+            "recipe": cache.recipe,
             "revision": REVISION,
         }
         self._ragged = ragged
         self._rows: dict[str, Mapping[str, np.ndarray]] = {}
         # kind -> key -> the value of the kind's other column
-        self._notes: dict[str, dict[str, str]] = {kind: {} for kind in KINDS if kind != "features"}
+        self._notes: dict[RowKind, dict[str, str]] = {kind: {} for kind in RowKind if kind != RowKind.STORED}
         self._bytes = 0
         self._flushed_at_s = time.monotonic()
 
@@ -162,13 +167,13 @@ class ShelfWriter:
         self._bytes += sum(array.nbytes for array in arrays.values())
 
     def mark_absent(self, key: str, cause: str) -> None:
-        self._notes["absent"][key] = cause
+        self._notes[RowKind.ABSENT][key] = cause
 
     def mark_failed(self, key: str, cause: str) -> None:
-        self._notes["failures"][key] = cause
+        self._notes[RowKind.FAILED][key] = cause
 
     def mark_rechecked(self, key: str, old_key: str) -> None:
-        self._notes["rechecks"][key] = old_key
+        self._notes[RowKind.RECHECKED][key] = old_key
 
     def flush_if_due(self) -> None:
         if self._bytes >= FLUSH_AT_BYTES or time.monotonic() - self._flushed_at_s >= FLUSH_EVERY_S:
@@ -180,13 +185,15 @@ class ShelfWriter:
             columns = {
                 name: to_column([row[name] for row in rows], ragged=name in self._ragged) for name in rows[0]
             }
-            self._append("features", {"key": list(self._rows), **columns})
+            self._append(RowKind.STORED, {"key": list(self._rows), **columns})
             self._rows, self._bytes = {}, 0
         for kind, notes in self._notes.items():
             if notes:
-                self._append(kind, dict(zip(KINDS[kind], (list(notes), list(notes.values())), strict=True)))
+                self._append(
+                    kind, dict(zip(_KEY_COLUMNS[kind], (list(notes), list(notes.values())), strict=True))
+                )
                 notes.clear()
         self._flushed_at_s = time.monotonic()
 
-    def _append(self, kind: str, columns: Mapping[str, Any]) -> None:
-        append_part(self._shelf.folder(kind), pa.table(columns), self._provenance)
+    def _append(self, kind: RowKind, columns: Mapping[str, Any]) -> None:
+        append_part(self._cache.folder(kind), pa.table(columns), self._provenance)

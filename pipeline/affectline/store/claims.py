@@ -1,0 +1,60 @@
+"""What each project uses of a store, written in the store, so that `gc` never has to reach the project.
+
+A claim is an empty file named after a path in the store. Runs only add claims, and only the project's own
+`gc` withdraws any. So a project keeps its features whether it is moved, unmounted or on another machine.
+"""
+
+import json
+import socket
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from affectline.errors import explaining_shortages
+from affectline.store.layout import Store
+from affectline.store.parts import publish
+
+
+@dataclass(frozen=True)
+class Claims:
+    """The claims of one project."""
+
+    store: Store
+    project_id: str
+
+    @property
+    def folder(self) -> Path:
+        return self.store.claims(self.project_id)
+
+    def paths(self) -> set[Path]:
+        return self.store.all_claimed(self.project_id)
+
+    def add(self, *paths: Path) -> None:
+        with explaining_shortages(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for path in paths:
+                if not (claim := self.store.claim(self.project_id, path)).exists():
+                    claim.touch()
+
+    def narrow_to(self, paths: Collection[Path]) -> None:
+        self.add(*paths)
+        for path in self.paths().difference(paths):
+            self.store.claim(self.project_id, path).unlink()
+
+    def sign(self, root: Path) -> None:
+        """Say whose these are, for people."""
+        text = json.dumps({"path": str(root), "host": socket.gethostname()})
+        publish(self.store.project_record(self.project_id), lambda temporary: temporary.write_text(text))
+
+    def owner(self) -> dict[str, Any]:
+        about = {"id": self.project_id, "path": None, "host": None, "last_run": None}
+        with suppress(OSError, ValueError):
+            path = self.store.project_record(self.project_id)
+            about |= json.loads(path.read_bytes())
+            about["last_run"] = datetime.fromtimestamp(path.stat().st_mtime, UTC).isoformat(
+                timespec="seconds"
+            )
+        return about
