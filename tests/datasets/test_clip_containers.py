@@ -6,7 +6,7 @@ import affectline
 from affectline.datasets.dialogue.emorynlp import EmoryNlpDataset
 from affectline.datasets.dialogue.iemocap import IemocapDataset
 from affectline.datasets.dialogue.meld import MeldDataset
-from affectline.datasets.music import pmemo_releases
+from affectline.datasets.music import pmemo
 from affectline.datasets.suites.mer_unibench import UniBenchDataset
 from affectline.datasets.suites.mmeverse import MmeverseDataset
 from affectline.datasets.video.erato import EratoDataset
@@ -68,7 +68,7 @@ def test_meld_and_erato(tmp_path):
 def test_pmemos_choruses(tmp_path):
     for name in ("1.FLAC", "2.flac", "2.mp3", "3.mp3", "3.wav"):
         write(tmp_path / "chorus" / name)
-    found = {song: path.name for song, path in pmemo_releases._choruses(tmp_path).items()}
+    found = {song: path.name for song, path in pmemo._choruses(tmp_path).items()}
     assert found == {1: "1.FLAC", 2: "2.mp3", 3: "3.wav"}
 
 

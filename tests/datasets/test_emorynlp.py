@@ -3,8 +3,7 @@ from collections import Counter
 
 import pytest
 
-from affectline.datasets.dialogue.emorynlp import EmoryNlpDataset
-from affectline.datasets.dialogue.emorynlp_files import read_conversion, read_json
+from affectline.datasets.dialogue.emorynlp import EmoryNlpDataset, read_conversion, read_json
 from affectline.datasets.dialogue.meld import MeldDataset
 from affectline.datasets.kinds import recognise
 from affectline.errors import ProjectError

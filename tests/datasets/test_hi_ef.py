@@ -4,8 +4,7 @@ from collections import defaultdict
 import pytest
 
 from affectline.datasets.kinds import recognise
-from affectline.datasets.video.hi_ef import HiEfDataset
-from affectline.datasets.video.hi_ef_splits import random_splits
+from affectline.datasets.video.hi_ef import HiEfDataset, random_splits
 from affectline.errors import ProjectError
 from affectline.samples import samples_from_table, samples_table
 from generated_corpora import write, write_hi_ef

@@ -50,7 +50,7 @@ def _boxes(table: Table) -> list[FaceBox]:
     # Parsed as one column, so that each shows what the others' commas mean.
     cells = [cell for name in _CORNERS for cell in table.filled(name)]
     numbers = parse_numbers(cells, table.lines * len(_CORNERS), table.path)
-    times = table.column("time_s") if "time_s" in table.keys else [""] * count
+    times = table.column("time_s" if "time_s" in table.keys else None)
     times_s = parse_seconds(times, table.lines, table.path)
     boxes = []
     for row, (line, person) in enumerate(zip(table.lines, table.filled("person"), strict=True)):

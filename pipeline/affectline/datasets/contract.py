@@ -94,6 +94,6 @@ class Dataset(Settings, ABC):
         return None
 
     @classmethod
-    @abstractmethod
     def recognise(cls, path: Path) -> Proposal | None:
-        """A proposal if the file or folder is this kind of corpus."""
+        """Returns what `affectline init` should write, if the file or folder is this kind of corpus."""
+        return None

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
+from affectline.datasets.time_columns import Span
 from affectline.eda.devices.plux import parse_device
 from affectline.eda.units import parse_unit
 from affectline.formats.tables.columns import Table
@@ -37,19 +38,14 @@ class EdaSettings(Settings):
 
 
 def eda_fields_by_row(
-    table: Table,
-    cells: dict[str, list[str]],
-    spans_s: list[tuple[float | None, float | None]],
-    offsets_s: list[float | None],
+    table: Table, cells: dict[str, list[str]], spans_s: list[Span], offsets_s: list[float | None]
 ) -> list[dict[str, Any]]:
     """For each row, the keywords of `Sample` that its cells of `EDA_ROLES` give."""
     fields: list[dict[str, Any]] = [{} for _ in table.rows]
-    rated = [row for row, cell in enumerate(cells["eda_rate_hz"]) if cell]
+    lines, rated = table.lines, [row for row, cell in enumerate(cells["eda_rate_hz"]) if cell]
     numbers = [cells["eda_rate_hz"][row].lower().removesuffix("hz").strip() for row in rated]
-    lines = table.lines
-    for row, rate_hz in zip(
-        rated, parse_numbers(numbers, [lines[row] for row in rated], table.path), strict=True
-    ):
+    rates_hz = parse_numbers(numbers, [lines[row] for row in rated], table.path)
+    for row, rate_hz in zip(rated, rates_hz, strict=True):
         if rate_hz <= 0:
             raise TableError(table.path, f"eda_rate_hz is {rate_hz:g}. Give a rate above 0.", lines[row])
         fields[row]["eda_rate_hz"] = rate_hz

@@ -1,24 +1,26 @@
 """The kinds of corpus, and which of them a path holds."""
 
 from pathlib import Path
+from pkgutil import resolve_name
 
-from affectline.datasets import dialogue, music, suites, video
 from affectline.datasets.contract import Dataset, Proposal
-from affectline.datasets.episodes.dataset import EpisodesDataset
-from affectline.datasets.recordings import RecordingsDataset
-from affectline.datasets.table import TableDataset
 from affectline.errors import ProjectError
 
 # In the order in which they are tried: `table` would also take the label file of a named corpus.
-KINDS: dict[str, type[Dataset]] = {
-    **suites.KINDS,
-    **dialogue.KINDS,
-    **music.KINDS,
-    **video.KINDS,
-    "table": TableDataset,
-    "episodes": EpisodesDataset,
-    "recordings": RecordingsDataset,
-}
+_CORPORA = (
+    "suites.mmeverse:MmeverseDataset",
+    "suites.mer_unibench:UniBenchDataset",
+    "dialogue.meld:MeldDataset",
+    "dialogue.emorynlp:EmoryNlpDataset",
+    "dialogue.iemocap:IemocapDataset",
+    "music.hku956:Hku956Dataset",
+    "music.pmemo:PmemoDataset",
+    "video.erato:EratoDataset",
+    "video.hi_ef:HiEfDataset",
+)
+_GENERAL = ("table:TableDataset", "episodes.dataset:EpisodesDataset", "recordings:RecordingsDataset")
+_CLASSES = [resolve_name(f"{__package__}.{name}") for name in (*_CORPORA, *_GENERAL)]
+KINDS: dict[str, type[Dataset]] = {cls.model_fields["kind"].default: cls for cls in _CLASSES}
 
 
 def recognise(path: Path) -> Proposal:
@@ -33,7 +35,7 @@ def recognise(path: Path) -> Proposal:
         raise ProjectError(f"{path} cannot be read ({error.strerror}). Check its permissions.") from error
     raise ProjectError(
         f"{path} is not a dataset that Affectline recognises. It looked for the layouts of "
-        f"{', '.join(list(KINDS)[:-3])}, for videos, for EDA recordings, "
+        f"{', '.join(list(KINDS)[: len(_CORPORA)])}, for videos, for EDA recordings, "
         "and for a CSV, TSV, xlsx or Parquet table with a column "
         "of media file names (with their extensions), of EDA file names or of text. Make such a table, with "
         "a header like media,label,group."

@@ -24,7 +24,7 @@ from affectline.eda.formats import SUFFIXES, ReadOptions, detect_recordings
 from affectline.errors import ProjectError
 from affectline.samples import Sample
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class RecordingsDataset(Dataset, EdaSettings):
@@ -46,7 +46,7 @@ class RecordingsDataset(Dataset, EdaSettings):
                 "Correct the dataset's `path`, or name the channel with `eda_column`."
             )
         if others:
-            _log.warning("%s Set `eda_column` if they hold it under another name.", _left_out(others))
+            logger.warning("%s Set `eda_column` if they hold it under another name.", _left_out(others))
         return found
 
     @classmethod

@@ -10,8 +10,7 @@ from typing import Any
 from affectline.datasets.eda_settings import EDA_ROLES, EdaSettings, eda_fields_by_row
 from affectline.datasets.files import forward_slashes
 from affectline.datasets.time_columns import SPAN_ROLES, Span, TimeSettings, elan_span, read_spans, read_times
-from affectline.errors import did_you_mean
-from affectline.formats.tables.columns import Table, column_key
+from affectline.formats.tables.columns import Table, column_key, parse_choice
 from affectline.formats.tables.numbers import respell_numbers
 from affectline.formats.tables.rows import TableError
 from affectline.samples import FIELDS, Sample, Split
@@ -37,17 +36,14 @@ _EXTENSION = re.compile(r"\.\d?[A-Za-z][A-Za-z\d]{0,6}$")
 
 def assign_roles(table: Table, mapped: Mapping[str, str], unused: Sequence[str] = ()) -> dict[str, str]:
     """Role to column name: the mapped columns, those that are named after a role, and ELAN's times."""
-    taken = {table.position(name) for name in mapped.values()}
     # A column that is mapped to another role is not also read under its own name, unless asked for.
-    free = {key for position, key in enumerate(table.keys) if position not in taken}
+    free = table.keys_except(mapped.values())
     roles = {role: role for role in ROLES if role in free} | dict(mapped)
     # Without a start it is the length of the whole file, and beside an end it says nothing more.
     if "duration_s" not in mapped and ("start_s" not in roles or "end_s" in roles):
         roles.pop("duration_s", None)
     if roles.keys() & {"media", "eda"} and not roles.keys() & SPAN_ROLES:
-        roles |= elan_span(
-            table, [table.header.cells[table.position(name)] for name in (*mapped.values(), *unused)]
-        )
+        roles |= elan_span(table, [table.header_of(name) for name in (*mapped.values(), *unused)])
     return roles
 
 
@@ -63,7 +59,7 @@ def read_samples(
 
     `numbered` takes the rows' ordinals for ids, so that several rows may name one file.
     """
-    cells = {role: table.column(roles[role]) if role in roles else [""] * len(table.rows) for role in ROLES}
+    cells = {role: table.column(roles.get(role)) for role in ROLES}
     _check_inputs(table, roles, cells)
     media, eda = _file_names(table, cells["media"]), _file_names(table, cells["eda"])
     spans_s = read_spans(table, roles, times)
@@ -85,7 +81,7 @@ def read_samples(
     speakers = unify_spellings(cells["speaker"])
     # MELD has both Phoebe Sr and Phoebe Sr., who must not be in different folds.
     groups = unify_spellings(cells["group"], lambda cell: unpunctuated(folded(cell)))
-    splits = _splits(table, cells["split"])
+    splits = parse_splits(table, "split", cells["split"])
     labels = {cell: folded(cell) for cell in set(cells["label"])}
     if len(labels) <= MAX_CLASSES:
         distinct_classes(table, [[labels[cell]] for cell in cells["label"]])
@@ -176,11 +172,12 @@ def _default_id(file_name: str, start_s: float | None, end_s: float | None, ordi
     return f"{file_name}@{start}-{end}"
 
 
-def _splits(table: Table, cells: list[str]) -> list[Split | None]:
-    for row, cell in zip(table.rows, cells, strict=True):
-        if cell and cell.lower() not in SPLITS:
-            raise TableError(table.path, f"unknown split '{cell}'. {did_you_mean(cell, SPLITS)}", row.line)
-    return [SPLITS.get(cell.lower()) for cell in cells]
+def parse_splits(table: Table, what: str, cells: list[str]) -> list[Split | None]:
+    """Returns the split that each of a column's cells spells, or None for an empty one."""
+    return [
+        SPLITS[parse_choice(what, cell, SPLITS, table.path, line)] if cell else None
+        for cell, line in zip(cells, table.lines, strict=True)
+    ]
 
 
 def _extras(table: Table, roles: Mapping[str, str], decimal_commas: bool) -> dict[str, list[str]]:

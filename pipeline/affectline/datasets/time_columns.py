@@ -102,7 +102,7 @@ def read_times(
         _refuse_unclear_units(table, columns)
     seconds = {}
     for name, column in columns.items():
-        unit = settings.time_unit or unit_of(table.header.cells[table.position(name)]) or "s"
+        unit = settings.time_unit or unit_of(table.header_of(name)) or "s"
         if unit in ("ms", "us", "frames"):
             _refuse_grouped(table, name, column, unit)
         seconds[name] = [
@@ -203,7 +203,7 @@ def _in_seconds(
 
 def _refuse_unclear_units(table: Table, columns: Mapping[str, list[str]]) -> None:
     """Refuses the bare numbers that would be taken for seconds, although a header suggests otherwise."""
-    headers = {table.header.cells[table.position(name)]: cells for name, cells in columns.items()}
+    headers = {table.header_of(name): cells for name, cells in columns.items()}
     stated = next((header for header in headers if unit_of(header) in ("ms", "us", "min", "frames")), None)
     for header, cells in headers.items():
         for row, cell in zip(table.rows, cells, strict=True):

@@ -44,7 +44,7 @@ def decompose(
     and `gamma` the tonic splines, which are `knot_spacing_s` apart. An unusable signal raises
     BadInputError, a wrong parameter ValueError.
     """
-    _check_positive(
+    check_positive(
         rate_hz=rate_hz, tau0_s=tau0_s, tau1_s=tau1_s, knot_spacing_s=knot_spacing_s, alpha=alpha, gamma=gamma
     )
     check_time_constants(tau0_s, tau1_s)
@@ -86,7 +86,7 @@ def check_time_constants(tau0_s: float, tau1_s: float) -> None:
         raise ValueError(f"tau0_s and tau1_s must differ by 1% or more, not be {tau0_s} and {tau1_s}.")
 
 
-def _check_positive(**parameters: float) -> None:
+def check_positive(**parameters: float) -> None:
     for name, value in parameters.items():
         if not 0 < value < math.inf:
             raise ValueError(f"{name} must be a finite number above 0, not {value}.")

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from PIL import Image
 
+from affectline.eda.cvxeda import check_positive
 from affectline.errors import BadInputError
 
 SIDE = 50
@@ -18,8 +19,7 @@ def signal_images(mixed: np.ndarray, phasic: np.ndarray, tonic: np.ndarray, rate
     Each is folded into rows of one second, scaled from its minimum to its maximum, and resized. An
     incomplete last second is left out, and a flat component is black.
     """
-    if not 0 < rate_hz < math.inf:
-        raise ValueError(f"rate_hz must be a finite number above 0, not {rate_hz}.")
+    check_positive(rate_hz=rate_hz)
     shapes = [np.shape(component) for component in (mixed, phasic, tonic)]
     if len(set(shapes)) > 1 or len(shapes[0]) != 1:
         raise ValueError(f"mixed, phasic and tonic must have one dimension and one length, not {shapes}.")

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from affectline.eda.cvxeda import MAX_SAMPLES
-from affectline.eda.quality import Quality, assess_quality, interpolate_gaps
+from affectline.eda.quality import assess_quality, interpolate_gaps
 from affectline.eda.recordings import Recording
 from affectline.eda.resampling import downsample
 from affectline.errors import BadInputError
@@ -81,9 +81,7 @@ def prepare_span(
 
 
 # One recording's spans come one after another, and bring the same object.
-@lru_cache(1)
-def _assess(recording: Recording) -> Quality:
-    return assess_quality(recording)
+_assess = lru_cache(1)(assess_quality)
 
 
 @lru_cache(1)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from affectline.eda.channels import COLUMN_SETTING, RATE_SETTING, UNIT_SETTING, Channel, Heading, Mark
+from affectline.eda.cvxeda import check_positive
 from affectline.eda.devices.plux import parse_device
 from affectline.eda.formats import ReadOptions, read_channels, recording_files
 from affectline.eda.units import MICROSIEMENS, UNIT_NAMES, UNITS, Unit, parse_unit
@@ -52,8 +53,8 @@ def read(
 
 def read_recordings(files: Sequence[Path], reading: ReadOptions) -> list[Recording]:
     """As `read`, but result and errors depend on the files' content alone, never on their names or place."""
-    if reading.rate_hz is not None and not 0 < reading.rate_hz < math.inf:
-        raise ValueError(f"rate_hz must be a finite number above 0, not {reading.rate_hz}.")
+    if reading.rate_hz is not None:
+        check_positive(rate_hz=reading.rate_hz)
     unit = None if reading.unit is None else parse_unit(reading.unit)
     device = None if reading.device is None else parse_device(reading.device)
     channels = read_channels(files, reading._replace(device=device))

@@ -10,7 +10,8 @@ from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.dialogue.published import published
 from affectline.datasets.dialogue.text_files import read_lines
-from affectline.errors import ProjectError, did_you_mean
+from affectline.errors import ProjectError
+from affectline.formats.tables.columns import parse_choice
 from affectline.formats.tables.rows import TableError
 from affectline.samples import Sample, Split
 
@@ -147,15 +148,14 @@ def _labelled_turns(path: Path) -> list[tuple[float, float, str, str, str]]:
             )
             raise TableError(path, problem, number)
         start, end, turn, actor, code = match.groups()
-        if code.lower() not in _CODES:
-            raise TableError(path, f"unknown emotion '{code}'. {did_you_mean(code, _CODES)}", number)
+        code = parse_choice("emotion", code, _CODES, path, number)
         if turn.rpartition("_")[0] != path.stem:
             raise TableError(
                 path, f"'{turn}' is another dialogue's. Remove the file if it is a copy.", number
             )
         if turn in turns:
             raise TableError(path, f"'{turn}' is labelled twice. Remove one of the lines.", number)
-        turns[turn] = float(start), float(end), turn, actor, code.lower()
+        turns[turn] = float(start), float(end), turn, actor, code
     if not turns:
         raise TableError(path, "no turn is labelled. Restore the file from the release.")
     return list(turns.values())

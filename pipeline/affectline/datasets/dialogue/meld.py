@@ -64,7 +64,7 @@ class MeldDataset(Dataset):
         turns = list(zip(table.integers("Dialogue_ID"), table.integers("Utterance_ID"), strict=True))
         names = [f"dia{dialogue}_utt{utterance}" for dialogue, utterance in turns]
         ids = [f"{split}_{name}" for name in names]
-        table.check_unique(ids, "Remove one of the rows.")
+        table.check_unique(ids)
         texts, speakers = table.column("Utterance"), table.column("Speaker")
         emotions = table.choices("Emotion", _EMOTIONS)
         sentiments = table.choices("Sentiment", _SENTIMENTS)

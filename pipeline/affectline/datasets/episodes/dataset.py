@@ -31,7 +31,7 @@ from affectline.formats.subtitles.tiers import is_tier_file
 from affectline.python_gc import python_gc_paused
 from affectline.samples import Sample
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class EpisodesDataset(Dataset):
@@ -131,7 +131,7 @@ class EpisodesDataset(Dataset):
         strays = [file for file in strays if file not in tables]
         warn_of_unmatched(episodes, strays, is_one_video=self.location(root).is_file())
         for note in notes_on_views(episodes):
-            _log.warning("%s", note)
+            logger.warning("%s", note)
         return episodes
 
     def _lines(
@@ -164,7 +164,7 @@ class EpisodesDataset(Dataset):
             if isinstance(row, dict):
                 rows[file.id] = row
             elif isinstance(row, BadInputError):
-                _log.warning("%s is divided into dialogues by its pauses alone. %s", file.id, row)
+                logger.warning("%s is divided into dialogues by its pauses alone. %s", file.id, row)
         return rows
 
     @classmethod

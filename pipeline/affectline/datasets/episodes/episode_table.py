@@ -63,8 +63,7 @@ class EpisodeTable(Settings):
             sheet=self.sheet,
             language=language,
         )
-        taken = {table.position(name) for name in self.columns.values()}
-        free = {key for position, key in enumerate(table.keys) if position not in taken}
+        free = table.keys_except(self.columns.values())
         found = {
             role: name for role, names in self.headers.items() for name in reversed(names) if name in free
         }

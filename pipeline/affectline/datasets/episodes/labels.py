@@ -27,7 +27,7 @@ from affectline.formats.tables.rows import TableError
 from affectline.samples import Sample
 
 _CARRIED = ("label", "speaker", "dialogue", "group", "split")
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Labels(NamedTuple):
@@ -53,7 +53,7 @@ class LabelTable(EpisodeTable, TimeSettings):
         if "start_s" in roles and roles.keys() & {"end_s", "duration_s"}:
             return roles
         others = [*(name for role, name in roles.items() if role not in SPAN_ROLES), *self.unused_times]
-        found = find_span(table, [table.header.cells[table.position(name)] for name in others]) | roles
+        found = find_span(table, [table.header_of(name) for name in others]) | roles
         return found if "start_s" in found and found.keys() & {"end_s", "duration_s"} else roles
 
     def missing_columns(self, roles: dict[str, str]) -> str | None:
@@ -65,7 +65,7 @@ class LabelTable(EpisodeTable, TimeSettings):
     def read(self, root: Path, language: str | None) -> Labels:
         table, roles = self.open(root, language)
         if unused := unused_times(table, roles, self):
-            _log.warning("%s: %s", table.path, describe_unused(unused, roles))
+            logger.warning("%s: %s", table.path, describe_unused(unused, roles))
         return Labels(table, roles, self)
 
 
@@ -104,7 +104,7 @@ def labelled_lines(index: LineIndex, labels: Labels) -> dict[int, Sample]:
     )
     problems: dict[int, str] = {}
     if by_id:
-        table.check_unique((_as_id(row.text) for row in rows), "Remove one of the rows.")
+        table.check_unique(_as_id(row.text) for row in rows)
         chosen = {places[_as_id(row.text)]: at for at, row in enumerate(rows) if _as_id(row.text) in places}
         problems = {at: f"no line has the id '{row.text}'" for at, row in enumerate(rows)}
     else:
@@ -124,7 +124,7 @@ def labelled_lines(index: LineIndex, labels: Labels) -> dict[int, Sample]:
             if lines:
                 remedy = f"The first line of dialogue is '{lines[0].id}'. Correct the table."
             raise TableError(table.path, f"no row labels a line ({listed}). {remedy}")
-        _log.warning("%s: %d of %d rows label no line. %s.", table.path, len(unused), len(rows), listed)
+        logger.warning("%s: %d of %d rows label no line. %s.", table.path, len(unused), len(rows), listed)
     return {place: merge_label_row(lines[place], rows[at]) for place, at in chosen.items()}
 
 

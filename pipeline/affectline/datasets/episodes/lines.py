@@ -25,7 +25,7 @@ from affectline.formats.subtitles.tiers import is_tier_file
 from affectline.python_gc import python_gc_paused
 from affectline.samples import Sample
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class LineReader:
         if passed_over:
             remedy = "To use subtitles, put them beside it as SRT, WebVTT, ASS, ELAN or TextGrid."
             causes = "; ".join(first_few(passed_over))
-            _log.warning("%s is read without subtitles: %s. %s", episode.name, causes, remedy)
+            logger.warning("%s is read without subtitles: %s. %s", episode.name, causes, remedy)
         return None
 
     def _from_subtitles(self, episode: Episode, choices: Sequence[Sidecar | _Track]) -> EpisodeLines:
@@ -219,7 +219,7 @@ class LineReader:
             for number, (start_s, end_s, text) in enumerate(segments, 1)
         ]
         if not cues:
-            _log.warning("%s has no subtitles and no speech was heard, so it has no samples.", episode.name)
+            logger.warning("%s has no subtitles and no speech was heard, so it has no samples.", episode.name)
         return EpisodeLines(
             "transcript", [SpokenLine(cue, cue.text) for cue in cues], language=row["language"] or None
         )
@@ -227,14 +227,14 @@ class LineReader:
 
 def log_remarks(place: str, remarks: list[str]) -> None:
     for remark in first_few(list(dict.fromkeys(remarks))):
-        _log.warning("%s: %s", place, remark)
+        logger.warning("%s: %s", place, remark)
 
 
 def failed_episode(episode: Episode, error: AffectlineError) -> EpisodeLines:
     if isinstance(error, AbsentModalityError):
-        _log.warning("%s has no text subtitles and no sound, so it has no samples.", episode.name)
+        logger.warning("%s has no text subtitles and no sound, so it has no samples.", episode.name)
         return EpisodeLines("transcript")
-    _log.warning("%s stands as one sample, since its lines cannot be listed. %s", episode.name, error)
+    logger.warning("%s stands as one sample, since its lines cannot be listed. %s", episode.name, error)
     return EpisodeLines("unreadable", fault=f"its lines cannot be listed. {error}")
 
 

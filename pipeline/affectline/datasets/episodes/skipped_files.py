@@ -12,7 +12,7 @@ from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES, fold_name
 from affectline.datasets.files import first_few
 from affectline.formats.subtitles.tiers import is_tier_file
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def warn_of_unmatched(episodes: Sequence[Episode], strays: Sequence[Path], *, is_one_video: bool) -> None:
@@ -29,9 +29,9 @@ def warn_of_unmatched(episodes: Sequence[Episode], strays: Sequence[Path], *, is
     ]
     if misnamed := [file.name for file in near if file.suffix.lower() in TEXT_SUFFIXES]:
         listed = ", ".join(first_few(misnamed))
-        _log.warning("No video is named like %s. Give subtitles the name of their video.", listed)
+        logger.warning("No video is named like %s. Give subtitles the name of their video.", listed)
     if others := [file.name for file in near if file.suffix.lower() not in TEXT_SUFFIXES]:
-        _log.warning("%s", other_formats_note(others))
+        logger.warning("%s", other_formats_note(others))
 
 
 def other_formats_note(names: Sequence[str]) -> str:
@@ -73,7 +73,7 @@ def warn_of_unused_tier_files(
         if is_tier_file(sidecar.path) and sidecar.name != chosen and sidecar.path not in labels
     ]
     if unread:
-        _log.warning(
+        logger.warning(
             "Passed over for other subtitles: %s. Name such a file in `labels` for its labels. For its "
             "lines, set `speech_tiers` or move the other away.",
             ", ".join(first_few(unread)),

@@ -19,7 +19,7 @@ from affectline.scoring.labels import folded
 # An annotation that fits a line this well is that line's alone, and not also an interjection's within it.
 _SAME_SPAN = 0.9
 LABEL_COLUMNS = ("label", "labels", "emotion", "emotions")
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def annotation_files(location: Path, episodes: Sequence[Episode]) -> dict[Episode, list[Path]]:
@@ -39,7 +39,7 @@ def annotation_files(location: Path, episodes: Sequence[Episode]) -> dict[Episod
         problem = f"No video is named like {', '.join(first_few(strays))}, or linked from there."
         if len(strays) == len(files):
             raise ProjectError(f"{problem} Give each file in `labels` the name of its video.")
-        _log.warning("%s Those labels are not used.", problem)
+        logger.warning("%s Those labels are not used.", problem)
     found = defaultdict(list)
     for file, own in owners.items():
         for episode in own:
@@ -81,7 +81,7 @@ def with_tier_labels(
     if unused:
         cause = "no line is spoken then, or another annotation fits it as well"
         listed = ", ".join(first_few(list(unused.values())))
-        _log.warning("%s: %d annotations label no line, since %s: %s.", place, len(unused), cause, listed)
+        logger.warning("%s: %d annotations label no line, since %s: %s.", place, len(unused), cause, listed)
     return [merge_label_row(line, _as_row(own)) for line, own in zip(lines, values, strict=True)]
 
 

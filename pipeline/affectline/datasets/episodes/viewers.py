@@ -29,7 +29,7 @@ from affectline.samples import Sample
 
 # episode -> viewer -> their row, as a sample whose `eda_start_s` is where the video starts
 Viewings = dict[str, dict[str, Sample]]
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class ViewerTable(EpisodeTable, EdaSettings):
@@ -57,7 +57,7 @@ class ViewerTable(EpisodeTable, EdaSettings):
             remedy = (
                 "Map the video's start to eda_offset_s in `viewers.columns`, or list them in `unused_times`."
             )
-            _log.warning(
+            logger.warning(
                 "%s: columns that look like times are not used: %s. %s", table.path, ", ".join(unused), remedy
             )
         # Read as a table of samples, so that cells mean what they mean in those.

@@ -9,8 +9,13 @@ from pydantic import Field, model_validator
 from affectline.datasets.benchmark import Benchmark
 from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Analyse, Dataset, Proposal
-from affectline.datasets.music.protocol import DIMENSIONS, music_benchmark, rating_columns, usual_tasks
-from affectline.datasets.music.ratings import read_ratings
+from affectline.datasets.music.protocol import (
+    DIMENSIONS,
+    music_benchmark,
+    rating_columns,
+    read_ratings,
+    usual_tasks,
+)
 from affectline.datasets.music.thresholds import high_or_low
 from affectline.errors import ProjectError
 from affectline.formats.tables.columns import read_table
@@ -51,7 +56,7 @@ class Hku956Dataset(Dataset):
         songs = table.integers("song_id")
         trials = [f"{order}_{song}" for order, song in zip(table.integers("song_no"), songs, strict=True)]
         ids = [f"{listener}_{trial}" for listener, trial in zip(listeners, trials, strict=True)]
-        table.check_unique(ids, "Remove one of the rows.")
+        table.check_unique(ids)
         signs = {f"{name}_sign": table.choices(name, _SIGNS) for name in DIMENSIONS}
         # The dataset's first release lacks one rating.
         arousal, valence = (read_ratings(table, f"{name}_rating", _SCALE) for name in DIMENSIONS)

@@ -1,15 +1,28 @@
 """PMEmo: the skin conductance of people listening to the choruses of pop songs, in two releases."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
 from affectline.datasets.benchmark import Benchmark, Published
+from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Analyse, Dataset, Proposal
-from affectline.datasets.music.pmemo_releases import read_2018, read_2019, release_in
-from affectline.datasets.music.protocol import FOLDS, music_benchmark, usual_tasks
+from affectline.datasets.music.protocol import (
+    DIMENSIONS,
+    FOLDS,
+    music_benchmark,
+    rating_columns,
+    read_ratings,
+    usual_tasks,
+)
+from affectline.datasets.music.thresholds import Pair, high_or_low
 from affectline.errors import ProjectError
+from affectline.formats.tables.columns import column_key, find_table, read_table
+from affectline.formats.tables.delimited import read_delimited
+from affectline.formats.tables.grid import read_grid
+from affectline.formats.tables.rows import Row, TableError
 from affectline.samples import Sample
 from affectline.settings import FeatureName
 
@@ -23,6 +36,14 @@ _PUBLISHED = {
     )
     for dimension, res_sin, rtcan in (("arousal", 73.65, 82.5), ("valence", 73.43, 77.3))
 }
+_RATE_HZ = 50.0
+_SCALE = (0, 1)
+_MIDDLE = 0.5
+_MEANS = ("Arousal(mean)", "Valence(mean)")
+_HEADER_BYTES = 4096
+
+# (song, listener)
+_Trial = tuple[int, str]
 
 
 class PmemoDataset(Dataset):
@@ -92,3 +113,139 @@ def _proposal(folder: Path) -> Proposal:
         )
     settings = {"kind": "pmemo", "features": features}
     return Proposal(name, folder.resolve(), settings, usual_tasks(name) if whole else {}, tuple(notes))
+
+
+def release_in(folder: Path) -> Literal[2018, 2019] | None:
+    if any(_find(folder, "Annotations", name) for name in DIMENSIONS):
+        return 2018
+    return 2019 if _find(folder, "annotations", "static_annotations.csv") else None
+
+
+def read_2018(folder: Path) -> list[Sample]:
+    """A sample for each time that a listener heard a song: once to rate arousal, and once valence."""
+    rated = [_listeners_ratings(folder, name) for name in DIMENSIONS]
+    recorded = [
+        {
+            (int(match[1]), str(int(match[2]))): path
+            for match, path in _files(_find(folder, "EDA", name), rf"(\d+)_(\d+)_{name[0]}\.csv")
+        }
+        for name in DIMENSIONS
+    ]
+    trials = sorted({*rated[0], *rated[1], *recorded[0], *recorded[1]})
+    ratings: list[Pair] = [(rated[0].get(trial), rated[1].get(trial)) for trial in trials]
+    labels = high_or_low([listener for _, listener in trials], ratings)
+    signals, choruses, table = _find(folder, "EDA"), _choruses(folder), _find(folder, "static_features.csv")
+    samples = []
+    for trial, pair, both in zip(trials, ratings, labels, strict=True):
+        song, listener = trial
+        for at, dimension in enumerate(DIMENSIONS):
+            if trial not in rated[at] and trial not in recorded[at]:
+                continue
+            name = f"{song}_{listener}_{dimension[0].upper()}"
+            # Each label goes only with the recording of its own pass.
+            own = [label if index == at else None for index, label in enumerate(both)]
+            sample = Sample(
+                id=name,
+                media=choruses.get(song),
+                eda=recorded[at].get(trial) or (signals and signals / dimension.title() / f"{name}.csv"),
+                eda_rate_hz=_RATE_HZ,
+                group=listener,
+                label=own[1],
+                music=table,
+                extras=rating_columns(song, own, pair) | {"pass": dimension},
+            )
+            samples.append(sample)
+    return samples
+
+
+def read_2019(folder: Path) -> list[Sample]:
+    """A sample for each listener's column of each song's file, labelled by the song's mean ratings."""
+    path = _find(folder, "annotations", "static_annotations.csv")
+    assert path is not None
+    annotations = read_table(path, ("musicId", *_MEANS))
+    songs = annotations.integers("musicId")
+    annotations.check_unique(map(str, songs))
+    columns = (read_ratings(annotations, name, _SCALE) for name in _MEANS)
+    means = dict(zip(songs, zip(*columns, strict=True), strict=True))
+    recordings = {int(match[1]): path for match, path in _files(_find(folder, "EDA"), r"(\d+)_EDA\.csv")}
+    if not recordings:
+        raise ProjectError(f"{folder} has no EDA/<song>_EDA.csv. Unpack the whole of PMEmo2019.")
+    choruses, table = _choruses(folder), _find(folder, "features", "static_features.csv")
+    samples = []
+    for song, path in sorted(recordings.items()):
+        pair = means.get(song, (None, None))
+        labels = [None if mean is None else "high" if mean > _MIDDLE else "low" for mean in pair]
+        samples += [
+            Sample(
+                id=f"{song}_{listener}",
+                media=choruses.get(song),
+                eda=path,
+                eda_rate_hz=_RATE_HZ,
+                eda_column=listener,
+                group=listener,
+                label=labels[1],
+                music=table,
+                extras=rating_columns(song, labels, pair),
+            )
+            for listener in _listeners_in(path)
+        ]
+    return samples
+
+
+def _listeners_ratings(folder: Path, dimension: str) -> dict[_Trial, float | None]:
+    ratings = {}
+    for match, path in _files(_find(folder, "Annotations", dimension), rf"(\d+)-{dimension[0]}\.csv"):
+        # The third and last heading stands for all the dynamic ratings, of which a row has dozens.
+        grid = [Row(line, cells[:3]) for line, cells in read_grid(path) if any(cells[:3])]
+        table = find_table(path, grid, ("subjectId", "static"))
+        listeners = [str(listener) for listener in table.integers("subjectId")]
+        table.check_unique(listeners)
+        for listener, rating in zip(listeners, read_ratings(table, "static", _SCALE), strict=True):
+            ratings[int(match[1]), listener] = rating
+    return ratings
+
+
+def _listeners_in(path: Path) -> list[str]:
+    """From the top of the file alone: the samples are listed at every run, and the files hold 150 MB."""
+    try:
+        with path.open("rb") as file:
+            top = file.read(_HEADER_BYTES)
+    except OSError as error:
+        raise TableError(path, f"cannot be opened ({error.strerror}). Check its permissions.") from error
+    # A line end cannot be cut out of UTF-16 by its byte.
+    is_wide = top.startswith((b"\xff\xfe", b"\xfe\xff"))
+    rows = read_grid(path) if is_wide else read_delimited(path, b"".join(top.splitlines(True)[:-1]), None)
+    for line, cells in rows:
+        listeners = [cell for cell in cells if cell and not column_key(cell).startswith("time")]
+        if listeners and len(listeners) < sum(map(bool, cells)):
+            if other := next((cell for cell in listeners if not re.fullmatch("[0-9]+", cell)), None):
+                raise TableError(path, f"'{other}' is not a listener's id, such as 100179. Correct it.", line)
+            if len(set(listeners)) < len(listeners):
+                raise TableError(path, "two columns have one listener's id. Remove one.", line)
+            return sorted(listeners)
+    raise TableError(path, "there is no header such as time(s),100179,100184. Unpack the file again.")
+
+
+def _choruses(folder: Path) -> dict[int, Path]:
+    if (choruses := _find(folder, "chorus")) is None:
+        return {}
+    # Of two files for a song, the .wav is taken, and then the .mp3.
+    tracks = ClipFinder(".wav", ".mp3")
+    return {
+        int(name): tracks.expect(choruses, name) for name in tracks.names_in(choruses) if name.isdecimal()
+    }
+
+
+def _find(folder: Path, *names: str) -> Path | None:
+    """A path below the folder, in any letter case, which the releases themselves differ in."""
+    found: Path | None = folder
+    for name in names:
+        found = next((path for _, path in _files(found, re.escape(name))), None)
+    return found
+
+
+def _files(folder: Path | None, pattern: str) -> Iterator[tuple[re.Match[str], Path]]:
+    if folder and folder.is_dir():
+        for name in sorted(path.name for path in folder.iterdir()):
+            if match := re.fullmatch(pattern, name, re.IGNORECASE):
+                yield match, folder / name

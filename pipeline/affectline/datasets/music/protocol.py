@@ -1,9 +1,12 @@
-"""What the music benchmarks share: their columns, tasks and metrics."""
+"""What the music benchmarks share: their ratings, columns, tasks and metrics."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from affectline.datasets.benchmark import Benchmark, Published
+from affectline.formats.tables.columns import Table
+from affectline.formats.tables.numbers import parse_optional_numbers
+from affectline.formats.tables.rows import TableError
 
 # The order of every pair of ratings or labels.
 DIMENSIONS = ("arousal", "valence")
@@ -47,3 +50,15 @@ def music_benchmark(
         test_size=test_size,
         published=published[dimension] if published else (),
     )
+
+
+def read_ratings(table: Table, name: str, scale: tuple[float, float]) -> list[float | None]:
+    """An empty cell gives None. A rating off the scale raises TableError."""
+    cells, (low, high) = table.column(name), scale
+    ratings = parse_optional_numbers(cells, table.lines, table.path)
+    for line, cell, rating in zip(table.lines, cells, ratings, strict=True):
+        if rating is not None and not low <= rating <= high:
+            raise TableError(
+                table.path, f"{name} is '{cell}'. Write a rating from {low:g} to {high:g}.", line
+            )
+    return ratings

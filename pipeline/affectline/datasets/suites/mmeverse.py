@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, cast
 
-from affectline.datasets.roles import SPLITS
+from affectline.datasets.roles import parse_splits
 from affectline.datasets.suites.sets import HIT_RATE, MER_CLASSES, WHEEL_F, LabelRow, Scoring, SuiteSet
 from affectline.datasets.suites.suite import SuiteDataset, read_by_name
-from affectline.errors import ProjectError, did_you_mean
+from affectline.errors import ProjectError
 from affectline.formats.tables.columns import Table, read_table
-from affectline.formats.tables.rows import TableError
 from affectline.samples import Split
 from affectline.scoring.labels import words
 from affectline.scoring.suites import MMEVERSE
@@ -123,7 +122,7 @@ class MmeverseDataset(SuiteDataset):
             names = [f"{name}_{clip}" for name, clip in zip(names, table.integers(entry.clip), strict=True)]
         labels = table.column(entry.label) if entry.label else _open_labels(folder, names)
         texts = table.cells(table.position(entry.text))
-        speakers = table.column(entry.speaker) if entry.speaker else [""] * len(names)
+        speakers = table.column(entry.speaker)
         clips, unlabelled = [], []
         for row, split in enumerate(_splits(table, entry)):
             label = entry.kept_labels.get(labels[row].lower(), "") if entry.kept_labels else labels[row]
@@ -141,10 +140,7 @@ def _splits(table: Table, entry: MmeverseSet) -> list[Split | None]:
     if entry.mode is None:
         return ["test"] * len(table.rows)
     modes = [mode.lower() for mode in table.column(entry.mode)]
-    for line, mode in zip(table.lines, modes, strict=True):
-        if mode and not entry.splits and mode not in SPLITS:
-            raise TableError(table.path, f"unknown {entry.mode} '{mode}'. {did_you_mean(mode, SPLITS)}", line)
-    return list(map((entry.splits or SPLITS).get, modes))
+    return list(map(entry.splits.get, modes)) if entry.splits else parse_splits(table, entry.mode, modes)
 
 
 def _open_labels(folder: Path, names: list[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """What the suites' tables say of each set."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
 from affectline.datasets.benchmark import Published
@@ -36,18 +36,19 @@ class SuiteSet:
     name: str
     folder: str
     scoring: Scoring
+    _: KW_ONLY
     # Empty for a sentiment or an open vocabulary.
-    classes: tuple[str, ...] = field(default=(), kw_only=True)
-    test_size: int | None = field(default=None, kw_only=True)
-    protocol: str = field(default="the suite's test split", kw_only=True)
+    classes: tuple[str, ...] = ()
+    test_size: int | None = None
+    protocol: str = "the suite's test split"
     # Of its text, unless that is English or mixed.
-    language: str | None = field(default=None, kw_only=True)
+    language: str | None = None
     # For a set with no training rows: the sets that could train for it, best first.
-    partners: tuple[str, ...] = field(default=(), kw_only=True)
+    partners: tuple[str, ...] = ()
     # Whether a clip's name, up to its last underscore, is that of the recording it was cut from.
-    grouped: bool = field(default=False, kw_only=True)
-    video: str = field(default="video", kw_only=True)
-    audio: str = field(default="audio", kw_only=True)
+    grouped: bool = False
+    video: str = "video"
+    audio: str = "audio"
 
     @property
     def label_file(self) -> str:

@@ -138,7 +138,7 @@ class SuiteDataset(Dataset):
 def read_by_name(path: Path, column: str) -> dict[str, str]:
     """One column of a table with a row for each clip `name`."""
     table = read_table(path, ("name", column))
-    table.check_unique(names := table.filled("name"), "Remove one of the rows.")
+    table.check_unique(names := table.filled("name"))
     return dict(zip(names, table.cells(table.position(column)), strict=True))
 
 

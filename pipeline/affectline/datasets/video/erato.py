@@ -56,7 +56,7 @@ class EratoDataset(Dataset):
     def _read_manifest(self, path: Path) -> list[Sample]:
         table = read_table(path, _COLUMNS, encoding=self.encoding)
         table.filled("media")
-        labels = table.choices("label", tuple(_COARSE))
+        labels = table.choices("label", _COARSE)
         rows = read_samples(table, assign_roles(table, {}))
         samples = []
         for row, label, audio, subtitles in zip(
@@ -162,7 +162,7 @@ def _table_named(stem: str, folder: Path) -> Path | None:
 
 
 def _paths(table: Table, column: str) -> list[Path | None]:
-    cells = table.column(column) if column in table.keys else [""] * len(table.rows)
+    cells = table.column(column if column in table.keys else None)
     return [path_in(table, cell) if cell else None for cell in cells]
 
 

@@ -1,21 +1,22 @@
 """Hi-EF: from three clips of a conversation, the emotion that the other person shows in the fourth."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from affectline.datasets.benchmark import Benchmark, Published
 from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Analyse, Dataset, Proposal
 from affectline.datasets.files import forward_slashes
-from affectline.datasets.video.hi_ef_splits import leak_free_split, random_splits
-from affectline.errors import did_you_mean
-from affectline.formats.tables.columns import Table, find_table, read_table
+from affectline.formats.tables.columns import Table, find_table, parse_choice, read_table
 from affectline.formats.tables.grid import read_grid
 from affectline.formats.tables.rows import Row, TableError
-from affectline.samples import Sample
+from affectline.samples import Sample, Split
 
 _SAMPLES, _ANNOTATIONS = "sample.csv", "annotation.csv"
 _CLIP_COLUMNS = ("clip1", "clip2", "clip3", "clip4")
@@ -48,6 +49,9 @@ _PUBLISHED = (
     Published("Replication on frozen features", "accuracy", 35.7, _REPLICATION, True, _OWN_DRAW),
     Published("Replication on frozen features", "uar", 25.2, _REPLICATION, True, _OWN_DRAW),
 )
+# By the folder of the source video, from the audit in ptrnghieu/hi-ef-materials.
+_TEST_FOLDERS = {2, 11, 15, 16, 21, 28, 47, 53}
+_DEV_FOLDERS = {3, 17, 19, 22, 30, 43, 46, 50}
 
 
 class HiEfDataset(Dataset):
@@ -123,8 +127,7 @@ class HiEfDataset(Dataset):
 
 
 def _has_windows(folder: Path) -> bool:
-    path = folder / _SAMPLES
-    return set(_CLIP_COLUMNS) <= set(read_table(path, _CLIP_COLUMNS).keys)
+    return set(_CLIP_COLUMNS) <= set(read_table(folder / _SAMPLES, _CLIP_COLUMNS).keys)
 
 
 def _notes(folder: Path) -> tuple[str, ...]:
@@ -141,7 +144,7 @@ def _read_windows(path: Path, encoding: str | None) -> dict[str, tuple[str, ...]
     """Each sample's name with its four clips, in the file's order, on which the random split depends."""
     table = read_table(path, _CLIP_COLUMNS, encoding=encoding)
     names = table.filled("sample_name")
-    table.check_unique(names, "Remove one of the rows.")
+    table.check_unique(names)
     windows = list(zip(*(_clip_ids(table, column) for column in _CLIP_COLUMNS), strict=True))
     for line, clips in zip(table.lines, windows, strict=True):
         if clips[-1] in clips[:-1]:
@@ -158,10 +161,10 @@ def _read_annotations(path: Path, encoding: str | None) -> dict[str, dict[str, s
     top = next((at for at, row in enumerate(rows) if _CLIP_ID.fullmatch(row.cells[0])), 0)
     table = find_table(path, [Row(1, list(_ANNOTATION_COLUMNS)), *rows[top:]], _ANNOTATION_COLUMNS)
     clips = _clip_ids(table, "clip")
-    table.check_unique(clips, "Remove one of the rows.")
+    table.check_unique(clips)
     for line, emotion in zip(table.lines, table.column("emotion"), strict=True):
-        if emotion and emotion.lower() not in _EMOTIONS:
-            raise TableError(path, f"unknown emotion '{emotion}'. {did_you_mean(emotion, _EMOTIONS)}", line)
+        if emotion:
+            parse_choice("emotion", emotion, _EMOTIONS, path, line)
     return {
         clip: dict(zip(_ANNOTATION_COLUMNS, row.cells, strict=False))
         for clip, row in zip(clips, table.rows, strict=True)
@@ -175,3 +178,26 @@ def _clip_ids(table: Table, column: str) -> list[str]:
             problem = f"'{cell}' is not a clip id such as 01/00059. Correct it, or restore the released file."
             raise TableError(table.path, problem, line)
     return cells
+
+
+def leak_free_split(folder: int) -> Split:
+    return "test" if folder in _TEST_FOLDERS else "dev" if folder in _DEV_FOLDERS else "train"
+
+
+def random_splits(count: int) -> list[Split]:
+    """Each row's split, as torch's `random_split` with seed 0 deals out 70, 15 and 15 percent."""
+    # In floating point, as a Python script computes it: 70 percent of 2,830 rounds down to 1,980.
+    train, dev = int(0.7 * count), math.ceil(0.15 * count)
+    splits: list[Split] = ["test"] * count
+    for rank, row in enumerate(_torch_permutation(count)[: train + dev]):
+        splits[row] = "train" if rank < train else "dev"
+    return splits
+
+
+def _torch_permutation(count: int) -> list[int]:
+    """`torch.randperm` with seed 0, without torch: numpy's legacy generator is the same Mersenne Twister."""
+    order = list(range(count))
+    for at, draw in enumerate(np.random.RandomState(0).randint(2**32, size=count, dtype=np.uint32).tolist()):
+        other = at + draw % (count - at)
+        order[at], order[other] = order[other], order[at]
+    return order

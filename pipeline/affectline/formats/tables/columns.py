@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,14 +48,26 @@ class Table:
             raise TableError(self.path, problem, self.header.line)
         return found[0]
 
+    def header_of(self, name: str) -> str:
+        """Returns the column's header as the file spells it."""
+        return self.header.cells[self.position(name)]
+
+    def keys_except(self, names: Iterable[str]) -> set[str]:
+        """Returns the keys of all other columns than the named ones."""
+        taken = set(map(self.position, names))
+        return {key for position, key in enumerate(self.keys) if position not in taken}
+
     def cells(self, position: int) -> list[str]:
         """A column in which a row that ends early counts as empty."""
         return [cells[position] if position < len(cells) else "" for _, cells in self.rows]
 
-    def column(self, name: str) -> list[str]:
-        """A column that every row must reach, since a row that lacks a cell may have the others shifted."""
+    def column(self, name: str | None) -> list[str]:
+        """Returns the column's cells, or empty ones for None."""
+        if name is None:
+            return [""] * len(self.rows)
         position = self.position(name)
         for line, cells in self.rows:
+            # A row that lacks a cell may have the others shifted.
             if position >= len(cells):
                 raise TableError(
                     self.path,
@@ -73,13 +85,10 @@ class Table:
             raise TableError(self.path, problem, self.rows[cells.index("")].line)
         return cells
 
-    def choices(self, name: str, valid: Sequence[str]) -> list[str]:
-        """A column of the words in `valid`, in any letter case."""
-        cells = self.filled(name)
-        for row, cell in zip(self.rows, cells, strict=True):
-            if cell.lower() not in valid:
-                raise TableError(self.path, f"unknown {name} '{cell}'. {did_you_mean(cell, valid)}", row.line)
-        return [cell.lower() for cell in cells]
+    def choices(self, name: str, valid: Collection[str]) -> list[str]:
+        """Returns a column of the words in `valid`, in lower case."""
+        cells = zip(self.filled(name), self.lines, strict=True)
+        return [parse_choice(name, cell, valid, self.path, line) for cell, line in cells]
 
     def integers(self, name: str) -> list[int]:
         """A column of whole numbers from 0."""
@@ -90,11 +99,18 @@ class Table:
             numbers.append(int(whole[1]))
         return numbers
 
-    def check_unique(self, ids: Iterable[str], remedy: str) -> None:
+    def check_unique(self, ids: Iterable[str], remedy: str = "Remove one of the rows.") -> None:
         first_lines: dict[str, int] = {}
         for row, value in zip(self.rows, ids, strict=True):
             if (first := first_lines.setdefault(value, row.line)) != row.line:
                 raise TableError(self.path, f"the id '{value}' is also on line {first}. {remedy}", row.line)
+
+
+def parse_choice(what: str, cell: str, valid: Collection[str], path: Path, line: int | None = None) -> str:
+    """Returns the cell in lower case, and raises TableError unless that is in `valid`."""
+    if cell.lower() not in valid:
+        raise TableError(path, f"unknown {what} '{cell}'. {did_you_mean(cell, valid)}", line)
+    return cell.lower()
 
 
 def read_table(

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 
 from affectline.formats.tables.rows import TableError
@@ -98,21 +99,22 @@ def parse_numbers(cells: Sequence[str], lines: Sequence[int], path: Path) -> lis
     return numbers
 
 
+def parse_optional_numbers(cells: Sequence[str], lines: Sequence[int], path: Path) -> list[float | None]:
+    """Returns what `parse_numbers` does, with None for each empty cell."""
+    numbers = iter(parse_numbers(list(filter(None, cells)), list(compress(lines, cells)), path))
+    return [next(numbers) if cell else None for cell in cells]
+
+
 def parse_seconds(cells: Sequence[str], lines: Sequence[int], path: Path) -> list[float | None]:
-    """Times written as seconds, M:SS or H:MM:SS, each with an optional fraction. Empty cells give None."""
-    seconds: list[float | None] = [None] * len(cells)
-    plain = []
+    """Returns times written as seconds, M:SS or H:MM:SS, with an optional fraction. Empty cells give None."""
+    clocks_s = {}
     for index, cell in enumerate(cells):
         if clock := _CLOCK.fullmatch(cell):
             hours, minutes, whole, fraction = clock.groups("0")
             # Through text, so that 1:02.1 is the very float that 62.1 is, and so the same cache key.
-            seconds[index] = float(f"{int(hours) * 3600 + int(minutes) * 60 + int(whole)}.{fraction}")
+            clocks_s[index] = float(f"{int(hours) * 3600 + int(minutes) * 60 + int(whole)}.{fraction}")
         elif ":" in cell:
             problem = f"'{cell}' is not a time from the start. Write seconds (12.5) or 00:00:12.500."
             raise TableError(path, problem, lines[index])
-        elif cell:
-            plain.append(index)
-    bare = [_SECONDS_UNIT.sub("", cells[index]) for index in plain]
-    for index, number in zip(plain, parse_numbers(bare, [lines[i] for i in plain], path), strict=True):
-        seconds[index] = number
-    return seconds
+    bare = ["" if ":" in cell else _SECONDS_UNIT.sub("", cell) for cell in cells]
+    return [clocks_s.get(at, number) for at, number in enumerate(parse_optional_numbers(bare, lines, path))]
