@@ -1,4 +1,4 @@
-"""How many cores this process may use."""
+"""Counts and limits the CPU cores that this process may use."""
 
 import os
 
@@ -11,7 +11,7 @@ def usable_cores() -> int:
 
 
 def limit_cores(cores: int) -> None:
-    """For a worker that shares its machine with others. Call it before torch is imported."""
+    """Limits a worker that shares its machine to this many cores. Call it before importing torch."""
     global _share
     _share = cores
     os.environ.setdefault("OMP_NUM_THREADS", str(cores))

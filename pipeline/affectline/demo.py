@@ -123,7 +123,7 @@ def write_corpus(folder: Path) -> Path:
 
 
 def _faces(actor: _Actor, mood: np.ndarray, count: int, rng: np.random.Generator) -> Iterator[Image.Image]:
-    """A swaying, talking head whose expression builds up over the clip."""
+    """Yields the frames of a swaying, talking head whose expression builds up over the clip."""
     backdrop = tuple(rng.integers(185, 235, 3).tolist())
     centre = rng.normal((50, 47), 2.5)
     phase = rng.uniform(0, 2 * np.pi)
@@ -137,7 +137,7 @@ def _faces(actor: _Actor, mood: np.ndarray, count: int, rng: np.random.Generator
 def _face(
     actor: _Actor, mood: np.ndarray, openness: float, centre: np.ndarray, backdrop: tuple[int, ...]
 ) -> Image.Image:
-    """Lengths are hundredths of the picture's side, from the centre of the head."""
+    """Draws one frame. Lengths are hundredths of the picture's side, from the centre of the head."""
     valence, arousal = mood
     # Drawn at twice the size, because Pillow does not smooth edges.
     image = Image.new("RGB", (2 * _SIDE_PX, 2 * _SIDE_PX), backdrop)
@@ -169,7 +169,7 @@ def _face(
 
 
 def _voice(actor: _Actor, mood: np.ndarray, seconds: float, rng: np.random.Generator) -> np.ndarray:
-    """Hummed syllables, float32 [n]: higher, louder, faster and harsher with arousal; rising with valence."""
+    """Returns humming, float32 [n]: higher, louder, faster, harsher with arousal; rising with valence."""
     valence, arousal = mood
     time_s = np.arange(round(seconds * _AUDIO_RATE_HZ)) / _AUDIO_RATE_HZ
     syllables = (3.5 + arousal) * time_s
@@ -186,7 +186,7 @@ def _voice(actor: _Actor, mood: np.ndarray, seconds: float, rng: np.random.Gener
 
 
 def _skin_conductance(actor: _Actor, mood: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Seconds and microsiemens [n, 2]: a drifting level, with more and larger responses under arousal."""
+    """Returns seconds and microsiemens [n, 2]: a drifting level whose responses grow with arousal."""
     arousal = mood[1]
     time_s = np.arange(_EDA_S * _EDA_RATE_HZ) / _EDA_RATE_HZ
     signal = actor.tonic_microsiemens + rng.normal(0, 0.006) * time_s + rng.normal(0, 0.004, len(time_s))

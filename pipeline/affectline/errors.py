@@ -1,4 +1,4 @@
-"""What can go wrong, by who has to act on it."""
+"""The library's errors, by who has to act on them, and the wording that their messages share."""
 
 import errno
 import os
@@ -49,7 +49,7 @@ class BadInputError(AffectlineError):
 
 
 class AbsentModalityError(AffectlineError):
-    """The sample does not have this modality, as a silent film has no audio track. Not a failure."""
+    """The sample lacks this modality, as a silent film lacks an audio track. It is not a failure."""
 
 
 class ShortageError(AffectlineError):
@@ -60,18 +60,19 @@ class ShortageError(AffectlineError):
 
 
 class DeviceMemoryError(ProjectError, ShortageError):
-    """The GPU cannot hold even the smallest pass. The message names the settings that would help."""
+    """The GPU cannot hold even the smallest batch. The message names the settings that would help."""
 
 
 def is_out_of_device_memory(error: BaseException) -> bool:
-    """Only torch's own allocator raises OutOfMemoryError. The rest is an AcceleratorError or RuntimeError."""
+    """Whether the error says that the GPU is out of memory."""
+    # Only torch's own allocator raises OutOfMemoryError. The rest is an AcceleratorError or RuntimeError.
     return isinstance(error, RuntimeError) and (
         type(error).__name__ == "OutOfMemoryError" or bool(_DEVICE_MEMORY_WORDS.search(str(error)))
     )
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Of the machine or of its GPU."""
+    """Whether the error says that the machine or its GPU is out of memory."""
     return (
         isinstance(error, MemoryError)
         or is_out_of_device_memory(error)
@@ -80,7 +81,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def describe_transient(error: BaseException | None) -> str | None:
-    """The cause and the remedy, if the machine is to blame for this error or for one that led to it."""
+    """Returns the cause and remedy if the machine is to blame for this error or one that led to it."""
     while error is not None:
         if is_out_of_memory(error):
             return f"Out of memory ({type(error).__name__}). {_NO_MEMORY}"
@@ -110,7 +111,7 @@ def explaining_shortages(subject: str | Path | None = None) -> Iterator[None]:
 
 
 def did_you_mean(word: str, valid: Iterable[str], *, list_all: bool = True) -> str:
-    """The end of an error message: the valid word closest to `word`, then all of them."""
+    """Returns the end of an error message: the valid word closest to `word`, then all of them."""
     by_folded = {choice.casefold(): choice for choice in valid}
     if not by_folded:
         return "There are none to choose from."

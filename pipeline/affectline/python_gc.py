@@ -1,4 +1,4 @@
-"""Python's cycle collector, which walks all objects again each time that they have grown by a quarter."""
+"""Pauses Python's cycle collector, which walks all objects each time that they have grown by a quarter."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def python_gc_paused() -> Iterator[None]:
-    """For code that makes many objects and no cycles. It saves up to a quarter of that code's time."""
+    """Pauses it around code that makes many objects and no cycles, which saves up to a quarter."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,4 +1,4 @@
-"""The one record that every dataset is read into."""
+"""`Sample`, the one record that every dataset is read into, and its Arrow table."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -11,7 +11,7 @@ Split = Literal["train", "dev", "test"]
 
 
 class FaceBox(NamedTuple):
-    """Where a dataset says that a face is, in shares of the upright picture's width and height."""
+    """A face that the dataset marks, in fractions of the upright picture's width and height."""
 
     person: str
     # From the start of the media. None is the whole of the sample.
@@ -74,7 +74,7 @@ _BOXES = pa.list_(
 
 
 def samples_table(samples: Sequence[Sample]) -> pa.Table:
-    """One row per sample: the fields of `Sample`, then its extra columns."""
+    """Returns a table with one row per sample: the fields of `Sample`, then its extra columns."""
     columns = {}
     for name in FIELDS:
         values = [getattr(sample, name) for sample in samples]
@@ -92,7 +92,7 @@ def samples_table(samples: Sequence[Sample]) -> pa.Table:
 
 
 def samples_from_table(table: pa.Table) -> list[Sample]:
-    """The inverse of `samples_table`."""
+    """Returns the samples that `samples_table` wrote into a table."""
     samples = []
     for row in table.to_pylist():
         own = {name: row.pop(name, None) for name in FIELDS}

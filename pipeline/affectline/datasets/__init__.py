@@ -1,1 +1,1 @@
-"""One adapter per kind of corpus: files on disk to a list of samples."""
+"""One adapter for each kind of corpus, which reads its files into a list of samples."""

@@ -1,4 +1,4 @@
-"""What a benchmark's paper fixes: how a label is scored, on what, and what others have reached."""
+"""A benchmark's protocol and metrics, and the scores that others have published on it."""
 
 from dataclasses import dataclass
 

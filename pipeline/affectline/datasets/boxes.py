@@ -1,4 +1,4 @@
-"""A table of face boxes that comes with a dataset."""
+"""Reads a dataset's table of face boxes."""
 
 import logging
 import unicodedata
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 def with_boxes(samples: Sequence[Sample], path: Path, encoding: str | None = None) -> list[Sample]:
-    """The samples, each with the boxes that the table gives it."""
+    """Returns the samples, each with the boxes that the table gives it."""
     table = read_table(path, _COLUMNS, encoding=encoding)
     if "time_s" not in table.keys:
         for name in unused_times(table, {role: role for role in _COLUMNS if role in table.keys}):

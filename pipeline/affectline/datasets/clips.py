@@ -1,4 +1,4 @@
-"""Finding a benchmark's clips by their names, in whichever container and letter case they come."""
+"""Finds a benchmark's clips by their names, in whichever container and letter case they come."""
 
 import os
 from collections import defaultdict
@@ -11,13 +11,13 @@ from affectline.features.frames import SOUND_SUFFIXES
 
 
 def _parts(file: str) -> tuple[str, str]:
-    """The stem and the suffix. A Path for each of a corpus's files would take longer than listing them."""
+    """Returns the stem and suffix. A Path for each of a corpus's files would outlast listing them."""
     stem, dot, ending = file.rpartition(".")
     return stem, dot + ending
 
 
 class ClipFinder:
-    """Lists each folder once. Of several files for a clip, that with the benchmark's own suffix is taken."""
+    """Finds clips, listing each folder once. Of a clip's files, that with the usual suffix is taken."""
 
     def __init__(self, usual_suffix: str, *preferred: str) -> None:
         others: Iterable[str] = sorted(SOUND_SUFFIXES) if usual_suffix in SOUND_SUFFIXES else VIDEO_SUFFIXES
@@ -28,7 +28,7 @@ class ClipFinder:
         self._folders: dict[tuple[Path, str], dict[str, list[str]]] = {}
 
     def find(self, folder: Path, name: str) -> Path | None:
-        """`name` may begin with further folders, and may have its suffix."""
+        """Returns the clip's file, if any. `name` may begin with folders, and may have its suffix."""
         inner, _, stem = name.rpartition("/")
         files = self._listing(folder, inner)
         if found := files.get(stem.casefold()):
@@ -40,11 +40,11 @@ class ClipFinder:
         return folder.joinpath(inner, file)
 
     def expect(self, folder: Path, name: str) -> Path:
-        """A missing clip gets the usual name, under which it then fails."""
+        """Returns the clip's file, or for a missing one its usual path, under which it then fails."""
         return self.find(folder, name) or folder / f"{name}{self._usual_suffix}"
 
     def names_in(self, folder: Path) -> list[str]:
-        """In lower case."""
+        """Returns the names of the folder's clips, in lower case."""
         return sorted(self._listing(folder, ""))
 
     def _rank(self, file: str) -> tuple[int, bool]:
@@ -52,7 +52,7 @@ class ClipFinder:
         return self._ranks[suffix.lower()], suffix not in self._ranks
 
     def _listing(self, folder: Path, inner: str) -> dict[str, list[str]]:
-        """A name in lower case -> its files."""
+        """Returns the folder's files by their stem in lower case."""
         if (files := self._folders.get((folder, inner))) is None:
             files = self._folders[folder, inner] = defaultdict(list)
             # Each clip then fails by itself, with the cause.

@@ -1,4 +1,4 @@
-"""What an adapter for one kind of corpus provides."""
+"""The contract that every kind of dataset fulfils."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ Analyse = Callable[[str, Sequence[Sample]], list[dict[str, Any] | AffectlineErro
 
 @dataclass(frozen=True)
 class Proposal:
-    """What `affectline init` writes for a corpus that an adapter recognised."""
+    """The settings and tasks that `affectline init` writes for a corpus that an adapter recognised."""
 
     name: str
     path: Path
@@ -64,15 +64,15 @@ class Dataset(Settings, ABC):
         return code
 
     def location(self, root: Path) -> Path:
-        """Where the corpus is, given the project's folder."""
+        """Returns the corpus's absolute path, given the project's folder."""
         return resolve_folders(root / Path(self.path).expanduser())
 
     def is_here(self, root: Path) -> bool:
-        """False for a copy of the project that came without this corpus."""
+        """Whether the corpus is present. A copy of the project may have come without it."""
         return self.location(root).exists()
 
     def inputs(self, root: Path) -> list[Path] | None:
-        """The tables whose bytes, and the folders whose file names, alone decide what `read` gives.
+        """Returns the tables whose bytes, and the folders whose file names, alone decide `read`.
 
         Folders count at any depth. With None, every run reads the dataset again.
         """
@@ -84,13 +84,13 @@ class Dataset(Settings, ABC):
 
     @abstractmethod
     def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
-        """Every sample, with unique ids and absolute paths. Opens media only through `analyse`.
+        """Returns every sample, with unique ids and absolute paths. Opens media only by `analyse`.
 
         A sample whose file is missing is kept, and fails later by itself. A wrong table raises ProjectError.
         """
 
     def benchmark(self, label: str, split: str, samples: Sequence[Sample]) -> Benchmark | None:
-        """The benchmark that a task on these columns of the samples runs, if any. Opens no file."""
+        """Returns the benchmark that a task on these columns runs, if any. Opens no file."""
         return None
 
     @classmethod

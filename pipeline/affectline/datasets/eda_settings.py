@@ -1,4 +1,4 @@
-"""How a dataset's recordings are read, for all of them at once or row by row."""
+"""The settings that say how a dataset's recordings are read, for all of them at once or row by row."""
 
 from typing import Any
 
@@ -33,14 +33,14 @@ class EdaSettings(Settings):
         return name if name is None else parse_device(name)
 
     def eda_fields(self) -> dict[str, Any]:
-        """As keywords of `Sample`."""
+        """Returns the settings as keywords of `Sample`."""
         return {name: getattr(self, name) for name in EdaSettings.model_fields}
 
 
 def eda_fields_by_row(
     table: Table, cells: dict[str, list[str]], spans_s: list[Span], offsets_s: list[float | None]
 ) -> list[dict[str, Any]]:
-    """For each row, the keywords of `Sample` that its cells of `EDA_ROLES` give."""
+    """Returns for each row the keywords of `Sample` that its cells of `EDA_ROLES` give."""
     fields: list[dict[str, Any]] = [{} for _ in table.rows]
     lines, rated = table.lines, [row for row, cell in enumerate(cells["eda_rate_hz"]) if cell]
     numbers = [cells["eda_rate_hz"][row].lower().removesuffix("hz").strip() for row in rated]

@@ -1,4 +1,4 @@
-"""Finding a corpus's files, and naming them in ids and messages."""
+"""Finds a corpus's files, and names them in ids and messages."""
 
 import os
 import re
@@ -16,12 +16,12 @@ _SHOWN = 5
 
 
 def resolve_folders(path: Path) -> Path:
-    """Absolute. A file itself is not resolved: under git-annex or DVC it links into a cache, alone."""
+    """Returns the absolute path, but leaves a file's own link: git-annex and DVC link it into a cache."""
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
 def visible_files(location: Path, only_folders: Collection[str] = ()) -> Iterator[Path]:
-    """At any depth. Given `only_folders`, in lower case, no other folder is entered."""
+    """Yields the files at any depth, without hidden ones. `only_folders`, in lower case, limits the walk."""
 
     def refuse(error: OSError) -> None:
         raise ProjectError(f"{error.filename} cannot be read ({error.strerror}). Check its permissions.")
@@ -50,12 +50,12 @@ def relative_name(file: Path, top: Path) -> str:
 
 
 def forward_slashes(name: str) -> str:
-    """A table may have been written on Windows."""
+    """Returns the path with / for each backslash, since a table may have been written on Windows."""
     return name.replace("\\", "/")
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
-    """Episode 2 before episode 10."""
+    """Returns a sort key that puts episode 2 before episode 10."""
     parts = re.split(r"(\d+)", name.casefold())
     return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
 

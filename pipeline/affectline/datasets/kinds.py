@@ -1,4 +1,4 @@
-"""The kinds of corpus, and which of them a path holds."""
+"""The built-in kinds of dataset, and the search for the one that a path holds."""
 
 from pathlib import Path
 from pkgutil import resolve_name
@@ -24,7 +24,7 @@ KINDS: dict[str, type[Dataset]] = {cls.model_fields["kind"].default: cls for cls
 
 
 def recognise(path: Path) -> Proposal:
-    """What `affectline init` should write for this file or folder."""
+    """Returns what `affectline init` should write for this file or folder."""
     try:
         if not path.exists():
             raise ProjectError(f"{path} does not exist. Name a table of samples or a corpus's folder.")

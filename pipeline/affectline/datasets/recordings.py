@@ -1,4 +1,4 @@
-"""EDA files that come with no table: one sample for each recording."""
+"""The `recordings` kind of dataset: EDA files with no table, as one sample for each recording."""
 
 import logging
 import re
@@ -77,7 +77,7 @@ def _left_out(names: list[str]) -> str:
 
 
 def _find(location: Path, settings: EdaSettings) -> tuple[list[Sample], list[str]]:
-    """The samples, and the names of the tables that hold no recording."""
+    """Returns the samples, and the names of the tables that hold no recording."""
     top = location if location.is_dir() else location.parent
     files = [file for file in _candidates(location) if not file.name.startswith("~$")]
     e4_folders = {file.parent for file in files if file.name == "EDA.csv"}
@@ -101,7 +101,7 @@ def _find(location: Path, settings: EdaSettings) -> tuple[list[Sample], list[str
 
 
 def _sessions(files: list[Path]) -> set[Path]:
-    """The folders whose Avro files have names that differ only in the time at their end."""
+    """Returns the folders whose Avro files have names that differ only in the time at their end."""
     stems: dict[Path, list[str]] = defaultdict(list)
     for file in files:
         if file.suffix == ".avro":

@@ -1,4 +1,4 @@
-"""From the columns of a user's table to samples."""
+"""Turns a user's table into samples, by the role of each column: media, text, label and so on."""
 
 import os
 import re
@@ -35,7 +35,7 @@ _EXTENSION = re.compile(r"\.\d?[A-Za-z][A-Za-z\d]{0,6}$")
 
 
 def assign_roles(table: Table, mapped: Mapping[str, str], unused: Sequence[str] = ()) -> dict[str, str]:
-    """Role to column name: the mapped columns, those that are named after a role, and ELAN's times."""
+    """Maps each role to its column: those mapped, those named after a role, and ELAN's times."""
     # A column that is mapped to another role is not also read under its own name, unless asked for.
     free = table.keys_except(mapped.values())
     roles = {role: role for role in ROLES if role in free} | dict(mapped)
@@ -55,7 +55,7 @@ def read_samples(
     numbered: bool = False,
     times: TimeSettings | None = None,
 ) -> list[Sample]:
-    """One sample per row. Paths are taken from the table's folder, and need not exist.
+    """Returns one sample per row. Paths are taken from the table's folder, and need not exist.
 
     `numbered` takes the rows' ordinals for ids, so that several rows may name one file.
     """
@@ -149,7 +149,7 @@ def _file_names(table: Table, cells: list[str]) -> list[str]:
 def _default_ids(
     media: list[str], eda: list[str], spans_s: list[Span], eda_fields: list[dict[str, Any]]
 ) -> list[str]:
-    """Rows that share a file and a span are told apart by the EDA that they read, as in a.csv#trial_2."""
+    """Returns ids of file and span. Rows that share both are told apart by their EDA: a.csv#trial_2."""
     ids = [_default_id(media[row] or eda[row], *span_s, row + 1) for row, span_s in enumerate(spans_s)]
     counts = Counter(ids)
     for row, fields in enumerate(eda_fields):
@@ -196,7 +196,7 @@ def _extras(table: Table, roles: Mapping[str, str], decimal_commas: bool) -> dic
 
 
 def unify_spellings(cells: list[str], key: Callable[[str], str] = folded) -> list[str]:
-    """Cells with the same key all get the commonest of their spellings."""
+    """Returns the cells, with all that share a key in the commonest of their spellings."""
     commonest: dict[str, str] = {}
     spelling = {cell: commonest.setdefault(key(cell), cell) for cell, _ in Counter(cells).most_common()}
     return [spelling[cell] for cell in cells]

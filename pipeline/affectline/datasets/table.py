@@ -1,4 +1,4 @@
-"""Any corpus that comes with a table of its samples."""
+"""The `table` kind of dataset: any corpus that comes with a table of its samples."""
 
 import logging
 from contextlib import suppress
@@ -82,7 +82,7 @@ class TableDataset(Dataset, EdaSettings, TimeSettings):
 
 
 def _recognise_file(path: Path) -> Proposal | None:
-    """None also for an EDA recording, which may break every rule that a table of samples has."""
+    """Returns a table's proposal. An EDA recording, which may break every rule for one, gives None."""
     if path.stat().st_size > _SMALL_BYTES and detect_recordings(path, ReadOptions()):
         return None
     try:

@@ -1,4 +1,4 @@
-"""A first [datasets.*] table and task for a user's table, from its headers and values."""
+"""Proposes a first [datasets.*] table and task for a user's table, from its headers and values."""
 
 import re
 from collections import defaultdict
@@ -63,7 +63,7 @@ _FITS: dict[str, Callable[[str], bool]] = {
 
 
 def propose_table(table: Table, settings: dict[str, Any]) -> Proposal | None:
-    """None if no column holds media, text or EDA recordings. `settings` are the keys known so far."""
+    """Returns the proposal, or None if no column holds media, text or EDA. It extends `settings`."""
     _refuse_headless(table)
     roles = _guess_roles(table)
     if not any(role in roles for role in INPUT_ROLES):
@@ -109,7 +109,7 @@ def _samples(table: Table, roles: dict[str, str], notes: list[str]) -> list[Samp
 
 
 def _refuse_headless(table: Table) -> None:
-    """ELAN's default export has a tier's name, its times and its annotation in each row, and no header."""
+    """Refuses ELAN's default export: a tier's name, times and annotation in each row, and no header."""
     first, *others = table.header.cells
     times = [cell for cell in others if re.fullmatch(r"\d[\d:.]*", cell)]
     if (
@@ -126,7 +126,7 @@ def _refuse_headless(table: Table) -> None:
 
 
 def reading_notes(samples: Sequence[Sample]) -> list[str]:
-    """What stops the first recordings from being read, with one example for each cause."""
+    """Returns what stops the first recordings from being read, with one example for each cause."""
     causes: dict[str, list[str]] = defaultdict(list)
     files = {sample.eda: sample for sample in samples if sample.eda}
     for path, sample in list(files.items())[:_RECORDINGS_TRIED]:
@@ -144,7 +144,7 @@ def reading_notes(samples: Sequence[Sample]) -> list[str]:
 
 
 def _guess_roles(table: Table) -> dict[str, str]:
-    """Role to header, for the columns whose name and values both suit it."""
+    """Maps each role to the header of the column whose name and values both suit it."""
     names = table.header.cells
     positions = {key.replace("_", ""): position for position, key in enumerate(table.keys) if key}
     roles: dict[str, str] = {}
@@ -191,7 +191,7 @@ def _suits(table: Table, position: int, role: str) -> bool:
 
 
 def _task(samples: list[Sample], notes: list[str]) -> dict[str, Any] | None:
-    """A task that can run as it stands, or else a note on what it lacks."""
+    """Returns a task that can run as it stands, or else adds a note on what it lacks."""
     classes = {sample.label for sample in samples} - {None}
     if not 2 <= len(classes) <= MAX_CLASSES:
         notes.append(f"To add a task, map `label` to a column of 2 to {MAX_CLASSES} classes.")

@@ -1,4 +1,4 @@
-"""The columns of a table that say where each row starts and ends, in whichever unit they are written."""
+"""Finds and reads the columns that say where each row starts and ends, in whichever unit they are written."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -43,7 +43,7 @@ class FrameRateError(TableError):
 
 
 def find_span(table: Table, taken: Sequence[str] = ()) -> dict[str, str]:
-    """Role to header, for the columns that best give a start and an end or duration. None of `taken` is."""
+    """Maps start and end or duration to the headers that best give them, other than those `taken`."""
     names = [
         name
         for at, name in enumerate(table.header.cells)
@@ -60,12 +60,12 @@ def find_span(table: Table, taken: Sequence[str] = ()) -> dict[str, str]:
 
 
 def elan_span(table: Table, taken: Sequence[str] = ()) -> dict[str, str]:
-    """As `find_span`, among the headers that ELAN writes, which can mean nothing else."""
+    """Does as `find_span` among the headers that ELAN writes, which can mean nothing else."""
     return find_span(table, [*taken, *(name for name in table.header.cells if not is_elan_header(name))])
 
 
 def read_spans(table: Table, roles: Mapping[str, str], settings: TimeSettings | None = None) -> list[Span]:
-    """Each row's start and end in seconds. None is the file's own."""
+    """Returns each row's start and end in seconds. None is the file's own."""
     names = [roles.get(role) for role in SPAN_ROLES]
     spans = []
     for row, (start_s, end_s, duration_s) in enumerate(zip(*read_times(table, names, settings), strict=True)):
@@ -92,7 +92,7 @@ def read_spans(table: Table, roles: Mapping[str, str], settings: TimeSettings | 
 def read_times(
     table: Table, names: Sequence[str | None], settings: TimeSettings | None = None
 ) -> list[list[float | None]]:
-    """Each named column in seconds. None gives an empty column."""
+    """Returns each named column in seconds. None gives an empty column."""
     settings = settings or TimeSettings()
     columns = {name: table.column(name) for name in names if name}
     # Parsed as one column, so that each shows what the others' commas mean.
@@ -113,7 +113,7 @@ def read_times(
 
 
 def unused_times(table: Table, roles: Mapping[str, str], settings: TimeSettings | None = None) -> list[str]:
-    """The headers of the columns that look like times and have no role, unless they repeat the span."""
+    """Returns the headers that look like times and have no role, unless they repeat the span."""
     settings = settings or TimeSettings()
     taken = {table.position(name) for name in (*roles.values(), *settings.unused_times)}
     names = [
@@ -129,7 +129,7 @@ def unused_times(table: Table, roles: Mapping[str, str], settings: TimeSettings 
 
 
 def describe_unused(names: Sequence[str], roles: Mapping[str, str]) -> str:
-    """A warning about what `unused_times` found."""
+    """Returns a warning about what `unused_times` found."""
     listed = ", ".join(f'"{name}"' for name in names)
     found = (
         f"the columns {listed} look like times, but are"
@@ -154,7 +154,7 @@ def _merit(header: str) -> tuple[bool, bool, bool, int]:
 
 
 def _time_under(header: str) -> re.Pattern[str]:
-    """What a cell must look like to pass for a time."""
+    """Returns what a cell under this header must look like to pass for a time."""
     # Whole numbers under these may be speakers.
     if column_key(header) in ("from", "to"):
         return re.compile(r"\d+[.,:]\d")
@@ -216,7 +216,7 @@ def _refuse_unclear_units(table: Table, columns: Mapping[str, list[str]]) -> Non
 
 
 def _refuse_grouped(table: Table, name: str, cells: list[str], unit: TimeUnit) -> None:
-    """12.000 milliseconds are twelve seconds to a German spreadsheet."""
+    """Refuses a cell such as 12.000 milliseconds, which is twelve seconds to a German spreadsheet."""
     if not any(re.match(r"\d{4}", cell) for cell in cells):
         for row, cell in zip(table.rows, cells, strict=True):
             if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell):

@@ -1,4 +1,4 @@
-"""What a file format yields, and what the name of a channel tells about it."""
+"""The channel that every EDA format is read into, and the choice of the EDA channel by its name."""
 
 import re
 from collections.abc import Sequence
@@ -56,7 +56,7 @@ class Heading(NamedTuple):
     @staticmethod
     @lru_cache(1024)
     def parse(text: str, unit: str = "") -> "Heading":
-        """`unit` is for files that give it apart from the name."""
+        """Parses a channel's name. `unit` is for files that give it apart from the name."""
         words, apart = words_of(text), "".join(words_of(unit))
         own = words.pop() if words and words[-1] in {*UNITS, *TO_SECONDS, *OTHER_UNITS} else ""
         if apart in ("", "na", "none", "unknown", "nounits"):
@@ -120,7 +120,7 @@ class Channel:
 
 
 class NameIndex:
-    """The names of a file's channels or marks."""
+    """Looks up the names of a file's channels or marks."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._exact: dict[str, list[int]] = {}
@@ -130,7 +130,7 @@ class NameIndex:
             self._loose.setdefault(_loosely(name), []).append(at)
 
     def places_of(self, wanted: str) -> list[int]:
-        """Where the name is, in any letter case if it is nowhere as written. "EDA#2" is the second "EDA"."""
+        """Returns the name's indices, in any case if none is exact. "EDA#2" is the second "EDA"."""
         found = self._exact.get(wanted) or self._loose.get(_loosely(wanted), [])
         if not found and (nth := re.fullmatch(r"(.+?) ?#([1-9]\d{0,5})", wanted)):
             return self.places_of(nth[1])[int(nth[2]) - 1 : int(nth[2])]
@@ -143,7 +143,7 @@ def _loosely(name: str) -> str:
 
 
 def choose_channel(headings: Sequence[Heading], column: str | None) -> int:
-    """The place of the one channel that was asked for, or else that is plainly the measured EDA."""
+    """Returns the index of the channel that was asked for, or else of the one that is plainly EDA."""
     names = [heading.text for heading in headings]
     if column is not None:
         if not (chosen := NameIndex(names).places_of(column)) or not column:

@@ -38,7 +38,7 @@ def decompose(
     alpha: float = 8e-4,
     gamma: float = 1e-2,
 ) -> Decomposition:
-    """Split a signal [n], used as given. The default `alpha` suits a z-scored one.
+    """Splits a signal [n], used as given, into its components. The default `alpha` suits z-scores.
 
     `tau0_s` and `tau1_s` are a response's time constants of decay and rise. `alpha` penalises the driver,
     and `gamma` the tonic splines, which are `knot_spacing_s` apart. An unusable signal raises

@@ -1,4 +1,4 @@
-"""Which files make up a recording, and which reader their content calls for.
+"""Finds the files that make up a recording, and picks the reader that their content calls for.
 
 Only `recording_files` looks at names. What the readers give depends on the bytes of those files alone.
 """
@@ -27,7 +27,7 @@ _START_BYTES = 2**14
 
 
 class ReadOptions(NamedTuple):
-    """What the user says about a file."""
+    """The user's settings for a file that does not state them itself."""
 
     rate_hz: float | None = None
     column: str | None = None
@@ -36,7 +36,7 @@ class ReadOptions(NamedTuple):
 
 
 def recording_files(path: Path, *, with_marks: bool = True) -> tuple[Path, ...]:
-    """The recording's own file first, then the others that `read_channels` needs."""
+    """Returns the recording's own file first, then the others that `read_channels` needs."""
     try:
         return _recording_files(path, with_marks)
     except OSError:
@@ -113,7 +113,7 @@ def _from_text(content: bytes, reading: ReadOptions, e4_tags: bytes = b"") -> li
 
 
 def detect_recordings(path: Path, wanted: ReadOptions) -> list[ReadOptions]:
-    """How to read each recording in a file: none if it holds no EDA, several in a wide table.
+    """Returns options for each recording in a file: none if it has no EDA, several in a wide table.
 
     What the file states itself is left out of them, so that one `wanted` suits a folder of several formats.
     A file that is meant to be a recording counts even if it is unreadable. Of text, only the start is read.

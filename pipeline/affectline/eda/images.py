@@ -1,4 +1,4 @@
-"""A signal and its two components as a small square picture."""
+"""Draws a signal and its two components as small square pictures."""
 
 import math
 
@@ -14,7 +14,7 @@ FLAT_RANGE = 1e-4
 
 
 def signal_images(mixed: np.ndarray, phasic: np.ndarray, tonic: np.ndarray, rate_hz: float) -> np.ndarray:
-    """float32 [3, 50, 50] in 0..1, from three equal cuts [n] of a z-scored recording and its components.
+    """Returns float32 [3, 50, 50] in 0..1, from equal cuts [n] of a z-scored signal and its components.
 
     Each is folded into rows of one second, scaled from its minimum to its maximum, and resized. An
     incomplete last second is left out, and a flat component is black.

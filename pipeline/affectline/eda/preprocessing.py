@@ -1,4 +1,4 @@
-"""A sample's span of a recording that is ready to be decomposed."""
+"""Prepares a recording for cvxEDA: fills its gaps, lowers its rate, z-scores it and finds a sample's span."""
 
 import hashlib
 import math
@@ -30,7 +30,7 @@ class RecordingSpan:
 
 @dataclass(frozen=True, eq=False)
 class ZScoredSignal:
-    """A whole recording: bridged, resampled and z-scored."""
+    """A whole recording with its gaps filled, resampled and z-scored."""
 
     signal: np.ndarray
     rate_hz: float
@@ -42,6 +42,8 @@ class ZScoredSignal:
 
 @dataclass(frozen=True, eq=False)
 class PreparedSpan:
+    """A sample's span of a z-scored recording, with that span's quality flags."""
+
     recording: ZScoredSignal
     span: slice
     # flag -> the share of the span that has it
@@ -57,7 +59,7 @@ def prepare_span(
     max_gap_s: float,
     max_faulty_percent: float,
 ) -> PreparedSpan:
-    """Raises BadInputError if the span is too short or too faulty."""
+    """Returns the span, ready to decompose. Raises BadInputError if it is too short or too faulty."""
     recording = located.recording
     start_s, length_s = located.start_s + skip_start_s, len(recording.microsiemens) / recording.rate_hz
 

@@ -1,4 +1,4 @@
-"""Where a recording is faulty, and whether a span of it can still be used."""
+"""Finds gaps, clipping, contact loss and flat stretches, and judges whether a span can still be used."""
 
 from dataclasses import dataclass, replace
 
@@ -36,6 +36,8 @@ _FAULTS = {
 
 @dataclass(frozen=True, eq=False)
 class Quality:
+    """The faults of a recording, sample by sample."""
+
     rate_hz: float
     # bool [n] for each of FLAGS, and for "no_contact", the worst part of "contact_loss".
     masks: dict[str, np.ndarray]
@@ -72,7 +74,8 @@ class Quality:
 
 
 def without_artefacts(recording: Recording) -> Recording:
-    """With gaps where the values cannot be the skin's. A moment of those can outweigh a minute of signal."""
+    """Returns the recording with gaps where the values cannot be the skin's."""
+    # A moment of such values can outweigh a minute of signal.
     values = recording.microsiemens
     false = values <= _MISSING_CODE_FROM
     reach = int(recording.rate_hz * _JUMP_WITHIN_S)
@@ -114,7 +117,7 @@ def assess_quality(recording: Recording) -> Quality:
 
 
 def interpolate_gaps(values: np.ndarray) -> np.ndarray:
-    """With a straight line across each gap. One at either end holds the nearest value."""
+    """Returns the values with a straight line across each gap. One at an end holds the nearest value."""
     if (known := ~np.isnan(values)).all():
         return values
     return np.interp(np.arange(len(values)), np.flatnonzero(known), values[known])

@@ -1,4 +1,4 @@
-"""Recordings from files. A format gives channels; the rules for rates and units here hold for all formats."""
+"""Reads recordings from files, and applies the rules for rates and units that hold for every format."""
 
 import math
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ def read(
     unit: str | None = None,
     device: str | None = None,
 ) -> list[Recording]:
-    """The recordings in a file or a session's folder: one, or one for each listener of a wide table.
+    """Returns the recordings in a file or a session's folder: one, or one per listener of a wide table.
 
     `rate_hz` and `unit` are for files that state none, `column` names the channel where that is not plain,
     and `device` names the sensor whose raw counts a file holds.
@@ -52,7 +52,7 @@ def read(
 
 
 def read_recordings(files: Sequence[Path], reading: ReadOptions) -> list[Recording]:
-    """As `read`, but result and errors depend on the files' content alone, never on their names or place."""
+    """Reads as `read` does, but results and errors depend on the files' content and not their paths."""
     if reading.rate_hz is not None:
         check_positive(rate_hz=reading.rate_hz)
     unit = None if reading.unit is None else parse_unit(reading.unit)

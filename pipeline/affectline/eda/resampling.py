@@ -1,4 +1,4 @@
-"""Lowering a signal's rate without aliasing."""
+"""Lowers a signal's rate without aliasing."""
 
 import math
 
@@ -11,7 +11,7 @@ _SETTLING_SAMPLES = 30
 
 
 def downsample(signal: np.ndarray, rate_hz: float, to_hz: float) -> np.ndarray:
-    """The signal at the times 0, 1 / to_hz, ... within it. Any ratio of rates will do, and nothing lags."""
+    """Returns the signal at the times 0, 1 / to_hz, ... Any ratio of rates will do, and nothing lags."""
     # Imported here because it is slow to load, and most recordings keep their rate.
     from scipy.signal import butter, sosfiltfilt
 

@@ -1,4 +1,4 @@
-"""The skin conductance responses in a phasic component."""
+"""Finds the skin conductance responses in a phasic component."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _TILT_MICROSIEMENS_PER_S = 1e-7
 
 @dataclass(frozen=True, eq=False)
 class Responses:
-    """One value for each response, in order of time. Onsets and peaks are indices of samples."""
+    """The responses in order of time, with one value each. Onsets and peaks are indices of samples."""
 
     onsets: np.ndarray
     peaks: np.ndarray
@@ -23,7 +23,7 @@ class Responses:
 
 
 def find_responses(phasic_microsiemens: np.ndarray, rate_hz: float, min_microsiemens: float) -> Responses:
-    """The rises that NeuroKit2 finds, if they reach that amplitude from trough to peak.
+    """Returns the rises that NeuroKit2 finds, if they reach that amplitude from trough to peak.
 
     NeuroKit2's own threshold is a share of the tallest peak, so one artefact would hide every response.
     """
@@ -42,7 +42,7 @@ def find_responses(phasic_microsiemens: np.ndarray, rate_hz: float, min_microsie
 
 
 def _rises(phasic: np.ndarray, rate_hz: float) -> np.ndarray:
-    """[rises, 2]: where each starts and peaks, from the turns of the slope smoothed over a second.
+    """Returns each rise's start and peak [rises, 2], from the turns of the slope smoothed over a second.
 
     That is the method of Kim et al. (2004). NeuroKit2's default one starts a rise at the nearest trough,
     which is often a ripple on the crest, and its time grows with the square of the length.

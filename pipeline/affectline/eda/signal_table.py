@@ -1,4 +1,4 @@
-"""A table of samples as columns of numbers, whether it was parsed as one block or cell by cell."""
+"""A table of a signal's samples as columns of numbers, whether parsed as one block or cell by cell."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -49,14 +49,14 @@ class SignalTable:
         return max(len(self.block or ()), *(len(row.cells) for row in self.rows))
 
     def without_top(self, count: int) -> "SignalTable":
-        """`count` rows of text fewer."""
+        """Returns the table without its first `count` rows of text."""
         return SignalTable(self.rows[count:], self.block)
 
     def cells(self, index: int) -> list[str]:
         return [cells[index] if index < len(cells) else "" for _, cells in self.rows]
 
     def first_filled(self, index: int) -> int | None:
-        """The line of the column's first cell that is not empty."""
+        """Returns the line of the column's first cell that is not empty."""
         for row, cell in zip(self.rows, self.cells(index), strict=True):
             if cell:
                 return row.line
@@ -64,7 +64,7 @@ class SignalTable:
         return self.rows[-1].line + 1 + int(filled[0]) if len(filled) else None
 
     def first_change(self, index: int) -> int | None:
-        """The line of the column's first cell that differs from those above it. Empty ones do not count."""
+        """Returns the line of the column's first filled cell that differs from those above it."""
         cells = [(row.line, cell) for row, cell in zip(self.rows, self.cells(index), strict=True)]
         for value, at in zip(*np.unique(self._below(index), return_index=True), strict=True):
             cells.append((self.rows[-1].line + 1 + int(at), repr(float(value))))
@@ -76,7 +76,7 @@ class SignalTable:
         return list(first_lines.values())[1] if len(first_lines) > 1 else None
 
     def numbers(self, index: int, *, are_times: bool = False, are_small: bool = False) -> np.ndarray:
-        """float64 [rows], with NaN where a value is missing. Clock times and dates give seconds.
+        """Returns a column as float64 [rows], with NaN where missing. Times and dates give seconds.
 
         2,137 has a decimal comma if the values `are_small`, or if another column has such commas.
         """
@@ -101,7 +101,7 @@ class SignalTable:
 
 
 def read_signal_table(content: bytes) -> SignalTable:
-    """From delimited text, a workbook or Parquet."""
+    """Reads the bytes of delimited text, a workbook or a Parquet file."""
     with _as_bad_input():
         if content.startswith((b"PK", b"PAR1", b"\xd0\xcf")) or not (block := read_block(content)):
             return SignalTable(parse_grid(_NAMELESS, content))
@@ -132,7 +132,7 @@ def _as_bad_input() -> Iterator[None]:
 
 
 def unix_time_s(cell: str) -> float | None:
-    """The Unix time of a date that has its year first, with a time of day."""
+    """Returns the Unix time of a date that has its year first, with a time of day."""
     try:
         moment = datetime.fromisoformat(cell.replace("/", "-"))
     except ValueError:

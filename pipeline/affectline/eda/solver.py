@@ -1,4 +1,4 @@
-"""The cvxEDA quadratic programme, solved in time and memory linear in the signal's length.
+"""Solves the cvxEDA quadratic programme in time and memory linear in the signal's length.
 
 The outer loop is Mehrotra's predictor-corrector interior-point method. Its Newton systems are solved by
 a Riccati recursion, because a sample depends only on its own driver value and on a state of eight numbers:
@@ -49,7 +49,7 @@ _summing = njit(**_INNER | {"fastmath": {"contract", "reassoc"}})
 
 @intrinsic
 def _stack(_: Any) -> tuple[Any, Any]:
-    """Room for [8, 8] zeros on the caller's stack, which unlike an array can be kept in registers."""
+    """Makes room for [8, 8] zeros on the caller's stack, which unlike an array can stay in registers."""
     pointer, block = types.CPointer(types.float64), types.UniTuple(types.float64, _STATE * _STATE)
 
     def generate(context: Any, builder: Any, *_: Any) -> Any:
@@ -84,7 +84,7 @@ class _Factors(NamedTuple):
 
 @_inner
 def _spline(distance: int, knot_samples: int) -> float:
-    """Four boxes of `knot_samples` ones convolved, at `distance` samples from the peak."""
+    """Returns four boxes of `knot_samples` ones convolved, at `distance` samples from the peak."""
     outer = max(2.0 * knot_samples - distance, 1.0)
     inner = max(1.0 * knot_samples - distance, 1.0)
     return (outer * outer - 1) * outer - 4 * (inner * inner - 1) * inner
@@ -92,7 +92,7 @@ def _spline(distance: int, knot_samples: int) -> float:
 
 @_inner
 def _model(samples: int, slow: float, fast: float, step_s: float, knot_samples: int, gamma: float) -> _Model:
-    """The bilinear transform of exp(-slow t) - exp(-fast t), and the splines."""
+    """Returns the bilinear transform of exp(-slow t) - exp(-fast t), and the splines."""
     heights = np.empty((min(knot_samples, samples), 4))
     for phase in range(len(heights)):
         for j in range(4):
@@ -112,14 +112,14 @@ def _model(samples: int, slow: float, fast: float, step_s: float, knot_samples: 
 
 @_inner
 def _loadings(heights: np.ndarray, phase: int, i: int, ramp: float) -> tuple[float, ...]:
-    """What each number of the state adds to sample `i`."""
+    """Returns what each number of the state adds to sample `i`."""
     on, at = 1.0 if i >= _START else 0.0, uintp(phase)
     return on, -on, heights[at, 0], heights[at, 1], heights[at, 2], heights[at, 3], 1.0, i * ramp
 
 
 @_inner
 def _decay(exponentials: tuple[float, float], i: int) -> tuple[float, ...]:
-    """The share of each number of the state that is left after sample `i`."""
+    """Returns the share of each number of the state that is left after sample `i`."""
     slow, fast = exponentials if i >= _START else (1.0, 1.0)
     return slow, fast, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0
 
@@ -137,7 +137,7 @@ def _eliminate(cost: np.ndarray, slot: int, w: int, model: _Model, factors: _Fac
 
 @_inner
 def _factor(model: _Model, driver: np.ndarray, dual: np.ndarray, factors: _Factors) -> None:
-    """Eliminate from the last sample to the first."""
+    """Eliminates the unknowns from the last sample to the first."""
     n, span = len(driver), len(model.heights)
     (slow, fast), direct, rows = model.gain, model.direct, factors.driver_rows
     # The lower triangle of the Hessian, over the state, of what all later samples cost at best.
@@ -191,7 +191,7 @@ def _sweep_back(
     driver_out: np.ndarray,
     weights_out: np.ndarray,
 ) -> None:
-    """Each unknown's gradient once all later ones have responded. `price` is the driver's linear cost."""
+    """Writes each unknown's gradient once all later ones have responded. `price` is the driver's cost."""
     n, span = len(residual), len(model.heights)
     slope = carray(_stack(), _STATE)
     for knot in range((n - 1) // span, -1, -1):
@@ -215,7 +215,7 @@ def _sweep_back(
 
 @_inner
 def _sweep_forward(model: _Model, factors: _Factors, driver: np.ndarray, weights: np.ndarray) -> None:
-    """Turn the gradients of `_sweep_back` into the Newton step, in place."""
+    """Turns the gradients of `_sweep_back` into the Newton step, in place."""
     n, span = len(driver), len(model.heights)
     state = carray(_stack(), _STATE)
     for knot in range((n - 1) // span + 1):
@@ -271,7 +271,7 @@ def _within(values: np.ndarray, first: int, tolerance: float) -> bool:
 def _progress(
     residual: np.ndarray, driver: np.ndarray, dual: np.ndarray, alpha: float
 ) -> tuple[float, float]:
-    """The duality gap, and the objective without its ridge."""
+    """Returns the duality gap, and the objective without its ridge."""
     gap = objective = 0.0
     for i in range(len(driver)):
         gap += driver[i] * dual[i]
@@ -281,7 +281,7 @@ def _progress(
 
 @_inner
 def _step_length(driver: np.ndarray, d_driver: np.ndarray, dual: np.ndarray, d_dual: np.ndarray) -> float:
-    """The longest step, up to a full one, that leaves every value a hundredth of what it was."""
+    """Returns the longest step, up to a full one, that leaves every value a hundredth of what it was."""
     shrink = 0.99
     for i in range(_START, len(driver)):
         shrink = max(shrink, max(-d_driver[i] / driver[i], -d_dual[i] / dual[i]))
@@ -300,7 +300,7 @@ def _aim(
     bold: bool,
     price: np.ndarray,
 ) -> None:
-    """Set the corrector's `price` from the predictor's step. The less gap that leaves, the lower the aim."""
+    """Sets the corrector's `price` from the predictor's step. The less gap is left, the lower the aim."""
     n, left = len(driver), 0.0
     for i in range(_START, n):
         if bold:
@@ -324,7 +324,7 @@ def solve(
     iterations: int,
     scratch: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, float]:
-    """Phasic, tonic, driver, the steps taken and the duality gap. `slow` and `fast` are 1 / tau.
+    """Returns phasic, tonic, driver, the steps taken and the duality gap. `slow` and `fast` are 1 / tau.
 
     They meet the optimality conditions if the steps are fewer than `iterations`. The arrays are views
     of `scratch`, which is zeros [SCRATCH_ROWS, n].

@@ -1,4 +1,4 @@
-"""EDA in tables: a bare column, Empatica E4's EDA.csv, and columns under a header, as Shimmer's are."""
+"""Reads EDA in tables: a bare column, Empatica E4's EDA.csv, and columns under a header, as Shimmer's are."""
 
 import re
 from collections.abc import Sequence
@@ -61,7 +61,7 @@ def _is_value(cell: str) -> bool:
 
 
 def _split_header(sheet: SignalTable, column: str | None) -> tuple[list[Heading] | None, SignalTable]:
-    """The header, which may have titles above it and a row of units below, and the rows of samples."""
+    """Returns the header, which may have titles above it and units below, and the rows of samples."""
     unfamiliar: tuple[list[Heading] | None, SignalTable] | None = None
     rows = sheet.rows
     for index, row in enumerate(rows[:_TITLE_ROWS]):
@@ -98,7 +98,7 @@ def _is_row_of_units(cells: list[str], above: list[str]) -> bool:
 
 
 def _listeners(headings: list[Heading]) -> list[int]:
-    """The columns of a wide table: one of times, and all others headed by an id."""
+    """Returns the listeners' columns of a wide table, which has times and all others headed by an id."""
     others = [index for index, heading in enumerate(headings) if heading.text and not heading.is_time]
     is_wide = any(heading.is_time for heading in headings) and all(headings[at].is_listener for at in others)
     return others if is_wide else []
@@ -117,7 +117,7 @@ def _check_all_named(headings: list[Heading], body: SignalTable, *, is_wide: boo
 
 
 def _check_one_person(headings: list[Heading], body: SignalTable) -> None:
-    """In a long table, people's rows would pass for one longer or faster recording."""
+    """Refuses a long table, in which people's rows would pass for one longer or faster recording."""
     for index, heading in enumerate(headings):
         if heading.names_person and (line := body.first_change(index)):
             raise BadInputError(
@@ -140,7 +140,7 @@ def _clock(headings: list[Heading], body: SignalTable) -> TimeGrid | None:
 
 
 def _check_no_empty_lines(lines: Sequence[int]) -> None:
-    """Without times, an empty line may be a lost sample, which would shift all later ones."""
+    """Refuses an empty line where there are no times: it may be a lost sample, and shift the rest."""
     if lines[-1] - lines[0] < len(lines):
         return
     steps = np.diff(lines)

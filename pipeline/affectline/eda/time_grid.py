@@ -1,4 +1,4 @@
-"""From the times of samples to an even grid, and its rate."""
+"""Fits an even grid, and its sampling rate, to the timestamps of a signal's samples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ _ROUNDED_ROW = 12**-0.5
 
 @dataclass(frozen=True, eq=False)
 class TimeGrid:
+    """The sampling rate that timestamps show, and where each row lies at that rate."""
+
     # One rate; or, for times without a unit, those that they allow.
     rates_hz: tuple[float, ...]
     rate_error: float = 0.0
@@ -29,7 +31,7 @@ class TimeGrid:
     widest_step: float = 0.0
 
     def even(self, values: np.ndarray) -> np.ndarray:
-        """The values on the grid. Those that share a place are averaged."""
+        """Returns the values on the grid. Those that share a place are averaged."""
         if self.places is None:
             return values
         if self.places.dtype.kind == "i":
@@ -51,7 +53,7 @@ def _means(places: np.ndarray, values: np.ndarray) -> np.ndarray:
 def fit_time_grid(
     times: np.ndarray, to_seconds: float | None, lines: Sequence[int] | None = None
 ) -> TimeGrid:
-    """`to_seconds` is None for times without a unit. `lines` is for the message of a BadInputError."""
+    """Returns the grid of `times` [n]. `to_seconds` is None with no unit; `lines` is for messages."""
     to_seconds = to_seconds or _evident_unit_s(times)
     rounding = float(np.spacing(np.abs(times).max()))
     times = times - times[0]
@@ -85,7 +87,7 @@ def fit_time_grid(
 
 
 def _evident_unit_s(times: np.ndarray) -> float | None:
-    """Unix times from 2001 to 2096, and a spreadsheet's dates, show their unit by their size."""
+    """Returns the unit that Unix times from 2001 to 2096, or a spreadsheet's dates, show by their size."""
     # As seconds, those dates would be sampled at over 5 kHz.
     if 25_000 < times[0] < 75_000 and times[-1] - times[0] < 2e-4 * len(times):
         return 86_400.0
@@ -99,7 +101,7 @@ def _where(lines: Sequence[int] | None, row: int) -> str:
 def _steady(
     times: np.ndarray, steps: np.ndarray, usual: float
 ) -> tuple[float, float, np.ndarray | None] | None:
-    """The step, its relative error and the rows' places, for a good clock that may lose or repeat rows."""
+    """Returns the step, its relative error and the rows' places, if a good clock lost or repeated rows."""
     single = np.abs(steps - usual) <= 0.6 * usual
     places = None
     if not single.all():
@@ -119,7 +121,7 @@ def _steady(
 def _unsteady(
     times: np.ndarray, pauses: np.ndarray, slack: float, second: float
 ) -> tuple[float, float, np.ndarray]:
-    """As `_steady`. Between pauses, rows are taken as even if that moves none by more than `slack`."""
+    """Fits a jittery clock. Between pauses, rows are taken as even if none moves by over `slack`."""
     run = np.r_[0, pauses.cumsum()]
     rows = np.arange(len(times))
     middle_time, middle_row = _means(run, times), _means(run, rows.astype(np.float64))
@@ -136,7 +138,7 @@ def _unsteady(
 
 
 def _fitted_step(times: np.ndarray, run: np.ndarray) -> tuple[float, float]:
-    """By least squares, with its relative error. `run` numbers the stretches between pauses."""
+    """Returns the least-squares step and its relative error. `run` numbers the stretches between pauses."""
     rows, least_jitter = np.arange(len(times)), 0.0
     # A line through all rows of a staircase is too flat. Those at which the time changes lie on the true one.
     changes = np.flatnonzero((np.diff(times) != 0) & (np.diff(run) == 0)) + 1
@@ -151,6 +153,6 @@ def _fitted_step(times: np.ndarray, run: np.ndarray) -> tuple[float, float]:
 
 
 def _roundest(rate_hz: float, error: float) -> float:
-    """Times to the millisecond make 128 Hz look like 128.003 Hz."""
+    """Returns the roundest rate within the error: millisecond times make 128 Hz look like 128.003 Hz."""
     candidates = (round(rate_hz, digits) for digits in range(7))
     return next((near for near in candidates if abs(near - rate_hz) <= (error + 1e-12) * rate_hz), rate_hz)

@@ -44,7 +44,7 @@ TO_SECONDS = {
 
 
 def words_of(text: str) -> list[str]:
-    """In lower case, with a unit and its prefix as one word in Latin letters: 'GSR (k Ω)' is gsr, kohm."""
+    """Returns the lower-case words, a unit and its prefix as one Latin word: 'GSR (k Ω)' is gsr, kohm."""
     # A UTF-8 micro sign that was read as Windows-1252 has gained an Â.
     folded = unicodedata.normalize("NFKC", text.replace("\xc2\xb5", "u")).casefold()
     folded = folded.replace("\u03bc", "u").replace("\u03c9", "ohm")

@@ -1,4 +1,4 @@
-"""Languages as users, file names and media tracks spell them."""
+"""Turns a language, as users, file names and media tracks spell it, into its two-letter code."""
 
 import re
 from functools import cache
@@ -8,7 +8,7 @@ _CUSTOMARY = {"farsi": "fa", "mandarin": "zh", "cmn": "zh", "filipino": "tl", "f
 
 
 def language_code(spelling: str) -> str | None:
-    """`de` for de, DE, de-AT, deu, ger or German. None for anything that has no two-letter code."""
+    """Returns `de` for de, DE, de-AT, deu, ger or German, and None if there is no two-letter code."""
     return _codes().get(spelling.strip().replace("_", "-").partition("-")[0].lower())
 
 

@@ -65,7 +65,7 @@ def read_json(path: Path, split: Split, encoding: str | None) -> list[Sample]:
 
 
 def read_conversion(path: Path, split: Split, encoding: str | None) -> list[Sample]:
-    """Speaker, text and label between tabs, with a blank line after each scene. It has no ids."""
+    """Reads speaker, text and label between tabs, with a blank line after each scene and no ids."""
     samples, scene, turn = [], 0, 0
     for number, line in read_lines(path, encoding):
         if not line:
@@ -191,7 +191,7 @@ def _propose(form: _Form, folder: Path) -> Proposal:
 
 
 def _places(top: Path) -> list[tuple[_Form, Path, list[str]]]:
-    """Each form with each folder that might hold it, and its files that are not there."""
+    """Returns each form with each folder that might hold it, and its files that are not there."""
     return [
         (form, folder, [name for name in form.files if not (folder / name).is_file()])
         for form in _FORMS
@@ -217,7 +217,7 @@ def _what_is_lacking(top: Path, version: Version | None) -> str:
 
 
 def _with_clips(samples: list[Sample], folder: Path) -> list[Sample]:
-    """Clips' names do not repeat across splits, so the names of their folders do not matter."""
+    """Gives the samples their clips from any subfolder, since names do not repeat across splits."""
     videos = ClipFinder(".mp4")
     clips = {
         name: videos.expect(inner, name)

@@ -103,7 +103,7 @@ class IemocapDataset(Dataset):
 
 
 def _label_files(top: Path, session: int) -> list[Path]:
-    """Not those in subfolders, which are single raters', nor the ._ files that macOS leaves."""
+    """Returns a session's label files, without single raters' subfolders or macOS's ._ files."""
     return sorted((top / f"Session{session}" / "dialog" / "EmoEvaluation").glob("Ses*.txt"))
 
 
@@ -136,7 +136,7 @@ def _read_dialogue(
 
 
 def _labelled_turns(path: Path) -> list[tuple[float, float, str, str, str]]:
-    """Each turn's start, end, id, actor and emotion code."""
+    """Returns each turn's start, end, id, actor and emotion code."""
     turns: dict[str, tuple[float, float, str, str, str]] = {}
     for number, line in read_lines(path):
         # The other lines are comments and single raters' opinions.

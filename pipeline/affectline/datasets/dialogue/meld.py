@@ -121,7 +121,7 @@ class MeldDataset(Dataset):
 
 
 def _find(folder: Path, names: dict[Split, str]) -> dict[Split, Path]:
-    """Some programs unpack train.tar.gz in place, and others into a folder named train."""
+    """Returns the paths that exist. train.tar.gz may be unpacked in place, or into a folder named train."""
     places = ((split, parent / name) for split, name in names.items() for parent in (folder / split, folder))
     return {split: path for split, path in places if path.exists()}
 

@@ -1,4 +1,4 @@
-"""What others have reached on the dialogue benchmarks: weighted F1 on the test split."""
+"""The published scores on the dialogue benchmarks: weighted F1 on the test split."""
 
 from typing import Literal, NamedTuple
 

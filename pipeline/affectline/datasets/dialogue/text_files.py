@@ -1,4 +1,4 @@
-"""The corpora's text files that are not tables: their quotes are plain text, and blank lines may count."""
+"""Reads the corpora's text files that are not tables: quotes are plain text, and blank lines may count."""
 
 import re
 from pathlib import Path
@@ -12,6 +12,6 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def read_lines(path: Path, encoding: str | None = None) -> list[tuple[int, str]]:
-    """Each line without its padding, with its number from 1."""
+    """Returns each line's number from 1, and its text without padding."""
     lines = re.split(r"\r*\n|\r", read_text(path, encoding).replace("\xa0", " "))
     return [(number, line.strip(PADDING)) for number, line in enumerate(lines, 1)]

@@ -137,7 +137,7 @@ class EpisodesDataset(Dataset):
     def _lines(
         self, episodes: list[Episode], annotations: dict[Episode, list[Path]], analyse: Analyse
     ) -> dict[str, list[Sample]]:
-        """By the episode's name, with the labels that ELAN and Praat files give them."""
+        """Returns each episode's lines by its name, with the labels from ELAN and Praat files."""
         files = {file for own in annotations.values() for file in own}
         offset_ms = round(self.offset_s * 1000)
         reader = LineReader(analyse, self.language, self.encoding, offset_ms, self.speech_tiers, files)
@@ -151,7 +151,7 @@ class EpisodesDataset(Dataset):
     def _cuts(
         self, episodes: list[Episode], lines: dict[str, list[Sample]], analyse: Analyse
     ) -> dict[str, dict[str, Any]]:
-        """For the episodes that have a pause which a cut would decide."""
+        """Returns the shot cuts of the episodes that have a pause which a cut would decide."""
         files = [
             Sample(id=episode.name, media=episode.path)
             for episode in episodes
@@ -174,7 +174,7 @@ class EpisodesDataset(Dataset):
 
 @python_gc_paused()
 def _annotated(episode: Episode, script: EpisodeLines, files: list[Path], reader: LineReader) -> list[Sample]:
-    """The episode's lines, with the labels of their own file and of the ELAN and Praat `files`."""
+    """Returns the episode's lines, with the labels of their own file and of the ELAN and Praat `files`."""
     lines = samples_of(episode, script)
     if script.fault:
         return lines
@@ -196,6 +196,7 @@ def _annotated(episode: Episode, script: EpisodeLines, files: list[Path], reader
 
 
 def samples_of(episode: Episode, script: EpisodeLines) -> list[Sample]:
+    """Returns a sample for each of the episode's lines, or one failing sample if it is unreadable."""
     origin = {
         "episode": episode.name,
         "source": script.source,

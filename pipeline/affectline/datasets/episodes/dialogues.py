@@ -1,4 +1,4 @@
-"""Which of an episode's lines belong to one conversation."""
+"""Groups an episode's lines into dialogues, by their pauses and the changes of scene."""
 
 import math
 from bisect import bisect_left
@@ -15,7 +15,7 @@ _SLACK_S = 0.5
 
 
 def pauses_s(lines: Sequence[Sample]) -> list[float]:
-    """For lines sorted by their start: how long nobody has spoken before each. Infinite for the first."""
+    """Returns the silence before each line, given lines sorted by their start. The first's is infinite."""
     pauses = []
     spoken_until_s = -math.inf
     for line in lines:
@@ -27,7 +27,7 @@ def pauses_s(lines: Sequence[Sample]) -> list[float]:
 def with_dialogues(
     lines: Sequence[Sample], cuts: dict[str, Any] | None, gap_s: float, cut_gap_s: float
 ) -> list[Sample]:
-    """Each dialogue takes the id of its first line. `cuts` is that extractor's row."""
+    """Gives each line the id of its dialogue's first line. `cuts` is that extractor's row."""
     changes = zip(cuts["cut_s"], cuts["novelty"], strict=True) if cuts else ()
     scenes_s = [*(cut_s for cut_s, novelty in changes if novelty > _MIN_NOVELTY), math.inf]
     grouped = []

@@ -1,4 +1,4 @@
-"""What the tables that go with a folder of episodes have in common."""
+"""The base of the tables that go with a folder of episodes: its labels and its viewers."""
 
 from abc import abstractmethod
 from collections import defaultdict
@@ -19,6 +19,8 @@ from affectline.settings import Settings
 
 
 class EpisodeTable(Settings):
+    """A setting that names a table and maps its columns to roles."""
+
     path: str
     columns: dict[str, str] = Field(default_factory=dict)
     encoding: str | None = None
@@ -43,17 +45,17 @@ class EpisodeTable(Settings):
 
     @abstractmethod
     def missing_columns(self, roles: dict[str, str]) -> str | None:
-        """What the table needs, unless these roles are enough."""
+        """Returns a sentence on the columns that the table needs, unless these roles are enough."""
 
     def completed(self, table: Table, roles: dict[str, str]) -> dict[str, str]:
-        """With the roles that `headers` cannot list every spelling of."""
+        """Returns `roles` with those added whose headers have too many spellings to list."""
         return roles
 
     def location(self, root: Path) -> Path:
         return resolve_folders(root / Path(self.path).expanduser())
 
     def open(self, root: Path, language: str | None = None) -> tuple[Table, dict[str, str]]:
-        """The table, and the column of each role that it has."""
+        """Returns the table, and the column of each role that it has."""
         path = self.location(root)
         usual = [name for names in self.headers.values() for name in names]
         table = read_table(
@@ -78,7 +80,7 @@ class EpisodeTable(Settings):
 
     @classmethod
     def found_in(cls, folder: Path) -> Path | None:
-        """A file that has the name and the columns of such a table."""
+        """Returns the folder's file that has the name and the columns of such a table, if any."""
         for file in sorted(folder.glob("[!.]*")):
             if file.suffix.lower() in SUFFIXES and cls.key.removesuffix("s") in file.stem.lower():
                 with suppress(TableError):
@@ -88,7 +90,7 @@ class EpisodeTable(Settings):
 
 
 def episode_spellings(names: Sequence[str]) -> dict[str, list[str]]:
-    """The episodes that a cell may mean: by path or by file name, with or without the extension."""
+    """Maps a path or file name, with or without its extension, to the episodes that it may mean."""
     paths = {name: PurePosixPath(fold_name(name)) for name in names}
     spellings: dict[str, list[str]] = defaultdict(list)
     for name, path in paths.items():

@@ -1,4 +1,4 @@
-"""The videos in a folder, and the subtitle and annotation files that belong to each."""
+"""Finds the videos in a folder, and the subtitle and annotation files that belong to each."""
 
 import os
 import re
@@ -27,6 +27,8 @@ SUBTITLE_FOLDERS = ("sub", "subs", "subtitle", "subtitles")
 
 @dataclass(frozen=True, eq=False)
 class Episode:
+    """One video, with the files that hold its words."""
+
     path: Path
     # From the dataset's folder, with / on every system.
     name: str
@@ -44,7 +46,7 @@ def has_videos(location: Path) -> bool:
 
 
 def find_episodes(location: Path) -> tuple[list[Episode], list[Path]]:
-    """The episodes of a folder, or the one that is a file, and the transcripts that belong to none."""
+    """Returns the episodes of a folder, or the one that is a file, and the transcripts of no episode."""
     top = location if location.is_dir() else location.parent
     files = list(visible_files(top, () if top == location else SUBTITLE_FOLDERS))
     episodes = [
@@ -82,7 +84,7 @@ class AnnotatedVideos:
             self._by_stem[fold_name(episode.path.stem)].append(episode)
 
     def of(self, file: Path) -> list[Episode]:
-        """Those that it links to, or else the only one of its name."""
+        """Returns the episodes that the file links to, or else the only one of its name."""
         links = []
         # A file that cannot be parsed is reported when it is read, or as one that is not.
         with suppress(SubtitleError):
@@ -133,7 +135,7 @@ def _pair_by_other_means(files: Sequence[Path], episodes: Sequence[Episode], top
 
 
 def _by_meeting(episodes: Sequence[Episode]) -> _ByStem:
-    """By each name that can mean only one recording of its folder. The empty name means the folder's own."""
+    """Indexes videos by each name that means one recording of their folder. "" is the folder's own."""
     recordings: dict[tuple[Path, str], dict[str, list[Episode]]] = defaultdict(lambda: defaultdict(list))
     for episode in episodes:
         recording = recording_of(fold_name(episode.path.stem))
@@ -143,7 +145,7 @@ def _by_meeting(episodes: Sequence[Episode]) -> _ByStem:
 
 
 def _owners(file: Path, stem: str, by_stem: _ByStem) -> tuple[list[Episode], str]:
-    """The videos with the longest name that starts the stem, and what follows that name."""
+    """Returns the videos with the longest name that starts the stem, and what follows that name."""
     folders = [file.parent, *([file.parent.parent] if file.parent.name.lower() in SUBTITLE_FOLDERS else [])]
     for end in reversed([*(mark.start() for mark in re.finditer(r"(?<=.)[._ -]", stem)), len(stem)]):
         for folder in folders:

@@ -1,4 +1,4 @@
-"""A table of labels, joined to spoken lines by id or by episode and time."""
+"""Joins a table of labels to spoken lines, by id or by episode and time."""
 
 import logging
 import math
@@ -38,6 +38,8 @@ class Labels(NamedTuple):
 
 
 class LabelTable(EpisodeTable, TimeSettings):
+    """The `labels` setting of an `episodes` dataset."""
+
     key = "labels"
     headers: ClassVar = {
         "id": ("id",),
@@ -88,7 +90,7 @@ def with_labels(lines: Sequence[Sample], labels: Labels) -> list[Sample]:
 
 
 def labelled_lines(index: LineIndex, labels: Labels) -> dict[int, Sample]:
-    """By their place. Warns of each row that labels no line, and raises TableError if none does."""
+    """Returns the labelled lines by index. Warns of rows that label none, and raises if all do so."""
     table, roles, times = labels
     lines, places = index.lines, index.places
     # Beside an episode and a span, `id` may well be the table's own numbering.
@@ -133,7 +135,7 @@ def _as_id(cell: str | None) -> str:
 
 
 def _join_by_time(index: LineIndex, rows: Sequence[Sample], problems: dict[int, str]) -> dict[int, int]:
-    """The row of each line, both by their place. `problems` gets why a row may have no line."""
+    """Maps each line's index to its row's. `problems` gets why a row may have no line."""
     lines = index.lines
     offers: dict[int, list[tuple[float, int]]] = defaultdict(list)
     for at, row in enumerate(rows):
@@ -180,7 +182,7 @@ def _is_named(line: Sample, row: Sample) -> bool:
 
 
 def merge_label_row(line: Sample, row: Sample) -> Sample:
-    """The line with what a table's row says of it."""
+    """Returns the line with the label and the other columns of a table's row."""
     extras = dict(line.extras)
     for name, value in row.extras.items():
         while name in extras:

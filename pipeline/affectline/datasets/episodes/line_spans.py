@@ -1,4 +1,4 @@
-"""Which lines a span of time fits, found without looking at the others."""
+"""An index of spoken lines by time, which finds those that a span overlaps."""
 
 import math
 from bisect import bisect_left
@@ -24,7 +24,7 @@ class LineSpans:
             spans.sort()
 
     def fits(self, start_s: float, end_s: float) -> dict[int, float]:
-        """Intersection over union, for the lines that lie mostly in the span, or else that it lies in."""
+        """Returns the intersection over union of each line mostly in the span, or else around it."""
         inside, around = {}, {}
         for place, line_start_s, line_end_s in self._overlapping(start_s, end_s):
             shared_s = min(end_s, line_end_s) - max(start_s, line_start_s)

@@ -1,4 +1,4 @@
-"""Each episode's spoken lines: from a subtitle, ELAN or Praat file, a text track, or transcription."""
+"""Reads each episode's spoken lines from a subtitle, ELAN or Praat file, a text track, or transcription."""
 
 import logging
 from collections.abc import Callable, Collection, Sequence
@@ -30,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class EpisodeLines:
+    """One episode's spoken lines, and where they came from."""
+
     # "sidecar", "embedded", "transcript", or "unreadable" for a video that must stand as one failing sample.
     source: str
     lines: Sequence[SpokenLine] = ()
@@ -52,6 +54,8 @@ class _Track(NamedTuple):
 
 @dataclass(frozen=True)
 class LineReader:
+    """Chooses the best source of each episode's words, and reads its lines."""
+
     analyse: Analyse
     language: str | None
     encoding: str | None
@@ -61,7 +65,7 @@ class LineReader:
     label_files: Collection[Path] = ()
 
     def read(self, episodes: Sequence[Episode]) -> dict[str, EpisodeLines]:
-        """By the episode's name. Bad subtitles fail their own episode, and raise only if all are bad."""
+        """Returns lines by episode. Bad subtitles fail their own episode, and raise only if all are bad."""
         scripts = {}
         faults = {}
         for episode in episodes:
@@ -107,7 +111,7 @@ class LineReader:
         return self.language if self.language in sidecar.languages else sidecar.language
 
     def _sidecars(self, episode: Episode) -> list[Sidecar]:
-        """The subtitle files, the likeliest first."""
+        """Returns the subtitle files, the likeliest first."""
 
         def rank(sidecar: Sidecar) -> tuple[Any, ...]:
             suffix = TEXT_SUFFIXES.index(sidecar.path.suffix.lower())
@@ -197,7 +201,7 @@ class LineReader:
     def _timely(
         self, lines: list[SpokenLine], remarks: list[str], where: Callable[[Cue], str]
     ) -> list[SpokenLine]:
-        """Those that last some time within the video."""
+        """Returns the lines that last some time within the video."""
         kept = []
         for line in lines:
             cue = line.cue

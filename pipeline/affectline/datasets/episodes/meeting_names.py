@@ -1,4 +1,4 @@
-"""How Zoom, Teams, Webex and Google Meet name a recording's videos and its transcript. Stems are folded."""
+"""Parses the file names of Zoom, Teams, Webex and Google Meet recordings, after `fold_name`."""
 
 import re
 
@@ -17,7 +17,7 @@ _UNTITLED = re.compile(r"transcript(?:_[0-9a-f]{4,}-[0-9a-f-]+)?(?: \(\d+\))?")
 
 
 def recording_of(stem: str) -> str:
-    """What the files of one recording have in common. Empty for a transcript that names none."""
+    """Returns the part of a name that one recording's files share, or "" for an untitled transcript."""
     return "" if _UNTITLED.fullmatch(stem) else _KIND_OF_FILE.sub("", _VIEW.sub("", stem))
 
 
@@ -30,5 +30,5 @@ def is_from_zoom(stem: str) -> bool:
 
 
 def view_rank(stem: str) -> int:
-    """Lowest for the video that shows the speaker best."""
+    """Ranks a recording's videos, lowest for the one that shows the speaker best."""
     return _VIEWS.index(view[1] if (view := _VIEW.search(stem)) else None)

@@ -1,4 +1,4 @@
-"""What `affectline init` writes for a folder of episodes."""
+"""Proposes the settings and task that `affectline init` writes for a folder of episodes."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _FOLDS = 5
 
 
 def propose_episodes(path: Path) -> Proposal | None:
-    """For a folder, a video, or the subtitle or annotation file of one."""
+    """Returns the proposal for a folder, a video, or the subtitle or annotation file of one."""
     if path.is_file() and path.suffix.lower() in TEXT_SUFFIXES:
         beside = find_episodes(path.parent)[0]
         path = next((own.path for own in beside if path in (file.path for file in own.sidecars)), path)
@@ -71,7 +71,7 @@ def _subtitle_notes(episodes: Sequence[Episode], strays: Sequence[Path]) -> list
 def _survey_tiers(
     episodes: Sequence[Episode], notes: list[str]
 ) -> tuple[dict[str, dict[str, list[str]]], list[Path]]:
-    """Column -> episode -> its values, and the files whose labels go onto another file's lines."""
+    """Returns column -> episode -> values, and the files whose labels go onto another file's lines."""
     values: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     speech: dict[str, None] = {}
     label_files, faults = [], []
@@ -98,7 +98,7 @@ def _survey_tiers(
 
 
 def _task(values: dict[str, dict[str, list[str]]], notes: list[str]) -> dict[str, dict[str, Any]]:
-    """By its column: a task on the likeliest tier of classes, if there is one."""
+    """Returns a task on the likeliest tier of classes, if there is one, keyed by its column."""
     for column in sorted(values, key=lambda column: (column not in LABEL_COLUMNS, "emotion" not in column)):
         texts = [text for own in values[column].values() for text in own]
         classes = set(texts)

@@ -1,4 +1,4 @@
-"""A file beside a video that holds its words, and what its name tells."""
+"""Sidecars: the files beside a video that hold its words, with the language and flags in their names."""
 
 import re
 import unicodedata
@@ -38,7 +38,7 @@ class Sidecar:
 
     @classmethod
     def tagged(cls, path: Path, name: str, tags: str) -> "Sidecar":
-        """`tags` is what follows the video's name in the file's folded stem."""
+        """Makes a sidecar, given the `tags` that follow the video's name in the file's folded stem."""
         words = _words(tags)
         # The letters after an annotation file's name are a coder's initials.
         languages = () if is_tier_file(path) else _languages(tags)
@@ -50,7 +50,7 @@ class Sidecar:
 
     @property
     def is_read(self) -> bool:
-        """Whether its format is."""
+        """Whether Affectline reads its format."""
         return self.path.suffix.lower() in TEXT_SUFFIXES
 
 
@@ -70,12 +70,12 @@ def are_tags(rest: str) -> bool:
 
 
 def is_subtitles(file: Path) -> bool:
-    """In any format, read or not."""
+    """Whether the file has the suffix of any subtitle format, read or not."""
     return file.suffix.lower() in TEXT_SUFFIXES + BITMAP_SUFFIXES + _OTHER_SUFFIXES
 
 
 def is_written_transcript(file: Path, *, has_videos_name: bool) -> bool:
-    """For a document, which may as well be a licence, a table of labels or an EDA recording."""
+    """Whether a document is a transcript, and not a licence, a table of labels or an EDA recording."""
     suffix = file.suffix.lower()
     if suffix not in _DOCUMENT_SUFFIXES:
         return False

@@ -42,7 +42,7 @@ def other_formats_note(names: Sequence[str]) -> str:
 
 
 def notes_on_views(episodes: Sequence[Episode]) -> list[str]:
-    """About the recordings that have several videos."""
+    """Returns notes on the recordings that have several videos."""
     notes = []
     if views := [f"{view} (as {episode.name})" for episode in episodes for view in episode.other_views]:
         notes.append(
@@ -64,7 +64,7 @@ def notes_on_views(episodes: Sequence[Episode]) -> list[str]:
 def warn_of_unused_tier_files(
     episodes: Sequence[Episode], scripts: Mapping[str, EpisodeLines], labels: Collection[Path]
 ) -> None:
-    """Of the ELAN and Praat files that lost to other subtitles, and whose labels are not used either."""
+    """Warns of ELAN and Praat files that lost to other subtitles and are not used as labels either."""
     unread = [
         f"{sidecar.name} (for {chosen})"
         for episode in episodes

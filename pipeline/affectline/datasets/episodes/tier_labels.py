@@ -1,4 +1,4 @@
-"""The tiers of ELAN and Praat files as columns of the spoken lines."""
+"""Turns the tiers of ELAN and Praat files into columns of the spoken lines."""
 
 import logging
 import math
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 
 def annotation_files(location: Path, episodes: Sequence[Episode]) -> dict[Episode, list[Path]]:
-    """The ELAN and Praat files at the place that `labels` names, by the episode that they annotate."""
+    """Returns the ELAN and Praat files at the place that `labels` names, by the episode they annotate."""
     files = list(filter(is_tier_file, visible_files(location)))
     if not files:
         raise ProjectError(f"There is no ELAN or Praat file at {location}. Correct the dataset's `labels`.")
@@ -50,7 +50,7 @@ def annotation_files(location: Path, episodes: Sequence[Episode]) -> dict[Episod
 def with_tier_labels(
     lines: Sequence[Sample], tiers: Sequence[LabelTier], place: str, offset_ms: int = 0
 ) -> list[Sample]:
-    """For one episode's lines. Warns, naming `place`, of the annotations that label none."""
+    """Returns one episode's lines, labelled. Warns, naming `place`, of annotations that label none."""
     if not tiers:
         return list(lines)
     by_speaker = defaultdict(list)

@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 
 
 class ViewerTable(EpisodeTable, EdaSettings):
+    """The `viewers` setting of an `episodes` dataset."""
+
     # A response begins 1 to 4 s after its cause, however brief that is.
     latency_s: float = Field(default=1.0, ge=0)
     min_span_s: float = Field(default=3.0, ge=1)
@@ -91,7 +93,7 @@ class ViewerTable(EpisodeTable, EdaSettings):
         return "a table of viewers needs the columns episode, viewer and eda"
 
     def samples(self, lines: Sequence[Sample], viewings: Viewings, labels: Labels | None) -> list[Sample]:
-        """By episode, then viewer, then line. An episode that nobody watched keeps its lines as they are."""
+        """Returns samples by episode, viewer and line. An episode that nobody watched keeps its lines."""
         viewers = dict.fromkeys(viewer for own in viewings.values() for viewer in own)
         own_lines: dict[str, dict[int, Sample]] = {}
         if labels and "viewer" in labels.roles:

@@ -122,7 +122,7 @@ def release_in(folder: Path) -> Literal[2018, 2019] | None:
 
 
 def read_2018(folder: Path) -> list[Sample]:
-    """A sample for each time that a listener heard a song: once to rate arousal, and once valence."""
+    """Returns a sample for each time that a listener heard a song: once for arousal, once for valence."""
     rated = [_listeners_ratings(folder, name) for name in DIMENSIONS]
     recorded = [
         {
@@ -159,7 +159,7 @@ def read_2018(folder: Path) -> list[Sample]:
 
 
 def read_2019(folder: Path) -> list[Sample]:
-    """A sample for each listener's column of each song's file, labelled by the song's mean ratings."""
+    """Returns a sample for each listener's column of each song's file, labelled by its mean ratings."""
     path = _find(folder, "annotations", "static_annotations.csv")
     assert path is not None
     annotations = read_table(path, ("musicId", *_MEANS))
@@ -206,7 +206,7 @@ def _listeners_ratings(folder: Path, dimension: str) -> dict[_Trial, float | Non
 
 
 def _listeners_in(path: Path) -> list[str]:
-    """From the top of the file alone: the samples are listed at every run, and the files hold 150 MB."""
+    """Returns the listeners' ids from the header alone, since every run lists these 150 MB of files."""
     try:
         with path.open("rb") as file:
             top = file.read(_HEADER_BYTES)
@@ -237,7 +237,7 @@ def _choruses(folder: Path) -> dict[int, Path]:
 
 
 def _find(folder: Path, *names: str) -> Path | None:
-    """A path below the folder, in any letter case, which the releases themselves differ in."""
+    """Returns a path below the folder in any letter case, which the releases themselves differ in."""
     found: Path | None = folder
     for name in names:
         found = next((path for _, path in _files(found, re.escape(name))), None)

@@ -53,7 +53,7 @@ def music_benchmark(
 
 
 def read_ratings(table: Table, name: str, scale: tuple[float, float]) -> list[float | None]:
-    """An empty cell gives None. A rating off the scale raises TableError."""
+    """Returns a column's ratings, with None for an empty cell. One off the scale raises TableError."""
     cells, (low, high) = table.column(name), scale
     ratings = parse_optional_numbers(cells, table.lines, table.path)
     for line, cell, rating in zip(table.lines, cells, ratings, strict=True):

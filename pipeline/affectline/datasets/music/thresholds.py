@@ -15,7 +15,7 @@ Pair = tuple[float | None, float | None]
 
 
 def thresholds(points: np.ndarray) -> np.ndarray:
-    """The midpoint [2] between the centres of two k-means clusters of points [n, 2], not all equal.
+    """Returns the midpoint [2] between the two k-means centres of points [n, 2], not all equal.
 
     Every pair of distinct points is a start, and the least inertia wins. Of equally good clusterings,
     that with the lowest first threshold wins, then the lowest second. The points' order has no effect.
@@ -39,7 +39,7 @@ def thresholds(points: np.ndarray) -> np.ndarray:
 
 
 def high_or_low(listeners: Sequence[str], ratings: Sequence[Pair]) -> list[tuple[str | None, ...]]:
-    """Each trial's (arousal, valence) labels from its (arousal, valence) ratings. High is strictly above.
+    """Returns each trial's (arousal, valence) labels from its ratings. High is strictly above.
 
     Only trials with both ratings are clustered. A listener has no labels in a dimension in which those
     trials all have one rating, since nothing there is higher or lower.

@@ -1,4 +1,4 @@
-"""Reading the dicts that `numpy.savez` pickles, without running anything that the file names.
+"""Reads the dicts of labels that `numpy.savez` pickles, without running anything that the file names.
 
 Not even NumPy's own constructors get the file's arguments: each is replaced by a stand-in that holds data.
 """
@@ -44,7 +44,7 @@ def _scalar(kind: _Type, content: bytes) -> object:
 
 
 def _bytes(text: str = "", _: object = None) -> bytes:
-    """How protocol 2 spells bytes."""
+    """Returns bytes as protocol 2 spells them."""
     return str.encode(text, "latin1")
 
 
@@ -67,7 +67,7 @@ class _DataOnly(pickle.Unpickler):
 
 
 def read_corpora(path: Path, keys: Iterable[str], field: str) -> dict[str, dict[str, str]]:
-    """For each key of the .npz file: clip name -> its `field`, as text."""
+    """Returns for each key of the .npz file: clip name -> its `field`, as text."""
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(path, size_bytes=sum(member.file_size for member in archive.infolist()))

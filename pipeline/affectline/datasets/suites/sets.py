@@ -1,4 +1,4 @@
-"""What the suites' tables say of each set."""
+"""The description of one test set of a suite: its files, classes and metrics."""
 
 import re
 from dataclasses import KW_ONLY, dataclass
@@ -60,5 +60,5 @@ class SuiteSet:
 
 
 def slug(name: str) -> str:
-    """'SIMS-v2' is 'sims_v2', and 'OV-MERD+' is 'ov_merd_plus'."""
+    """Returns a set's name as an identifier: 'SIMS-v2' is 'sims_v2', and 'OV-MERD+' is 'ov_merd_plus'."""
     return re.sub(r"[\W_]+", "_", name.lower().replace("+", "_plus")).strip("_")

@@ -1,4 +1,4 @@
-"""What the suites have in common: a set's clips as samples, its benchmark, and the tasks to propose."""
+"""The base of the suites' datasets: a set's clips as samples, its benchmark, and the tasks to propose."""
 
 import logging
 from abc import abstractmethod
@@ -54,7 +54,7 @@ class SuiteDataset(Dataset):
 
     @abstractmethod
     def clips(self, folder: Path) -> list[LabelRow]:
-        """Those that the suite trains, chooses or tests on."""
+        """Returns the label rows that the suite trains, validates or tests on."""
 
     def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
         entry, folder = self.entry, self.location(root)
@@ -101,7 +101,7 @@ class SuiteDataset(Dataset):
 
     @classmethod
     def recognise(cls, path: Path) -> Proposal | None:
-        """The suite's folder, one set's folder, or a label file."""
+        """Recognises the suite's folder, one set's folder, or a label file."""
         path = resolve_folders(path)
         found = {
             entry.name: (entry, folder)
@@ -136,7 +136,7 @@ class SuiteDataset(Dataset):
 
 
 def read_by_name(path: Path, column: str) -> dict[str, str]:
-    """One column of a table with a row for each clip `name`."""
+    """Returns one column of a table, by the clip in each row's `name`."""
     table = read_table(path, ("name", column))
     table.check_unique(names := table.filled("name"))
     return dict(zip(names, table.cells(table.position(column)), strict=True))
@@ -152,7 +152,7 @@ def _label(path: Path, entry: SuiteSet, clip: LabelRow) -> str:
 
 
 def _warn_of_strange_classes(path: Path, entry: SuiteSet, clips: Sequence[LabelRow]) -> None:
-    """They are kept, since the suites' own scripts score whatever the file says."""
+    """Warns of labels outside the classes. They are kept, as the suites' own scripts keep them."""
     strange = Counter(word for clip in clips for word in words(clip.label) if word not in entry.classes)
     if entry.classes and strange:
         listed = ", ".join(f"'{word}' ({count:,})" for word, count in strange.most_common(5))
@@ -160,7 +160,7 @@ def _warn_of_strange_classes(path: Path, entry: SuiteSet, clips: Sequence[LabelR
 
 
 def _ids(path: Path, clips: Sequence[LabelRow]) -> list[str]:
-    """The clip's name, and also the person where one clip is labelled for several."""
+    """Returns each clip's name, with the person's too where one clip is labelled for several."""
     repeats = Counter(clip.name for clip in clips)
     ids = [f"{c.name}/{c.speaker}" if c.speaker and repeats[c.name] > 1 else c.name for c in clips]
     if twice := next((id_ for id_, count in Counter(ids).items() if count > 1), None):
@@ -180,7 +180,7 @@ def _propose_dataset(kind: str, entry: SuiteSet, folder: Path) -> Proposal:
 
 
 def _propose_tasks(kind: str, entries: Sequence[SuiteSet]) -> tuple[dict[str, dict[str, Any]], list[str]]:
-    """A task for each set with training rows, which also tests on the sets that have none and suit it."""
+    """Returns a task for each set with training rows, which also tests the sets that have none."""
     teams = {entry.name: [entry] for entry in entries if not entry.partners}
     notes = []
     for entry in (entry for entry in entries if entry.partners):

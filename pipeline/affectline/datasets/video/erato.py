@@ -172,7 +172,7 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def _class_folders(parent: Path) -> dict[str, Path]:
-    """By their names in lower case: the known layout has `tense` beside `Hostile`."""
+    """Returns the subfolders by their lower-case names: the known layout has `tense` beside `Hostile`."""
     folders: dict[str, Path] = {}
     for folder in _subfolders(parent):
         if (other := folders.setdefault(folder.name.lower(), folder)) != folder:

@@ -141,7 +141,7 @@ def _notes(folder: Path) -> tuple[str, ...]:
 
 
 def _read_windows(path: Path, encoding: str | None) -> dict[str, tuple[str, ...]]:
-    """Each sample's name with its four clips, in the file's order, on which the random split depends."""
+    """Returns each sample's four clips by its name, in the file's order, which the random split needs."""
     table = read_table(path, _CLIP_COLUMNS, encoding=encoding)
     names = table.filled("sample_name")
     table.check_unique(names)
@@ -181,11 +181,12 @@ def _clip_ids(table: Table, column: str) -> list[str]:
 
 
 def leak_free_split(folder: int) -> Split:
+    """Returns the split of a source video's folder, so that no clip is on two sides."""
     return "test" if folder in _TEST_FOLDERS else "dev" if folder in _DEV_FOLDERS else "train"
 
 
 def random_splits(count: int) -> list[Split]:
-    """Each row's split, as torch's `random_split` with seed 0 deals out 70, 15 and 15 percent."""
+    """Returns each row's split, as torch's `random_split` with seed 0 deals 70, 15 and 15 percent."""
     # In floating point, as a Python script computes it: 70 percent of 2,830 rounds down to 1,980.
     train, dev = int(0.7 * count), math.ceil(0.15 * count)
     splits: list[Split] = ["test"] * count
@@ -195,7 +196,7 @@ def random_splits(count: int) -> list[Split]:
 
 
 def _torch_permutation(count: int) -> list[int]:
-    """`torch.randperm` with seed 0, without torch: numpy's legacy generator is the same Mersenne Twister."""
+    """Returns `torch.randperm` with seed 0, by numpy's legacy generator: the same Mersenne Twister."""
     order = list(range(count))
     for at, draw in enumerate(np.random.RandomState(0).randint(2**32, size=count, dtype=np.uint32).tolist()):
         other = at + draw % (count - at)

@@ -1,4 +1,4 @@
-"""BIDS physiological recordings: a table with no header, described by JSON sidecars."""
+"""Reads BIDS physiological recordings: a table with no header, described by JSON sidecars."""
 
 import json
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ SUFFIX = "_physio.tsv.gz"
 
 
 def sidecars_of(path: Path) -> list[Path]:
-    """Those that apply to the file by BIDS's inheritance principle. Later ones override earlier ones."""
+    """Returns the sidecars that apply by BIDS's inheritance principle. Later ones override earlier ones."""
     entities = set(path.name.removesuffix(SUFFIX).split("_"))
     folders = []
     for folder in path.absolute().parents:

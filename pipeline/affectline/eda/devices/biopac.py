@@ -1,4 +1,4 @@
-"""BIOPAC AcqKnowledge: its own .acq files, and its text export."""
+"""Reads BIOPAC AcqKnowledge's own .acq files and its text export."""
 
 import re
 from pathlib import Path
@@ -19,7 +19,8 @@ TEXT_HEADER = re.compile(
 
 
 def is_acq(start: bytes) -> bool:
-    """The file has no signature, only its revision, in the byte order of the computer that wrote it."""
+    """Whether these bytes start an .acq file."""
+    # The file has no signature, only its revision, in the byte order of the computer that wrote it.
     return len(start) > 6 and any(
         30 <= int.from_bytes(start[2:6], order) < 256 for order in ("little", "big")
     )
@@ -60,7 +61,8 @@ def _marks(graph: Any) -> tuple[Mark, ...]:
 
 
 def read_text(content: bytes, header: re.Match[bytes], column: str | None) -> Channel:
-    """Under `header` come a name and a unit for each channel, a row of CH1 and so on, and perhaps counts."""
+    """Reads the text export's EDA channel."""
+    # Under `header` come a name and a unit for each channel, a row of CH1 and so on, and perhaps counts.
     step_ms, count = float(header[1].replace(b",", b".")), int(header[2])
     *described, table = content[header.end() :].split(b"\n", 2 * count)
     # Whatever the encoding, the micro sign is the only letter beyond ASCII that matters.

@@ -1,4 +1,4 @@
-"""Empatica E4: EDA.csv opens with its start and its rate, and tags.csv has the times of button presses."""
+"""Reads Empatica E4 exports: EDA.csv opens with its start and rate, and tags.csv times button presses."""
 
 import zipfile
 import zlib
@@ -18,7 +18,7 @@ _OTHER_SIGNALS = {1: "heart rate", 32: "acceleration", 64: "blood volume pulse"}
 
 
 def unpack(path: Path) -> tuple[bytes, bytes] | None:
-    """EDA.csv and tags.csv of a zip. None if it is a workbook."""
+    """Returns the bytes of a zip's EDA.csv and tags.csv, or None if it is a workbook."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = {PurePosixPath(member.filename.lower()): member for member in archive.infolist()}
@@ -42,7 +42,7 @@ def unpack(path: Path) -> tuple[bytes, bytes] | None:
 
 
 def e4_channel(heading: Heading, body: SignalTable, index: int, tags: bytes) -> Channel | None:
-    """None unless the column opens as an E4's does."""
+    """Returns the column as a channel if it opens as an E4's does, and otherwise None."""
     if (start_s := unix_time_s("".join(body.rows[0].cells[index : index + 1]))) is not None:
         values = body.without_top(1).numbers(index) if len(body.rows) > 1 else np.empty(0)
     else:
@@ -81,5 +81,5 @@ def _tags_s(content: bytes) -> np.ndarray:
 
 
 def numbered_tags(times_s: np.ndarray) -> tuple[Mark, ...]:
-    """Button presses have no names, so they are "1", "2" and so on."""
+    """Returns button presses as marks. They have no names, so they are "1", "2" and so on."""
     return tuple(Mark(str(nth), round(float(time_s), 6)) for nth, time_s in enumerate(np.unique(times_s), 1))

@@ -1,4 +1,4 @@
-"""EDF, EDF+ and their 24-bit kin BDF."""
+"""Reads EDF, EDF+ and their 24-bit form, BDF."""
 
 import warnings
 from pathlib import Path

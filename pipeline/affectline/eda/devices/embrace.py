@@ -1,4 +1,4 @@
-"""Empatica EmbracePlus: Avro files of about half an hour each."""
+"""Reads Empatica EmbracePlus sessions: Avro files of about half an hour each."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -22,7 +22,7 @@ class _Record(NamedTuple):
 
 
 def read_embrace(paths: Sequence[Path], column: str | None) -> Channel:
-    """One session, from its files in any order."""
+    """Returns one session's EDA, from its files in any order."""
     heading = Heading.parse("EDA", "uS")
     choose_channel([heading], column)
     records = [record for path in paths for record in _records(path)]

@@ -1,4 +1,4 @@
-"""What a format's library raises on a damaged file, as a fault of the input."""
+"""Turns whatever a format's library raises on a damaged file into a BadInputError."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Raw counts of BITalino and biosignalsplux sensors, in OpenSignals' text format and in BioSPPy's."""
+"""Reads BITalino and biosignalsplux counts, in OpenSignals' text format and in BioSPPy's."""
 
 import json
 import re
@@ -101,7 +101,7 @@ def _split(content: bytes) -> tuple[list[str], SignalTable]:
 
 
 def _places(counter: np.ndarray, bits: int) -> np.ndarray | None:
-    """Each frame is numbered, so frames that were lost on the way leave a gap."""
+    """Returns each row's grid position by its frame number, so that lost frames leave a gap."""
     steps = np.diff(counter) % 2**bits
     if np.isnan(steps).any() or (steps == 1).all() or 2 * (steps == 1).sum() < len(steps):
         return None

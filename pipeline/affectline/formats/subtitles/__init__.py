@@ -1,1 +1,1 @@
-"""Subtitle files as timed cues, and cues as spoken lines."""
+"""Reads subtitle, ELAN and Praat files into timed cues, and cues into spoken lines."""

@@ -1,4 +1,4 @@
-"""Subtitles that give each moment in several languages, reduced to one of them."""
+"""Reduces subtitles that give each moment in several languages to one of them."""
 
 import math
 import re
@@ -43,7 +43,7 @@ class _Part:
 def keep_one_language(
     captions: Sequence[Caption], wanted: str | None, remarks: list[str], usual: str | None = None
 ) -> tuple[list[Caption], str | None]:
-    """The captions without their translations, and the language that was kept if there were any.
+    """Returns the captions without their translations, and the language kept if there were any.
 
     That is `wanted`, or else `usual`, English or the first. Any doubt is added to `remarks`.
     """
@@ -80,7 +80,7 @@ def keep_one_language(
 
 
 def _moments(captions: Sequence[Caption]) -> list[list[_Part]]:
-    """The texts that are shown together, the file's first script first, then by style and place."""
+    """Groups the texts that are shown together, the file's first script first, then by style and place."""
     groups: list[list[int]] = []
     for at, caption in enumerate(captions):
         if any(map(_script, caption.rows)):
@@ -109,12 +109,12 @@ def _moments(captions: Sequence[Caption]) -> list[list[_Part]]:
 
 
 def _has_latin_sentence(text: str) -> bool:
-    """Beside words in another script."""
+    """Whether a Latin sentence stands beside words in another script."""
     return _script(text) != "LATIN" and bool(re.search(r"[A-Za-z],? [a-z']+,? [a-z]", text))
 
 
 def _script(text: str) -> str:
-    """Empty without letters. Text in any script quotes Latin names, so one letter of another decides."""
+    """Returns the text's script, or "". Any script quotes Latin names, so one other letter decides."""
     if text.isascii():
         return "LATIN" if re.search("[A-Za-z]", text) else ""
     scripts = [script for script in map(_script_of_letter, text) if script]
@@ -141,7 +141,7 @@ def _identifier() -> Any:
 
 
 def _scores(text: str) -> dict[str, float]:
-    """Each language's log-likelihood, the likeliest first and at 0."""
+    """Returns each language's log-likelihood, the likeliest first and at 0."""
     ranked = _identifier().rank(text)
     return {language: score - ranked[0][1] for language, score in ranked}
 
@@ -151,7 +151,7 @@ def _best(scores: dict[str, float]) -> str:
 
 
 def _languages_in_order(pooled: list[dict[str, float]]) -> list[str]:
-    """For each place in a moment. A place that is not clearly in a new language has an earlier one's."""
+    """Returns the language of each place in a moment. One not clearly new has an earlier place's."""
     sides: dict[str, dict[str, float]] = {}
     order = []
     for scores in pooled:
@@ -163,7 +163,7 @@ def _languages_in_order(pooled: list[dict[str, float]]) -> list[str]:
 
 
 def _are_translations(moments: list[list[_Part]], order: list[str]) -> bool:
-    """False for an interpreter, and for a conversation that moves between languages."""
+    """Whether the texts translate each other, unlike an interpreter's or a mixed conversation's."""
     other = next(at for at, language in enumerate(order) if language != order[0])
     agreeing = 0
     for parts in moments:
@@ -178,7 +178,7 @@ def _are_translations(moments: list[list[_Part]], order: list[str]) -> bool:
 
 
 def _side_in(language: str | None, sides: dict[str, dict[str, float]]) -> str | None:
-    """A few lines of Norwegian may pass for Danish, so the side need only be near the language."""
+    """Returns the side in or near this language, since a few lines of Norwegian may pass for Danish."""
     code = {"nb": "no"}.get(language or "", language or "")
     nearest = max(sides, key=lambda side: sides[side].get(code, -math.inf))
     scores = sides[nearest]
@@ -188,7 +188,7 @@ def _side_in(language: str | None, sides: dict[str, dict[str, float]]) -> str | 
 def _assigned(
     captions: Sequence[Caption], moments: list[list[_Part]], order: list[str], kept: str
 ) -> dict[_Part, str]:
-    """The language of each part: by its words, its place, and the others of its style or stretch of file."""
+    """Returns each part's language, by its words, its place, and the rest of its style or stretch."""
     languages = {}
     strands = _strands(captions)
     habits: dict[object, Counter[str]] = defaultdict(Counter)
@@ -214,7 +214,7 @@ def _assigned(
 
 
 def _strands(captions: Sequence[Caption]) -> dict[int, tuple[str, int]]:
-    """Each caption's style, and how often the file has gone back in time before it."""
+    """Returns each caption's style, and how often the file has gone back in time before it."""
     places = sorted(range(len(captions)), key=lambda at: captions[at].cue.line)
     restarts = 0
     strands = {}

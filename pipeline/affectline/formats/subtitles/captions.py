@@ -1,4 +1,4 @@
-"""Cues without their markup, as rows of words that can be compared and left out."""
+"""`Caption`: a cue without its markup, as rows of words that can be compared and left out."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Caption:
         return [row for _, text in self.voices for row in text.split("\n") if row]
 
     def with_rows(self, rows: Iterable[str]) -> "Caption":
-        """`rows` replace its own one for one, and an empty one is left out."""
+        """Returns a copy in which `rows` replace its own one for one. An empty one is left out."""
         given = iter(rows)
         voices = (
             (speaker, "\n".join(filter(None, [next(given) for row in text.split("\n") if row])))
@@ -30,7 +30,7 @@ class Caption:
 
 
 def captions_of(cues: Sequence[Cue]) -> list[Caption]:
-    """In order of their start, then of the file."""
+    """Returns the distinct cues as captions, in order of their start and then of the file."""
     # ASS draws an outline or a shadow by repeating the cue on another layer.
     distinct: dict[object, Caption] = {}
     for cue in sorted(cues, key=lambda cue: cue.start_ms):

@@ -1,4 +1,4 @@
-"""What every subtitle format is read into, the limits on it, and how a fault is reported."""
+"""The cue that every subtitle format is read into, the limits on cues, and `SubtitleError`."""
 
 import os
 import re
@@ -18,7 +18,7 @@ _TIME = re.compile(r"(-?)(?:(\d{1,4}):)?(\d{1,3}):(\d{1,3})(?:[.,:](\d{1,9}))?")
 
 @dataclass(frozen=True, slots=True)
 class Cue:
-    """What is shown at one time, markup included. A faulty one may end before it starts."""
+    """The text that is shown at one time, markup included. A faulty cue may end before it starts."""
 
     start_ms: int
     end_ms: int

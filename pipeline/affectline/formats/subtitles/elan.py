@@ -1,4 +1,4 @@
-"""ELAN's .eaf files.
+"""Reads ELAN's .eaf files.
 
 pympi parses them with ElementTree, which fetches no external entity and whose expat refuses entity bombs.
 """
@@ -18,12 +18,12 @@ _MAX_DEPTH = 50
 
 
 def linked_media(path: Path) -> list[str]:
-    """The paths that the file links to, relative where it has those, the master medium first."""
+    """Returns the paths that the file links to, relative where it has those, the master medium first."""
     return [_address(medium) for medium in _parse(path).media_descriptors]
 
 
 def read_elan(path: Path, video: Path, remarks: list[str]) -> list[Tier]:
-    """Timed on the clock of `video`. What is odd but readable is added to `remarks`."""
+    """Returns the tiers, timed on the clock of `video`. What is odd but readable goes to `remarks`."""
     document = _parse(path)
     if len(document.annotations) > MAX_CUES:
         raise SubtitleError(path, f"the file has more than MAX_CUES ({MAX_CUES:,}) annotations. Divide it.")
@@ -62,7 +62,7 @@ def _address(medium: Mapping[str, str]) -> str:
 
 
 def _origin_ms(document: Any, video: Path, remarks: list[str]) -> int:
-    """The time in the video at which the annotations' clock starts."""
+    """Returns the time in the video at which the annotations' clock starts."""
     origins = {
         Path(_address(medium).casefold()): int(medium.get("TIME_ORIGIN", 0))
         for medium in document.media_descriptors

@@ -1,4 +1,4 @@
-"""A subtitle file as cues, whose format its content decides, and an ELAN or Praat file as tiers."""
+"""Reads a subtitle file into cues, in the format that its content shows, and ELAN or Praat into tiers."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,7 @@ _SUBSTATION = re.compile(r"^[ \t]*\[(?:script info|events)\]", re.IGNORECASE | r
 def read_cues(
     path: Path, remarks: list[str], encoding: str | None = None, language: str | None = None
 ) -> list[Cue]:
-    """Every cue, in the file's order. What is odd but readable is added to `remarks`."""
+    """Returns every cue, in the file's order. What is odd but readable is added to `remarks`."""
     check_file(path)
     text = _text(path, read_bytes(path), remarks, encoding, language)
     if max(text.count("-->"), text.count("Dialogue:"), text.count("\n") // 10) > MAX_CUES:
@@ -34,7 +34,7 @@ def read_cues(
 def read_tiers(
     path: Path, video: Path, remarks: list[str], encoding: str | None = None, language: str | None = None
 ) -> list[Tier]:
-    """Timed on the clock of `video`. What is odd but readable is added to `remarks`."""
+    """Returns the tiers, timed on the clock of `video`. What is odd but readable goes to `remarks`."""
     if path.suffix.lower() == ".eaf":
         return read_elan(path, video, remarks)
     check_file(path)

@@ -1,4 +1,4 @@
-"""A cue's words without their markup."""
+"""Strips the tags, drawings and entities from a cue's text."""
 
 import html
 import re
@@ -24,7 +24,7 @@ _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufe
 
 
 def split_voices(cue: Cue) -> list[tuple[str, str]]:
-    """(speaker, text) for each WebVTT voice, or once for the cue. The speaker may be empty."""
+    """Returns (speaker, text) for each WebVTT voice, or once for the cue. The speaker may be empty."""
     if cue.is_substation:
         from pysubs2 import SSAEvent
 

@@ -1,4 +1,4 @@
-"""The speakers of a meeting's transcript, who go by whatever name they typed."""
+"""Finds the speakers in a meeting's transcript, who go by whatever name they typed."""
 
 import re
 from collections import Counter
@@ -19,7 +19,7 @@ _MIN_REPEATS = 3
 
 
 def display_names(first_rows: Sequence[str]) -> set[str]:
-    """The prefixes that name speakers, given each cue's first row. None unless most cues have one."""
+    """Returns the prefixes of the cues' first rows that name speakers, if most cues have one."""
     counts = Counter(prefix["name"] for row in first_rows if (prefix := PREFIX.fullmatch(row)))
     has_repeats = counts.total() > len(counts)
     is_rule = has_repeats and counts.total() == len(first_rows)
@@ -38,14 +38,14 @@ def display_names(first_rows: Sequence[str]) -> set[str]:
 
 
 def _is_clause(prefix: str, max_words: int) -> bool:
-    """True for "I told him", and false for "guest two" and "Jan van Dijk"."""
+    """Whether a prefix is a clause, as "I told him" is, and "guest two" and "Jan van Dijk" are not."""
     words = _BRACKETS.sub("", prefix).split()
     is_sentence = words[0][0].isupper() and words[-1].islower()
     return is_sentence or len(words) > max_words or bool({"!", "?"} & {*prefix})
 
 
 def _ends_in_sound(name: str, counts: Counter[str]) -> bool:
-    """True for "Ann (sighs)", and false for "Ann (Room B)" and "Ann (she/her)"."""
+    """Whether a sound ends the name, as in "Ann (sighs)" but not "Ann (Room B)" or "Ann (she/her)"."""
     if not (brackets := _BRACKETS.search(name)):
         return False
     if "/" in (aside := brackets[1]):
@@ -59,7 +59,7 @@ def _ends_in_sound(name: str, counts: Counter[str]) -> bool:
 
 
 def with_headings_as_voices(captions: Sequence[Caption]) -> list[Caption]:
-    """As they are, unless nearly all open with a name in brackets."""
+    """Returns the captions with a heading such as "(Ann Lee)" as the speaker, if nearly all have one."""
     shown = [rows for caption in captions if (rows := caption.rows)]
     names = [heading[1] for rows in shown if rows[1:] and (heading := _HEADING.fullmatch(rows[0]))]
     # Sounds such as "(Sighs)" stand over words too, but are not full names, and seldom come again.

@@ -1,4 +1,4 @@
-"""Praat's TextGrid files: long, short and binary."""
+"""Reads Praat's TextGrid files: long, short and binary."""
 
 import io
 import re
@@ -15,7 +15,7 @@ _SIGNED_TIME = re.compile(
 
 
 def read_textgrid(path: Path, content: str | bytes) -> list[Tier]:
-    """`content` is the file's text, or the bytes of a binary one."""
+    """Returns the tiers, given the file's text or the bytes of a binary file."""
     from pympi.Praat import TextGrid
 
     grid = TextGrid(xmax=0)
@@ -47,7 +47,7 @@ def read_textgrid(path: Path, content: str | bytes) -> list[Tier]:
 
 
 def _as_pympi_expects(text: str) -> bytes:
-    """pympi counts lines: two of header, an empty one, and no empty one after."""
+    """Lays the text out as pympi counts lines: two of header, an empty one, and no empty one after."""
     text = _SIGNED_TIME.sub(
         lambda found: f"{max(0, float(found[0])):.6f}" if found["time"] else found[0], text
     )

@@ -1,4 +1,4 @@
-"""Rolling captions, in which a row stays on the screen while the next ones are added under it."""
+"""Removes the repeats of rolling captions, in which a row stays while the next ones are added under it."""
 
 import re
 from collections import Counter
@@ -46,7 +46,7 @@ class _Step(NamedTuple):
 
 
 def unroll_captions(captions: Sequence[Caption]) -> list[Caption]:
-    """Each row only in the caption that brings it. Captions that do not roll are left as they are."""
+    """Returns the captions with each row only where it first shows. Those that do not roll are kept."""
     screens = []
     for span, group in groupby(captions, lambda caption: (caption.cue.start_ms, caption.cue.end_ms)):
         own = list(group)
@@ -96,7 +96,7 @@ def _step(before: _Screen, screen: _Screen, *, may_grow: bool) -> _Step:
 
 
 def _only_in_runs(steps: list[_Step]) -> list[_Step]:
-    """For a broadcast that rolls only in its live parts."""
+    """Keeps only the steps in long runs, for a broadcast that rolls only in its live parts."""
     kept = []
     for carries, group in groupby(steps, lambda step: step.carried > 0 and step.pause_ms <= _MAX_PAUSE_MS):
         run = list(group)

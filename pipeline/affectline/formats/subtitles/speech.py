@@ -1,4 +1,4 @@
-"""From cues to spoken lines: who says what, apart from the sounds around it."""
+"""Splits cues into spoken lines: who says what, apart from the sounds around it."""
 
 import re
 from collections import Counter
@@ -53,7 +53,7 @@ class _Turn:
 
 
 def spoken_lines(cues: Sequence[Cue]) -> list[SpokenLine]:
-    """In order of their start, then of the file. A cue that nobody speaks in gives none."""
+    """Returns the lines in order of their start, then of the file. A cue without speech gives none."""
     return split_into_lines(captions_of(cues))
 
 
@@ -78,7 +78,7 @@ def split_into_lines(captions: Sequence[Caption]) -> list[SpokenLine]:
 
 
 def _rows(text: str) -> list[tuple[bool, str]]:
-    """Each row without its dash, and whether it had one."""
+    """Returns each row without its dash, and whether it had one."""
     # Where every row opens with a dash, even one before a digit is not a minus sign.
     if "\n" in text and all(row.startswith(tuple(_DASHES)) for row in text.split("\n")):
         text = _DASH_AT_DIGIT.sub("- ", text)
@@ -103,7 +103,7 @@ def _is_surely_name(label: re.Match[str]) -> bool:
 
 
 def _doubtful_names(cues: Sequence[Sequence[tuple[str, str]]]) -> set[str]:
-    """The labels that are not in capitals, but that this file uses as names."""
+    """Returns the labels that are not in capitals, but that this file uses as names."""
     labels = (_label(row) for voices in cues for _, text in voices for _, row in _rows(text))
     counts = Counter(
         label["name"]
@@ -115,7 +115,7 @@ def _doubtful_names(cues: Sequence[Sequence[tuple[str, str]]]) -> set[str]:
 
 
 def _may_name(label: str, voice: str) -> bool:
-    """In "<v Ann Lee>Question: why?", the label is a word that Ann says."""
+    """Whether the label may name the voice. In "<v Ann Lee>Question: why?", it is a word that Ann says."""
     return not voice or label.casefold().split()[0] in re.findall(r"[^\s,]+", voice.casefold())
 
 
@@ -152,7 +152,7 @@ def _without_sounds(text: str) -> tuple[str, list[str]]:
 
 
 def _is_part_of_sentence(brackets: re.Match[str]) -> bool:
-    """True for "my aunt (the rich one) left", and false for "Well. (sighs) Fine"."""
+    """Whether brackets are spoken, as in "my aunt (the rich one) left" but not "Well. (sighs) Fine"."""
     before = brackets.string[: brackets.start()].rpartition("\n")[2].rstrip()
     after = brackets.string[brackets.end() :].lstrip()
     if not before or not after or brackets["round"].isupper():

@@ -1,4 +1,4 @@
-"""SRT and WebVTT: a line of times, then text.
+"""Reads SRT and WebVTT, in which a cue is a line of times and then text.
 
 pysubs2 adds whatever it does not take for times to the cue above, comments and whole cues included, and
 keeps no line numbers. So the cues are told apart here.
@@ -25,7 +25,7 @@ _EXAMPLE = "such as 00:01:02.500 --> 00:01:04.000"
 
 
 def read_srt_or_vtt(path: Path, lines: list[str], remarks: list[str], *, is_webvtt: bool) -> list[Cue]:
-    """`lines` have no padding. What is odd but readable is added to `remarks`."""
+    """Returns the cues in `lines`, which have no padding. What is odd but readable goes to `remarks`."""
     pattern = _WEBVTT_TIMES if is_webvtt else _SRT_TIMES
     times = {at: match for at, line in enumerate(lines) if (match := pattern.fullmatch(line))}
     if not times and not is_webvtt and any(lines):
@@ -61,7 +61,7 @@ def _names_next_cue(lines: list[str], body: list[int], bottom: int, number: int,
 def _text(
     path: Path, lines: list[str], top: int, body: list[int], remarks: list[str], is_webvtt: bool
 ) -> str:
-    """The text under the times at `top`, which is -1 for what precedes the first cue."""
+    """Returns the text under the times at `top`, which is -1 for what precedes the first cue."""
     text: list[str] = []
     for _, run in groupby(enumerate(body), lambda entry: entry[1] - entry[0]):
         places = [at for _, at in run]

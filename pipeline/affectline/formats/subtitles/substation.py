@@ -1,4 +1,4 @@
-"""ASS and SSA.
+"""Reads SubStation Alpha subtitles: ASS and SSA.
 
 pysubs2 takes every file to have the usual ten fields, and so reads one with another `Format:` line as empty
 cues, or not at all. So the fields are told apart here.
@@ -12,7 +12,7 @@ _NOT_SHOWN = {"comment", "picture", "sound", "movie", "command", "!"}
 
 
 def read_substation(path: Path, lines: list[str], remarks: list[str]) -> list[Cue]:
-    """`lines` have no padding. What is odd but readable is added to `remarks`."""
+    """Returns the cues in `lines`, which have no padding. What is odd but readable goes to `remarks`."""
     from pysubs2.formats.substation import EVENT_FIELDS, SECTION_HEADING
 
     fields = EVENT_FIELDS["ass"]

@@ -1,4 +1,4 @@
-"""Which tiers hold speech and whose, and which hold labels. Neither ELAN nor Praat records that."""
+"""Guesses which tiers hold speech and whose, and which hold labels. Neither ELAN nor Praat records that."""
 
 import re
 from bisect import bisect_left
@@ -44,11 +44,13 @@ class LabelTier:
 
 @dataclass(frozen=True)
 class TierRoles:
+    """A file's tiers, sorted into speech and labels."""
+
     speech: list[Tier]
     labels: list[LabelTier]
 
     def lines(self) -> list[SpokenLine]:
-        """One for each annotation, with its words as they are written. In order of time, then of tier."""
+        """Returns a line for each annotation of speech, as written, in order of time and then of tier."""
         lines = [
             SpokenLine(Cue(*own, line=0), own.text, _speaker(tier) or None)
             for tier in self.speech
@@ -60,8 +62,9 @@ class TierRoles:
 def classify_tiers(
     tiers: Sequence[Tier], speech_names: Sequence[str] | None, remarks: list[str], *, for_labels: bool = False
 ) -> TierRoles:
-    """`speech_names` may hold wildcards. Without them, each doubtful guess is added to `remarks`.
+    """Sorts the tiers into speech and labels.
 
+    `speech_names` may hold wildcards. Without them, each doubtful guess is added to `remarks`.
     `for_labels` says that the user named the file as labels, so that only sentences count as speech.
     """
     filled = [tier for tier in tiers if tier.annotations]
@@ -156,7 +159,7 @@ def _speaker(tier: Tier) -> str:
 
 
 def _utterances(tier: Tier) -> list[Annotation]:
-    """A tier of words is joined into lines at its pauses."""
+    """Returns the annotations that are not silence. A tier of words is joined into lines at its pauses."""
     spoken = [own for own in tier.annotations if not _SILENCE.fullmatch(own.text)]
     if not _is_finer_than_lines(tier):
         return spoken

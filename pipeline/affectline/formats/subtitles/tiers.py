@@ -1,4 +1,4 @@
-"""What the files of ELAN and Praat are read into."""
+"""The tiers of timed annotations that ELAN and Praat files are read into."""
 
 import unicodedata
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ TIER_SUFFIXES = (".eaf", ".textgrid")
 
 
 class Annotation(NamedTuple):
-    """Timed on the video's clock. A point ends where it starts."""
+    """A tier's text for one span of the video's clock. A point ends where it starts."""
 
     start_ms: int
     end_ms: int
@@ -33,6 +33,6 @@ def is_tier_file(path: Path) -> bool:
 
 
 def tidy_annotations(annotations: list[Annotation]) -> list[Annotation]:
-    """In order of time, each on one line, and without the empty ones."""
+    """Returns the annotations in order of time, each on one line, and without the empty ones."""
     texts = (unicodedata.normalize("NFC", " ".join(own.text.split())) for own in annotations)
     return sorted(own._replace(text=text) for own, text in zip(annotations, texts, strict=True) if text)

@@ -1,4 +1,4 @@
-"""Workbooks and Parquet files, whose typed cells are spelled out as a text table would hold them."""
+"""Reads workbooks and Parquet files, and spells their typed cells as a text table would hold them."""
 
 import io
 import math
@@ -68,7 +68,8 @@ def _sheet_xml(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 def _restore_errors(path: Path, xml: bytes, grid: list[list[str]]) -> None:
-    """Calamine gives #DIV/0! and uncomputed formulas as empty cells, which would pass for 'not given'."""
+    """Puts #DIV/0! and its like back into the grid, and refuses formulas with no saved value."""
+    # Calamine gives both as empty cells, which would pass for 'not given'.
     if not re.search(rb't="e"|</f>\s*(?:<v\s*/>|<v></v>|</c>)', xml):
         return
     for cell in ElementTree.fromstring(xml).iterfind(".//{*}c[@r]"):
@@ -84,7 +85,7 @@ def _restore_errors(path: Path, xml: bytes, grid: list[list[str]]) -> None:
 
 
 def read_parquet(path: Path, content: bytes) -> list[Row]:
-    """The column names are line 1."""
+    """Returns the rows of a Parquet file, with the column names as line 1."""
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
         groups = map(file.metadata.row_group, range(file.num_row_groups))

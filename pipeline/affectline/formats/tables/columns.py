@@ -1,4 +1,4 @@
-"""A grid with a header row, as named columns."""
+"""Finds a table's header row, and reads the columns under it by name."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ _TOTAL = re.compile(r"(?:grand |sub)?totals?|sum|average|mean|gesamt|summe|åˆè®
 
 
 def column_key(name: str) -> str:
-    """A header without the differences that typing makes: 'Start (s)' and 'START_S' are both 'start_s'."""
+    """Returns a header in one spelling: 'Start (s)' and 'START_S' are both 'start_s'."""
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", name).lower()).strip("_") or name
 
 
@@ -37,7 +37,7 @@ class Table:
         return [column_key(name) for name in self.header.cells]
 
     def position(self, name: str) -> int:
-        """Where the one column of this name is."""
+        """Returns the index of the one column that has this name."""
         exact = [index for index, cell in enumerate(self.header.cells) if cell == name]
         found = exact or [index for index, key in enumerate(self.keys) if key == column_key(name)]
         if not found:
@@ -58,7 +58,7 @@ class Table:
         return {key for position, key in enumerate(self.keys) if position not in taken}
 
     def cells(self, position: int) -> list[str]:
-        """A column in which a row that ends early counts as empty."""
+        """Returns the cells at this index. A row that ends early counts as empty there."""
         return [cells[position] if position < len(cells) else "" for _, cells in self.rows]
 
     def column(self, name: str | None) -> list[str]:
@@ -78,7 +78,7 @@ class Table:
         return self.cells(position)
 
     def filled(self, name: str) -> list[str]:
-        """A column with no empty cell."""
+        """Returns the column's cells, and raises TableError if one is empty."""
         cells = self.column(name)
         if "" in cells:
             problem = f"'{name}' is empty. Fill it in, or remove the row."
@@ -91,7 +91,7 @@ class Table:
         return [parse_choice(name, cell, valid, self.path, line) for cell, line in cells]
 
     def integers(self, name: str) -> list[int]:
-        """A column of whole numbers from 0."""
+        """Returns a column of whole numbers from 0."""
         numbers = []
         for row, cell in zip(self.rows, self.filled(name), strict=True):
             if not (whole := re.fullmatch(r"(\d{1,18})(?:[.,]00?)?", cell)):
@@ -125,7 +125,7 @@ def read_table(
 
 
 def find_table(path: Path, grid: list[Row], expected: Iterable[str]) -> Table:
-    """The table under the row that has the most of the `expected` column names.
+    """Returns the table under the row that has the most of the `expected` column names.
 
     Titles above the header, repeats of either, and lines that are only a # comment are left out.
     """

@@ -1,4 +1,4 @@
-"""Text tables separated by commas, semicolons, tabs or pipes."""
+"""Reads text tables that are separated by commas, semicolons, tabs or pipes."""
 
 import importlib.util
 import io
@@ -21,7 +21,7 @@ _QUOTE_REMEDY = 'Close or remove the quote; inside a quoted cell, write " as "".
 
 
 def _own_csv() -> ModuleType:
-    """A second instance of csv's parser, since all users of one instance share its limit on a cell."""
+    """Returns a second instance of csv's parser, since the users of one share its limit on a cell."""
     spec = importlib.util.find_spec("_csv")
     assert spec and spec.loader
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
@@ -33,7 +33,7 @@ csv = _own_csv()
 
 
 def read_delimited(path: Path, content: bytes, encoding: str | None, separator: str = "") -> list[Row]:
-    """For files whose numbers matter and not their words: the likeliest encoding will do."""
+    """Returns the rows in the likeliest encoding, for files whose numbers matter and not their words."""
     try:
         text = decode_text(path, content, encoding)
     except UnsureEncodingError as error:

@@ -1,4 +1,4 @@
-"""The text of a table or a subtitle file, in the encoding that the user names or that chardet finds."""
+"""Decodes a table or a subtitle file, in the encoding that the user names or that chardet finds."""
 
 import re
 from pathlib import Path
@@ -34,7 +34,7 @@ def decode_text(
     or_unicode: bool = False,
     remarks: list[str] | None = None,
 ) -> str:
-    """A file's text without its byte order mark. Raises TableError where the encoding is in doubt.
+    """Returns a file's text without its byte order mark. Raises TableError if the encoding is unclear.
 
     `language` is a two-letter code. With `or_unicode`, `encoding` holds only if the file is not Unicode.
     `remarks` is told of a tie that was settled for the language or for Windows-1252.

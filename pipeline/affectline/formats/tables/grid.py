@@ -1,4 +1,4 @@
-"""Any table file as rows of text cells."""
+"""Reads a table file of any format into rows of text cells."""
 
 import logging
 from pathlib import Path
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 def read_grid(
     path: Path, *, encoding: str | None = None, sheet: str | None = None, language: str | None = None
 ) -> list[Row]:
-    """The rows of a CSV, TSV, xlsx or Parquet file that are not empty, titles and headers included.
+    """Returns the non-empty rows of a CSV, TSV, xlsx or Parquet file, titles and headers included.
 
     The content decides the format, not the name. Rows may differ in length.
     """
@@ -35,7 +35,7 @@ def read_grid(
 def parse_grid(
     path: Path, content: bytes, *, encoding: str | None = None, sheet: str | None = None
 ) -> list[Row]:
-    """As `read_grid`, for a recording in memory, whose likeliest encoding will do. `path` is for messages."""
+    """Returns the rows of a file in memory, in its likeliest encoding. `path` is for messages."""
     if content.startswith(_WORKBOOK):
         return read_workbook(path, content, sheet)
     if sheet is not None:

@@ -1,4 +1,4 @@
-"""Columns of numbers and times, whichever decimal mark they were saved with."""
+"""Parses columns of numbers and times, whichever decimal mark they were saved with."""
 
 import math
 import re
@@ -30,7 +30,7 @@ def is_number(cell: str) -> bool:
 
 
 def respell_numbers(cells: list[str], *, decimal_commas: bool) -> list[str]:
-    """A column of numbers as text that does not depend on who saved it: 2.0 is 2, and -0,5 is -0.5.
+    """Returns a column of numbers in one spelling, whoever saved it: 2.0 is 2, and -0,5 is -0.5.
 
     Any other column stays as it is. So does one whose 1,2 may be two classes, unless the table is known to
     have `decimal_commas`. Digits are kept, so 007 stays 007.
@@ -54,7 +54,7 @@ def respell_numbers(cells: list[str], *, decimal_commas: bool) -> list[str]:
 
 
 def parse_numbers(cells: Sequence[str], lines: Sequence[int], path: Path) -> list[float]:
-    """One column's cells as finite floats. `lines` and `path` are for the message of a TableError.
+    """Returns a column's cells as finite floats. `lines` and `path` are for a TableError's message.
 
     1,234 is read only if another cell shows what the comma means. 1.234 is a decimal unless other cells
     have decimal commas.

@@ -1,4 +1,4 @@
-"""The long block of plain numbers under a text table's header, read without a Python object per cell."""
+"""Reads the long block of plain numbers under a text table's header, without a Python object per cell."""
 
 import re
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class NumericBlock(NamedTuple):
 
 
 def read_block(content: bytes) -> NumericBlock | None:
-    """None unless a table ends in lines of numbers that have one reading only. `read_grid` takes the rest."""
+    """Returns the block if the table ends in unambiguous numbers, or None, which calls for `read_grid`."""
     if not (first := _FIRST_ROW.search(content, 0, _HEAD_BYTES)):
         return None
     head, row = content[: first.start()], first[0].decode()

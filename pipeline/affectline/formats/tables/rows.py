@@ -1,4 +1,4 @@
-"""What every table format is read into, and how a fault in a table is reported."""
+"""The row that every table format is read into, the limits on a table's size, and `TableError`."""
 
 from pathlib import Path
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""What a header such as 'Begin Time - msec' or 'onset_ms' says about a column of times."""
+"""Reads the role and the unit of a time column from a header such as 'Begin Time - msec' or 'onset_ms'."""
 
 import re
 from typing import Literal
@@ -32,12 +32,12 @@ _ELAN = re.compile(r"(?:begin_time|end_time|duration)_(?:hh_mm_ss_ms|ss_msec|mse
 
 
 def unit_of(header: str) -> TimeUnit | None:
-    """The unit that a header states."""
+    """Returns the unit that a header states."""
     return _without_unit(header)[1]
 
 
 def role_of(header: str) -> str | None:
-    """start_s, end_s or duration_s, if the header names that and nothing else."""
+    """Returns start_s, end_s or duration_s if the header names that and nothing else."""
     name, unit = _without_unit(header)
     name = name.replace("_", "")
     for role, words in _ROLES.items():
@@ -49,7 +49,7 @@ def role_of(header: str) -> str | None:
 
 
 def mentions_time(header: str) -> bool:
-    """True also of headers such as 'reaction time' and 'stimulus_onset', which have no role."""
+    """Whether a header speaks of time, even if like 'reaction time' or 'stimulus_onset' it has no role."""
     name, unit = _without_unit(header)
     words = "|".join((_TIME.replace("|times|", "|"), *_ROLES.values(), _OTHER_TIMES))
     is_timed = unit in ("s", "ms", "pal", "ntsc") or column_key(header) in ("frame", "frames")

@@ -1,4 +1,4 @@
-"""Writing a table in which a spreadsheet finds no formula."""
+"""Writes CSV files in which a spreadsheet finds no formula."""
 
 import csv
 import re
@@ -10,14 +10,14 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def escape_formula(cell: str) -> str:
-    """With an apostrophe in front if a spreadsheet would compute it. Numbers stay as they are."""
+    """Returns the cell with an apostrophe in front if a spreadsheet would compute it. Numbers stay."""
     return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
 def write_csv(
     path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, verbatim: Sequence[str] = ()
 ) -> None:
-    """None is an empty cell. The columns named in `verbatim` must not hold users' free text."""
+    """Writes a table, with None as an empty cell. The `verbatim` columns must not hold free text."""
     # The mark tells Excel the encoding. The quotes keep a cell whole where it would split at semicolons.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL)
