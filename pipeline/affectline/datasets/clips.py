@@ -62,14 +62,11 @@ class ClipFinder:
             ):
                 for entry in entries:
                     stem, suffix = _parts(entry.name)
-                    if (
-                        suffix.lower() in self._ranks
-                        and not entry.name.startswith(".")
-                        and self._counts(entry)
-                    ):
+                    if suffix.lower() in self._ranks and self._is_clip(entry):
                         files[stem.casefold()].append(entry.name)
         return files
 
-    def _counts(self, entry: os.DirEntry[str]) -> bool:
+    def _is_clip(self, entry: os.DirEntry[str]) -> bool:
         # git-annex leaves a link for a file that it has not fetched. A video's own sound then still serves.
-        return entry.is_file() or (entry.is_symlink() and self._usual_suffix not in SOUND_SUFFIXES)
+        is_unfetched = entry.is_symlink() and self._usual_suffix not in SOUND_SUFFIXES
+        return not entry.name.startswith(".") and (entry.is_file() or is_unfetched)

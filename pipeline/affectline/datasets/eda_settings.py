@@ -1,8 +1,8 @@
 """The settings that say how a dataset's recordings are read, for all of them at once or row by row."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field
 
 from affectline.datasets.time_columns import Span
 from affectline.eda.devices.plux import parse_device
@@ -19,18 +19,8 @@ EDA_ROLES = ("eda_rate_hz", "eda_column", "eda_unit", "eda_device", "eda_mark", 
 class EdaSettings(Settings):
     eda_rate_hz: float | None = Field(default=None, gt=0)
     eda_column: str | None = None
-    eda_unit: str | None = None
-    eda_device: str | None = None
-
-    @field_validator("eda_unit")
-    @classmethod
-    def _known_unit(cls, name: str | None) -> str | None:
-        return name if name is None else parse_unit(name).name
-
-    @field_validator("eda_device")
-    @classmethod
-    def _known_device(cls, name: str | None) -> str | None:
-        return name if name is None else parse_device(name)
+    eda_unit: Annotated[str, AfterValidator(lambda name: parse_unit(name).name)] | None = None
+    eda_device: Annotated[str, AfterValidator(parse_device)] | None = None
 
     def eda_fields(self) -> dict[str, Any]:
         """Returns the settings as keywords of `Sample`."""

@@ -23,7 +23,7 @@ from affectline.errors import ProjectError, did_you_mean
 from affectline.formats.tables.binary import SeveralSheetsError
 from affectline.formats.tables.columns import read_table
 from affectline.formats.tables.encoding import UnsureEncodingError
-from affectline.formats.tables.grid import SUFFIXES
+from affectline.formats.tables.grid import SUFFIXES, SURE_SUFFIXES
 from affectline.formats.tables.rows import TableError
 from affectline.samples import Sample
 
@@ -116,11 +116,11 @@ def _recognise_table(path: Path, sheet: str | None = None, encoding: str | None 
 def _recognise_folder(folder: Path) -> Proposal | None:
     if ViewerTable.found_in(folder) and has_videos(folder):
         return None
-    # A .txt beside a table is a readme or a licence; "._" and "~$" files belong to macOS and Excel.
+    # "._" and "~$" files belong to macOS and Excel.
     files = [
         file
         for file in sorted(folder.iterdir())
-        if file.suffix.lower() in set(SUFFIXES) - {".txt"} and not file.name.startswith((".", "~$"))
+        if file.suffix.lower() in SURE_SUFFIXES and not file.name.startswith((".", "~$"))
     ]
     if (folder / "EDA.csv").exists():
         files = [file for file in files if file.name not in E4_OTHER_FILES]

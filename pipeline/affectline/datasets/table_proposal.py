@@ -88,9 +88,9 @@ def propose_table(table: Table, settings: dict[str, Any]) -> Proposal | None:
     except TableError as error:
         notes.append(f"Correct {table.path.name}, then add a task: {error.cause}")
     else:
-        if unread := reading_notes(samples):
-            notes += [*unread, "If only some files need a setting, give it as a column of the table."]
-        if task := _task(samples, notes):
+        if unreadable := reading_notes(samples):
+            notes += [*unreadable, "If only some files need a setting, give it as a column of the table."]
+        if task := _propose_task(samples, notes):
             tasks[f"{name}_{to_identifier(roles['label']) or 'label'}"] = task
     return Proposal(name, table.path, settings, tasks, tuple(notes))
 
@@ -190,7 +190,7 @@ def _suits(table: Table, position: int, role: str) -> bool:
     return 2 * sum(map(_FITS.get(role, bool), cells)) > len(cells)
 
 
-def _task(samples: list[Sample], notes: list[str]) -> dict[str, Any] | None:
+def _propose_task(samples: list[Sample], notes: list[str]) -> dict[str, Any] | None:
     """Returns a task that can run as it stands, or else adds a note on what it lacks."""
     classes = {sample.label for sample in samples} - {None}
     if not 2 <= len(classes) <= MAX_CLASSES:

@@ -49,7 +49,7 @@ def find_span(table: Table, taken: Sequence[str] = ()) -> dict[str, str]:
         for at, name in enumerate(table.header.cells)
         if role_of(name) and name not in taken and _mostly(_LOOKS_LIKE_NUMBER, table, at, if_empty=True)
     ]
-    roles = {role: name for name in sorted(names, key=_merit) if (role := role_of(name))}
+    roles = {role: name for name in sorted(names, key=_header_rank) if (role := role_of(name))}
     # Only an onset makes an offset the end; otherwise it is a shift between two clocks.
     if "offset" in roles.get("end_s", "").lower() and "onset" not in roles.get("start_s", "").lower():
         del roles["end_s"]
@@ -97,7 +97,7 @@ def read_times(
     columns = {name: table.column(name) for name in names if name}
     # Parsed as one column, so that each shows what the others' commas mean.
     cells = [cell for column in columns.values() for cell in column]
-    numbers = iter(parse_seconds(list(map(_bare, cells)), table.lines * len(columns), table.path))
+    numbers = iter(parse_seconds(list(map(_without_unit, cells)), table.lines * len(columns), table.path))
     if not settings.time_unit:
         _refuse_unclear_units(table, columns)
     seconds = {}
@@ -119,7 +119,7 @@ def unused_times(table: Table, roles: Mapping[str, str], settings: TimeSettings 
     names = [
         name
         for at, name in enumerate(table.header.cells)
-        if at not in taken and name and _mostly(_time_under(name), table, at)
+        if at not in taken and name and _mostly(_time_pattern(name), table, at)
     ]
     if not names or not roles.keys() & SPAN_ROLES:
         # With no other time to count from, a duration is that of the whole file.
@@ -147,13 +147,13 @@ def describe_unused(names: Sequence[str], roles: Mapping[str, str]) -> str:
     )
 
 
-def _merit(header: str) -> tuple[bool, bool, bool, int]:
+def _header_rank(header: str) -> tuple[bool, bool, bool, int]:
     key = column_key(header)
     counts_frames = unit_of(header) in ("frames", *_STANDARD_RATES_HZ)
     return key in SPAN_ROLES, not counts_frames, key.startswith(("start", "end")), -len(key)
 
 
-def _time_under(header: str) -> re.Pattern[str]:
+def _time_pattern(header: str) -> re.Pattern[str]:
     """Returns what a cell under this header must look like to pass for a time."""
     # Whole numbers under these may be speakers.
     if column_key(header) in ("from", "to"):
@@ -166,7 +166,7 @@ def _mostly(pattern: re.Pattern[str], table: Table, position: int, *, if_empty: 
     return 2 * sum(bool(pattern.match(cell)) for cell in cells) > len(cells) if cells else if_empty
 
 
-def _bare(cell: str) -> str:
+def _without_unit(cell: str) -> str:
     if _TIMECODE.fullmatch(cell):
         return ""
     return found[1] if (found := _MILLISECONDS.fullmatch(cell)) else cell

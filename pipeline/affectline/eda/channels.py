@@ -1,7 +1,8 @@
 """The channel that every EDA format is read into, and the choice of the EDA channel by its name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -168,3 +169,20 @@ def choose_channel(headings: Sequence[Heading], column: str | None) -> int:
     if headings[chosen[0]].is_time:
         raise BadInputError(f"'{names[chosen[0]]}' holds times, not EDA. Correct {COLUMN_SETTING}.")
     return chosen[0]
+
+
+@contextmanager
+def parsing(what: str) -> Iterator[None]:
+    """Turns whatever a format's library raises on a damaged file into a BadInputError."""
+    # These libraries have no error of their own: they fail wherever the bytes stop making sense.
+    try:
+        yield
+    except (BadInputError, MemoryError, ImportError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise BadInputError(
+            f"It cannot be read as {what} ({type(error).__name__}: {str(error)[:80]}). "
+            "It may be damaged or cut short: copy or export it again."
+        ) from None

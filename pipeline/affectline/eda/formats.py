@@ -10,10 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from affectline.eda.channels import Channel, NotARecordingError
+from affectline.eda.channels import Channel, NotARecordingError, parsing
 from affectline.eda.devices import bids, biopac, e4, edf, plux
 from affectline.eda.devices.embrace import read_embrace
-from affectline.eda.devices.parse_errors import parsing
 from affectline.eda.table_channels import read_table_channels
 from affectline.eda.units import UNITS
 from affectline.errors import BadInputError
@@ -64,8 +63,8 @@ def _recording_files(path: Path, with_marks: bool) -> tuple[Path, ...]:
     return (path,)
 
 
-def read_channels(files: Sequence[Path], reading: ReadOptions) -> list[Channel]:
-    path, column = files[0], reading.column
+def read_channels(files: Sequence[Path], options: ReadOptions) -> list[Channel]:
+    path, column = files[0], options.column
     if path.is_dir():
         raise BadInputError(EMPTY_FOLDER)
     with path.open("rb") as file:
@@ -81,13 +80,13 @@ def read_channels(files: Sequence[Path], reading: ReadOptions) -> list[Channel]:
         others = [other.read_bytes() for other in files[1:]]
         file.seek(0)
         if not start.startswith(b"\x1f\x8b"):
-            return _from_text(_whole(file), reading, *others[:1])
+            return _from_text(_read_all(file), options, *others[:1])
         with parsing("a gzip file"), gzip.open(file) as unzipped:
-            content = _whole(unzipped)
-    return [bids.read_bids(content, others, column)] if others else _from_text(content, reading)
+            content = _read_all(unzipped)
+    return [bids.read_bids(content, others, column)] if others else _from_text(content, options)
 
 
-def _whole(file: IO[bytes] | gzip.GzipFile) -> bytes:
+def _read_all(file: IO[bytes] | gzip.GzipFile) -> bytes:
     # In pieces, since `read` sets aside as much memory as it is asked for.
     pieces, size = [], 0
     while piece := file.read(2**17):
@@ -99,17 +98,17 @@ def _whole(file: IO[bytes] | gzip.GzipFile) -> bytes:
     return b"".join(pieces)
 
 
-def _from_text(content: bytes, reading: ReadOptions, e4_tags: bytes = b"") -> list[Channel]:
+def _from_text(content: bytes, options: ReadOptions, e4_tags: bytes = b"") -> list[Channel]:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         content = content.decode("utf-16", errors="replace").encode()
     content = content.removeprefix(codecs.BOM_UTF8)
     if content.startswith(plux.OPENSIGNALS):
-        return [plux.read_opensignals(content, reading.column, reading.device, has_unit=bool(reading.unit))]
+        return [plux.read_opensignals(content, options.column, options.device, has_unit=bool(options.unit))]
     if content.startswith(plux.BIOSPPY):
-        return [plux.read_biosppy(content, reading.column, reading.device, has_unit=bool(reading.unit))]
+        return [plux.read_biosppy(content, options.column, options.device, has_unit=bool(options.unit))]
     if header := biopac.TEXT_HEADER.search(content, 0, 1024):
-        return [biopac.read_text(content, header, reading.column)]
-    return read_table_channels(content, reading.column, e4_tags)
+        return [biopac.read_text(content, header, options.column)]
+    return read_table_channels(content, options.column, e4_tags)
 
 
 def detect_recordings(path: Path, wanted: ReadOptions) -> list[ReadOptions]:

@@ -52,7 +52,7 @@ class PreparedSpan:
 
 
 def prepare_span(
-    located: RecordingSpan,
+    source: RecordingSpan,
     *,
     max_rate_hz: float,
     skip_start_s: float,
@@ -60,11 +60,11 @@ def prepare_span(
     max_faulty_percent: float,
 ) -> PreparedSpan:
     """Returns the span, ready to decompose. Raises BadInputError if it is too short or too faulty."""
-    recording = located.recording
-    start_s, length_s = located.start_s + skip_start_s, len(recording.microsiemens) / recording.rate_hz
+    recording = source.recording
+    start_s, length_s = source.start_s + skip_start_s, len(recording.microsiemens) / recording.rate_hz
 
     def span_of(signal: np.ndarray, rate_hz: float) -> slice:
-        stop = len(signal) if located.end_s is None else min(round(located.end_s * rate_hz), len(signal))
+        stop = len(signal) if source.end_s is None else min(round(source.end_s * rate_hz), len(signal))
         span = slice(round(start_s * rate_hz), stop)
         if span.stop - span.start < max(2, math.floor(MIN_SPAN_S * rate_hz)):
             remedy = "lower `skip_start_s`" if skip_start_s else "check the rate, `start_s` and `end_s`"

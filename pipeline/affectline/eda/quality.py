@@ -77,15 +77,15 @@ def without_artefacts(recording: Recording) -> Recording:
     """Returns the recording with gaps where the values cannot be the skin's."""
     # A moment of such values can outweigh a minute of signal.
     values = recording.microsiemens
-    false = values <= _MISSING_CODE_FROM
+    invalid = values <= _MISSING_CODE_FROM
     reach = int(recording.rate_hz * _JUMP_WITHIN_S)
     if reach and (jumps := np.abs(np.diff(values, prepend=values[0])) > _JUMP_MICROSIEMENS).any():
-        false |= np.convolve(jumps, np.ones(2 * reach + 1))[reach:-reach] > 0
+        invalid |= np.convolve(jumps, np.ones(2 * reach + 1))[reach:-reach] > 0
     # An Empatica E4 opens with a zero, and climbs from it to the skin's level.
     warm_up = round(_WARM_UP_S * recording.rate_hz)
     if len(values) > max(warm_up, 1) and values[0] == 0 and values[1] >= _POOR_CONTACT_MICROSIEMENS:
-        false[:warm_up] = True
-    return replace(recording, microsiemens=np.where(false, np.nan, values)) if false.any() else recording
+        invalid[:warm_up] = True
+    return replace(recording, microsiemens=np.where(invalid, np.nan, values)) if invalid.any() else recording
 
 
 def assess_quality(recording: Recording) -> Quality:

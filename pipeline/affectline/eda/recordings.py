@@ -51,14 +51,14 @@ def read(
         raise BadInputError(f"{path}: {error}") from None
 
 
-def read_recordings(files: Sequence[Path], reading: ReadOptions) -> list[Recording]:
+def read_recordings(files: Sequence[Path], options: ReadOptions) -> list[Recording]:
     """Reads as `read` does, but results and errors depend on the files' content and not their paths."""
-    if reading.rate_hz is not None:
-        check_positive(rate_hz=reading.rate_hz)
-    unit = None if reading.unit is None else parse_unit(reading.unit)
-    device = None if reading.device is None else parse_device(reading.device)
-    channels = read_channels(files, reading._replace(device=device))
-    return [_recording(channel, reading.rate_hz, unit) for channel in channels]
+    if options.rate_hz is not None:
+        check_positive(rate_hz=options.rate_hz)
+    unit = None if options.unit is None else parse_unit(options.unit)
+    device = None if options.device is None else parse_device(options.device)
+    channels = read_channels(files, options._replace(device=device))
+    return [_recording(channel, options.rate_hz, unit) for channel in channels]
 
 
 def _recording(channel: Channel, stated_hz: float | None, stated_unit: Unit | None) -> Recording:

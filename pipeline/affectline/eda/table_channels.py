@@ -21,10 +21,10 @@ _EXPORT = "Export the EDA as a CSV table, in microsiemens under the heading 'EDA
 
 def read_table_channels(content: bytes, column: str | None, e4_tags: bytes = b"") -> list[Channel]:
     try:
-        sheet = read_signal_table(content)
+        table = read_signal_table(content)
     except BadInputError as error:
         raise NotARecordingError(f"It is in no device's format, and not a readable table: {error}") from None
-    headings, body = _split_header(sheet, column)
+    headings, body = _split_header(table, column)
     if not body.rows:
         raise NotARecordingError(f"The file has no samples. {_EXPORT}")
     if headings is None:
@@ -44,14 +44,14 @@ def read_table_channels(content: bytes, column: str | None, e4_tags: bytes = b""
     _check_all_named(headings, body, is_wide=bool(listeners))
     _check_one_person(headings, body)
 
-    clock = _clock(headings, body)
-    if clock is None:
+    grid = _time_grid(headings, body)
+    if grid is None:
         _check_no_empty_lines(body.lines)
         if e4 := e4_channel(headings[chosen[0]], body, chosen[0], e4_tags):
             return [e4]
-        clock = TimeGrid(())
+        grid = TimeGrid(())
     return [
-        Channel(headings[at], clock.even(_values(headings[at], body, at)), clock.rates_hz, clock.rate_error)
+        Channel(headings[at], grid.resample(_values(headings[at], body, at)), grid.rates_hz, grid.rate_error)
         for at in chosen
     ]
 
@@ -60,14 +60,14 @@ def _is_value(cell: str) -> bool:
     return bool(_VALUE.fullmatch(cell))
 
 
-def _split_header(sheet: SignalTable, column: str | None) -> tuple[list[Heading] | None, SignalTable]:
+def _split_header(table: SignalTable, column: str | None) -> tuple[list[Heading] | None, SignalTable]:
     """Returns the header, which may have titles above it and units below, and the rows of samples."""
     unfamiliar: tuple[list[Heading] | None, SignalTable] | None = None
-    rows = sheet.rows
+    rows = table.rows
     for index, row in enumerate(rows[:_TITLE_ROWS]):
         if all(_is_value(cell) or cell.casefold() in MISSING for cell in row.cells):
-            if index == 0 and not _is_date_above_header(sheet):
-                return None, sheet
+            if index == 0 and not _is_date_above_header(table):
+                return None, table
             continue
         top, units = index + 1, []
         if top < len(rows) and _is_row_of_units(rows[top].cells, row.cells):
@@ -78,14 +78,14 @@ def _split_header(sheet: SignalTable, column: str | None) -> tuple[list[Heading]
             if (heading.is_eda or heading.is_time or heading.text == column) and (
                 _is_value(cell) or (heading.is_eda and cell.casefold() in MISSING)
             ):
-                return headings, sheet.without_top(top)
+                return headings, table.without_top(top)
         if unfamiliar is None and any(_is_value(cell) for _, cell in below):
-            unfamiliar = headings, sheet.without_top(top)
+            unfamiliar = headings, table.without_top(top)
     return unfamiliar or (None, SignalTable([]))
 
 
-def _is_date_above_header(sheet: SignalTable) -> bool:
-    return any(Heading.parse(cell).is_eda for row in sheet.rows[1:5] for cell in row.cells)
+def _is_date_above_header(table: SignalTable) -> bool:
+    return any(Heading.parse(cell).is_eda for row in table.rows[1:5] for cell in row.cells)
 
 
 def _is_row_of_units(cells: list[str], above: list[str]) -> bool:
@@ -126,7 +126,7 @@ def _check_one_person(headings: list[Heading], body: SignalTable) -> None:
             )
 
 
-def _clock(headings: list[Heading], body: SignalTable) -> TimeGrid | None:
+def _time_grid(headings: list[Heading], body: SignalTable) -> TimeGrid | None:
     if not (columns := [index for index, heading in enumerate(headings) if heading.is_time]):
         return None
     # Of several time columns, one with a unit says most.

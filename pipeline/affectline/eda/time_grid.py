@@ -30,7 +30,7 @@ class TimeGrid:
     # With fractions: the widest step that is not a gap.
     widest_step: float = 0.0
 
-    def even(self, values: np.ndarray) -> np.ndarray:
+    def resample(self, values: np.ndarray) -> np.ndarray:
         """Returns the values on the grid. Those that share a place are averaged."""
         if self.places is None:
             return values
@@ -75,7 +75,8 @@ def fit_time_grid(
         )
 
     pause = max(5 * usual, _PAUSE_S * second)
-    step, error, places = _steady(times, steps, usual) or _unsteady(times, steps > pause, slack, second)
+    fit = _fit_steady(times, steps, usual) or _fit_jittery(times, steps > pause, slack, second)
+    step, error, places = fit
     error += 2 * rounding / times[-1]
     rates_hz: tuple[float, ...]
     if to_seconds is None and step > _AMBIGUOUS_STEP:
@@ -98,7 +99,7 @@ def _where(lines: Sequence[int] | None, row: int) -> str:
     return f"line {lines[row]}: " if lines else ""
 
 
-def _steady(
+def _fit_steady(
     times: np.ndarray, steps: np.ndarray, usual: float
 ) -> tuple[float, float, np.ndarray | None] | None:
     """Returns the step, its relative error and the rows' places, if a good clock lost or repeated rows."""
@@ -118,7 +119,7 @@ def _steady(
     return (step, 2.5 * drift / times[-1], places) if drift <= step else None
 
 
-def _unsteady(
+def _fit_jittery(
     times: np.ndarray, pauses: np.ndarray, slack: float, second: float
 ) -> tuple[float, float, np.ndarray]:
     """Fits a jittery clock. Between pauses, rows are taken as even if none moves by over `slack`."""

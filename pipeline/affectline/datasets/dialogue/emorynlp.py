@@ -41,7 +41,7 @@ def read_subset(path: Path, split: Split, encoding: str | None) -> list[Sample]:
         listed[2] if (listed := _FIRST_LISTED.match(cell)) else cell for cell in table.column("Speaker")
     ]
     turns = zip(places, speakers, table.column("Utterance"), table.choices("Emotion", EMOTIONS), strict=True)
-    samples = [_placed(*turn, split, "subset") for turn in turns]
+    samples = [_sample(*turn, split, "subset") for turn in turns]
     table.check_unique(sample.id for sample in samples)
     return [samples[row] for row in sorted(range(len(places)), key=places.__getitem__)]
 
@@ -61,7 +61,7 @@ def read_json(path: Path, split: Split, encoding: str | None) -> list[Sample]:
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         problem = f"this is not EmoryNLP's JSON ({type(error).__name__}: {error}). Download the file again."
         raise TableError(path, problem) from error
-    return [_placed(place, *turns[place], split, "official") for place in sorted(turns)]
+    return [_sample(place, *turns[place], split, "official") for place in sorted(turns)]
 
 
 def read_conversion(path: Path, split: Split, encoding: str | None) -> list[Sample]:
@@ -91,7 +91,7 @@ def read_conversion(path: Path, split: Split, encoding: str | None) -> list[Samp
     return samples
 
 
-def _placed(place: Place, speaker: str, text: str, emotion: str, split: Split, version: str) -> Sample:
+def _sample(place: Place, speaker: str, text: str, emotion: str, split: Split, version: str) -> Sample:
     season, episode, scene, utterance = place
     # The spelling of the subset's clips.
     dialogue = f"sea{season}_ep{episode}_sc{scene}"
@@ -141,7 +141,7 @@ class EmoryNlpDataset(Dataset):
                 f'{top} holds both versions of EmoryNLP. Add `version = "official"` or `version = "subset"`.'
             )
         if (version := self.version or next(iter(found), None)) is None or version not in found:
-            raise ProjectError(_what_is_lacking(top, self.version))
+            raise ProjectError(_describe_missing(top, self.version))
         form, folder = found[version]
         samples = []
         for split, name in zip(_SPLITS, form.files, strict=True):
@@ -176,7 +176,7 @@ class EmoryNlpDataset(Dataset):
             return replace(proposals[0], others=tuple(proposals[1:]))
         # Otherwise `table` would take a lone file, and drop the dialogues and the split.
         if named or any((top / name).is_file() for form in _FORMS for name in form.files):
-            raise ProjectError(_what_is_lacking(top, named[0] if named else None))
+            raise ProjectError(_describe_missing(top, named[0] if named else None))
         return None
 
 
@@ -207,7 +207,7 @@ def _versions_in(top: Path) -> dict[Version, tuple[_Form, Path]]:
     return found
 
 
-def _what_is_lacking(top: Path, version: Version | None) -> str:
+def _describe_missing(top: Path, version: Version | None) -> str:
     places = [place for place in _places(top) if version in (None, place[0].version)]
     form, folder, missing = min(places, key=lambda place: len(place[2]))
     return (

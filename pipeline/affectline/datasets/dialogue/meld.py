@@ -52,9 +52,9 @@ class MeldDataset(Dataset):
         folder = self.location(root)
         tables, clips = _find(folder, _FILES), _find(folder, _CLIP_FOLDERS)
         if len(tables) < len(_FILES):
-            raise _lacking(folder, _FILES, "Set `path` to the folder with MELD's three CSV files.")
+            raise _missing_error(folder, _FILES, "Set `path` to the folder with MELD's three CSV files.")
         if 0 < len(clips) < len(_CLIP_FOLDERS):
-            raise _lacking(folder, _CLIP_FOLDERS, "Give it the clips of every split, or of none.")
+            raise _missing_error(folder, _CLIP_FOLDERS, "Give it the clips of every split, or of none.")
         return [
             sample for split in _FILES for sample in self._read_split(tables[split], clips.get(split), split)
         ]
@@ -106,17 +106,14 @@ class MeldDataset(Dataset):
     def recognise(cls, path: Path) -> Proposal | None:
         for folder in [path.parent] if path.name in _FILES.values() else [path / top for top in _TOPS]:
             tables, clips = _find(folder, _FILES), _find(folder, _CLIP_FOLDERS)
-            packed = [
-                name
-                for split in _FILES
-                if split not in clips and (folder / (name := f"{split}.tar.gz")).exists()
-            ]
+            archives = [f"{split}.tar.gz" for split in _FILES if split not in clips]
+            packed = [name for name in archives if (folder / name).exists()]
             if len(tables) == len(_FILES):
                 notes = (f"Unpack {', '.join(packed)} in {folder} to use the clips.",) if packed else ()
                 tasks = {"meld_emotion": USUAL_TASK}
                 return Proposal("meld", folder.resolve(), {"kind": "meld"}, tasks, notes)
             if tables and packed:
-                raise _lacking(folder, _FILES, f"Unpack {', '.join(packed)} there.")
+                raise _missing_error(folder, _FILES, f"Unpack {', '.join(packed)} there.")
         return None
 
 
@@ -126,7 +123,7 @@ def _find(folder: Path, names: dict[Split, str]) -> dict[Split, Path]:
     return {split: path for split, path in places if path.exists()}
 
 
-def _lacking(folder: Path, names: dict[Split, str], remedy: str) -> ProjectError:
+def _missing_error(folder: Path, names: dict[Split, str], remedy: str) -> ProjectError:
     found = _find(folder, names)
     missing = [name for split, name in names.items() if split not in found]
     return ProjectError(f"{folder} lacks {', '.join(missing)}. {remedy}")

@@ -16,11 +16,7 @@ from affectline.datasets.episodes.labels import Labels, LabelTable, with_labels
 from affectline.datasets.episodes.lines import EpisodeLines, LineReader, failed_episode, log_remarks
 from affectline.datasets.episodes.proposal import propose_episodes
 from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES
-from affectline.datasets.episodes.skipped_files import (
-    notes_on_views,
-    warn_of_unmatched,
-    warn_of_unused_tier_files,
-)
+from affectline.datasets.episodes.skipped_files import notes_on_views, warn_of_unmatched, warn_of_unused_tiers
 from affectline.datasets.episodes.tier_labels import annotation_files, with_tier_labels
 from affectline.datasets.episodes.viewers import ViewerTable, Viewings
 from affectline.datasets.files import resolve_folders
@@ -123,13 +119,13 @@ class EpisodesDataset(Dataset):
         return [replace(sample, speaker=name or None) for sample, name in zip(samples, speakers, strict=True)]
 
     def _episodes(self, root: Path) -> list[Episode]:
-        episodes, strays = find_episodes(self.location(root))
+        episodes, unmatched = find_episodes(self.location(root))
         # A table of labels may be named like a transcript.
         tables = {table.location(root) for table in (self.labels, self.viewers) if table}
         for episode in episodes:
             episode.sidecars[:] = [own for own in episode.sidecars if own.is_read or own.path not in tables]
-        strays = [file for file in strays if file not in tables]
-        warn_of_unmatched(episodes, strays, is_one_video=self.location(root).is_file())
+        unmatched = [file for file in unmatched if file not in tables]
+        warn_of_unmatched(episodes, unmatched, is_one_video=self.location(root).is_file())
         for note in notes_on_views(episodes):
             logger.warning("%s", note)
         return episodes
@@ -141,10 +137,10 @@ class EpisodesDataset(Dataset):
         files = {file for own in annotations.values() for file in own}
         offset_ms = round(self.offset_s * 1000)
         reader = LineReader(analyse, self.language, self.encoding, offset_ms, self.speech_tiers, files)
-        scripts = reader.read(episodes)
-        warn_of_unused_tier_files(episodes, scripts, files)
+        spoken = reader.read(episodes)
+        warn_of_unused_tiers(episodes, spoken, files)
         return {
-            episode.name: _annotated(episode, scripts[episode.name], annotations.get(episode, []), reader)
+            episode.name: _with_tiers(episode, spoken[episode.name], annotations.get(episode, []), reader)
             for episode in episodes
         }
 
@@ -173,13 +169,15 @@ class EpisodesDataset(Dataset):
 
 
 @python_gc_paused()
-def _annotated(episode: Episode, script: EpisodeLines, files: list[Path], reader: LineReader) -> list[Sample]:
+def _with_tiers(
+    episode: Episode, spoken: EpisodeLines, files: list[Path], reader: LineReader
+) -> list[Sample]:
     """Returns the episode's lines, with the labels of their own file and of the ELAN and Praat `files`."""
-    lines = samples_of(episode, script)
-    if script.fault:
+    lines = samples_of(episode, spoken)
+    if spoken.fault:
         return lines
-    lines = with_tier_labels(lines, script.labels, script.subtitles or "", script.offset_ms)
-    own = [sidecar.path for sidecar in episode.sidecars if sidecar.name == script.subtitles]
+    lines = with_tier_labels(lines, spoken.labels, spoken.subtitles or "", spoken.offset_ms)
+    own = [sidecar.path for sidecar in episode.sidecars if sidecar.name == spoken.subtitles]
     others = [file for file in files if file not in own]
     tiers = []
     for file in others:
@@ -188,26 +186,26 @@ def _annotated(episode: Episode, script: EpisodeLines, files: list[Path], reader
             found = reader.tiers(file, episode, remarks).labels
         except SubtitleError as error:
             return samples_of(episode, failed_episode(episode, error))
-        log_remarks(
-            file.name, remarks if found else [*remarks, "no tier holds labels. Check `speech_tiers`."]
-        )
+        if not found:
+            remarks.append("no tier holds labels. Check `speech_tiers`.")
+        log_remarks(file.name, remarks)
         tiers += found
     return with_tier_labels(lines, tiers, ", ".join(file.name for file in others))
 
 
-def samples_of(episode: Episode, script: EpisodeLines) -> list[Sample]:
+def samples_of(episode: Episode, spoken: EpisodeLines) -> list[Sample]:
     """Returns a sample for each of the episode's lines, or one failing sample if it is unreadable."""
     origin = {
         "episode": episode.name,
-        "source": script.source,
-        "subtitles": script.subtitles,
-        "text_language": script.language,
+        "source": spoken.source,
+        "subtitles": spoken.subtitles,
+        "text_language": spoken.language,
     }
-    if script.fault:
-        return [Sample(episode.name, episode.path, group=episode.name, fault=script.fault, extras=origin)]
+    if spoken.fault:
+        return [Sample(episode.name, episode.path, group=episode.name, fault=spoken.fault, extras=origin)]
     samples = []
     starts: Counter[int] = Counter()
-    for line in script.lines:
+    for line in spoken.lines:
         cue = line.cue
         starts[cue.start_ms] += 1
         # The time as the subtitles give it, so that correcting `offset_s` keeps the labels joined.
@@ -216,8 +214,8 @@ def samples_of(episode: Episode, script: EpisodeLines) -> list[Sample]:
             Sample(
                 id=f"{episode.name}@{place}",
                 media=episode.path,
-                start_s=max(cue.start_ms + script.offset_ms, 0) / 1000,
-                end_s=(cue.end_ms + script.offset_ms) / 1000,
+                start_s=max(cue.start_ms + spoken.offset_ms, 0) / 1000,
+                end_s=(cue.end_ms + spoken.offset_ms) / 1000,
                 text=line.text,
                 speaker=line.speaker,
                 group=episode.name,

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from affectline.datasets.episodes.meeting_names import is_from_zoom, recording_of, title_of, view_rank
@@ -35,6 +35,10 @@ class Episode:
     sidecars: list[Sidecar] = field(default_factory=list)
     # The names of further videos of the same recording, which would give its lines again.
     other_views: list[str] = field(default_factory=list)
+
+    @property
+    def stem(self) -> str:
+        return fold_name(self.path.stem)
 
 
 # (folder, folded stem) -> videos
@@ -67,11 +71,11 @@ def find_episodes(location: Path) -> tuple[list[Episode], list[Path]]:
                 unowned.append(file)
     repeats = _pair_by_other_means(unowned, episodes, top)
     paired = {sidecar.path for episode in episodes for sidecar in episode.sidecars}
-    strays = [file for file in unowned if file not in paired]
+    unmatched = [file for file in unowned if file not in paired]
     if top != location:
-        return [Episode(own.path, own.name, own.sidecars) for own in episodes if own.path == location], strays
+        return [replace(own, other_views=[]) for own in episodes if own.path == location], unmatched
     kept = (episode for episode in episodes if episode not in repeats)
-    return sorted(kept, key=lambda episode: natural_order(episode.name)), strays
+    return sorted(kept, key=lambda episode: natural_order(episode.name)), unmatched
 
 
 class AnnotatedVideos:
@@ -81,7 +85,7 @@ class AnnotatedVideos:
         self._by_path = {episode.path: episode for episode in episodes}
         self._by_stem: dict[str, list[Episode]] = defaultdict(list)
         for episode in episodes:
-            self._by_stem[fold_name(episode.path.stem)].append(episode)
+            self._by_stem[episode.stem].append(episode)
 
     def of(self, file: Path) -> list[Episode]:
         """Returns the episodes that the file links to, or else the only one of its name."""
@@ -118,9 +122,7 @@ def _pair_by_other_means(files: Sequence[Path], episodes: Sequence[Episode], top
             takers = views
         elif file.suffix.lower() in TEXT_SUFFIXES and file not in live:
             views, tags = _owners(file, recording_of(stem), meetings)
-            views = sorted(
-                views, key=lambda view: (view not in has_own, view_rank(fold_name(view.path.stem)))
-            )
+            views = sorted(views, key=lambda view: (view not in has_own, view_rank(view.stem)))
             # A recording that was trimmed in Zoom has other times.
             takers = [view for view in views if view not in has_own and "cutfile" not in tags]
         else:
@@ -138,7 +140,7 @@ def _by_meeting(episodes: Sequence[Episode]) -> _ByStem:
     """Indexes videos by each name that means one recording of their folder. "" is the folder's own."""
     recordings: dict[tuple[Path, str], dict[str, list[Episode]]] = defaultdict(lambda: defaultdict(list))
     for episode in episodes:
-        recording = recording_of(fold_name(episode.path.stem))
+        recording = recording_of(episode.stem)
         for name in {recording, title_of(recording), ""}:
             recordings[episode.path.parent, name][recording].append(episode)
     return {key: views for key, own in recordings.items() if len(own) == 1 for views in own.values()}

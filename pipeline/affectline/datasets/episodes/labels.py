@@ -127,7 +127,7 @@ def labelled_lines(index: LineIndex, labels: Labels) -> dict[int, Sample]:
                 remedy = f"The first line of dialogue is '{lines[0].id}'. Correct the table."
             raise TableError(table.path, f"no row labels a line ({listed}). {remedy}")
         logger.warning("%s: %d of %d rows label no line. %s.", table.path, len(unused), len(rows), listed)
-    return {place: merge_label_row(lines[place], rows[at]) for place, at in chosen.items()}
+    return {place: merge_row(lines[place], rows[at]) for place, at in chosen.items()}
 
 
 def _as_id(cell: str | None) -> str:
@@ -161,10 +161,7 @@ def _join_by_time(index: LineIndex, rows: Sequence[Sample], problems: dict[int, 
     for place, fitting in offers.items():
         best = max(fitting)[0]
         first, *rivals = (at for fit, at in fitting if math.isclose(fit, best))
-        if all(
-            merge_label_row(lines[place], rows[at]) == merge_label_row(lines[place], rows[first])
-            for at in rivals
-        ):
+        if all(merge_row(lines[place], rows[at]) == merge_row(lines[place], rows[first]) for at in rivals):
             chosen[place] = first
             problems |= dict.fromkeys(rivals, "it repeats another row")
         else:
@@ -181,7 +178,7 @@ def _is_named(line: Sample, row: Sample) -> bool:
     return any(ours and letters(ours) == letters(theirs) for ours, theirs in pairs)
 
 
-def merge_label_row(line: Sample, row: Sample) -> Sample:
+def merge_row(line: Sample, row: Sample) -> Sample:
     """Returns the line with the label and the other columns of a table's row."""
     extras = dict(line.extras)
     for name, value in row.extras.items():

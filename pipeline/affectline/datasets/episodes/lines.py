@@ -66,29 +66,29 @@ class LineReader:
 
     def read(self, episodes: Sequence[Episode]) -> dict[str, EpisodeLines]:
         """Returns lines by episode. Bad subtitles fail their own episode, and raise only if all are bad."""
-        scripts = {}
+        by_episode = {}
         faults = {}
         for episode in episodes:
             try:
-                if script := self.from_sidecars(episode):
-                    scripts[episode.name] = script
+                if found := self.from_sidecars(episode):
+                    by_episode[episode.name] = found
             except SubtitleError as error:
                 faults[episode] = error
         if faults and len(faults) == len(episodes):
             errors = list(faults.values())
             raise errors[0] if len(errors) == 1 else ProjectError("\n".join(first_few(errors)))
-        scripts |= {episode.name: failed_episode(episode, error) for episode, error in faults.items()}
+        by_episode |= {episode.name: failed_episode(episode, error) for episode, error in faults.items()}
         for name, make in (("subtitle_tracks", self._from_tracks), ("transcript", self._from_transcript)):
-            if rest := [episode for episode in episodes if episode.name not in scripts]:
+            if rest := [episode for episode in episodes if episode.name not in by_episode]:
                 files = [Sample(id=episode.name, media=episode.path) for episode in rest]
                 for episode, row in zip(rest, self.analyse(name, files), strict=True):
                     try:
-                        script = make(episode, row) if isinstance(row, dict) else failed_episode(episode, row)
+                        found = make(episode, row) if isinstance(row, dict) else failed_episode(episode, row)
                     except SubtitleError as error:
-                        script = failed_episode(episode, error)
-                    if script:
-                        scripts[episode.name] = script
-        return scripts
+                        found = failed_episode(episode, error)
+                    if found:
+                        by_episode[episode.name] = found
+        return by_episode
 
     @python_gc_paused()
     def from_sidecars(self, episode: Episode) -> EpisodeLines | None:
@@ -96,8 +96,8 @@ class LineReader:
         if self.speech_tiers or not whole:
             annotated = (sidecar for sidecar in episode.sidecars if is_tier_file(sidecar.path))
             for sidecar in sorted(annotated, key=lambda sidecar: len(sidecar.path.stem)):
-                if script := self._from_tiers(episode, sidecar):
-                    return script
+                if found := self._from_tiers(episode, sidecar):
+                    return found
         return self._from_subtitles(episode, whole) if whole else None
 
     def tiers(self, file: Path, episode: Episode, remarks: list[str]) -> TierRoles:
@@ -118,9 +118,7 @@ class LineReader:
             language = sidecar.language
             return language != self.language, language != "en", language or "", len(sidecar.path.stem), suffix
 
-        texts = (
-            sidecar for sidecar in episode.sidecars if sidecar.is_read and not is_tier_file(sidecar.path)
-        )
+        texts = (file for file in episode.sidecars if file.is_read and not is_tier_file(file.path))
         return sorted((sidecar for sidecar in texts if self._suits(self._language_of(sidecar))), key=rank)
 
     def _from_tiers(self, episode: Episode, sidecar: Sidecar) -> EpisodeLines | None:
@@ -128,7 +126,7 @@ class LineReader:
         roles = self.tiers(sidecar.path, episode, remarks)
         if not roles.speech:
             return None
-        lines = self._timely(roles.lines(), remarks, lambda cue: f"at {cue.start_ms / 1000:g} s")
+        lines = self._within_video(roles.lines(), remarks, lambda cue: f"at {cue.start_ms / 1000:g} s")
         log_remarks(sidecar.name, remarks)
         return EpisodeLines("sidecar", lines, sidecar.name, None, self.offset_ms, labels=roles.labels)
 
@@ -188,17 +186,16 @@ class LineReader:
             if cue.end_ms < cue.start_ms:
                 remarks.append(f"{unit} {cue.line}: the cue ends before it starts, and is left out.")
         captions = with_headings_as_voices(captions_of([cue for cue in cues if cue.end_ms >= cue.start_ms]))
-        captions, language = keep_one_language(
-            unroll_captions(captions), self.language, remarks, chosen.language
-        )
+        captions = unroll_captions(captions)
+        captions, language = keep_one_language(captions, self.language, remarks, chosen.language)
         if not language and chosen.language and not self._suits(chosen.language):
             doubt = f"the text seems to be in one language, which may be {chosen.language}"
             remarks.append(f"{doubt} and not {self.language}. Check it, and name the file after that one.")
-        lines = self._timely(split_into_lines(captions), remarks, lambda cue: f"{unit} {cue.line}")
+        lines = self._within_video(split_into_lines(captions), remarks, lambda cue: f"{unit} {cue.line}")
         log_remarks(place, remarks)
         return EpisodeLines(source, lines, chosen.name, language or chosen.language, self.offset_ms)
 
-    def _timely(
+    def _within_video(
         self, lines: list[SpokenLine], remarks: list[str], where: Callable[[Cue], str]
     ) -> list[SpokenLine]:
         """Returns the lines that last some time within the video."""
@@ -224,9 +221,8 @@ class LineReader:
         ]
         if not cues:
             logger.warning("%s has no subtitles and no speech was heard, so it has no samples.", episode.name)
-        return EpisodeLines(
-            "transcript", [SpokenLine(cue, cue.text) for cue in cues], language=row["language"] or None
-        )
+        lines = [SpokenLine(cue, cue.text) for cue in cues]
+        return EpisodeLines("transcript", lines, language=row["language"] or None)
 
 
 def log_remarks(place: str, remarks: list[str]) -> None:

@@ -31,33 +31,34 @@ def propose_episodes(path: Path) -> Proposal | None:
         path = next((own.path for own in beside if path in (file.path for file in own.sidecars)), path)
     if not has_videos(path):
         return None
-    episodes, strays = find_episodes(path)
+    episodes, unmatched = find_episodes(path)
     name = to_identifier(path.name if path.is_dir() else path.stem) or "episodes"
-    notes = _subtitle_notes(episodes, strays if path.is_dir() else [])
+    notes = _subtitle_notes(episodes, unmatched if path.is_dir() else [])
     if table := LabelTable.found_in(path):
         notes.append(f"To label the lines, set `labels` to the path of {table.name}, and add a task.")
     if table := ViewerTable.found_in(path):
         notes.append(f"To add the viewers' EDA, set `viewers` to the path of {table.name}.")
     settings: dict[str, Any] = {"kind": "episodes"}
-    values, label_files = _survey_tiers(episodes, notes)
+    values, label_files = _tier_values(episodes, notes)
     if label_files:
         settings["labels"] = str(path if path.is_dir() else label_files[0])
     tasks = {
-        f"{name}_{to_identifier(column) or 'label'}": task for column, task in _task(values, notes).items()
+        f"{name}_{to_identifier(column) or 'label'}": task
+        for column, task in _propose_task(values, notes).items()
     }
     return Proposal(name, path, settings, tasks, tuple(notes))
 
 
-def _subtitle_notes(episodes: Sequence[Episode], strays: Sequence[Path]) -> list[str]:
+def _subtitle_notes(episodes: Sequence[Episode], unmatched: Sequence[Path]) -> list[str]:
     notes = notes_on_views(episodes)
     texts = {episode.name: [file for file in episode.sidecars if file.is_read] for episode in episodes}
     if bare := [name for name, files in texts.items() if not files]:
         names = ", ".join(first_few(bare))
         notes.append(f"No subtitle file for {names}: a text track is read, or else speech is transcribed.")
-    files = [*strays, *(file.path for episode in episodes for file in episode.sidecars)]
+    files = [*unmatched, *(file.path for episode in episodes for file in episode.sidecars)]
     if others := [file.name for file in files if file.suffix.lower() not in TEXT_SUFFIXES + BITMAP_SUFFIXES]:
         notes.append(other_formats_note(others))
-    if misnamed := [file.name for file in strays if file.suffix.lower() in TEXT_SUFFIXES]:
+    if misnamed := [file.name for file in unmatched if file.suffix.lower() in TEXT_SUFFIXES]:
         names = ", ".join(first_few(misnamed))
         notes.append(f"Subtitle files that are named after no video beside them are not read: {names}.")
     languages = sorted({own for some in texts.values() for file in some for own in file.languages})
@@ -68,7 +69,7 @@ def _subtitle_notes(episodes: Sequence[Episode], strays: Sequence[Path]) -> list
     return notes
 
 
-def _survey_tiers(
+def _tier_values(
     episodes: Sequence[Episode], notes: list[str]
 ) -> tuple[dict[str, dict[str, list[str]]], list[Path]]:
     """Returns column -> episode -> values, and the files whose labels go onto another file's lines."""
@@ -97,7 +98,7 @@ def _survey_tiers(
     return values, label_files
 
 
-def _task(values: dict[str, dict[str, list[str]]], notes: list[str]) -> dict[str, dict[str, Any]]:
+def _propose_task(values: dict[str, dict[str, list[str]]], notes: list[str]) -> dict[str, dict[str, Any]]:
     """Returns a task on the likeliest tier of classes, if there is one, keyed by its column."""
     for column in sorted(values, key=lambda column: (column not in LABEL_COLUMNS, "emotion" not in column)):
         texts = [text for own in values[column].values() for text in own]

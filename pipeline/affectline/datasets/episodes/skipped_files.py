@@ -8,21 +8,21 @@ from pathlib import Path
 from affectline.datasets.episodes.folder import SUBTITLE_FOLDERS, Episode
 from affectline.datasets.episodes.lines import EpisodeLines
 from affectline.datasets.episodes.meeting_names import is_from_zoom, recording_of
-from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES, fold_name
+from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES
 from affectline.datasets.files import first_few
 from affectline.formats.subtitles.tiers import is_tier_file
 
 logger = logging.getLogger(__name__)
 
 
-def warn_of_unmatched(episodes: Sequence[Episode], strays: Sequence[Path], *, is_one_video: bool) -> None:
+def warn_of_unmatched(episodes: Sequence[Episode], unmatched: Sequence[Path], *, is_one_video: bool) -> None:
     # Beside one video that has its words, the other files are taken to be other videos'.
     if is_one_video and any(sidecar.is_read for episode in episodes for sidecar in episode.sidecars):
         return
     folders = {episode.path.parent for episode in episodes}
     near = [
         file
-        for file in strays
+        for file in unmatched
         if is_tier_file(file)
         or file.parent in folders
         or (file.parent.name.lower() in SUBTITLE_FOLDERS and file.parent.parent in folders)
@@ -51,8 +51,8 @@ def notes_on_views(episodes: Sequence[Episode]) -> list[str]:
         )
     meetings = defaultdict(list)
     for episode in episodes:
-        if is_from_zoom(stem := fold_name(episode.path.stem)):
-            meetings[episode.path.parent, recording_of(stem)].append(episode.name)
+        if is_from_zoom(episode.stem):
+            meetings[episode.path.parent, recording_of(episode.stem)].append(episode.name)
     if repeated := [" and ".join(names) for names in meetings.values() if names[1:]]:
         notes.append(
             f"These show one meeting, so its lines are repeated: {'; '.join(first_few(repeated))}. "
@@ -61,20 +61,20 @@ def notes_on_views(episodes: Sequence[Episode]) -> list[str]:
     return notes
 
 
-def warn_of_unused_tier_files(
-    episodes: Sequence[Episode], scripts: Mapping[str, EpisodeLines], labels: Collection[Path]
+def warn_of_unused_tiers(
+    episodes: Sequence[Episode], lines: Mapping[str, EpisodeLines], labels: Collection[Path]
 ) -> None:
     """Warns of ELAN and Praat files that lost to other subtitles and are not used as labels either."""
-    unread = [
+    unused = [
         f"{sidecar.name} (for {chosen})"
         for episode in episodes
-        if (chosen := scripts[episode.name].subtitles)
+        if (chosen := lines[episode.name].subtitles)
         for sidecar in episode.sidecars
         if is_tier_file(sidecar.path) and sidecar.name != chosen and sidecar.path not in labels
     ]
-    if unread:
+    if unused:
         logger.warning(
             "Passed over for other subtitles: %s. Name such a file in `labels` for its labels. For its "
             "lines, set `speech_tiers` or move the other away.",
-            ", ".join(first_few(unread)),
+            ", ".join(first_few(unused)),
         )

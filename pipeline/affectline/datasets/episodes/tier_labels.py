@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from affectline.datasets.episodes.folder import AnnotatedVideos, Episode
-from affectline.datasets.episodes.labels import merge_label_row
+from affectline.datasets.episodes.labels import merge_row
 from affectline.datasets.episodes.line_spans import LineSpans
 from affectline.datasets.files import first_few, visible_files
 from affectline.errors import ProjectError
@@ -35,9 +35,9 @@ def annotation_files(location: Path, episodes: Sequence[Episode]) -> dict[Episod
     owners = {file: beside.get(file) or annotated.of(file) for file in files}
     if len(files) == len(episodes) == 1:
         return {episodes[0]: files}
-    if strays := [file.name for file, own in owners.items() if not own]:
-        problem = f"No video is named like {', '.join(first_few(strays))}, or linked from there."
-        if len(strays) == len(files):
+    if unmatched := [file.name for file, own in owners.items() if not own]:
+        problem = f"No video is named like {', '.join(first_few(unmatched))}, or linked from there."
+        if len(unmatched) == len(files):
             raise ProjectError(f"{problem} Give each file in `labels` the name of its video.")
         logger.warning("%s Those labels are not used.", problem)
     found = defaultdict(list)
@@ -82,7 +82,7 @@ def with_tier_labels(
         cause = "no line is spoken then, or another annotation fits it as well"
         listed = ", ".join(first_few(list(unused.values())))
         logger.warning("%s: %d annotations label no line, since %s: %s.", place, len(unused), cause, listed)
-    return [merge_label_row(line, _as_row(own)) for line, own in zip(lines, values, strict=True)]
+    return [merge_row(line, _as_row(own)) for line, own in zip(lines, values, strict=True)]
 
 
 def _as_row(values: dict[str, str | None]) -> Sample:

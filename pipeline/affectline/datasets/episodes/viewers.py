@@ -12,13 +12,7 @@ from pydantic import Field
 
 from affectline.datasets.eda_settings import EDA_ROLES, EdaSettings
 from affectline.datasets.episodes.episode_table import EpisodeTable, episode_spellings, episodes_named
-from affectline.datasets.episodes.labels import (
-    Labels,
-    LineIndex,
-    labelled_lines,
-    merge_label_row,
-    with_labels,
-)
+from affectline.datasets.episodes.labels import Labels, LineIndex, labelled_lines, merge_row, with_labels
 from affectline.datasets.episodes.sidecars import fold_name
 from affectline.datasets.roles import read_samples
 from affectline.datasets.time_columns import TimeSettings, unused_times
@@ -111,13 +105,11 @@ class ViewerTable(EpisodeTable, EdaSettings):
                 samples += [lines[at] for at in places]
             for viewer, row in viewings.get(episode, {}).items():
                 own = own_lines.get(viewer, {})
-                samples += [self._seen(own.get(at, lines[at]), viewer, row) for at in places]
+                samples += [self._for_viewer(own.get(at, lines[at]), viewer, row) for at in places]
         return samples
 
-    def _seen(self, line: Sample, viewer: str, row: Sample) -> Sample:
-        sample = merge_label_row(
-            replace(line, extras={**line.extras, "viewer": viewer, "line": line.id}), row
-        )
+    def _for_viewer(self, line: Sample, viewer: str, row: Sample) -> Sample:
+        sample = merge_row(replace(line, extras={**line.extras, "viewer": viewer, "line": line.id}), row)
         sample = replace(
             sample, id=f"{line.id}|{viewer}", dialogue=line.dialogue and f"{line.dialogue}|{viewer}"
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
@@ -20,7 +20,6 @@ from affectline.datasets.music.thresholds import high_or_low
 from affectline.errors import ProjectError
 from affectline.formats.tables.columns import read_table
 from affectline.samples import Sample
-from affectline.settings import FeatureName
 
 _RATE_HZ = 4.0
 _RATINGS = "3. AV_ratings.csv"
@@ -38,7 +37,7 @@ class Hku956Dataset(Dataset):
     # A folder of the songs as <song_id>.mp3. The dataset only links to them.
     audio: str | None = Field(default=None, min_length=1)
 
-    usual_features: ClassVar[tuple[FeatureName, ...]] = ("eda",)
+    usual_features = ("eda",)
 
     @model_validator(mode="before")
     @classmethod

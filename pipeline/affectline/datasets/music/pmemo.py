@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Literal
 
 from affectline.datasets.benchmark import Benchmark, Published
 from affectline.datasets.clips import ClipFinder
@@ -24,7 +24,6 @@ from affectline.formats.tables.delimited import read_delimited
 from affectline.formats.tables.grid import read_grid
 from affectline.formats.tables.rows import Row, TableError
 from affectline.samples import Sample
-from affectline.settings import FeatureName
 
 _RES_SIN_SIGNALS = 7962
 _FOLDS_UNKNOWN = "how the paper drew its folds is not confirmed"
@@ -51,7 +50,7 @@ class PmemoDataset(Dataset):
 
     kind: Literal["pmemo"] = "pmemo"
 
-    usual_features: ClassVar[tuple[FeatureName, ...]] = ("eda", "music")
+    usual_features = ("eda", "music")
 
     def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
         folder = self.location(root)

@@ -18,7 +18,7 @@ from affectline.errors import ProjectError, did_you_mean
 from affectline.formats.subtitles.files import read_cues
 from affectline.formats.subtitles.speech import spoken_lines
 from affectline.formats.tables.columns import Table, read_table
-from affectline.formats.tables.grid import SUFFIXES
+from affectline.formats.tables.grid import SUFFIXES, SURE_SUFFIXES
 from affectline.samples import Sample
 
 _COARSE = {
@@ -150,12 +150,7 @@ def _propose(path: Path, *, has_split: bool, has_groups: bool, has_sound: bool) 
 
 def _table_named(stem: str, folder: Path) -> Path | None:
     files = sorted(folder.iterdir()) if folder.is_dir() else []
-    # A .txt is more likely a readme.
-    found = [
-        file
-        for file in files
-        if file.stem.lower() == stem and file.suffix.lower() in set(SUFFIXES) - {".txt"}
-    ]
+    found = [file for file in files if file.stem.lower() == stem and file.suffix.lower() in SURE_SUFFIXES]
     if len(found) > 1:
         raise ProjectError(f"{folder} holds both {found[0].name} and {found[1].name}. Remove or rename one.")
     return found[0] if found else None

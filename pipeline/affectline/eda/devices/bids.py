@@ -4,8 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from affectline.eda.channels import Channel, Heading, Mark, choose_channel
-from affectline.eda.devices.parse_errors import parsing
+from affectline.eda.channels import Channel, Heading, Mark, choose_channel, parsing
 from affectline.eda.signal_table import read_signal_table
 from affectline.errors import BadInputError
 
@@ -22,14 +21,8 @@ def sidecars_of(path: Path) -> list[Path]:
             break
     else:
         # Without that file, the dataset's top is the folder above the subject's.
-        subject = next(
-            (
-                at
-                for at, folder in enumerate(folders)
-                if folder.name in entities and folder.name.startswith("sub-")
-            ),
-            -1,
-        )
+        subjects = {entity for entity in entities if entity.startswith("sub-")}
+        subject = next((at for at, folder in enumerate(folders) if folder.name in subjects), -1)
         folders = folders[: subject + 2]
     return [
         file

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from affectline.eda.channels import Channel, Heading, Mark, choose_channel
-from affectline.eda.devices.parse_errors import parsing
+from affectline.eda.channels import Channel, Heading, Mark, choose_channel, parsing
 from affectline.eda.signal_table import read_signal_table
 from affectline.errors import BadInputError
 
@@ -70,8 +69,8 @@ def read_text(content: bytes, header: re.Match[bytes], column: str | None) -> Ch
         re.sub(rb"\xc2?\xb5", b"u", line).decode(errors="replace").strip('",;\t\r ') for line in described
     ]
     # Empty lines in place of the header keep the line numbers of messages right.
-    sheet = read_signal_table(b"\n" * content.count(b"\n", 0, len(content) - len(table)) + table)
-    names = sheet.rows[0].cells if sheet.rows else []
+    parsed = read_signal_table(b"\n" * content.count(b"\n", 0, len(content) - len(table)) + table)
+    names = parsed.rows[0].cells if parsed.rows else []
     places = [at for at, name in enumerate(names) if re.fullmatch(r"CH\d+", name, re.IGNORECASE)]
     if len(places) != count or len(texts) != 2 * count or not step_ms:
         raise BadInputError(
@@ -84,7 +83,7 @@ def read_text(content: bytes, header: re.Match[bytes], column: str | None) -> Ch
         if column and column.casefold() in codes
         else choose_channel(headings, column)
     )
-    body = sheet.without_top(1)
+    body = parsed.without_top(1)
     counted = body.rows and _is_row_of_counts(body.rows[0].cells, places, len(body) - 1)
     samples = body.without_top(1) if counted and len(body.rows) > 1 else body
     values = samples.numbers(places[index], are_small=headings[index].is_microsiemens)

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from affectline.eda.channels import Channel, Heading, Mark, choose_channel
-from affectline.eda.devices.parse_errors import parsing
+from affectline.eda.channels import Channel, Heading, Mark, choose_channel, parsing
 from affectline.errors import BadInputError
 
 _BDF = b"\xffBIOSEMI"

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from affectline.eda.channels import Channel, Heading, choose_channel
+from affectline.eda.channels import Channel, Heading, choose_channel, parsing
 from affectline.eda.devices.e4 import numbered_tags
-from affectline.eda.devices.parse_errors import parsing
 from affectline.eda.time_grid import fit_time_grid
 from affectline.errors import BadInputError
 
@@ -42,10 +41,10 @@ def read_embrace(paths: Sequence[Path], column: str | None) -> Channel:
         times_s.append(own_s[new])
         values.append(record.values[new])
         until_s = max(until_s, own_s[-1])
-    clock = fit_time_grid(np.concatenate(times_s), 1.0)
+    grid = fit_time_grid(np.concatenate(times_s), 1.0)
     tags_s = np.array([(tag - first_us) / 1e6 for record in records for tag in record.tags_us])
-    even = clock.even(np.concatenate(values))
-    return Channel(heading, even, clock.rates_hz, clock.rate_error, marks=numbered_tags(tags_s))
+    even = grid.resample(np.concatenate(values))
+    return Channel(heading, even, grid.rates_hz, grid.rate_error, marks=numbered_tags(tags_s))
 
 
 def _records(path: Path) -> Iterator[_Record]:

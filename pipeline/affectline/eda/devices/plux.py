@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from affectline.eda.channels import DEVICE_SETTING, UNIT_SETTING, Channel, Heading, choose_channel
-from affectline.eda.devices.parse_errors import parsing
+from affectline.eda.channels import DEVICE_SETTING, UNIT_SETTING, Channel, Heading, choose_channel, parsing
 from affectline.eda.signal_table import SignalTable, read_signal_table
 from affectline.eda.time_grid import TimeGrid
 from affectline.errors import BadInputError
@@ -57,11 +56,11 @@ def read_opensignals(content: bytes, column: str | None, device: str | None, *, 
         places = _places(body.numbers(first), counter_bits) if header["column"][0] == "nSeq" else None
 
     values = body.numbers(first + at)
-    even = TimeGrid(rates_hz, places=places).even
+    resample = TimeGrid(rates_hz, places=places).resample
     if header.get("convertedValues"):
-        return Channel(headings[index]._replace(unit="us"), even(values), rates_hz)
+        return Channel(headings[index]._replace(unit="us"), resample(values), rates_hz)
     if has_unit and (values % 1 > 0).any():
-        return Channel(headings[index], even(values), rates_hz)
+        return Channel(headings[index], resample(values), rates_hz)
     try:
         device = device or parse_device(declared)
     except ValueError:
@@ -69,7 +68,7 @@ def read_opensignals(content: bytes, column: str | None, device: str | None, *, 
             f"The counts of a '{declared}' have no known conversion. "
             f"Set {DEVICE_SETTING} to one of {_DEVICES}."
         ) from None
-    return _converted(headings[index], even(values), rates_hz, device, bits)
+    return _converted(headings[index], resample(values), rates_hz, device, bits)
 
 
 def read_biosppy(content: bytes, column: str | None, device: str | None, *, has_unit: bool) -> Channel:

@@ -76,7 +76,7 @@ def keep_one_language(
         name = usual if _side_in(usual, sides) else kept
         remedy = f"None seems to be {wanted}, so check `language`" if wanted else "Set `language` to choose"
         remarks.append(f"each moment is given in {' and '.join(languages)}, and {kept} is read. {remedy}.")
-    return _keeping(captions, _assigned(captions, moments, order, kept), kept), name
+    return _keep_language(captions, _assign_languages(captions, moments, order, kept), kept), name
 
 
 def _moments(captions: Sequence[Caption]) -> list[list[_Part]]:
@@ -185,7 +185,7 @@ def _side_in(language: str | None, sides: dict[str, dict[str, float]]) -> str | 
     return nearest if scores.get(code, -math.inf) > -_MIN_EVIDENCE or code in list(scores)[:3] else None
 
 
-def _assigned(
+def _assign_languages(
     captions: Sequence[Caption], moments: list[list[_Part]], order: list[str], kept: str
 ) -> dict[_Part, str]:
     """Returns each part's language, by its words, its place, and the rest of its style or stretch."""
@@ -224,7 +224,7 @@ def _strands(captions: Sequence[Caption]) -> dict[int, tuple[str, int]]:
     return strands
 
 
-def _keeping(captions: Sequence[Caption], languages: dict[_Part, str], kept: str) -> list[Caption]:
+def _keep_language(captions: Sequence[Caption], languages: dict[_Part, str], kept: str) -> list[Caption]:
     others = {(part.caption, part.row) for part, language in languages.items() if language != kept}
     return [
         caption.with_rows("" if (at, row) in others else text for row, text in enumerate(caption.rows))

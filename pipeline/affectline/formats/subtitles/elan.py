@@ -91,7 +91,7 @@ def _tiers(document: Any, origin_ms: int, remarks: list[str]) -> Iterator[Tier]:
     for name in sorted(attributes, key=lambda name: len(ancestors[name])):
         aligned, referring = document.tiers[name][:2]
         slots |= {id_: (start, end) for id_, (start, end, *_) in aligned.items()}
-        if (spread := _spread([slots[id_] for id_ in aligned], times_ms)) and not ancestors[name]:
+        if (spread := _interpolate_times([slots[id_] for id_ in aligned], times_ms)) and not ancestors[name]:
             remarks.append(f"the tier '{name}' has {spread} boundaries with no time. They are spaced evenly.")
         # The subdivisions of one annotation have no times of their own.
         parts = defaultdict(list)
@@ -126,7 +126,7 @@ def _ancestors(name: str, attributes: Mapping[str, Mapping[str, str]]) -> tuple[
     return tuple(ancestors)
 
 
-def _spread(spans: list[tuple[str, str]], times_ms: dict[str, int]) -> int:
+def _interpolate_times(spans: list[tuple[str, str]], times_ms: dict[str, int]) -> int:
     """Times the unaligned slots between two aligned ones evenly, as ELAN shows them, and counts them."""
     following = dict(spans)
     count = 0

@@ -3,6 +3,7 @@
 import io
 import re
 from pathlib import Path
+from typing import Any
 
 from affectline.formats.subtitles.cues import MAX_CUES, SubtitleError
 from affectline.formats.subtitles.tiers import Annotation, Tier, tidy_annotations
@@ -25,25 +26,19 @@ def read_textgrid(path: Path, content: str | bytes) -> list[Tier]:
         )
         if sum(len(tier.intervals) for tier in grid.tiers) > MAX_CUES:
             raise SubtitleError(path, f"the file has more than MAX_CUES ({MAX_CUES:,}) intervals. Divide it.")
-        return [
-            Tier(
-                tier.name,
-                tidy_annotations(
-                    [
-                        Annotation(round(own[0] * 1000), round(own[-2] * 1000), own[-1])
-                        for own in tier.intervals
-                    ]
-                ),
-                is_coded=tier.tier_type == "TextTier",
-            )
-            for tier in grid.tiers
-        ]
+        return list(map(_as_tier, grid.tiers))
     except SubtitleError:
         raise
     # pympi raises Exception itself, and whatever a line that it does not expect causes.
     except Exception as error:
         problem = "this is not a whole TextGrid. Open it in Praat and choose Save as text file."
         raise SubtitleError(path, problem) from error
+
+
+def _as_tier(tier: Any) -> Tier:
+    # An interval is (start, end, text), and a point is (time, text).
+    annotations = [Annotation(round(own[0] * 1000), round(own[-2] * 1000), own[-1]) for own in tier.intervals]
+    return Tier(tier.name, tidy_annotations(annotations), is_coded=tier.tier_type == "TextTier")
 
 
 def _as_pympi_expects(text: str) -> bytes:

@@ -71,9 +71,8 @@ def split_into_lines(captions: Sequence[Caption]) -> list[SpokenLine]:
             else:
                 sounds += own_sounds
         for words, speaker, own_sounds in spoken:
-            lines.append(
-                SpokenLine(caption.cue, words, speaker or None, "; ".join(sounds + own_sounds) or None)
-            )
+            sound = "; ".join(sounds + own_sounds)
+            lines.append(SpokenLine(caption.cue, words, speaker or None, sound or None))
     return lines
 
 

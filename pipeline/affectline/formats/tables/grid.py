@@ -9,6 +9,8 @@ from affectline.formats.tables.encoding import decode_text
 from affectline.formats.tables.rows import Row, TableError, read_bytes
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
+# For searching a folder, in which a .txt is more likely a readme or a licence.
+SURE_SUFFIXES = set(SUFFIXES) - {".txt"}
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET = b"PAR1"
 

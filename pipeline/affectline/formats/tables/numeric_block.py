@@ -59,7 +59,6 @@ def _to_numpy(column: pa.Array) -> np.ndarray:
     valid, data = column.buffers()
     values = np.frombuffer(data, np.float64, len(column)).copy()
     if column.null_count:
-        values[np.unpackbits(np.frombuffer(valid, np.uint8), count=len(column), bitorder="little") == 0] = (
-            np.nan
-        )
+        is_valid = np.unpackbits(np.frombuffer(valid, np.uint8), count=len(column), bitorder="little")
+        values[is_valid == 0] = np.nan
     return values
