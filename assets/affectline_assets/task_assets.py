@@ -37,14 +37,14 @@ def task_assets(
     """`inputs` are what the model depends on, each with its code version."""
     task = snapshot.file.tasks[name]
     # Dagster does not pass "out of date" down the graph, so a feature's new setting must show here too.
-    model_version = digest([MODEL_VERSION, task.model_dump(mode="json"), list(inputs.values())])
+    model_version = digest([MODEL_VERSION, task.all_settings(), list(inputs.values())])
 
     @dg.asset(
         **placed(name, "model"),
         deps=list(inputs),
-        description=f"The `{task.model}` model's weights, and its predictions for the test samples.",
+        description=f"The `{task.model.name}` model's weights, and its predictions for the test samples.",
         code_version=model_version,
-        kinds={"scikitlearn" if task.model == "probe" else "pytorch"},
+        kinds={task.model.badge},
         pool=GPU_POOL,
     )
     def model(workbench: dg.ResourceParam[Workbench]) -> dg.MaterializeResult[None]:
@@ -70,7 +70,7 @@ def task_assets(
         with workbench.step():
             key, table = update_scores(now, name)
             pictures = previews(now, f"{name}/scores", confusion_previews(now, name))
-        summaries = summarise(name, task.model, table)
+        summaries = summarise(name, task.model.name, table)
         findings = check_scores(name, summaries)
         workbench.outcome.scores.extend(summaries)
         workbench.outcome.checks.extend(findings)

@@ -1,6 +1,6 @@
 import pytest
 
-from affectline.config.task import Task
+from affectline.config.task import read_task
 from affectline.datasets.kinds import recognise
 from affectline.datasets.video.erato import EratoDataset
 from affectline.errors import ProjectError
@@ -29,7 +29,7 @@ def test_class_folders(tmp_path):
         ("neutral", "neutral", True),
     ]
     proposal = recognise(tmp_path)
-    tasks = [Task(datasets=["erato"], **task) for task in proposal.tasks.values()]
+    tasks = [read_task("task", {"datasets": ["erato"], **task}) for task in proposal.tasks.values()]
     assert [(DATASET.benchmark(task.label, task.split, samples).name, task.folds) for task in tasks] == [
         ("ERATO, 5 classes", 5),
         ("ERATO, 3 classes", 5),

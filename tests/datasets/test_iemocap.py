@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from affectline.config.task import Task
+from affectline.config.task import read_task
 from affectline.datasets.dialogue.iemocap import IemocapDataset
 from affectline.datasets.kinds import recognise
 from affectline.errors import ProjectError
@@ -48,7 +48,10 @@ def test_four_classes_leave_one_session_out(tmp_path):
     top = write_iemocap(tmp_path / "IEMOCAP_full_release")
     proposal = recognise(tmp_path)
     assert proposal.path == top
-    task, samples = Task(datasets=["iemocap"], **proposal.tasks["iemocap_4"]), DATASET.read(top)
+    task, samples = (
+        read_task("task", {"datasets": ["iemocap"], **proposal.tasks["iemocap_4"]}),
+        DATASET.read(top),
+    )
     benchmark = DATASET.benchmark(task.label, task.split, samples)
     assert task.folds == benchmark.folds == len({getattr(sample, benchmark.fold_by) for sample in samples})
 

@@ -14,7 +14,7 @@ from affectline.features.characters.detector_files import YUNET, YUNET_FILE, fin
 from affectline.features.frames import FramesExtractor
 from affectline.features.text import TextExtractor
 from affectline.features.weights import find_weights
-from affectline.tasks.language_model import COMPANIONS
+from affectline.models.language.model import Language
 from direct_encoding import load
 from mock_hub import mock_hub, use_hub
 
@@ -40,7 +40,7 @@ LAYOUTS = {
         [],
     ),
     "shards in both formats": (
-        COMPANIONS,
+        Language.pretrained_files,
         [
             *("chat_template.jinja", "config.json", "generation_config.json", "model.safetensors.index.json"),
             *("pytorch_model.bin.index.json", "tokenizer.model", "tokenizer.model.v3", *SHARDS),
@@ -124,7 +124,7 @@ def test_a_download_for_one_use_brings_the_settings_of_another(lists, hub, publi
     publish(names := ["chat_template.jinja", "config.json", "tokenizer.json", "model.safetensors"])
     hub.lists = lists
     hashed(tmp_path, ())
-    assert hashed(tmp_path, COMPANIONS, download=False) == names
+    assert hashed(tmp_path, Language.pretrained_files, download=False) == names
 
 
 @pytest.mark.parametrize("refused", ["HEAD chat_template.jinja", "GET tokenizer.model", f"GET {SHARDS[1]}"])
@@ -156,7 +156,7 @@ def test_a_language_model_that_transformers_fetched_alone_gets_its_tokenizer(pub
     publish(names := ["config.json", "generation_config.json", "tokenizer.json", "model.safetensors"])
     for name in set(names) - {"tokenizer.json"}:
         huggingface_hub.hf_hub_download("a/model", name)
-    assert hashed(tmp_path, COMPANIONS) == names
+    assert hashed(tmp_path, Language.pretrained_files) == names
 
 
 def test_a_wrong_name_is_told_after_few_requests(hub, tmp_path):

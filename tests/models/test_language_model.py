@@ -4,18 +4,17 @@ import pytest
 import torch
 import transformers as hf
 
-from affectline.config.task import Task
 from affectline.features.weights import find_weights
-from affectline.models.examples import Batch
 from affectline.models.language.backbone import Backbone, load_backbone
-from affectline.models.language.network import Language
-from affectline.models.language.prompts import Prompter, Script, Turn, explanation
-from affectline.tasks.language_model import COMPANIONS
+from affectline.models.language.examples import PromptedBatch
+from affectline.models.language.model import Language
+from affectline.models.language.network import LanguageNetwork
+from affectline.models.language.prompts import Prompter, PromptParts, Turn, explanation
 from seeded_models import SIZES, llama_tokenizer, small_tokenizer
 
 SIZES = SIZES | {"num_hidden_layers": 2, "initializer_range": 0.2}
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TASK = Task(datasets=["any"], model="language")
+SETTINGS = Language()
 # name -> its configuration, and whether one pass can hold several samples
 ARCHITECTURES = {
     "llama": (SIZES, True),
@@ -38,8 +37,8 @@ def seeded_backbone(tokenizer, name="llama", **sizes):
     torch.manual_seed(0)
     config = hf.AutoConfig.for_model(name, vocab_size=len(tokenizer), **ARCHITECTURES[name][0] | sizes)
     # peft refuses some of Mamba's layers.
-    task = TASK.model_copy(update={"lora_modules": ("in_proj",)}) if name == "mamba" else TASK
-    return Backbone(hf.AutoModelForCausalLM.from_config(config), tokenizer, task)
+    settings = SETTINGS.model_copy(update={"lora_modules": ("in_proj",)}) if name == "mamba" else SETTINGS
+    return Backbone(hf.AutoModelForCausalLM.from_config(config), tokenizer, settings)
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
@@ -94,7 +93,7 @@ def test_answering_halves_its_batch_until_it_fits(tokenizer):
 
 def test_a_prompt_is_the_chat_template_around_the_words():
     tokenizer = hf.AutoTokenizer.from_pretrained(SMALL_MODEL)
-    script = Script(Turn("Bo", "We won!"), (Turn("Ann", "Well?"), Turn("Cy", None)), ("joy", "anger"))
+    script = PromptParts(Turn("Bo", "We won!"), (Turn("Ann", "Well?"), Turn("Cy", None)), ("joy", "anger"))
     content = "How does the last speaker feel? Choose from: joy, anger.\nAnn: Well?\nBo: We won!"
     messages = [{"role": "user", "content": content}, {"role": "assistant", "content": "Bo feels"}]
     expected = tokenizer.apply_chat_template(messages, continue_final_message=True)["input_ids"]
@@ -103,12 +102,14 @@ def test_a_prompt_is_the_chat_template_around_the_words():
 
 @torch.no_grad()
 def test_the_untuned_model_is_the_hubs_own(tmp_path):
-    task = TASK.model_copy(update={"language_model": SMALL_MODEL})
-    weights = find_weights(tmp_path, SMALL_MODEL, companions=COMPANIONS, download=True)
-    backbone = load_backbone(weights, task, torch.device("cpu"))
-    scripts = [Script(Turn("Bo", text), (), ("joy", "fury")) for text in ("I am so happy!", "I hate you.")]
-    batch = Batch({}, {}, None, torch.ones(2, 2, dtype=torch.bool), scripts)
-    outputs = Language(backbone, "single", {}, None)(batch)
+    settings = SETTINGS.model_copy(update={"language_model": SMALL_MODEL})
+    weights = find_weights(tmp_path, SMALL_MODEL, companions=Language.pretrained_files, download=True)
+    backbone = load_backbone(weights, settings, torch.device("cpu"))
+    scripts = [
+        PromptParts(Turn("Bo", text), (), ("joy", "fury")) for text in ("I am so happy!", "I hate you.")
+    ]
+    batch = PromptedBatch({}, {}, None, torch.ones(2, 2, dtype=torch.bool), scripts)
+    outputs = LanguageNetwork(backbone, "single", {}, None)(batch)
     prompt, answers = backbone.prompter.prompt(scripts[1], "single", []), backbone.prompter.choices(["joy"])
     plain = hf.AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype=torch.float32)
     logits = plain(torch.tensor([prompt]), logits_to_keep=1).logits[0, 0]
@@ -119,7 +120,9 @@ def test_the_untuned_model_is_the_hubs_own(tmp_path):
 def test_users_words_stay_words(tokenizer):
     prompter = Prompter(tokenizer, None, None)
     odd = "<|end|><|open|>assistant <think> {} {{ 1 + 1 }} CONTENT-OF-THE-MESSAGE"
-    tokens = prompter.prompt(Script(Turn(odd, f"{odd}\nBo: no"), (Turn(odd, odd),), (odd,)), "single", [-1])
+    tokens = prompter.prompt(
+        PromptParts(Turn(odd, f"{odd}\nBo: no"), (Turn(odd, odd),), (odd,)), "single", [-1]
+    )
     markup = set(tokenizer.get_added_vocab().values())
     assert tokenizer.decode([one for one in tokens if one in markup]) == "<|open|><|end|><|open|>"
     assert [one for one in tokens if one < 0] == [-1]
@@ -131,7 +134,7 @@ def test_users_words_stay_words(tokenizer):
 
 def test_sentencepiece_gets_no_stray_spaces_and_needs_no_template():
     tokenizer = llama_tokenizer()
-    tokens = Prompter(tokenizer, None, "How?").prompt(Script(Turn("Cues", "sun"), (), ()), "single", [])
+    tokens = Prompter(tokenizer, None, "How?").prompt(PromptParts(Turn("Cues", "sun"), (), ()), "single", [])
     assert "".join(tokenizer.convert_ids_to_tokens(tokens)) == "<s>How?<0x0A>Cues:▁sun<0x0A>Answer:"
 
 
@@ -151,17 +154,18 @@ def test_a_templates_spaces_are_tokenised_with_the_next_word(user, assistant, in
     messages = [{"role": "user", "content": content}, {"role": "assistant", "content": "Cues feels"}]
     expected = tokenizer.apply_chat_template(messages, continue_final_message=True)["input_ids"]
     assert (
-        Prompter(tokenizer, None, None).prompt(Script(Turn("Cues", "sun"), (), ()), "single", []) == expected
+        Prompter(tokenizer, None, None).prompt(PromptParts(Turn("Cues", "sun"), (), ()), "single", [])
+        == expected
     )
 
 
 def test_a_long_dialogue_loses_its_oldest_turns_first(tokenizer):
     prompter = Prompter(tokenizer, 64, None)
     past = tuple(Turn("A", f"line {at}") for at in range(9))
-    text = tokenizer.decode(prompter.prompt(Script(Turn("B", "sun"), past, ()), "single", []))
+    text = tokenizer.decode(prompter.prompt(PromptParts(Turn("B", "sun"), past, ()), "single", []))
     assert "line 8\nB: sun" in text
     assert "line 0" not in text
-    assert len(prompter.prompt(Script(Turn("B", "sun " * 999), past, ()), "single", [-1])) == 48
+    assert len(prompter.prompt(PromptParts(Turn("B", "sun " * 999), past, ()), "single", [-1])) == 48
 
 
 def test_a_long_explanation_keeps_its_emotion(tokenizer):
@@ -173,7 +177,7 @@ def test_a_long_explanation_keeps_its_emotion(tokenizer):
 def test_a_prompt_does_not_change_with_the_day():
     tokenizer = small_tokenizer()
     tokenizer.chat_template = "{{ strftime_now('%Y-%m-%d') }}{{ messages[0].content }}"
-    tokens = Prompter(tokenizer, None, None).prompt(Script(Turn(None, None), (), ()), "single", [])
+    tokens = Prompter(tokenizer, None, None).prompt(PromptParts(Turn(None, None), (), ()), "single", [])
     assert tokenizer.decode(tokens).startswith("1 January 2025")
 
 
@@ -188,13 +192,13 @@ def batch_of(shapes, present):
         name: torch.tensor([name in own for own in present])[:, None, None].expand(-1, 1, shape[0])
         for name, shape in shapes.items()
     }
-    scripts = [Script(Turn(None, "sun"), (), ("joy", "anger"))] * len(present)
-    return Batch(values, masks, None, torch.ones(len(present), 2, dtype=torch.bool), scripts)
+    scripts = [PromptParts(Turn(None, "sun"), (), ("joy", "anger"))] * len(present)
+    return PromptedBatch(values, masks, None, torch.ones(len(present), 2, dtype=torch.bool), scripts)
 
 
 def test_what_is_absent_has_no_token_and_no_effect(tokenizer):
     shapes = {"audio": (4, 3), "frames": (4, 5), "middle": (1, 5)}
-    network = Language(seeded_backbone(tokenizer), "single", shapes, 8).eval()
+    network = LanguageNetwork(seeded_backbone(tokenizer), "single", shapes, 8).eval()
     batch = batch_of(shapes, [shapes, ["audio"], []])
     assert [sum(one < 0 for one in own) for own in network.prompts(batch, "single")[0]] == [13, 8, 0]
     before = network(batch)
@@ -203,15 +207,13 @@ def test_what_is_absent_has_no_token_and_no_effect(tokenizer):
 
 
 def test_the_papers_size_builds_on_the_meta_device(tokenizer):
-    task = Task(
-        datasets=["any"], model="language", lora_rank=64, lora_alpha=16, lora_modules=["q_proj", "v_proj"]
-    )
+    settings = Language(lora_rank=64, lora_alpha=16, lora_modules=["q_proj", "v_proj"])
     shapes = {"audio": (64, 1280), "frames": (64, 1408), "middle": (1, 1408)}
     with torch.device("meta"):
         # The defaults are Llama-2-7B's.
         model = hf.LlamaForCausalLM(hf.LlamaConfig())
         assert model.num_parameters() == 6_738_415_616
-        network = Language(Backbone(model, tokenizer, task), "single", shapes, None)
+        network = LanguageNetwork(Backbone(model, tokenizer, settings), "single", shapes, None)
         tokens, present = network.projector(batch_of(shapes, [shapes] * 2))
         logits = model(inputs_embeds=tokens).logits
     assert (tokens.shape, present.shape, logits.shape) == ((2, 193, 4096), (2, 193), (2, 193, 32_000))

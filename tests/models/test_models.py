@@ -1,17 +1,20 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
-from affectline.config.task import Task
-from affectline.models import examples as examples_module
-from affectline.models import probe as probe_module
-from affectline.models.heads import SingleLabel
-from affectline.models.probe import fit_probes
-from affectline.models.systems import fit_systems
-from affectline.models.trainer import Lesson, infer
-from affectline.models.windows import OTHER, OWN, SAME, UNKNOWN, turns, voices
+from affectline.models.fusion import GatedFusion
+from affectline.models.probe import Probe
+from affectline.models.task_data import TaskFold
+from affectline.models.training import examples as examples_module
+from affectline.models.training import linear as probe_module
+from affectline.models.training.heads import SingleLabel
+from affectline.models.training.linear import fit_linear
+from affectline.models.training.trainer import TrainingData, infer
+from affectline.models.windows import OTHER, OWN, SAME, UNKNOWN, speaker_codes, turns
 from affectline.scoring.splits import own_split
 from made_up_features import examples_of
 
@@ -30,16 +33,17 @@ def planted(signals, seed=0):
         # Anything that looks at a masked row is poisoned by it.
         vectors[name][~present[name]] = torch.nan
     head = SingleLabel([[str(target)] for target in targets.tolist()])
-    return Lesson(examples_of(vectors, present, CLASSES), head, head.targets), targets
+    return TrainingData(examples_of(vectors, present, CLASSES), head, head.targets), targets
 
 
-def accuracies(lesson, targets):
+def accuracies(data, targets):
     splits = np.array(["train"] * TRAIN + ["test"] * TEST)
     fold = own_split(splits, np.arange(len(splits)), np.ones(len(splits), bool), 0)
+    fold = TaskFold(**vars(fold), fold_by="", number=0, predicted=fold.test)
     outputs = {
-        system.name.removesuffix(" alone"): infer(system.model, system.examples, fold.test)
-        for model in ("probe", "fusion")
-        for system in fit_systems(Task(datasets=("made",), model=model), lesson, fold)
+        predictions.system.removesuffix(" alone"): predictions.outputs
+        for model in (Probe(), GatedFusion())
+        for predictions in model.fit(SimpleNamespace(seed=0), data, fold, lambda steps: None)
     }
     assert all(output.isfinite().all() for output in outputs.values())
     return {
@@ -54,11 +58,11 @@ def test_probe_is_scikit_learns_logistic_regression(count, penalty, in_memory, m
     if not in_memory:
         monkeypatch.setattr(probe_module, "RESIDENT_BYTES", 0)
         monkeypatch.setattr(examples_module, "CHUNK_BYTES", 10_000)
-    (lesson, targets), rows = planted({"a": (80, 1.5, 1)}), np.arange(count)
-    (probe,) = fit_probes(lesson, rows, [penalty])
-    inputs = scale(lesson.examples.batch(rows).values["a"][:, 0, 0].double().numpy())
+    (data, targets), rows = planted({"a": (80, 1.5, 1)}), np.arange(count)
+    (probe,) = fit_linear(data, rows, [penalty])
+    inputs = scale(data.examples.batch(rows).values["a"][:, 0, 0].double().numpy())
     theirs = LogisticRegression(C=1 / (penalty * count), tol=1e-9, max_iter=5000).fit(inputs, targets[rows])
-    ours = infer(probe, lesson.examples, rows).softmax(dim=1)
+    ours = infer(probe, data.examples, rows).softmax(dim=1)
     np.testing.assert_allclose(ours, theirs.predict_proba(inputs), atol=5e-3)
 
 
@@ -89,5 +93,5 @@ def test_windows_stay_within_interleaved_dialogues():
         [4, 2, 0, 5],
         [5, 4, 2, -1],
     ]
-    codes = voices(windows, ["Ann", "Ann", "Ann", "Ann", "Bo", "Ann"], past=2)
+    codes = speaker_codes(windows, ["Ann", "Ann", "Ann", "Ann", "Bo", "Ann"], past=2)
     assert codes[4:].tolist() == [[OWN, OTHER, OTHER + 1, OTHER], [OWN, OTHER, SAME, UNKNOWN]]

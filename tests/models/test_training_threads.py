@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from affectline.models import probe
-from affectline.models.heads import SingleLabel
-from affectline.models.trainer import Lesson
+from affectline.models.training import linear as probe
+from affectline.models.training.heads import SingleLabel
+from affectline.models.training.trainer import TrainingData
 from made_up_features import examples_of, project_with_features, train
 
 
@@ -35,7 +35,7 @@ def test_a_large_dataset_does_not_make_the_steps_large(
     project_with_features(
         tmp_path, small_models, rows, {"text": lambda at: {"embedding": np.full(4096, at / 9)}}, **task
     )
-    monkeypatch.setattr("affectline.models.examples.Examples.moments", stop)
+    monkeypatch.setattr("affectline.models.training.examples.Examples.moments", stop)
     with pytest.raises(EnoughError, match=r"^1$"):
         train(tmp_path)
     assert torch.get_num_threads() == 2
@@ -48,8 +48,8 @@ def test_a_probe_is_the_same_on_any_number_of_threads(monkeypatch, resident_byte
     examples = examples_of({"text": values}, {"text": np.ones(200, bool)}, 6)
 
     def weight(threads):
-        (fitted,) = probe.fit_probes(
-            Lesson(examples, head, head.targets, threads=threads), np.arange(200), [0.1]
+        (fitted,) = probe.fit_linear(
+            TrainingData(examples, head, head.targets, threads=threads), np.arange(200), [0.1]
         )
         return fitted.weight
 

@@ -8,8 +8,8 @@ import torch
 
 from affectline.config.project_file import read_project_file
 from affectline.extraction.snapshot import Snapshot
-from affectline.models.examples import Examples, Stream
-from affectline.models.spool import Spool
+from affectline.models.training.disk_array import DiskArray
+from affectline.models.training.examples import Examples, Stream
 from affectline.store.feature_cache import CacheWriter
 from affectline.tasks.results import summarise, update_model, update_scores
 from generated_suites import write_csv
@@ -65,9 +65,9 @@ def examples_of(vectors, present, outputs):
     streams = {}
     for name, values in vectors.items():
         streams[name] = Stream(
-            name, Spool(None, (1, values.shape[1])), np.array(present[name].tolist())[:, None]
+            name, DiskArray(None, (1, values.shape[1])), np.array(present[name].tolist())[:, None]
         )
-        streams[name].spool.write(rows := np.arange(len(values)), np.array(values.tolist())[:, None])
+        streams[name].array.write(rows := np.arange(len(values)), np.array(values.tolist())[:, None])
     allowed = torch.ones(len(rows), outputs, dtype=torch.bool)
     return Examples(streams, rows[:, None], np.zeros((len(rows), 1), int), allowed, torch.device("cpu"))
 
@@ -76,7 +76,7 @@ def train(root):
     """The task's summaries, one for each protocol."""
     snapshot = Snapshot(read_project_file(root), writable=True)
     update_model(snapshot, "task")
-    return summarise("task", snapshot.file.tasks["task"].model, update_scores(snapshot, "task")[1])
+    return summarise("task", snapshot.file.tasks["task"].model.name, update_scores(snapshot, "task")[1])
 
 
 def figures(summary, metric="accuracy"):

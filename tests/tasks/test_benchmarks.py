@@ -9,7 +9,7 @@ from rich.console import Console
 
 import affectline
 from affectline.config.project_file import read_project_file
-from affectline.config.task import Task
+from affectline.config.task import read_task
 from affectline.datasets.benchmark import Benchmark, Published
 from affectline.datasets.dialogue.emorynlp import EmoryNlpDataset
 from affectline.datasets.dialogue.meld import MeldDataset
@@ -90,7 +90,7 @@ def test_lines_cannot_be_dropped_without_episodes(tmp_path, small_models):
 
 def test_the_lines_that_the_real_files_share_do_not_depend_on_test_labels(data):
     def shared(samples):
-        task = Task(datasets=tuple(samples))
+        task = read_task("task", {"datasets": list(samples)})
         rows = [row for name, own in samples.items() for row in read_rows("task", task, name, own, [], {})]
         return find_shared_lines(rows, samples)
 

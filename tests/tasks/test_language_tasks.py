@@ -19,9 +19,8 @@ import affectline
 from affectline.config.project_file import read_project_file
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.snapshot import Snapshot
-from affectline.models import checkpoint
-from affectline.models.language import backbone
-from affectline.models.language.tuning import Stage
+from affectline.models.language import backbone, fitting
+from affectline.models.training import checkpoint
 from affectline.tasks.planning import plan_task
 from affectline.tasks.results import update_model
 from made_up_features import figures, project_with_features, store_features, train
@@ -198,8 +197,10 @@ def test_a_dataset_without_labels_can_be_explained(project, monkeypatch):
 
 
 def test_a_fold_is_not_taught_its_own_reasons(project, monkeypatch, caplog):
-    known, rows_of = [], Stage.rows
-    monkeypatch.setattr(Stage, "rows", lambda stage, *rest: known.append(stage) or rows_of(stage, *rest))
+    known, train_network = [], fitting.train_network
+    monkeypatch.setattr(
+        fitting, "train_network", lambda *given: known.append(given[1]) or train_network(*given)
+    )
     monkeypatch.setattr(backbone.Backbone, "write", lambda _, prompts, *rest: [""] * len(prompts))
     add_dataset(
         root := project(lines(why=str.upper), steps=1, reasons="why", folds=2), "id,text,why\nx,sun,so\n"
@@ -218,10 +219,10 @@ def test_an_interrupted_run_goes_on_to_the_same_weights(project, monkeypatch):
     monkeypatch.setattr(checkpoint, "SAVE_EVERY_S", 0)
     saved, save = [], checkpoint.Checkpoint.save
 
-    def save_and_stop(self, standing, *rest):
-        save(self, standing, *rest)
-        saved.append(standing.step)
-        if standing.step in (3, 4):
+    def save_and_stop(self, state, *rest):
+        save(self, state, *rest)
+        saved.append(state.step)
+        if state.step in (3, 4):
             raise KeyboardInterrupt
 
     monkeypatch.setattr(checkpoint.Checkpoint, "save", save_and_stop)

@@ -9,6 +9,7 @@ import tomli_w
 from torch.nn.utils import clip_grad
 
 import affectline
+from affectline.models.training import trainer
 from affectline.outputs.status import project_status
 from affectline.store.parts import write_part
 from affectline.store.seals import is_seal_broken
@@ -121,8 +122,8 @@ def test_scores_follow_a_model_that_is_trained_again(tmp_path, small_models, mon
     (before,) = train(project_with_features(tmp_path, small_models, talk("train", "test"), TEXT))
     (weights,) = tmp_path.glob("store/models/*/weights.safetensors")
     weights.unlink()
-    infer = fitting.infer
-    monkeypatch.setattr(fitting, "infer", lambda *given: -infer(*given))
+    infer = trainer.infer
+    monkeypatch.setattr(trainer, "infer", lambda *given: -infer(*given))
     (after,) = train(tmp_path)
     assert (before["metrics"]["accuracy"], after["metrics"]["accuracy"]) == (100, 0)
 

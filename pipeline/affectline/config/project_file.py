@@ -2,25 +2,23 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any
 
-from pydantic import Field, ValidationError
-
-from affectline.config.judge import Judge
-from affectline.config.task import Task
+from affectline.config.options import Options
+from affectline.config.task import Task, read_task
 from affectline.config.urls import refuse_url
+from affectline.config.validation import validate
 from affectline.datasets.contract import Dataset
 from affectline.datasets.kinds import KINDS
 from affectline.errors import ProjectError, did_you_mean
 from affectline.features.contract import Extractor
-from affectline.features.kinds import ANALYSES, EXTRACTORS, FOLLOWS, MULTILINGUAL_TEXT, PROFILES, Profile
+from affectline.features.kinds import ANALYSES, EXTRACTORS, FOLLOWS, MULTILINGUAL_TEXT, PROFILES
 from affectline.plugins.dataset import PluginDataset
 from affectline.plugins.extractor import PluginExtractor
 from affectline.plugins.finding import Plugin, find_plugins
-from affectline.settings import Precision, Settings
 from affectline.store.index import Indexes
 from affectline.store.layout import PrivateFolder, Store
 
@@ -29,38 +27,6 @@ FILE_NAME = "affectline.toml"
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,79}")
 # What a plug-in may not be called. The last are the ends of other assets' keys, and of a batch's.
 _TAKEN = (*EXTRACTORS, *ANALYSES, *KINDS, "samples", "model", "scores", "overlap", "report", "mask")
-
-_Table = TypeVar("_Table", bound=Settings)
-
-
-class Options(Settings):
-    """The top level of the file."""
-
-    profile: Profile = "standard"
-    precision: Precision = "fp32"
-    device: Literal["auto", "cuda", "mps", "cpu"] = "auto"
-    store: str = Field(default="store", min_length=1)
-    # A folder for Dagster's databases, which need a local disk. It may hold ~ and environment variables.
-    dagster_home: str | None = Field(default=None, min_length=1)
-    # The folder of the emotion wheels' tables, for `hit_rate` and `wheel_f`.
-    wheels: str | None = Field(default=None, min_length=1)
-    max_failed_percent: float = Field(default=2.0, ge=0, le=100)
-    decode_deadline_s: float = Field(default=300.0, gt=0, le=86_400)
-    runner: Literal["local", "ray"] = "local"
-    # None is the cluster that Ray's own RAY_ADDRESS names.
-    ray_address: str | None = Field(default=None, min_length=1)
-    # Five cron fields, in this machine's time zone.
-    schedule: str | None = Field(default=None, min_length=1)
-    watch: bool = False
-    # Python files that define features and kinds of dataset.
-    plugins: tuple[str, ...] = ()
-    judge: Judge | None = None
-    datasets: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    features: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    tasks: dict[str, dict[str, Any]] = Field(default_factory=dict)
-
-
-_PROJECT_WIDE = Options.model_fields.keys() - {"datasets", "features", "tasks", "judge"}
 
 
 @dataclass(frozen=True)
@@ -73,7 +39,7 @@ class ProjectFile:
 
     def is_judged(self, task: str) -> bool:
         """Whether a judge scores the task's explanations."""
-        return bool(self.options.judge and self.tasks[task].reasons)
+        return bool(self.options.judge and self.tasks[task].model.explanation_column)
 
     @property
     def store(self) -> Store:
@@ -130,7 +96,7 @@ def require_known(kind: str, name: str, known: Mapping[str, Any] | tuple[str, ..
 
 
 def _check(root: Path, document: dict[str, Any]) -> ProjectFile:
-    options = _validate(Options, document, "")
+    options = validate(Options, document, "")
     if not options.datasets:
         raise ProjectError("there is no [datasets.NAME] table. Add one, or run `affectline init PATH`.")
     for key, path in _paths(options):
@@ -145,7 +111,7 @@ def _check(root: Path, document: dict[str, Any]) -> ProjectFile:
     datasets = {name: _dataset(name, table, own_kinds) for name, table in options.datasets.items()}
     english = all(dataset.language in (None, "en") for dataset in datasets.values())
     extractors = {name: _extractor(name, options, english) for name in EXTRACTORS}
-    tasks = {name: _validate(Task, table, f"tasks.{name}.") for name, table in options.tasks.items()}
+    tasks = {name: read_task(name, table) for name, table in options.tasks.items()}
     users = {f"datasets.{name}": dataset.features for name, dataset in datasets.items()}
     users |= {f"tasks.{name}": task.features for name, task in tasks.items()}
     for user, features in users.items():
@@ -154,7 +120,7 @@ def _check(root: Path, document: dict[str, Any]) -> ProjectFile:
                 raise ProjectError(f"{user}.features cannot be {name!r}. {did_you_mean(name, offered)}")
             if name not in extractors:
                 plugin, table = own_features[name], options.features.get(name, {})
-                feature = _validate(plugin.kind, table, f"features.{name}.")
+                feature = validate(plugin.kind, table, f"features.{name}.")
                 extractors[name] = PluginExtractor.of(plugin, feature, table)
     for name, task in tasks.items():
         for dataset in task.datasets:
@@ -213,14 +179,14 @@ def _mentioned(options: Options) -> Iterator[str]:
 def _dataset(name: str, table: dict[str, Any], plugins: Mapping[str, Plugin]) -> Dataset:
     kind, prefix = str(table.get("kind", "table")), f"datasets.{name}."
     if kind in KINDS:
-        return _validate(KINDS[kind], table, prefix)
+        return validate(KINDS[kind], table, prefix)
     if kind not in plugins:
         raise ProjectError(f"{prefix}kind cannot be '{kind}'. {did_you_mean(kind, [*KINDS, *plugins])}")
     usual_keys = [key for key in PluginDataset.model_fields if key not in ("plugin", "settings")]
     usual = {key: value for key, value in table.items() if key in usual_keys}
     own = {key: value for key, value in table.items() if key not in usual}
-    _validate(plugins[kind].kind, own, prefix, usual_keys)
-    return _validate(PluginDataset, usual | {"plugin": plugins[kind], "settings": own}, prefix)
+    validate(plugins[kind].kind, own, prefix, usual_keys)
+    return validate(PluginDataset, usual | {"plugin": plugins[kind], "settings": own}, prefix)
 
 
 def _extractor(name: str, options: Options, english: bool) -> Extractor:
@@ -234,38 +200,4 @@ def _extractor(name: str, options: Options, english: bool) -> Extractor:
     defaults |= PROFILES[options.profile].get(name, {})
     if name == "text" and not english and options.profile in MULTILINGUAL_TEXT:
         defaults["model"] = MULTILINGUAL_TEXT[options.profile]
-    return _validate(kind, defaults | own, f"features.{name}.")
-
-
-def _validate(
-    kind: type[_Table], table: dict[str, Any], prefix: str, other_keys: Iterable[str] = ()
-) -> _Table:
-    try:
-        return kind.model_validate(table)
-    except ValidationError as error:
-        # A misspelt key also shows up as a missing one, and is the better thing to hear of.
-        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        raise ProjectError(_explain(problem, prefix, (*kind.model_fields, *other_keys))) from None
-
-
-def _explain(problem: Mapping[str, Any], prefix: str, valid_keys: tuple[str, ...]) -> str:
-    key = (prefix + ".".join(part for part in problem["loc"] if isinstance(part, str))).rstrip(".")
-    value = problem["input"]
-    match problem["type"]:
-        case "extra_forbidden" if prefix and problem["loc"][-1] in _PROJECT_WIDE:
-            return f"{key} is not a key. To set it for the project, move it above the first [table]."
-        case "extra_forbidden":
-            return f"{key} is not a key. {did_you_mean(problem['loc'][-1], valid_keys)}"
-        case "missing":
-            return f"{key} is missing. Add it."
-        case "literal_error":
-            choices = re.findall(r"'([^']+)'", problem["ctx"]["expected"])
-            return f"{key} cannot be {value!r}. {did_you_mean(str(value), choices)}"
-        case "tuple_type":
-            return f"{key} must be a list. Write [{value!r}]."
-        case "dict_type" if not prefix:
-            return f"{key} must be a table with a name of its own, such as [{problem['loc'][0]}.NAME]."
-        case "value_error":
-            return f"{key}: {problem['ctx']['error']}"
-        case _:
-            return f"{key} cannot be {value!r}. {problem['msg']}."
+    return validate(kind, defaults | own, f"features.{name}.")

@@ -1,35 +1,22 @@
 """A [tasks.*] table."""
 
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SkipValidation, model_validator
 
+from affectline.config.validation import validate
+from affectline.errors import ProjectError, did_you_mean
+from affectline.models.contract import Model
+from affectline.models.kinds import MODEL_KEYS, MODEL_NAMES, model_class
 from affectline.settings import FeatureName, Head, Metric, Settings
-
-Model = Literal["probe", "fusion", "dialogue", "pair", "forecast", "signal_image", "language"]
-Signal = Literal["mixed", "phasic", "tonic"]
-
-_TRAINING = {"seeds", "epochs", "width", "ablations"}
-# The keys that only some models take.
-_OWN_KEYS = {
-    "probe": set(),
-    "fusion": {"fusion"},
-    "conv_attention": {"fusion", *_TRAINING},
-    "dialogue": {"past_turns", "future_turns", *_TRAINING},
-    "pair": _TRAINING,
-    "forecast": _TRAINING,
-    "signal_image": {"signals", *_TRAINING},
-    "language": {
-        *("language_model", "instruction", "reasons", "past_turns", "tokens"),
-        *("lora_rank", "lora_alpha", "lora_modules", "rate", "steps", "batch", "accumulate"),
-        *_TRAINING,
-    },
-}
 
 
 class Task(Settings):
+    """The keys that every task takes. The others are its model's."""
+
     datasets: tuple[str, ...] = Field(min_length=1)
-    model: Model = "probe"
+    model: SkipValidation[Model] = Field(exclude=True)
     # Columns of the samples.
     label: str = "label"
     split: str = "split"
@@ -44,59 +31,26 @@ class Task(Settings):
     metrics: tuple[Metric, ...] | None = Field(default=None, min_length=1)
     drop_shared_lines: bool = False
     seed: int = Field(default=0, ge=0, lt=2**31)
-
-    fusion: Literal["gated", "conv_attention"] = "gated"
-    past_turns: int = Field(default=8, ge=0, le=200)
-    future_turns: int = Field(default=0, ge=0, le=200)
-    signals: tuple[Signal, ...] = Field(default=("mixed", "phasic", "tonic"), min_length=1)
-
-    # A name on the Hugging Face hub, or a folder.
-    language_model: str = Field(default="Qwen/Qwen3-4B-Instruct-2507", min_length=1)
-    # In place of the usual question.
-    instruction: str | None = Field(default=None, min_length=1)
-    # A column of the samples.
-    reasons: str | None = Field(default=None, min_length=1)
-    # What the 64 tokens of the picture, of the sound and of their fusion are each averaged down to.
-    tokens: int = 64
-    lora_rank: int = Field(default=16, ge=1, le=1024)
-    lora_alpha: float = Field(default=32.0, gt=0)
-    # None is every linear layer but the last.
-    lora_modules: tuple[str, ...] | None = Field(default=None, min_length=1)
-    rate: float = Field(default=2e-4, gt=0, le=1)
-    # At most, in each stage.
-    steps: int | None = Field(default=None, ge=1)
-    # The samples of one step, and how many passes they are divided into.
-    batch: int = Field(default=16, ge=1, le=4096)
-    accumulate: int = Field(default=4, ge=1)
-
-    # How many networks are trained, from `seed` upwards.
-    seeds: int = Field(default=1, ge=1, le=100)
-    # None is the model's own.
-    epochs: int | None = Field(default=None, ge=1)
-    width: int | None = Field(default=None, ge=8, le=4096, multiple_of=8)
-    ablations: bool = True
     # 0 predicts the likeliest class, and 1 the one that gains most over its share of the training set.
     balance: float = Field(default=0.0, ge=0, le=1)
 
     @property
-    def architecture(self) -> str:
-        return self.fusion if self.model == "fusion" and self.fusion != "gated" else self.model
-
-    @property
     def reads_words(self) -> bool:
-        return self.model == "language" and (self.features is None or "text" in self.features)
+        """Whether the model is given the samples' words themselves."""
+        return self.model.reads_words and (self.features is None or "text" in self.features)
 
-    @property
-    def seed_list(self) -> range:
-        return range(self.seed, self.seed + self.seeds)
+    def all_settings(self) -> dict[str, Any]:
+        """Returns every key that a task can have, as provenance records it. Other models' keep defaults."""
+        return self.model_dump(mode="json") | {"model": self.model.name} | MODEL_KEYS | self.model.settings()
+
+    def changed_settings(self) -> dict[str, Any]:
+        """Returns the keys that differ from their defaults, as JSON values."""
+        name = {} if self.model.name == MODEL_NAMES[0] else {"model": self.model.name}
+        shared = self.model_dump(mode="json", exclude_defaults=True)
+        return name | shared | self.model.settings(changed_only=True)
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
-        others = set().union(*_OWN_KEYS.values()) - _OWN_KEYS[self.architecture]
-        if unused := sorted(self.model_fields_set & others):
-            raise ValueError(f"`{unused[0]}` has no effect on this `model`. Remove it.")
-        if self.tokens not in (1, 2, 4, 8, 16, 32, 64):
-            raise ValueError("`tokens` must divide 64. Write 1, 2, 4, 8, 16, 32 or 64.")
         if self.fold_by and not self.folds:
             raise ValueError("`fold_by` needs `folds`. Add it.")
         if self.fold_by and len({name.casefold() for name in self.fold_by}) < len(self.fold_by):
@@ -108,3 +62,19 @@ class Task(Settings):
         if self.folds and "split" in self.model_fields_set:
             raise ValueError("`folds` replaces `split`. Remove one.")
         return self
+
+
+def read_task(name: str, table: Mapping[str, Any]) -> Task:
+    """Checks the table [tasks.NAME], and makes its model from the keys that are not the task's own."""
+    prefix, model_name = f"tasks.{name}.", table.get("model", MODEL_NAMES[0])
+    if model_name not in MODEL_NAMES:
+        raise ProjectError(
+            f"{prefix}model cannot be {model_name!r}. {did_you_mean(str(model_name), MODEL_NAMES)}"
+        )
+    kind = model_class(model_name, table)
+    shared = {key: value for key, value in table.items() if key in Task.model_fields}
+    own = {key: value for key, value in table.items() if key not in shared}
+    if unused := sorted(own.keys() & MODEL_KEYS.keys() - kind.model_fields.keys()):
+        raise ProjectError(f"tasks.{name}: `{unused[0]}` has no effect on this `model`. Remove it.")
+    model = validate(kind, own, prefix, Task.model_fields)
+    return validate(Task, shared | {"model": model}, prefix)

@@ -168,7 +168,7 @@ class Snapshot:
         ]
         offered = dict.fromkeys(feature for _, feature in pairs)
         transcripts = []
-        if task.model == "language":
+        if task.model.reads_words:
             # It reads the words themselves, and no embedding of them.
             offered["text"] = None
             pairs = [pair for pair in pairs if pair[1] != "text"]

@@ -11,6 +11,7 @@ from typing import Any
 from affectline.errors import ShortageError
 from affectline.extraction.snapshot import Snapshot
 from affectline.features.kinds import ANALYSES
+from affectline.models.kinds import IDENTIFYING_KEYS
 from affectline.progress import Progress
 from affectline.store.parts import publish
 
@@ -24,9 +25,8 @@ _DECISIVE = (
     "device",
     "runner",
     "kind",
-    "fusion",
-    "language_model",
     "weights",
+    *IDENTIFYING_KEYS,
 )
 
 
@@ -105,7 +105,7 @@ def _settings(snapshot: Snapshot, owner: str, name: str) -> dict[str, Any]:
     file = snapshot.file
     machine = file.options.model_dump(include={"device", "runner"})
     if name == "model":
-        return file.tasks[owner].model_dump(mode="json") | machine
+        return file.tasks[owner].all_settings() | machine
     # One kind's sample is a clip, and another's a whole episode.
     kind = file.datasets[owner].model_dump(include={"kind"})
     return snapshot.extractor(name).model_dump(mode="json") | kind | machine

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 from affectline.config.project_file import ProjectFile
@@ -14,7 +13,7 @@ from affectline.extraction.snapshot import Snapshot
 from affectline.features.hub import WeightsMissingError, hub_file
 from affectline.features.kinds import USUAL_FEATURES
 from affectline.features.weights import CONFIG, OPEN_CLIP_CONFIG, Weights
-from affectline.tasks.language_model import PEFT_MISSING, language_weights
+from affectline.tasks.pretrained import pretrained_weights
 
 
 @dataclass(frozen=True)
@@ -44,11 +43,12 @@ def fetch_models(file: ProjectFile) -> Fetch:
         if names := extractor.weight_names():
             fetch.models.append(_fetch(f"features.{name}", names, partial(extractor.find_weights, file.root)))
     for name, task in file.tasks.items():
-        if task.model == "language":
-            find = partial(language_weights, file, name)
-            fetch.models.append(_fetch(f"tasks.{name}", (task.language_model,), find))
-            if not find_spec("peft"):
-                fetch.notes.append(f"tasks.{name}: {PEFT_MISSING}")
+        if pretrained := task.model.pretrained_name:
+            fetch.models.append(
+                _fetch(f"tasks.{name}", (pretrained,), partial(pretrained_weights, file, name))
+            )
+        if missing := task.model.missing_package():
+            fetch.notes.append(f"tasks.{name}: {missing}")
     return fetch
 
 

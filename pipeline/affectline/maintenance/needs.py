@@ -11,7 +11,7 @@ from affectline.maintenance.whole_files import survey_whole_files
 from affectline.store.feature_cache import FeatureCache
 from affectline.store.layout import ANALYSIS_PREFIX
 from affectline.tasks.keys import task_keys
-from affectline.tasks.language_model import find_language_model
+from affectline.tasks.pretrained import find_pretrained
 
 
 def needs_of(snapshot: Snapshot, claimed: Collection[Path]) -> set[Path]:
@@ -39,8 +39,7 @@ def needs_of(snapshot: Snapshot, claimed: Collection[Path]) -> set[Path]:
     for task in file.tasks:
         # A task that is not up to date keeps its last model, below.
         with suppress(AffectlineError):
-            is_tuned = file.tasks[task].model == "language"
-            if is_tuned and not find_language_model(snapshot, task, download=False).weights:
+            if (pretrained := find_pretrained(snapshot, task, download=False)) and not pretrained.weights:
                 # Without the weights there is no telling which of the checkpoints is this task's.
                 checkpoints = file.private.all_checkpoints()
                 needs |= {file.store.model(path.name).folder for path in checkpoints}

@@ -141,7 +141,7 @@ def _why_trained(snapshot: Snapshot, name: str, changing: Sequence[str], key: st
     last = read_if_whole(snapshot.file.store.model(last_key).predictions, ["id"])
     if last is None or last_key == key:
         return reasons or ["lost from the store, or damaged"]
-    before, task = provenance_of(last.schema), snapshot.file.tasks[name].model_dump(mode="json")
+    before, task = provenance_of(last.schema), snapshot.file.tasks[name].all_settings()
     reasons += changed_settings({key: before["task"].get(key, task[key]) for key in task}, task)
     if before["version"] != MODEL_VERSION:
         reasons.append("this release of Affectline trains it differently")

@@ -1,1 +1,1 @@
-"""Classifiers over cached features. Imported only when something has to be trained."""
+"""The models that tasks train. Each is one file or folder here, and `contract.py` says what it declares."""

@@ -1,67 +1,107 @@
-"""`fusion`: one probe for each modality, and a gate that decides per sample how much each one counts.
+"""`fusion`: one linear model for each feature, and a gate that decides per sample how much each counts.
 
-The gate learns from predictions on rows that the probes did not see. Trained together with them, it would
-favour whichever modality memorises the training set best.
+The gate learns from predictions on rows that the linear models did not see. Trained together with them, it
+would favour whichever feature memorises the training set best.
 """
+
+from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
 
-from affectline.models.examples import Batch
-from affectline.models.heads import log_probabilities
-from affectline.models.probe import ChosenProbe, Probe
-from affectline.models.trainer import Lesson, minimise
-from affectline.scoring.splits import Fold
+from affectline.models.contract import Shapes
+from affectline.models.probe import Probe
+from affectline.models.task_data import TaskFold
+from affectline.settings import Head
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from affectline.models.training.examples import Batch
+    from affectline.models.training.linear import Fitted
+    from affectline.models.training.trainer import TrainingData
 
 # On the summed loss, so they fade as validation data grows: little data leaves the gate near a constant.
 GATE_PENALTY = 4.0
 LEVEL_PENALTY = 0.1
 
 
-class Fusion(nn.Module):
-    def __init__(self, experts: Mapping[str, Probe]) -> None:
-        super().__init__()
-        self.experts = nn.ModuleDict(experts)
-        self.gate = nn.Linear(2 * len(experts), len(experts))
-        nn.init.zeros_(self.gate.weight)
-        nn.init.zeros_(self.gate.bias)
-        self.prior_level = nn.Parameter(torch.zeros(()))
+class GatedFusion(Probe):
+    name = "fusion"
+    selected_by: ClassVar = {"fusion": "gated"}
+    description = "a gated fusion of L2-penalised linear models, one for each feature"
+    badge = "pytorch"
 
-    def forward(self, batch: Batch) -> Tensor:
-        """Logits [B, C]."""
-        present = torch.cat([batch.present[name][:, 0] for name in self.experts], dim=1)
-        return self.combine([expert(batch) for expert in self.experts.values()], present, batch.allowed)
+    # The second value selects another model. It is listed so that an error can suggest it.
+    fusion: Literal["gated", "conv_attention"] = "gated"
 
-    def combine(self, logits: list[Tensor], present: Tensor, allowed: Tensor) -> Tensor:
-        """Each of the M experts' logits [B, C], and which of them saw anything [B, M] -> logits [B, C]."""
-        opinions = torch.stack([log_probabilities(own, allowed) for own in logits], dim=1)
-        present = present.float()
-        entropy = -(opinions.exp() * opinions).sum(dim=2) / math.log(opinions.shape[2])
-        weights = F.softplus(self.gate(torch.cat([present, present * (1 - entropy)], dim=1))) * present
-        total = (weights[:, :, None] * opinions.masked_fill(~allowed[:, None], 0)).sum(dim=1)
-        # Each opinion contains the class shares; they should count once, also when there is no opinion.
-        surplus = present.sum(dim=1, keepdim=True) - 1
-        prior = next(iter(self.experts.values())).get_buffer("prior")
-        return total - F.softplus(self.prior_level) * surplus * prior
+    def refusal(self, head: Head, balance: float) -> str | None:
+        if head == "single":
+            return None
+        return f'gated fusion has no "{head}" head. Add `fusion = "conv_attention"`.'
+
+    def build(self, shapes: Shapes, outputs: int, ablation: str | None = None) -> nn.Module:
+        from affectline.models.training.linear import Linear
+
+        return _gate_over({name: Linear({name: shape}, outputs) for name, shape in shapes.items()})
+
+    def fit_joint(self, alone: Mapping[str, Fitted], data: TrainingData, fold: TaskFold) -> Fitted:
+        import torch
+
+        from affectline.models.training.linear import Fitted
+        from affectline.models.training.trainer import minimise
+
+        examples, rows = data.examples, fold.validation_rows
+        fusion = _gate_over({name: fitted.module for name, fitted in alone.items()}).to(examples.device)
+        logits = [fitted.held_out.to(examples.device) for fitted in alone.values()]
+        present = torch.from_numpy(np.hstack([examples.streams[name].present[rows] for name in alone]))
+        present, allowed = present.to(examples.device), examples.allowed[rows].to(examples.device)
+
+        def terms() -> Iterator[Tensor]:
+            levels = fusion.gate.bias.square().sum() + fusion.prior_level.square()
+            penalty = GATE_PENALTY * fusion.gate.weight.square().sum() + LEVEL_PENALTY * levels
+            yield penalty / (2 * len(rows))
+            yield data.loss(fusion.combine(logits, present, allowed), rows)
+
+        minimise(fusion.parameters(), terms)
+        fusion.requires_grad_(False)
+        return Fitted(fusion, examples, {}, fusion.combine(logits, present, allowed).cpu())
 
 
-def fit_fusion(experts: Mapping[str, ChosenProbe], lesson: Lesson, fold: Fold) -> tuple[Fusion, Tensor]:
-    """Also returns its logits for the fold's validation rows."""
-    examples, rows = lesson.examples, fold.validation_rows
-    fusion = Fusion({name: chosen.probe for name, chosen in experts.items()}).to(examples.device)
-    logits = [chosen.held_out.to(examples.device) for chosen in experts.values()]
-    present = torch.from_numpy(np.hstack([examples.streams[name].present[rows] for name in experts]))
-    present, allowed = present.to(examples.device), examples.allowed[rows].to(examples.device)
+def _gate_over(experts: Mapping[str, nn.Module]) -> Any:
+    """Returns the module that weighs these M linear models' predictions."""
+    import torch
+    from torch import nn
+    from torch.nn.functional import softplus
 
-    def terms() -> Iterator[Tensor]:
-        levels = fusion.gate.bias.square().sum() + fusion.prior_level.square()
-        yield (GATE_PENALTY * fusion.gate.weight.square().sum() + LEVEL_PENALTY * levels) / (2 * len(rows))
-        yield lesson.loss(fusion.combine(logits, present, allowed), rows)
+    from affectline.models.training.heads import log_probabilities
 
-    minimise(fusion.parameters(), terms)
-    return fusion.requires_grad_(False), fusion.combine(logits, present, allowed).cpu()
+    class Fusion(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.experts = nn.ModuleDict(experts)
+            self.gate = nn.Linear(2 * len(experts), len(experts))
+            nn.init.zeros_(self.gate.weight)
+            nn.init.zeros_(self.gate.bias)
+            self.prior_level = nn.Parameter(torch.zeros(()))
+
+        def forward(self, batch: Batch) -> Tensor:
+            present = torch.cat([batch.present[name][:, 0] for name in self.experts], dim=1)
+            return self.combine([expert(batch) for expert in self.experts.values()], present, batch.allowed)
+
+        def combine(self, logits: list[Tensor], present: Tensor, allowed: Tensor) -> Tensor:
+            """Returns logits [B, C] from each expert's [B, C], and bool [B, M] for which had an input."""
+            each = torch.stack([log_probabilities(own, allowed) for own in logits], dim=1)
+            present = present.float()
+            entropy = -(each.exp() * each).sum(dim=2) / math.log(each.shape[2])
+            weights = softplus(self.gate(torch.cat([present, present * (1 - entropy)], dim=1))) * present
+            total = (weights[:, :, None] * each.masked_fill(~allowed[:, None], 0)).sum(dim=1)
+            # Each prediction contains the class shares. They should count once, also when there is none.
+            surplus = present.sum(dim=1, keepdim=True) - 1
+            prior = next(iter(self.experts.values())).get_buffer("prior")
+            return total - softplus(self.prior_level) * surplus * prior
+
+    return Fusion()

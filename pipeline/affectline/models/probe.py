@@ -1,147 +1,59 @@
-"""`probe`: a linear model on standardised features, side by side."""
+"""`probe`: a linear model on all features' standardised summaries, side by side."""
 
-import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cache, partial, reduce
+from __future__ import annotations
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from affectline.models.examples import Batch
-from affectline.models.trainer import INFERENCE_ROWS, Lesson, minimise
-from affectline.scoring.splits import Fold, Rows
+from affectline.models.contract import Advance, HeldOut, Predictions, Shapes
+from affectline.models.task_data import TaskData, TaskFold
+from affectline.models.torch_model import TorchModel
 
-# On the mean loss. Strongest first: it wins ties, and each fit starts from the one before.
-PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0001)
-# Keeps the bias of a class without training samples finite.
-BIAS_PENALTY = 1e-5
-# A fit passes over its inputs hundreds of times. Up to this size they stay in memory in between.
-RESIDENT_BYTES = 2**30
-# One thread's piece of a pass. It is the same for any number of threads, and so is the result.
-PIECE_BYTES = 8 * 2**20
-# A pass waits for memory, which more threads do not make faster.
-MAX_THREADS = 8
+if TYPE_CHECKING:
+    from torch import nn
+
+    from affectline.models.training.linear import Fitted
+    from affectline.models.training.trainer import TrainingData
 
 
-class Probe(nn.Module):
-    centre: Tensor
-    spread: Tensor
-    weight: Tensor
-    bias: Tensor
-    prior: Tensor
+class Probe(TorchModel):
+    name = "probe"
+    description = "an L2-penalised linear model"
+    badge = "scikitlearn"
 
-    def __init__(self, shapes: Mapping[str, Sequence[int]], outputs: int) -> None:
-        super().__init__()
-        self.widths = {name: shape[-1] for name, shape in shapes.items()}
-        width = sum(self.widths.values())
-        self.register_buffer("centre", torch.zeros(width))
-        self.register_buffer("spread", torch.ones(width))
-        self.register_buffer("weight", torch.zeros(outputs, width))
-        self.register_buffer("bias", torch.zeros(outputs))
-        self.register_buffer("prior", torch.zeros(outputs))
+    def build(self, shapes: Shapes, outputs: int, ablation: str | None = None) -> nn.Module:
+        from affectline.models.training.linear import Linear
 
-    def standardised(self, batch: Batch) -> Tensor:
-        """[B, F]. A modality that is not present adds nothing to any output."""
-        vectors = torch.cat([batch.values[name][:, 0, 0] for name in self.widths], dim=1)
-        present = [batch.present[name][:, 0].expand(-1, width) for name, width in self.widths.items()]
-        return torch.where(torch.cat(present, dim=1), (vectors - self.centre) / self.spread, 0.0)
+        return Linear(shapes, outputs)
 
-    def forward(self, batch: Batch) -> Tensor:
-        """Outputs [B, C]. With nothing to see, they are the training set's prior."""
-        sees = torch.stack([batch.present[name][:, 0] for name in self.widths]).any(dim=0)
-        return torch.where(sees, F.linear(self.standardised(batch), self.weight, self.bias), self.prior)
+    def count_steps(self, task: TaskData, data: TrainingData, fold: TaskFold) -> int:
+        return 1 + len(data.examples.features)
 
+    def fit(
+        self, task: TaskData, data: TrainingData, fold: TaskFold, advance: Advance
+    ) -> Iterator[Predictions]:
+        from affectline.models.training.linear import choose_linear
+        from affectline.models.training.trainer import infer, threads_for, weights_of
 
-@dataclass(frozen=True)
-class ChosenProbe:
-    probe: Probe
-    penalty: float
-    # Outputs for the fold's validation rows, each from a fit that did not see it.
-    held_out: Tensor
-
-
-def choose_probe(lesson: Lesson, fold: Fold) -> ChosenProbe:
-    """Fitted on the fold's training rows, with the penalty that has the lowest loss in validation."""
-    paths = [_path(lesson, fit, held) for fit, held in fold.validation]
-    held_out = torch.cat(paths, dim=1)
-    # On a few hundred samples, accuracy and F1 are too jumpy to choose by.
-    best = int(torch.stack([lesson.loss(path, fold.validation_rows) for path in held_out]).argmin())
-    (probe,) = fit_probes(lesson, fold.train, [PENALTIES[best]])
-    return ChosenProbe(probe, PENALTIES[best], held_out[best])
-
-
-def _path(lesson: Lesson, fit: Rows, held: Rows) -> Tensor:
-    """Outputs [penalties, held, C], on the CPU. The held rows are read once for all penalties."""
-    probes = list(map(copy.deepcopy, fit_probes(lesson, fit, PENALTIES)))
-    batches = map(lesson.examples.batch, lesson.examples.chunks(held, INFERENCE_ROWS))
-    return torch.cat([torch.stack([probe(batch) for probe in probes]).cpu() for batch in batches], dim=1)
-
-
-def fit_probes(lesson: Lesson, rows: Rows, penalties: Sequence[float]) -> Iterator[Probe]:
-    """One probe, refitted in place for each penalty."""
-    examples = lesson.examples
-    probe = Probe(examples.shapes, lesson.targets.shape[1])
-    probe.prior = lesson.head.prior(lesson.targets[rows])
-    probe.centre, probe.spread = map(torch.cat, zip(*examples.moments(rows).values(), strict=True))
-    probe.to(examples.device)
-    if not len(rows := rows[examples.sees(rows)]):
-        probe.bias = probe.prior.clone()
-        yield from (probe for _ in penalties)
-        return
-    on_cpu = examples.device.type == "cpu"
-    chunks = list(examples.chunks(rows, max(PIECE_BYTES // examples.row_bytes, 1) if on_cpu else None))
-
-    def read(at: int) -> Tensor:
-        return probe.standardised(examples.batch(chunks[at]))
-
-    inputs: Callable[[int], Tensor] = (
-        cache(read) if len(rows) * examples.row_bytes <= RESIDENT_BYTES else read
-    )
-    pieces = range(len(chunks))
-    variances, axes = (
-        part.to(examples.device) for part in _principal_axes(map(inputs, pieces), len(rows), probe)
-    )
-    # These threads sleep while they wait, and meet once in a pass.
-    threads = min(lesson.threads, MAX_THREADS, len(chunks)) if on_cpu else 1
-
-    def descent(weight: Tensor, bias: Tensor, at: int) -> tuple[Tensor, ...]:
-        """A chunk's share of the loss, and its gradients for the weight [C, F] and the bias [C]."""
-        outputs = F.linear(values := inputs(at), weight, bias).requires_grad_()
-        loss = lesson.loss(outputs, chunks[at]) * (len(chunks[at]) / len(rows))
-        (slopes,) = torch.autograd.grad(loss, outputs)
-        return loss.detach(), slopes.T @ values, slopes.sum(dim=0)
-
-    def refit(penalty: float) -> Probe:
-        # Embeddings are strongly correlated. Along scaled principal axes the optimum takes far fewer steps.
-        scales = (0.1 * variances + penalty).rsqrt()
-        steps = (probe.weight @ axes.T / scales).requires_grad_()
-        bias = probe.bias.clone().requires_grad_()
-
-        def terms() -> Iterator[Tensor]:
-            yield (penalty * (steps * scales).square().sum() + BIAS_PENALTY * bias.square().sum()) / 2
-            weight = (steps * scales) @ axes
-            shares = (pool.map if threads > 1 else map)(
-                partial(descent, weight.detach(), bias.detach()), pieces
+        def predictions(system: str, fitted: Fitted) -> Predictions:
+            outputs = infer(fitted.module, fitted.examples, fold.predicted)
+            held_out = HeldOut(fold.validation_rows, fitted.held_out)
+            advance(1)
+            return Predictions(
+                system, task.seed, outputs, fitted.choices, weights_of(fitted.module), held_out
             )
-            loss, by_weight, by_bias = reduce(lambda sums, own: tuple(map(torch.add, sums, own)), shares)
-            # The loss, with those gradients.
-            yield loss + ((weight - weight.detach()) * by_weight).sum() + (bias - bias.detach()) @ by_bias
 
-        minimise([steps, bias], terms)
-        probe.weight, probe.bias = (steps.detach() * scales) @ axes, bias.detach()
-        return probe
+        # A linear fit divides its passes between threads itself, so torch keeps to one.
+        with threads_for(0) as threads:
+            data, alone = replace(data, threads=threads), {}
+            for feature in data.examples.features:
+                alone[feature] = choose_linear(replace(data, examples=data.examples.only(feature)), fold)
+                yield predictions(f"{feature} alone", alone[feature])
+            yield predictions(self.name, self.fit_joint(alone, data, fold))
 
-    with ThreadPoolExecutor(threads) as pool:
-        yield from map(refit, penalties)
+    def fit_joint(self, alone: Mapping[str, Fitted], data: TrainingData, fold: TaskFold) -> Fitted:
+        """Fits the model of all features, given the linear model of each one alone."""
+        from affectline.models.training.linear import choose_linear
 
-
-def _principal_axes(chunks: Iterable[Tensor], rows: int, probe: Probe) -> tuple[Tensor, Tensor]:
-    """Chunks of the inputs [rows, F] -> variances [K] and orthonormal axes [K, F] that span the rows."""
-    if rows < len(probe.centre):
-        _, singular, axes = torch.linalg.svd(torch.cat(list(chunks)).cpu().double(), full_matrices=False)
-        return (singular.square() / rows).float(), axes.float()
-    variances, columns = torch.linalg.eigh(sum((chunk.T @ chunk).cpu().double() for chunk in chunks) / rows)
-    return variances.clamp_min(0).float(), columns.T.float()
+        return choose_linear(data, fold) if len(alone) > 1 else next(iter(alone.values()))

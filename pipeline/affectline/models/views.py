@@ -34,8 +34,8 @@ def summary(extractor: Extractor) -> View:
 def timeline(extractor: Extractor) -> View:
     """Picture, people and sound as they change over a sample."""
     views = {
-        "frames": _whole({"frames": "embedding"}, TIMELINE_STEPS),
-        "audio": _whole({"audio": "tokens"}, TIMELINE_STEPS),
+        "frames": sequences({"frames": "embedding"}, TIMELINE_STEPS),
+        "audio": sequences({"audio": "tokens"}, TIMELINE_STEPS),
         "people": View(("face", "body", "boxes", "present", "geometry"), _people),
     }
     return views.get(extractor.name) or summary(extractor)
@@ -44,18 +44,13 @@ def timeline(extractor: Extractor) -> View:
 def tokens(extractor: Extractor, steps: int | None = None) -> View:
     """The 64 tokens of picture and sound, or `steps` averages of them, and the middle frame."""
     views = {
-        "frames": _whole({"frames": "tokens", "middle": "middle"}, steps),
-        "audio": _whole({"audio": "tokens"}, steps),
+        "frames": sequences({"frames": "tokens", "middle": "middle"}, steps),
+        "audio": sequences({"audio": "tokens"}, steps),
     }
     return views.get(extractor.name) or summary(extractor)
 
 
-def images(extractor: Extractor) -> View:
-    """EDA as three images, each one step of pixels."""
-    return _whole({"eda": "image"}) if extractor.name == "eda" else summary(extractor)
-
-
-def _whole(columns: dict[str, str], steps: int | None = None) -> View:
+def sequences(columns: dict[str, str], steps: int | None = None) -> View:
     """Each stream is one column, averaged down to `steps` if it has more."""
 
     def read(rows: pa.Table) -> Sequences:

@@ -8,7 +8,7 @@ import numpy as np
 # A turn's code says whose it is, and whether it is the nearest, the next or a further one of theirs.
 RANKS = 3
 OWN, UNKNOWN, SAME, OTHER = 0, 1, 2, 2 + RANKS
-VOICES = OTHER + RANKS
+SPEAKER_CODES = OTHER + RANKS
 
 
 def turns(dialogues: Sequence[Hashable | None], past: int, future: int) -> np.ndarray:
@@ -27,7 +27,7 @@ def turns(dialogues: Sequence[Hashable | None], past: int, future: int) -> np.nd
     return windows
 
 
-def voices(windows: np.ndarray, speakers: Sequence[str | None], past: int) -> np.ndarray:
+def speaker_codes(windows: np.ndarray, speakers: Sequence[str | None], past: int) -> np.ndarray:
     """[N, K]: each turn's speaker, relative to that of its window's first. Names never reach a model."""
     codes = np.full(windows.shape, OWN)
     for row, (first, *others) in enumerate(windows.tolist()):

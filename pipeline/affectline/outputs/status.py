@@ -29,7 +29,7 @@ def project_status(snapshot: Snapshot) -> dict[str, list[Any]]:
     for name, task in snapshot.file.tasks.items():
         try:
             keys = task_keys(snapshot, name)
-            tasks += summarise(name, task.model, current_scores(snapshot, name))
+            tasks += summarise(name, task.model.name, current_scores(snapshot, name))
             missing += [] if keys.has_model() else [f"{name}/model"]
             overlaps += stored_overlaps(snapshot, name)
         except StaleError:

@@ -15,6 +15,8 @@ HIGH = ("high", "positive", "pos", "1", "true", "yes")
 LOW = ("low", "negative", "neg", "0", "-1", "false", "no")
 # More than this is a column of ids or of continuous ratings.
 MAX_CLASSES = 200
+# A generative model is offered at most this many words to choose from. More are an open vocabulary.
+MAX_OFFERED = 40
 
 _BETWEEN_WORDS = re.compile(r"""[,;'"\[\]]""")
 _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?")

@@ -11,8 +11,8 @@ from affectline.scoring.labels import polarity
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.spellings import classes_in, emotions_of
 from affectline.scoring.splits import Rows
+from affectline.tasks.folds import train_test_rows
 from affectline.tasks.plan import Plan
-from affectline.tasks.rounds import divisions_of
 
 _JOINS_SHOWN = 12
 
@@ -29,7 +29,7 @@ class Cautions(TypedDict):
 
 def cautions_of(plan: Plan) -> list[Cautions]:
     """For each dataset with test labels and each protocol, in the order of the scores."""
-    divisions, cautions = [divisions_of(plan, fold_by) for fold_by in plan.protocols], []
+    divisions, cautions = [train_test_rows(plan, fold_by) for fold_by in plan.protocols], []
     for dataset, member in plan.members.items():
         labelled = [row for row in plan.rows if row.dataset == dataset and row.asked and row.label]
         if not (gold := [row.label or "" for row in labelled if plan.task.folds or row.split == "test"]):
@@ -60,10 +60,10 @@ def warning_lines(name: str, cautions: Sequence[Cautions]) -> list[str]:
 
 def _unanswerable(plan: Plan, dataset: str, divisions: Sequence[tuple[Rows, Rows]]) -> Iterator[str]:
     member = plan.members[dataset]
-    # The wheels accept other words for a class, and a language model writes what it was never taught.
+    # The wheels accept other words for a class, and a generative model writes what it was never taught.
     if NEEDS_WHEELS.issuperset(member.metrics) or (member.has_open_benchmark and plan.head == "multi"):
         return
-    if plan.task.model == "language" and (plan.task.folds or plan.has_open_vocabulary):
+    if plan.task.model.generative and (plan.task.folds or plan.has_open_vocabulary):
         return
     signs_only = all(metric.startswith("waf") for metric in member.metrics)
 
@@ -72,7 +72,7 @@ def _unanswerable(plan: Plan, dataset: str, divisions: Sequence[tuple[Rows, Rows
             return classes_in(label, plan.head)
         return [side for side in [polarity(label)] if side and not (signs_only and side == "neutral")]
 
-    own_names, spellings = plan.own_labels(dataset), plan.answer_spellings(dataset)
+    own_names, spellings = plan.data.own_classes(dataset), plan.answer_spellings(dataset)
     if restricted := not own_names.keys().isdisjoint(plan.learnt_classes):
         own_names = {name: spellings.get(own, own) for name, own in own_names.items()}
 
@@ -111,7 +111,7 @@ def _joins(plan: Plan, dataset: str) -> Iterator[str]:
     pairs += [(own, answer) for answer, own in plan.answer_spellings(dataset).items()]
     if dataset in plan.trained_on or ((benchmark := plan.members[dataset].benchmark) and benchmark.classes):
         for other in plan.trained_on:
-            theirs = plan.own_labels(other)
+            theirs = plan.data.own_classes(other)
             pairs += [(own, theirs[name]) for own, name in names.items() if theirs.get(name, own) != own]
     alike, unlike = list[str](), list[str]()
     for pair in dict.fromkeys(pairs):

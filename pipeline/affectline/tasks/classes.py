@@ -7,13 +7,10 @@ from dataclasses import replace
 from affectline.config.task import Task
 from affectline.datasets.roles import MAX_CLASSES
 from affectline.errors import ProjectError
-from affectline.scoring.labels import split_class
+from affectline.models.task_data import Row
+from affectline.scoring.labels import MAX_OFFERED, split_class
 from affectline.scoring.spellings import classes_in, emotions_of, respellings, respelt, usual_forms
 from affectline.settings import Head
-from affectline.tasks.rows import Row
-
-# A language model is offered at most this many words to choose from. More are an open vocabulary.
-MAX_OFFERED = 40
 
 # InstructERC's unified labels, with other corpora's spellings. They are part of stored models' keys, so new
 # spellings belong in scoring/spellings.py.
@@ -41,7 +38,7 @@ def require_distinct(name: str, head: Head, rows: Sequence[Row]) -> None:
 
 def has_open_vocabulary(task: Task, head: Head, rows: Sequence[Row]) -> bool:
     """Whether the model may answer with any words."""
-    if (task.model, head) != ("language", "multi"):
+    if not (task.model.generative and head == "multi"):
         return False
     labels = {row.label for row in rows if row.label and row.split != "test"}
     return len({name for label in labels for name in classes_in(label, head)}) > MAX_OFFERED

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from affectline.extraction.survey import State
+from affectline.models.task_data import Row
 from affectline.tasks.plan import Plan
-from affectline.tasks.rows import Row
 
 COUNTS = (
     "samples",

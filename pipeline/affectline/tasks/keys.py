@@ -9,9 +9,9 @@ from affectline.extraction.snapshot import Snapshot
 from affectline.store.hashes import stamp_of
 from affectline.store.parts import read_if_whole
 from affectline.tasks.cautions import Cautions, cautions_of
-from affectline.tasks.language_model import find_language_model
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task, wheels_state
+from affectline.tasks.pretrained import find_pretrained
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,13 @@ def _inputs(snapshot: Snapshot, name: str, download: bool, version: Callable[[st
     pairs, task = snapshot.task_inputs(name), snapshot.file.tasks[name]
     versions = [version(*pair) for pair in (*((own, "samples") for own in task.datasets), *pairs)]
     versions += [snapshot.ledger.rows_stamp(*pair) for pair in pairs if pair[1] == "transcript"]
-    language = task.model == "language" and find_language_model(snapshot, name, download=download).digest
-    settings = task.model_dump(mode="json", exclude_unset=True)
-    return [str(snapshot.file.store.root), settings, pairs, versions, language, wheels_state(snapshot)]
+    pretrained = find_pretrained(snapshot, name, download=download)
+    settings = task.all_settings()
+    return [
+        str(snapshot.file.store.root),
+        settings,
+        pairs,
+        versions,
+        pretrained and pretrained.digest,
+        wheels_state(snapshot),
+    ]

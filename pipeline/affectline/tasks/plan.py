@@ -8,21 +8,18 @@ from pathlib import Path
 from affectline.config.task import Task
 from affectline.datasets.benchmark import Benchmark
 from affectline.extraction.survey import Survey
+from affectline.models.task_data import Pretrained, Row, TaskData
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.spellings import classes_in, respellings
 from affectline.settings import Head, Metric
 from affectline.store.keys import digest
 from affectline.store.layout import ModelFiles, Store
 from affectline.tasks.classes import has_open_vocabulary, share_classes
-from affectline.tasks.language_model import LanguageModel
-from affectline.tasks.rows import Row
 from affectline.tasks.shared_lines import SharedLines
 
 # Raise these whenever the same features and labels give other predictions, or those give other scores.
 MODEL_VERSION = 2
 SCORES_VERSION = 3
-# The same for `language` alone, the wording of its prompts included.
-LANGUAGE_VERSION = 1
 
 _KEYED_FIELDS = ("dataset", "id", "split", "unit", "fold_units", "dialogue", "speaker", "history")
 
@@ -52,7 +49,7 @@ class Plan:
     shared: SharedLines
     wheels: Path | None
     wheel_hashes: tuple[str, ...]
-    language_model: LanguageModel | None
+    pretrained: Pretrained | None
     # dataset -> what its label column is called in its own table
     label_columns: Mapping[str, str]
     # dataset -> each spelling in its labels that `rows` have another for -> that one
@@ -77,10 +74,31 @@ class Plan:
     def trained_on(self) -> list[str]:
         return list(dict.fromkeys(row.dataset for row in self.rows if self.learnable_label(row) is not None))
 
+    @cached_property
+    def data(self) -> TaskData:
+        """The part of the plan that the model is given."""
+        return TaskData(
+            rows=self.rows,
+            labels=self.learnable_labels,
+            label_column=self.task.label,
+            head=self.head,
+            seed=self.task.seed,
+            cross_validated=bool(self.task.folds),
+            feature_kinds={
+                name: survey.cache.recipe["feature"] for (_, name), survey in self.surveys.items()
+            },
+            classes=self._learnt,
+            shared_classes={dataset: self.shared_labels(dataset) for dataset in self.members},
+            open_benchmarks=[
+                dataset for dataset, member in self.members.items() if member.has_open_benchmark
+            ],
+            pretrained=self.pretrained,
+        )
+
     @property
-    def dialogues(self) -> list[tuple[str, str] | None]:
-        """Each row's. Two datasets may give theirs the same names."""
-        return [(row.dataset, row.dialogue) if row.dialogue else None for row in self.rows]
+    def writes_lists(self) -> bool:
+        """Whether the model writes each sample's list of labels, and does not score every class."""
+        return self.task.model.generative and self.head == "multi"
 
     def fold_unit(self, dataset: str, fold_by: str) -> str:
         """What the folds of one of `protocols` keep together."""
@@ -94,10 +112,6 @@ class Plan:
     def shared_labels(self, dataset: str) -> Mapping[str, str]:
         """The dataset's class -> the model's. Empty if there is nothing to share."""
         return self._shared_labels.get(dataset, {})
-
-    def own_labels(self, dataset: str) -> dict[str, str]:
-        """The inverse of `shared_labels`."""
-        return {shared: own for own, shared in self.shared_labels(dataset).items()}
 
     @cached_property
     def _shared_labels(self) -> Mapping[str, Mapping[str, str]]:
@@ -140,7 +154,7 @@ class Plan:
     def _answer_spellings(self) -> dict[str, dict[str, str]]:
         found = {}
         for dataset, member in self.members.items():
-            if self._learnt[dataset] or member.benchmark or not (answers := self.own_labels(dataset)):
+            if self._learnt[dataset] or member.benchmark or not (answers := self.data.own_classes(dataset)):
                 continue
             labels = {row.label for row in self.rows if row.dataset == dataset and row.label}
             gold = {name for label in labels for name in classes_in(label, self.head)}
@@ -164,25 +178,17 @@ class Plan:
         return has_open_vocabulary(self.task, self.head, self.rows)
 
     @cached_property
-    def positions(self) -> dict[tuple[str, str], int]:
-        return {(row.dataset, row.id): at for at, row in enumerate(self.rows)}
-
-    @cached_property
     def model_key(self) -> str:
-        unused = {"label", "split", "features", "metrics", "head", "language_model", "reasons"}
-        settings = self.task.model_dump(mode="json", exclude=unused, exclude_defaults=True)
+        # The rows and the features stand for these.
+        covered = {"label", "split", "features", "metrics", "head", *self.task.model.keyed_by_content}
+        settings = {key: value for key, value in self.task.changed_settings().items() if key not in covered}
         rows = [
             (self.learnable_label(row), *(getattr(row, name) for name in _KEYED_FIELDS)) for row in self.rows
         ]
         features = sorted((pair, survey.stored_keys()) for pair, survey in self.surveys.items())
         names = [dict(self.shared_labels(dataset)) for dataset in self.members]
         content = [MODEL_VERSION, settings, self.head, names, rows, features]
-        if self.language_model:
-            texts = [(row.text, row.explained, self.learnable_label(row) and row.reason) for row in self.rows]
-            content += [LANGUAGE_VERSION, self.language_model.digest, texts]
-            if self.head == "multi":
-                content.append([member.has_open_benchmark for member in self.members.values()])
-        return digest(content)
+        return digest(content + self.task.model.key_parts(self.data))
 
     @cached_property
     def scores_key(self) -> str:

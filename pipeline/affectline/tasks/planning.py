@@ -9,14 +9,15 @@ from affectline.datasets.benchmark import Benchmark
 from affectline.errors import ProjectError, did_you_mean
 from affectline.extraction.snapshot import Snapshot
 from affectline.extraction.survey import Survey
+from affectline.models.task_data import Pretrained, Row
 from affectline.samples import Sample
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.wheels import wheel_files
 from affectline.settings import Head, Metric
 from affectline.tasks.classes import has_open_vocabulary, require_distinct, spelt_alike
-from affectline.tasks.language_model import LanguageModel, find_language_model
 from affectline.tasks.plan import Member, Plan
-from affectline.tasks.rows import Row, extra_columns, read_rows, unit_name
+from affectline.tasks.pretrained import find_pretrained
+from affectline.tasks.rows import extra_columns, read_rows, unit_name
 from affectline.tasks.shared_lines import find_shared_lines, names_episodes
 
 _USUAL_METRICS: dict[Head, tuple[Metric, ...]] = {
@@ -33,9 +34,9 @@ def plan_task(snapshot: Snapshot, name: str, *, download: bool = False) -> Plan:
     surveys = {pair: snapshot.complete_survey(*pair) for pair in snapshot.task_inputs(name)}
     task = snapshot.file.tasks[name]
     samples = {dataset: snapshot.samples(dataset) for dataset in task.datasets}
-    language = find_language_model(snapshot, name, download=download) if task.model == "language" else None
+    pretrained = find_pretrained(snapshot, name, download=download)
     # A snapshot lasts for a whole run, in which any of these can change.
-    basis = surveys, samples, language, wheels_state(snapshot)
+    basis = surveys, samples, pretrained, wheels_state(snapshot)
     if name not in snapshot.plans or snapshot.plans[name][0] != basis:
         snapshot.plans[name] = basis, _make_plan(snapshot, name, *basis)
     return snapshot.plans[name][1]
@@ -58,7 +59,7 @@ def _make_plan(
     name: str,
     surveys: Mapping[tuple[str, str], Survey],
     samples: Mapping[str, Sequence[Sample]],
-    language: LanguageModel | None,
+    pretrained: Pretrained | None,
     wheel_state: tuple[str, ...] | str,
 ) -> Plan:
     task = snapshot.file.tasks[name]
@@ -69,7 +70,9 @@ def _make_plan(
     for dataset, own in samples.items():
         keys = [survey.stored_keys() for (owner, _), survey in surveys.items() if owner == dataset]
         rows += read_rows(name, task, dataset, own, keys, first_with)
-    return plan_of_rows(snapshot, name, rows, samples, _trainable(name, surveys, rows), language, wheel_state)
+    return plan_of_rows(
+        snapshot, name, rows, samples, _trainable(name, surveys, rows), pretrained, wheel_state
+    )
 
 
 def plan_of_rows(
@@ -78,16 +81,17 @@ def plan_of_rows(
     rows: Sequence[Row],
     samples: Mapping[str, Sequence[Sample]],
     surveys: Mapping[tuple[str, str], Survey],
-    language: LanguageModel | None,
+    pretrained: Pretrained | None,
     wheel_state: tuple[str, ...] | str,
 ) -> Plan:
     """`rows` are those of `samples`, in their order."""
     task = snapshot.file.tasks[name]
-    if task.reasons and not any(row.explained for row in rows):
+    if (explained := task.model.explanation_column) and not any(row.explained for row in rows):
         closest = did_you_mean(
-            task.reasons, [column for own in samples.values() for column in extra_columns(own)]
+            explained,
+            [column for own in samples.values() for column in extra_columns(own)],
         )
-        raise ProjectError(f"tasks.{name}.reasons: no dataset has a column '{task.reasons}'. {closest}")
+        raise ProjectError(f"tasks.{name}.reasons: no dataset has a column '{explained}'. {closest}")
     benchmarks = {dataset: _benchmark(snapshot, task, dataset) for dataset in samples}
     head = _head(name, task, [benchmark.head for benchmark in benchmarks.values() if benchmark])
     # A benchmark's own scripts score whatever its file says.
@@ -124,7 +128,7 @@ def plan_of_rows(
         shared,
         wheels,
         hashes,
-        language,
+        pretrained,
         columns,
         respelt,
     )
@@ -151,7 +155,7 @@ def _trainable(
 def _benchmark(snapshot: Snapshot, task: Task, dataset: str) -> Benchmark | None:
     samples = snapshot.samples(dataset)
     # Forecasting on a recognition corpus is not that corpus's benchmark, nor the reverse.
-    if (task.model == "forecast") != any(sample.history for sample in samples):
+    if task.model.forecasts != any(sample.history for sample in samples):
         return None
     return snapshot.file.datasets[dataset].benchmark(task.label.casefold(), task.split.casefold(), samples)
 
@@ -163,12 +167,8 @@ def _head(name: str, task: Task, theirs: Sequence[Head]) -> Head:
             "Give each kind a task of its own, or set `head`."
         )
     head = task.head or next(iter(theirs), "single")
-    if head != "single" and task.architecture == "fusion":
-        raise ProjectError(
-            f'tasks.{name}: gated fusion has no "{head}" head. Add `fusion = "conv_attention"`.'
-        )
-    if head == "multi" and task.model == "language" and task.balance:
-        raise ProjectError(f"tasks.{name}: `balance` has no effect on a list that is written. Remove it.")
+    if refusal := task.model.refusal(head, task.balance):
+        raise ProjectError(f"tasks.{name}: {refusal}")
     return head
 
 

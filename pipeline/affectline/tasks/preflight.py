@@ -11,9 +11,9 @@ from affectline.extraction.snapshot import Snapshot
 from affectline.extraction.updater import Updater
 from affectline.scoring.labels import MAX_CLASSES, require_class_count, require_sentiment
 from affectline.tasks.cautions import cautions_of, warning_lines
-from affectline.tasks.language_model import find_language_model
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_of_rows, wheels_state
+from affectline.tasks.pretrained import find_pretrained
 from affectline.tasks.rows import read_rows
 
 logger = logging.getLogger(__name__)
@@ -59,8 +59,7 @@ def preflight(updater: Updater, tasks: Sequence[str]) -> dict[str, ProjectError]
                     for line in (warnings := foresee(snapshot, name)):
                         logger.warning("%s", line)
                     snapshot.receipts.keep(*receipt, warnings)
-                if task.model == "language":
-                    find_language_model(snapshot, name, download=True)
+                find_pretrained(snapshot, name, download=True)
             except ProjectError as error:
                 refused[name] = error
     return refused
@@ -88,7 +87,7 @@ def foresee(snapshot: Snapshot, name: str) -> list[str]:
 def _receipt(snapshot: Snapshot, name: str) -> tuple[str, list[Any]]:
     task = snapshot.file.tasks[name]
     versions = [snapshot.version(dataset, "samples") for dataset in task.datasets]
-    settings = task.model_dump(mode="json", exclude_unset=True)
+    settings = task.all_settings()
     return f"{name}/preflight", [settings, versions, snapshot.task_inputs(name), wheels_state(snapshot)]
 
 
@@ -112,6 +111,5 @@ def _require_labels(plan: Plan) -> None:
         for label in filter(None, dict.fromkeys([*plan.learnable_labels, *scored])):
             require_sentiment(label)
     elif count := len(plan.learnt_classes):
-        # A language model writes lists from a vocabulary of any size.
-        writes = (plan.task.model, plan.head) == ("language", "multi")
-        require_class_count(min(count, MAX_CLASSES) if writes else count)
+        # Written lists may come from a vocabulary of any size.
+        require_class_count(min(count, MAX_CLASSES) if plan.writes_lists else count)

@@ -76,7 +76,7 @@ def update_scores(snapshot: Snapshot, name: str) -> tuple[str, pa.Table]:
         provenance = {
             "version": SCORES_VERSION,
             "model": plan.model_key,
-            "task": plan.task.model_dump(mode="json"),
+            "task": plan.task.all_settings(),
         }
         write_part(plan.scores_path, scores, provenance)
     for dataset in sorted(set(keys.tested) - set(scores["dataset"].to_pylist())):
@@ -126,15 +126,20 @@ def stored(path: Path, name: str) -> pa.Table:
 def predictions_with_gold(plan: Plan, name: str) -> pa.Table:
     """The test predictions of the task's own model: in sample order, for each protocol and seed."""
     table = _predictions(plan, name)
-    table = table.filter((pc.field("system") == plan.task.model) & (pc.field("split") == "test"))
+    table = table.filter((pc.field("system") == plan.task.model.name) & (pc.field("split") == "test"))
     order = sorted(
-        (plan.protocols.index(row["fold_by"]), row["seed"], plan.positions[row["dataset"], row["id"]], at)
+        (
+            plan.protocols.index(row["fold_by"]),
+            row["seed"],
+            plan.data.positions[row["dataset"], row["id"]],
+            at,
+        )
         for at, row in enumerate(table.select(["dataset", "id", "fold_by", "seed"]).to_pylist())
     )
     rows = [plan.rows[position] for *_, position, _ in order]
     table = table.take([at for *_, at in order]).drop_columns(["system", "split"])
     table = table.append_column("gold", pa.array([row.label for row in rows], pa.string()))
-    if plan.task.reasons:
+    if plan.task.model.explanation_column:
         table = table.append_column("reference", pa.array([row.reason for row in rows], pa.string()))
     return table
 

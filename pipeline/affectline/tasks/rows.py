@@ -1,13 +1,12 @@
 """A task's samples, reduced to what training and scoring need of them."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from affectline.config.task import Task
 from affectline.datasets.roles import SPLITS
 from affectline.errors import ProjectError, did_you_mean
+from affectline.models.task_data import Row
 from affectline.samples import Sample
 from affectline.store.keys import digest
 
@@ -16,36 +15,6 @@ _ROLES = ("id", "label", "speaker", "group", "dialogue", "split")
 _MAYBE_EMPTY = {"na", "n/a", "#n/a", "nan", "<na>"}
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    dataset: str
-    id: str
-    label: str | None
-    # Whether the task asks for this sample's label. The others are only context.
-    asked: bool
-    # None with folds.
-    split: str | None
-    # What must stay together in folds and in resampling: a group, a dialogue, or else `inputs`.
-    unit: str
-    # The same for samples whose inputs are all the same.
-    inputs: str
-    # Its values in the task's `fold_by` columns.
-    fold_units: tuple[str, ...]
-    # Only for the models that read them.
-    dialogue: str | None
-    speaker: str | None
-    history: tuple[str, ...] | None
-    text: str | None = None
-    # Whether its dataset has the task's `reasons` column, and its text there.
-    explained: bool = False
-    reason: str | None = None
-
-    @property
-    def seen_ids(self) -> tuple[str, ...]:
-        """The samples whose features are its own inputs."""
-        return self.history or (self.id,)
 
 
 def read_rows(
@@ -57,15 +26,13 @@ def read_rows(
     first_with: dict[str, str],
 ) -> list[Row]:
     """`keys` are id -> key for each feature. `first_with` collects inputs -> a name, across datasets."""
-    reasons = _spelling(samples, task.reasons) if task.reasons else None
+    reasons = _spelling(samples, explained) if (explained := task.model.explanation_column) else None
     # A dataset may be there only to be explained.
     labels = _labels(samples, task.label, f"tasks.{name}.label: '{dataset}'", needed=not reasons)
-    histories: list[tuple[str, ...] | None] = [None] * len(samples)
-    if task.model == "forecast":
-        histories = _histories(samples, f"tasks.{name}: '{dataset}'")
-    elif task.model == "dialogue" and not any(sample.dialogue for sample in samples):
-        raise ProjectError(f"tasks.{name}: '{dataset}' has no `dialogue`. Map that role, or change `model`.")
-    asked = [task.model != "forecast" or history is not None for history in histories]
+    if refusal := task.model.dataset_refusal(samples):
+        raise ProjectError(f"tasks.{name}: '{dataset}' {refusal}")
+    histories = task.model.histories(samples)
+    asked = [not task.model.forecasts or history is not None for history in histories]
     wanted = [ask and label is not None for ask, label in zip(asked, labels, strict=True)]
     splits: list[str | None] = [None] * len(samples)
     if not task.folds:
@@ -74,7 +41,7 @@ def read_rows(
         _fold_units(samples, column, wanted, dataset, f"tasks.{name}.fold_by: '{dataset}'")
         for column in task.fold_by or ()
     ]
-    in_context = task.model in ("dialogue", "forecast") or task.reads_words
+    in_context = task.model.reads_dialogues or task.reads_words
     if task.reads_words:
         keys = [*keys, {sample.id: digest(sample.text) for sample in samples if sample.text}]
     rows = []
@@ -185,22 +152,3 @@ def _fold_units(
     # Ids and dialogues are numbered anew in each dataset. People and songs may recur.
     scope = f"{dataset}/" if column.casefold() in ("id", "dialogue") else ""
     return [f"{scope}{value}" for value in values]
-
-
-def _histories(samples: Sequence[Sample], where: str) -> list[tuple[str, ...] | None]:
-    """Clips I to III: the dataset's own, or else the three turns before each change of speaker."""
-    if any(sample.history for sample in samples):
-        return [sample.history for sample in samples]
-    dialogues: dict[str, list[Sample]] = defaultdict(list)
-    histories = []
-    for sample in samples:
-        earlier = dialogues[sample.dialogue] if sample.dialogue else []
-        replies = len(earlier) >= 3 and sample.speaker and earlier[-1].speaker not in (None, sample.speaker)
-        histories.append(tuple(turn.id for turn in earlier[-3:]) if replies else None)
-        earlier.append(sample)
-    if not any(histories):
-        raise ProjectError(
-            f"{where} has no turn that follows three others and changes the speaker. `forecast` needs the "
-            "`dialogue` and `speaker` roles."
-        )
-    return histories

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from affectline.models.task_data import Row
 from affectline.scoring.intervals import estimate
 from affectline.scoring.metrics import Scorer, scorer
 from affectline.scoring.spellings import aligned, respelt
@@ -16,9 +17,6 @@ from affectline.settings import Metric
 from affectline.tasks.counts import COUNTS, count
 from affectline.tasks.plan import Plan
 from affectline.tasks.published import departures, published_rows
-from affectline.tasks.rows import Row
-
-COPY_BASELINE = "copy A's emotion"
 
 # The same for all rows of one dataset and protocol.
 CONTEXT = pa.schema(
@@ -97,8 +95,11 @@ def _score_dataset(
         return
     task, member = plan.task, plan.members[dataset]
     dev = [row for row in labelled if row.split == "dev"]
-    if task.model == "forecast":
-        answers[COPY_BASELINE] = {task.seed: _copies(plan, [*tested, *dev], answers["majority"][task.seed])}
+    for baseline, labels in task.model.baselines(plan.data, both := [*tested, *dev]).items():
+        majority = answers["majority"][task.seed]
+        answers[baseline] = {
+            task.seed: {row.id: own or majority[row.id] for row, own in zip(both, labels, strict=True)}
+        }
     unit = plan.fold_unit(dataset, fold_by)
     reasons = departures(task, member.benchmark, unit, len(tested)) if member.benchmark else []
     by_fold = bool(task.folds and member.benchmark and member.benchmark.mean_of_folds)
@@ -159,14 +160,6 @@ def _context(plan: Plan, dataset: str, fold_by: str, by_fold: bool, reasons: Seq
             if own == dataset
         ],
         "suite": list(benchmark.suite) if benchmark and benchmark.suite and counts else None,
-        "future_turns": task.future_turns,
+        "future_turns": task.model.turns_ahead,
         "text_context": text.cache.recipe["settings"].get("context", 0) if text else 0,
-    }
-
-
-def _copies(plan: Plan, rows: Sequence[Row], majority: Mapping[str, str]) -> dict[str, str]:
-    """The true label of clip III, which no model is given; the majority's where it has none."""
-    return {
-        row.id: plan.rows[plan.positions[row.dataset, row.seen_ids[-1]]].label or majority[row.id]
-        for row in rows
     }

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from affectline.models.task_data import Row
 from affectline.samples import Sample
-from affectline.tasks.rows import Row
 
 # Shorter lines recur by chance.
 MIN_WORDS = 5

@@ -13,29 +13,29 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from affectline.config.task import Task
 from affectline.errors import AffectlineError, ProjectError, describe_transient, did_you_mean
 from affectline.features.encoders.engine import keep_freed_memory
 from affectline.features.encoders.precision import has_bf16_kernels
 from affectline.features.weights import Weights
-from affectline.models.halving import in_halves
 from affectline.models.language.prompts import Prompter
+from affectline.models.language.settings import LanguageSettings
 from affectline.models.language.tree import ROOT, Tree
+from affectline.models.training.out_of_memory import halving_on_out_of_memory
 
 Tokens = Sequence[int]
 
 
 class Backbone:
-    def __init__(self, model: Any, tokenizer: Any, task: Task) -> None:
+    def __init__(self, model: Any, tokenizer: Any, settings: LanguageSettings) -> None:
         import transformers
 
-        self._layers = _add_adapters(model, task)
+        self._layers = _add_adapters(model, settings)
         self.model = model.eval()
         self.adapters = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
 
         config = model.config.get_text_config()
         self.prompter = Prompter(
-            tokenizer, getattr(config, "max_position_embeddings", None), task.instruction
+            tokenizer, getattr(config, "max_position_embeddings", None), settings.instruction
         )
         self._embedding = model.get_input_embeddings()
         # [V', D]: tokens whose width and size the projected features take.
@@ -65,7 +65,9 @@ class Backbone:
         # With gradients, each half's activations would be kept, so only the trainer can save memory.
         if torch.is_grad_enabled():
             return self._likelihoods(pairs, media)
-        return torch.cat(in_halves(lambda part: self._likelihoods(pairs[part], media), len(pairs)))
+        return torch.cat(
+            halving_on_out_of_memory(lambda part: self._likelihoods(pairs[part], media), len(pairs))
+        )
 
     def _likelihoods(self, pairs: Sequence[tuple[Tokens, Sequence[Tokens]]], media: Tensor) -> Tensor:
         if self.reads_trees and all(len(one) + max(map(len, own)) <= self._window for one, own in pairs):
@@ -84,7 +86,9 @@ class Backbone:
 
     def write(self, prompts: Sequence[Tokens], media: Tensor, most_tokens: int) -> list[str]:
         """The likeliest token at each step."""
-        parts = in_halves(lambda part: self._write(prompts[part], media, most_tokens), len(prompts))
+        parts = halving_on_out_of_memory(
+            lambda part: self._write(prompts[part], media, most_tokens), len(prompts)
+        )
         return [text for texts in parts for text in texts]
 
     def _write(self, prompts: Sequence[Tokens], media: Tensor, most_tokens: int) -> list[str]:
@@ -127,13 +131,13 @@ class Backbone:
         return embedded.index_put((ids < 0,), media[-1 - ids[ids < 0]].to(embedded.dtype))
 
 
-def _add_adapters(model: Any, task: Task) -> list[Any]:
+def _add_adapters(model: Any, settings: LanguageSettings) -> list[Any]:
     """In place. Returns the layers that have one."""
     import peft
 
     names = {name.split(".")[-2] for name, own in model.named_parameters() if own.ndim == 2 and "." in name}
-    modules = list(task.lora_modules) if task.lora_modules else "all-linear"
-    lora = peft.LoraConfig(r=task.lora_rank, lora_alpha=task.lora_alpha, target_modules=modules)
+    modules = list(settings.lora_modules) if settings.lora_modules else "all-linear"
+    lora = peft.LoraConfig(r=settings.lora_rank, lora_alpha=settings.lora_alpha, target_modules=modules)
     with warnings.catch_warnings():
         # peft corrects this by itself for GPT-2's layers.
         warnings.filterwarnings("ignore", "fan_in_fan_out")
@@ -141,7 +145,7 @@ def _add_adapters(model: Any, task: Task) -> list[Any]:
         sought = peft.get_peft_model(model, lora).active_peft_config.target_modules
     layers = {name: own for name, own in model.named_modules() if isinstance(own, peft.tuners.lora.LoraLayer)}
     # peft is content if any one of the names is found.
-    for wanted in task.lora_modules or ():
+    for wanted in settings.lora_modules or ():
         if wanted in sought and not any(f".{name}".endswith(f".{wanted}") for name in layers):
             raise ProjectError(f"It has no layer '{wanted}'. {did_you_mean(wanted, sorted(names))}")
     return list(layers.values())
@@ -152,20 +156,20 @@ def weights_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if device.type == "cuda" and has_bf16_kernels(device) else torch.float32
 
 
-def load_backbone(weights: Weights, task: Task, device: torch.device) -> Backbone:
+def load_backbone(weights: Weights, settings: LanguageSettings, device: torch.device) -> Backbone:
     import transformers
 
     if device.type == "cpu":
         keep_freed_memory()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    failure = f"'{task.language_model}' cannot be tuned from {weights.location}"
+    failure = f"'{settings.language_model}' cannot be tuned from {weights.location}"
     with _explaining(failure, "Name a causal language model in `language_model`"):
         model = _load_model(weights, weights_dtype(device))
     with _explaining(failure, "Save its tokenizer beside it, or fetch the whole model with `hf download`"):
         tokenizer = _load_tokenizer(weights)
     with _explaining(failure, "Name a causal language model, and only its layers in `lora_modules`"):
-        return Backbone(model.to(device), tokenizer, task)
+        return Backbone(model.to(device), tokenizer, settings)
 
 
 def _load_model(weights: Weights, dtype: torch.dtype) -> Any:

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from affectline.models.examples import Batch
 from affectline.models.language.backbone import Backbone
+from affectline.models.language.examples import PromptedBatch
 from affectline.models.language.prompts import Request
-from affectline.models.networks.conv_attention import WIDTH, TokenFusion
-from affectline.models.networks.layers import Standardise
+from affectline.models.network import DEFAULT_WIDTH
+from affectline.models.training.examples import Batch
+from affectline.models.training.layers import Standardise, TokenFusion
 from affectline.settings import Head
 
 
@@ -38,7 +39,7 @@ class Projector(nn.Module):
         return torch.cat(tokens, dim=1), torch.cat([anything, *present], dim=1)
 
 
-class Language(nn.Module):
+class LanguageNetwork(nn.Module):
     """Its own weights are the adapters and the projector. The frozen model is not a part of it."""
 
     def __init__(
@@ -51,18 +52,20 @@ class Language(nn.Module):
             {name.replace(".", "-"): own for name, own in backbone.adapters.items()}
         )
         width = backbone.usual_tokens.shape[1]
-        self.projector = Projector(shapes, fusion_width or WIDTH, width) if shapes else None
+        self.projector = Projector(shapes, fusion_width or DEFAULT_WIDTH, width) if shapes else None
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: PromptedBatch) -> Tensor:
         """[B, C]: each allowed class's log likelihood; for a sentiment, the log odds of positive."""
         prompts, media = self.prompts(batch, self.head)
-        spelt = {own: self.backbone.prompter.choices(own) for own in {own.choices for own in batch.scripts}}
-        values = self.backbone.likelihoods(prompts, [spelt[own.choices] for own in batch.scripts], media)
+        spelt = {
+            own: self.backbone.prompter.choices(own) for own in {own.choices for own in batch.prompt_parts}
+        }
+        values = self.backbone.likelihoods(prompts, [spelt[own.choices] for own in batch.prompt_parts], media)
         if self.head == "sentiment":
             return values.view(-1, 2).diff(dim=1)
         return values.new_zeros(batch.allowed.shape).masked_scatter(batch.allowed, values)
 
-    def surprise(self, batch: Batch, request: Request, texts: Sequence[str]) -> Tensor:
+    def text_loss(self, batch: PromptedBatch, request: Request, texts: Sequence[str]) -> Tensor:
         """[B]: the negative log likelihood of each sample's text, per token."""
         prompts, media = self.prompts(batch, request)
         answers = [self.backbone.prompter.answer(text, request) for text in texts]
@@ -70,22 +73,22 @@ class Language(nn.Module):
         return -values / values.new_tensor([len(answer) for answer in answers])
 
     @torch.no_grad()
-    def write(self, batch: Batch, request: Request) -> list[str]:
+    def write(self, batch: PromptedBatch, request: Request) -> list[str]:
         self.eval()
         return self.backbone.write(
             *self.prompts(batch, request), self.backbone.prompter.answer_tokens(request)
         )
 
-    def prompts(self, batch: Batch, request: Request) -> tuple[list[list[int]], Tensor]:
+    def prompts(self, batch: PromptedBatch, request: Request) -> tuple[list[list[int]], Tensor]:
         """Each sample's tokens, and the media [M, D] that they refer to. What is absent gets no token."""
         usual = self.backbone.usual_tokens
-        media, counts = usual[:0], [0] * len(batch.scripts)
+        media, counts = usual[:0], [0] * len(batch.prompt_parts)
         if self.projector:
             tokens, present = self.projector(batch)
             media, counts = tokens[present] * usual.float().std(), present.sum(dim=1).tolist()
         slots = (-1 - torch.arange(len(media))).split(counts)
         prompts = [
-            self.backbone.prompter.prompt(script, request, own.tolist())
-            for script, own in zip(batch.scripts, slots, strict=True)
+            self.backbone.prompter.prompt(parts, request, own.tolist())
+            for parts, own in zip(batch.prompt_parts, slots, strict=True)
         ]
         return prompts, media

@@ -37,7 +37,7 @@ class Turn(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Script:
+class PromptParts:
     """The words that go with one sample."""
 
     own: Turn
@@ -76,7 +76,7 @@ class Prompter:
     def answer_tokens(self, request: Request) -> int:
         return min(ANSWER_TOKENS[request], self._limit // 4)
 
-    def prompt(self, script: Script, request: Request, media: Sequence[int]) -> list[int]:
+    def prompt(self, parts: PromptParts, request: Request, media: Sequence[int]) -> list[int]:
         """What samples have in common comes first, so that one pass can serve them all.
 
         If it is too long, the oldest turns go, and then the end of the sample's own line.
@@ -84,9 +84,9 @@ class Prompter:
         question, start = _WORDING[request]
         if self._instruction and request != "explanation":
             question, start = self._instruction, "Answer:"
-        if script.choices and request != "explanation":
-            question += f" Choose from: {', '.join(script.choices)}."
-        speaker = _one_line(script.own.speaker or "The speaker")
+        if parts.choices and request != "explanation":
+            question += f" Choose from: {', '.join(parts.choices)}."
+        speaker = _one_line(parts.own.speaker or "The speaker")
         before = self._opening + self.encode(self._question_gap + question)
         after = [*media, *self._closing, *self.encode(self._answer_gap + start.format(speaker))]
         if (room := self._limit - self.answer_tokens(request) - len(before) - len(after)) <= 0:
@@ -94,8 +94,8 @@ class Prompter:
                 f"The instruction, the classes and the features leave no room in a prompt of {self._limit:,} "
                 "tokens. Lower `tokens`, or shorten `instruction`."
             )
-        lines = self._line(script.own)[:room]
-        for turn in reversed(script.past):
+        lines = self._line(parts.own)[:room]
+        for turn in reversed(parts.past):
             if len(line := self._line(turn)) + len(lines) > room:
                 break
             lines = line + lines

@@ -26,19 +26,9 @@ _FEATURES = {
     "eda": "Skin conductance was z-scored for each recording and decomposed with cvxEDA {cvxeda}",
     "music": "Music features were taken from the dataset's own table",
 }
-_MODELS = {
-    "probe": "an L2-penalised linear model",
-    "fusion": "a gated fusion of L2-penalised linear models, one for each feature",
-    "conv_attention": "a classifier on the Conv-Attention module of Emotion-LLaMAv2 {emotion_llama}",
-    "dialogue": "a network in which a turn attends to the turns around it",
-    "pair": "an SMTA-style network {erato}, which follows that paper's idea and not its equations",
-    "forecast": "a Hi-EF-style network {hi_ef}, which forecasts a reply from the three turns before it",
-    "signal_image": "a Res-SIN-style network {res_sin} over images of our own recipe",
-    "language": "{model}, tuned with LoRA {lora}",
-}
 _INTERVALS = f"All intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples."
 # The keys of a task that its sentence gives in words.
-_SPELT_OUT = {"datasets", "model", "label", "split", "features", "folds", "fold_by", "metrics", "fusion"}
+_SPELT_OUT = {"datasets", "model", "label", "split", "features", "folds", "fold_by", "metrics"}
 
 
 class Methods:
@@ -86,10 +76,10 @@ class Methods:
 
     def _task(self, result: Result) -> Iterator[str]:
         plan, task = result.plan, result.plan.task
-        model = self._fill(_MODELS[task.architecture], {"model": task.language_model})
-        settings = task.model_dump(
-            mode="json", exclude={*_SPELT_OUT, "language_model"}, exclude_defaults=True
-        )
+        names = {key: task.model.pretrained_name} if (key := task.model.pretrained_key) else {}
+        model = self._fill(task.model.description, names)
+        in_words = _SPELT_OUT | names.keys() | task.model.selected_by.keys()
+        settings = {key: value for key, value in task.changed_settings().items() if key not in in_words}
         trained_on = _listed(f"“{dataset}”" for dataset in plan.trained_on)
         yield (
             f"For the task “{result.task}”, the column “{task.label}” of {trained_on} was learnt by "
@@ -98,12 +88,12 @@ class Methods:
         if features := dict.fromkeys(feature for _, feature in plan.surveys):
             yield f"It read {_listed(features)}, each masked where a sample lacks it."
         if task.reads_words:
-            yield f"Its prompt held each sample's line and up to {counted(task.past_turns, 'earlier turn')}."
+            yield task.model.words_description
         for overlap in (result.overlaps or ())[:1]:
             judge = overlap["judge"]
             yield (
-                f"Its explanations were scored against the column “{task.reasons}” by {judge_name(judge)}, "
-                f"with version {judge['prompt_version']} of Affectline's prompts."
+                f"Its explanations were scored against the column “{task.model.explanation_column}” by "
+                f"{judge_name(judge)}, with version {judge['prompt_version']} of Affectline's prompts."
             )
         for scored in result.scored:
             summary = scored.summary

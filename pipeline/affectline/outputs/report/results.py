@@ -59,7 +59,7 @@ def results_of(snapshot: Snapshot) -> tuple[list[Result], dict[str, str]]:
 def _result(snapshot: Snapshot, name: str) -> Result:
     try:
         plan = plan_task(snapshot, name)
-        summaries = summarise(name, plan.task.model, current_scores(snapshot, name))
+        summaries = summarise(name, plan.task.model.name, current_scores(snapshot, name))
     except StaleError:
         # Running again is no remedy for a task that would be refused.
         foresee(snapshot, name)

@@ -138,7 +138,7 @@ def _lanes(
     for result, table in zip(results, predictions, strict=True):
         plan = result.plan
         if (key := (plan.task.label, plan.head)) not in golds:
-            rows = (plan.rows[plan.positions[dataset, sample.id]] for sample in samples)
+            rows = (plan.rows[plan.data.positions[dataset, sample.id]] for sample in samples)
             labels = {row.id: _shown(row.label, plan.head) for row in rows if row.label is not None}
             lanes.append(golds.setdefault(key, Lane(f"gold {plan.task.label}", labels)))
         title = result.task if len(results) > 1 else "predicted"

@@ -144,7 +144,7 @@ def _overlaps(plan: Plan, name: str, replies: Replies, settle: Settle) -> list[d
             {
                 "task": name,
                 "dataset": dataset,
-                "model": plan.task.model,
+                "model": plan.task.model.name,
                 "protocol": plan.protocol_name(dataset, fold_by),
                 "seeds": list(seeds),
                 "judge": signature(replies),
@@ -158,7 +158,7 @@ def _figures(
     plan: Plan, dataset: str, ids: Sequence[str], marks: dict[str, list[list[Mark]]]
 ) -> dict[str, Any]:
     """`marks` are by metric, seed and sample."""
-    units = np.array([plan.rows[plan.positions[dataset, id_]].unit for id_ in ids])
+    units = np.array([plan.rows[plan.data.positions[dataset, id_]].unit for id_ in ids])
     estimates = {
         metric: estimate(list(map(mean_of, seeds)), units, None, plan.task.seed)
         for metric, seeds in marks.items()

@@ -10,6 +10,7 @@ from affectline.errors import ProjectError, StaleError
 from affectline.extraction.changes import changed_recipe
 from affectline.extraction.snapshot import Snapshot
 from affectline.extraction.survey import Survey
+from affectline.models.task_data import Row
 from affectline.progress import Progress, no_progress
 from affectline.samples import Sample
 from affectline.store.access import admits_jobs
@@ -19,7 +20,7 @@ from affectline.tasks.planning import plan_task
 from affectline.tasks.prediction.files import FileReader
 from affectline.tasks.prediction.names import kind_of
 from affectline.tasks.prediction.workspace import open_workspace
-from affectline.tasks.rows import Row, read_rows
+from affectline.tasks.rows import read_rows
 
 
 def predict(
@@ -75,11 +76,11 @@ def predict(
             | (answer if seen else {"label": None})
             | {"absent": [own for own in inputs if own not in seen and own not in failed], "failed": failed}
         )
-    count = 1 if plan.language_model and plan.head == "multi" else (task.folds or 1) * task.seeds
+    count = 1 if plan.writes_lists else (task.folds or 1) * task.model.seed_count
     return {
         "task": name,
         "dataset": dataset,
-        "model": task.model,
+        "model": task.model.name,
         "models": count,
         "predictions": predictions,
     }
@@ -89,8 +90,8 @@ def _trained(snapshot: Snapshot, name: str) -> tuple[Plan, dict[str, Any]]:
     """The plan of the task's current model, and what was stored about it."""
     try:
         plan = plan_task(snapshot, name)
-        # Only a task that has been trained is a reason to download its language model.
-        if plan.language_model and plan.model_files.weights.exists():
+        # Only a task that has been trained is a reason to download its pretrained weights.
+        if plan.pretrained and plan.model_files.weights.exists():
             plan = plan_task(snapshot, name, download=True)
         if (
             part := read_if_whole(plan.model_files.predictions, ["fold"])
@@ -134,14 +135,12 @@ def _rows(name: str, plan: Plan, dataset: str, samples: Sequence[Sample]) -> lis
     """As those of a test split."""
     task = plan.task.model_copy(update={"label": "label", "split": "split", "folds": None, "fold_by": None})
     tested = [replace(sample, label="unknown", split="test") for sample in samples]
-    try:
-        rows = read_rows(name, task, dataset, tested, [], {})
-    except ProjectError as error:
+    if task.model.forecasts and not any(task.model.histories(samples)):
         raise ProjectError(
             f"'{name}' forecasts a reply from the three lines before it, and these files have no such reply. "
             "Name a video or subtitles in which the speakers are named."
-        ) from error
-    return [replace(row, label=None) for row in rows]
+        )
+    return [replace(row, label=None) for row in read_rows(name, task, dataset, tested, [], {})]
 
 
 def _answers(

@@ -12,10 +12,11 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from affectline.errors import ProjectError, is_out_of_memory
-from affectline.models.checkpoint import Checkpoint, Standing
-from affectline.models.examples import Examples
-from affectline.models.halving import in_halves
-from affectline.models.heads import Head
+from affectline.models.training.checkpoint import Checkpoint, TrainingState
+from affectline.models.training.examples import Examples
+from affectline.models.training.heads import Head
+from affectline.models.training.layers import Output, Standardise
+from affectline.models.training.out_of_memory import halving_on_out_of_memory
 from affectline.scoring.splits import Rows
 
 MAX_ITERATIONS = 300
@@ -23,8 +24,10 @@ MAX_ITERATIONS = 300
 # step, they spend longer on that than they save, and far longer if the cores are shared.
 THREADED_FROM_BYTES = 4_000_000
 INFERENCE_ROWS = 256
-USUAL_EPOCHS = 30
-USUAL_STEPS = 600
+# Enough training samples to standardise a network's inputs by.
+MOMENT_ROWS = 2048
+DEFAULT_EPOCHS = 30
+DEFAULT_STEPS = 600
 # Counts of steps treat an epoch as at least this long, so that a handful of samples trains quickly.
 MIN_EPOCH_STEPS = 8
 # Training stops once the held-out loss has not improved for this many epochs and this many steps.
@@ -38,7 +41,7 @@ LAST_RATE_SHARE = 0.01
 
 @dataclass(frozen=True)
 class Schedule:
-    # At most. None is USUAL_EPOCHS, or as many as make USUAL_STEPS on a small training set.
+    # At most. None is DEFAULT_EPOCHS, or as many as make DEFAULT_STEPS on a small training set.
     epochs: int | None = None
     rate: float = 1e-3
     batch_rows: int = 32
@@ -53,7 +56,7 @@ class Schedule:
     def count_steps(self, rows: int) -> int:
         """Unless training stops early."""
         each = math.ceil(rows / self.batch_rows)
-        steps = each * (self.epochs or max(USUAL_EPOCHS, USUAL_STEPS // max(each, MIN_EPOCH_STEPS)))
+        steps = each * (self.epochs or max(DEFAULT_EPOCHS, DEFAULT_STEPS // max(each, MIN_EPOCH_STEPS)))
         return min(steps, self.steps or steps)
 
     def rate_at(self, step: int, steps: int) -> float:
@@ -64,7 +67,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingData:
     """What a fold gives a model to learn from."""
 
     examples: Examples
@@ -82,7 +85,7 @@ class Lesson:
     def shuffled(self, rows: Rows) -> Rows:
         return rows[torch.randperm(len(rows)).numpy()]
 
-    def attempt(self, network: nn.Module, rows: Rows) -> Tensor:
+    def batch_loss(self, network: nn.Module, rows: Rows) -> Tensor:
         """The mean loss of one pass."""
         return self.loss(network(self.examples.batch(rows)), rows)
 
@@ -118,7 +121,9 @@ def infer(model: nn.Module, examples: Examples, rows: Rows) -> Tensor:
     """Outputs [rows, C], on the CPU."""
 
     def outputs(chunk: Rows) -> Tensor:
-        return torch.cat(in_halves(lambda part: model(examples.batch(chunk[part])).cpu(), len(chunk)))
+        return torch.cat(
+            halving_on_out_of_memory(lambda part: model(examples.batch(chunk[part])).cpu(), len(chunk))
+        )
 
     model.eval()
     return torch.cat(list(map(outputs, examples.chunks(rows, INFERENCE_ROWS))))
@@ -149,9 +154,19 @@ def minimise(parameters: Iterable[Tensor], terms: Callable[[], Iterable[Tensor]]
     optimiser.step(evaluate)
 
 
-def descend(
+def set_buffers(network: nn.Module, data: TrainingData, fit: Rows, seed: int) -> None:
+    """Gives a new network its inputs' means and deviations, and the prior, from the rows to fit on."""
+    moments = data.examples.moments(np.random.default_rng(seed).permutation(fit)[:MOMENT_ROWS])
+    for part in network.modules():
+        if isinstance(part, Standardise):
+            part.centre, part.spread = (own.clone() for own in moments[part.stream])
+        elif isinstance(part, Output):
+            part.prior = data.head.prior(data.targets[fit])
+
+
+def train_network(
     network: nn.Module,
-    lesson: Lesson,
+    data: TrainingData,
     fit: Rows,
     held: Rows,
     schedule: Schedule,
@@ -160,56 +175,56 @@ def descend(
 ) -> int:
     """For networks: AdamW, with torch's global randomness. Returns the epoch that it keeps.
 
-    Unless the rate is annealed, what is judged and kept is the weights' running average over about an epoch,
+    Unless the rate is annealed, it validates and keeps the weights' running average over about an epoch,
     which varies far less between seeds than any one step's weights do. A checkpoint does not hold it.
     """
     assert schedule.annealed or not checkpoint
     epoch_steps, steps = math.ceil(len(fit) / schedule.batch_rows), schedule.count_steps(len(fit))
     # Moving the copy joins an LSTM's weights into one block again, as cuDNN wants them.
-    judged = network if schedule.annealed else copy.deepcopy(network).to(lesson.examples.device)
+    validated = network if schedule.annealed else copy.deepcopy(network).to(data.examples.device)
     follow = get_ema_multi_avg_fn(1 - 1 / min(epoch_steps, 1000))
     # Listed once: walking the modules at every step would take longer than a small network's step.
-    weights, averages = list(network.parameters()), list(judged.parameters())
+    weights, averages = list(network.parameters()), list(validated.parameters())
     optimiser = torch.optim.AdamW(weights, schedule.rate, weight_decay=schedule.weight_decay, fused=True)
     patience = max(PATIENCE_EPOCHS, PATIENCE_STEPS / max(epoch_steps, MIN_EPOCH_STEPS))
 
-    now = (checkpoint and checkpoint.restore(network, optimiser)) or Standing()
-    if not now.step:
-        _judge(judged, lesson, held, now, 0)
-    advance(now.step)
+    state = (checkpoint and checkpoint.restore(network, optimiser)) or TrainingState()
+    if not state.step:
+        _keep_if_best(validated, data, held, state, 0)
+    advance(state.step)
     passes = schedule.accumulate
-    while now.step < steps and (epoch := now.step // epoch_steps) - now.best_epoch < patience:
-        if not (done := now.step % epoch_steps):
-            now.order = torch.from_numpy(lesson.shuffled(fit))
+    while state.step < steps and (epoch := state.step // epoch_steps) - state.best_epoch < patience:
+        if not (done := state.step % epoch_steps):
+            state.order = torch.from_numpy(data.shuffled(fit))
         network.train()
-        batches = np.array_split(now.order.numpy(), epoch_steps)[done : done + steps - now.step]
+        batches = np.array_split(state.order.numpy(), epoch_steps)[done : done + steps - state.step]
         for at, rows in enumerate(batches, 1):
-            passes = _backward(network, lesson, optimiser, rows, passes)
+            passes = _backward(network, data, optimiser, rows, passes)
             nn.utils.clip_grad_norm_(weights, 1.0)
-            optimiser.param_groups[0]["lr"] = schedule.rate_at(now.step, steps)
+            optimiser.param_groups[0]["lr"] = schedule.rate_at(state.step, steps)
             optimiser.step()
-            if judged is not network:
+            if validated is not network:
                 follow(averages, weights, 0)
-            now.step += 1
+            state.step += 1
             if last := at == len(batches):
-                _judge(judged, lesson, held, now, epoch + 1)
+                _keep_if_best(validated, data, held, state, epoch + 1)
             if checkpoint and (last or checkpoint.due):
-                checkpoint.save(now, network, optimiser)
+                checkpoint.save(state, network, optimiser)
             advance(1)
-    advance(steps - now.step)
-    network.load_state_dict(now.best_state)
-    return now.best_epoch
+    advance(steps - state.step)
+    network.load_state_dict(state.best_state)
+    return state.best_epoch
 
 
 def _backward(
-    network: nn.Module, lesson: Lesson, optimiser: torch.optim.Optimizer, rows: Rows, passes: int
+    network: nn.Module, data: TrainingData, optimiser: torch.optim.Optimizer, rows: Rows, passes: int
 ) -> int:
     """Sets a batch's gradients. Returns the number of its passes, which is doubled until memory suffices."""
     while True:
         optimiser.zero_grad()
         try:
             for part in np.array_split(rows, min(passes, len(rows))):
-                (lesson.attempt(network, part) * (len(part) / len(rows))).backward()
+                (data.batch_loss(network, part) * (len(part) / len(rows))).backward()
             return passes
         except (RuntimeError, MemoryError) as error:
             if passes >= len(rows) or not is_out_of_memory(error):
@@ -218,8 +233,10 @@ def _backward(
         passes *= 2
 
 
-def _judge(network: nn.Module, lesson: Lesson, held: Rows, now: Standing, epoch: int) -> None:
-    if not math.isfinite(loss := lesson.validate(network, held)):
+def _keep_if_best(
+    network: nn.Module, data: TrainingData, held: Rows, state: TrainingState, epoch: int
+) -> None:
+    if not math.isfinite(loss := data.validate(network, held)):
         raise ProjectError("Training gave a loss that is not a number. Check the labels and the features.")
-    if loss < now.best_loss - MIN_IMPROVEMENT:
-        now.best_loss, now.best_epoch, now.best_state = loss, epoch, weights_of(network)
+    if loss < state.best_loss - MIN_IMPROVEMENT:
+        state.best_loss, state.best_epoch, state.best_state = loss, epoch, weights_of(network)

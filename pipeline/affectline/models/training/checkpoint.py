@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Standing:
+class TrainingState:
     step: int = 0
     # The present epoch's rows.
     order: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.long))
@@ -39,19 +39,19 @@ class Checkpoint:
     def due(self) -> bool:
         return time.monotonic() - self._saved_s >= SAVE_EVERY_S
 
-    def save(self, standing: Standing, network: nn.Module, optimiser: torch.optim.Optimizer) -> None:
+    def save(self, state: TrainingState, network: nn.Module, optimiser: torch.optim.Optimizer) -> None:
         groups = {
-            "run": {"order": standing.order, "random": torch.get_rng_state()},
-            "best": standing.best_state,
+            "run": {"order": state.order, "random": torch.get_rng_state()},
+            "best": state.best_state,
             "network": network.state_dict(),
             **optimiser.state_dict()["state"],
         }
         tensors = {f"{group}/{key}": own.cpu() for group in groups for key, own in groups[group].items()}
-        numbers = {"numbers": json.dumps([standing.step, standing.best_loss, standing.best_epoch])}
+        numbers = {"numbers": json.dumps([state.step, state.best_loss, state.best_epoch])}
         publish(self._path, lambda temporary: save_file(tensors, temporary, numbers))
         self._saved_s = time.monotonic()
 
-    def restore(self, network: nn.Module, optimiser: torch.optim.Optimizer) -> Standing | None:
+    def restore(self, network: nn.Module, optimiser: torch.optim.Optimizer) -> TrainingState | None:
         """Also sets torch's global randomness. None if there is nothing to go on from."""
         try:
             tensors = load_file(self._path)
@@ -70,4 +70,4 @@ class Checkpoint:
         moments = {int(group): own for group, own in groups.items() if group.isdigit()}
         optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
         torch.set_rng_state(groups["run"]["random"])
-        return Standing(step, groups["run"]["order"], best_loss, best_epoch, groups["best"])
+        return TrainingState(step, groups["run"]["order"], best_loss, best_epoch, groups["best"])

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 
-class Spool:
+class DiskArray:
     """float32 rows of one shape, in a temporary file that vanishes with the process.
 
     Training wants rows in random order, and Parquet gives them a part at a time. The file is read and not

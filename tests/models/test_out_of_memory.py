@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from affectline.models.heads import SingleLabel
-from affectline.models.trainer import Lesson, Schedule, descend, infer, seeded
+from affectline.models.training.heads import SingleLabel
+from affectline.models.training.trainer import Schedule, TrainingData, infer, seeded, train_network
 from made_up_features import examples_of
 
 ROWS = np.arange(64)
@@ -33,7 +33,9 @@ def outputs(most_rows, message="CUDA error: out of memory"):
         head = SingleLabel([[str(first > 0)] for first in vectors[:, 0].tolist()])
         examples = examples_of({"own": vectors}, {"own": torch.ones(len(ROWS), dtype=torch.bool)}, 2)
         network, schedule = Limited(most_rows, message), Schedule(epochs=3, rate=0.1)
-        assert descend(network, Lesson(examples, head, head.targets), ROWS[:48], ROWS[48:], schedule)
+        assert train_network(
+            network, TrainingData(examples, head, head.targets), ROWS[:48], ROWS[48:], schedule
+        )
     return infer(network, examples, ROWS)
 
 

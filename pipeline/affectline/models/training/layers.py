@@ -1,13 +1,13 @@
 """Parts that several networks share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from affectline.models.examples import Batch
+from affectline.models.training.examples import Batch
 
-HEADS = 4
+ATTENTION_HEADS = 4
 # In deviations. Descriptors such as openSMILE's have outliers that would drown all else.
 CLAMP = 8.0
 
@@ -35,7 +35,7 @@ class Standardise(nn.Module):
         return torch.where(batch.present[self.stream][..., None], values, 0.0)
 
 
-class Intake(nn.Module):
+class InputProjection(nn.Module):
     """Brings every stream to one width."""
 
     def __init__(
@@ -59,7 +59,7 @@ class Intake(nn.Module):
         return {name: own(batch) * batch.present[name][..., None] for name, own in self.streams.items()}
 
 
-class Attention(nn.Module):
+class AttentionPooling(nn.Module):
     """Transformer layers over a set of tokens, read out through one more token that is always there."""
 
     def __init__(self, width: int, layers: int) -> None:
@@ -67,7 +67,7 @@ class Attention(nn.Module):
         self.readout = nn.Parameter(torch.zeros(width))
         self.layers = nn.ModuleList(
             nn.TransformerEncoderLayer(
-                width, HEADS, 2 * width, 0.0, "gelu", batch_first=True, norm_first=True
+                width, ATTENTION_HEADS, 2 * width, 0.0, "gelu", batch_first=True, norm_first=True
             )
             for _ in range(layers)
         )
@@ -88,9 +88,14 @@ def masked_mean(tokens: Tensor, present: Tensor) -> Tensor:
     return (tokens * present[..., None]).sum(dim=-2) / present.sum(dim=-1, keepdim=True).clamp_min(1)
 
 
-def marks(count: int, width: int) -> nn.Parameter:
+def learnt_embeddings(count: int, width: int) -> nn.Parameter:
     """[count, D]: learnt vectors that say where a token is from."""
     return nn.Parameter(0.3 * torch.randn(count, width))
+
+
+def look_up(embeddings: Tensor, codes: Tensor) -> Tensor:
+    """Returns the rows [..., D] of the embeddings [count, D] that the codes [...] name."""
+    return nn.functional.one_hot(codes, len(embeddings)).float() @ embeddings
 
 
 class Output(nn.Module):
@@ -110,3 +115,38 @@ class Output(nn.Module):
     def forward(self, vectors: Tensor) -> Tensor:
         """[B, branches * D] -> [B, C]"""
         return self.prior + self.linear(self.dropout(self.norm(vectors)))
+
+
+class TokenFusion(nn.Module):
+    """Conv-Attention: one branch weighs the streams token by token, and the other convolves along time."""
+
+    def __init__(self, shapes: Mapping[str, Sequence[int]], width: int) -> None:
+        super().__init__()
+        self.streams = nn.ModuleDict(
+            {
+                name: nn.Sequential(Standardise(name, shape[1]), _mlp(shape[1], width))
+                for name, shape in shapes.items()
+            }
+        )
+        self.weigh = nn.Sequential(_mlp(len(shapes) * width, width), nn.Linear(width, len(shapes)))
+        self.narrow = nn.Linear(len(shapes) * width, width)
+        self.blocks = nn.ModuleList(nn.Conv1d(width, width, 3, padding=1) for _ in range(4))
+
+    def branches(self, batch: Batch, attention: bool = True, convolution: bool = True) -> Iterator[Tensor]:
+        """Yields the tokens [B, T, D] of each branch that is asked for."""
+        own = [(mlp(batch) * batch.present[name][..., None])[:, 0] for name, mlp in self.streams.items()]
+        # A stream of one step, such as the middle frame or the text, stands beside every token.
+        streams = torch.stack(torch.broadcast_tensors(*own), dim=2)
+        joined = streams.flatten(2)
+        if attention:
+            yield (self.weigh(joined)[..., None] * streams).sum(dim=2)
+        if convolution:
+            channels = self.narrow(joined).transpose(1, 2)
+            for block in self.blocks:
+                channels = channels + nn.functional.silu(block(channels))
+            yield channels.transpose(1, 2)
+
+
+def _mlp(inputs: int, width: int) -> nn.Module:
+    sizes = [(inputs, 4 * width), (4 * width, width)]
+    return nn.Sequential(*(part for size in sizes for part in (nn.Linear(*size), nn.ReLU(), nn.Dropout(0.1))))

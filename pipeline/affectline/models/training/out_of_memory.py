@@ -10,7 +10,7 @@ from affectline.errors import is_out_of_memory
 _Result = TypeVar("_Result")
 
 
-def in_halves(work: Callable[[slice], _Result], stop: int, start: int = 0) -> list[_Result]:
+def halving_on_out_of_memory(work: Callable[[slice], _Result], stop: int, start: int = 0) -> list[_Result]:
     """The result of `work` on all these rows or, if memory does not suffice, on parts of them in turn."""
     try:
         return [work(slice(start, stop))]
@@ -19,4 +19,4 @@ def in_halves(work: Callable[[slice], _Result], stop: int, start: int = 0) -> li
             raise
     torch.cuda.empty_cache()
     middle = (start + stop) // 2
-    return in_halves(work, middle, start) + in_halves(work, stop, middle)
+    return halving_on_out_of_memory(work, middle, start) + halving_on_out_of_memory(work, stop, middle)

@@ -4,15 +4,15 @@ Shapes: N samples, B of them in a batch, K samples in each one's window, T steps
 C outputs.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from affectline.models.language.prompts import Script
-from affectline.models.spool import Spool
+from affectline.models.training.disk_array import DiskArray
 from affectline.scoring.splits import Rows
 
 CHUNK_BYTES = 32 * 2**20
@@ -23,7 +23,7 @@ class Stream:
     """One sequence [T, W] for each sample."""
 
     feature: str
-    spool: Spool
+    array: DiskArray
     # bool [N, T]
     present: np.ndarray
 
@@ -35,10 +35,9 @@ class Batch:
     # stream -> bool [B, K, T]
     present: Mapping[str, Tensor]
     # [B, K]
-    voices: Tensor
+    speaker_codes: Tensor
     # bool [B, C]
     allowed: Tensor
-    scripts: Sequence[Script] = ()
 
 
 @dataclass(frozen=True)
@@ -46,14 +45,11 @@ class Examples:
     streams: Mapping[str, Stream]
     # [N, K]: the samples from which each one is predicted, and -1 for none.
     windows: np.ndarray
-    # [N, K]: who speaks in each, as `windows.voices` codes it.
-    voices: np.ndarray
+    # [N, K]: who speaks in each, as `windows.speaker_codes` codes it.
+    speaker_codes: np.ndarray
     # bool [N, C]: the classes of each sample's own dataset
     allowed: Tensor
     device: torch.device
-    # For a language model: each sample's words, and how many samples fit in one pass.
-    scripts: Sequence[Script] = ()
-    pass_rows: int | None = None
 
     @property
     def features(self) -> list[str]:
@@ -61,13 +57,13 @@ class Examples:
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {name: stream.spool.shape for name, stream in self.streams.items()}
+        return {name: stream.array.shape for name, stream in self.streams.items()}
 
     @property
     def row_bytes(self) -> int:
-        return self.windows.shape[1] * sum(stream.spool.row_bytes for stream in self.streams.values())
+        return self.windows.shape[1] * sum(stream.array.row_bytes for stream in self.streams.values())
 
-    def only(self, *features: str) -> "Examples":
+    def only(self, *features: str) -> Self:
         kept = {name: stream for name, stream in self.streams.items() if stream.feature in features}
         return replace(self, streams=kept)
 
@@ -80,15 +76,14 @@ class Examples:
         values, present = {}, {}
         for name, stream in self.streams.items():
             mask = stream.present[windows] & (windows >= 0)[:, :, None]
-            values[name] = torch.from_numpy(stream.spool.read(windows, mask.any(axis=2))).to(self.device)
+            values[name] = torch.from_numpy(stream.array.read(windows, mask.any(axis=2))).to(self.device)
             present[name] = torch.from_numpy(mask).to(self.device)
-        voices = torch.from_numpy(self.voices[rows])
-        scripts = [self.scripts[row] for row in rows] if self.scripts else ()
-        return Batch(values, present, voices.to(self.device), self.allowed[rows].to(self.device), scripts)
+        speaker_codes = torch.from_numpy(self.speaker_codes[rows])
+        return Batch(values, present, speaker_codes.to(self.device), self.allowed[rows].to(self.device))
 
     def chunks(self, rows: Rows, at_most: int | None = None) -> Iterator[Rows]:
         """The rows in order, as many at a time as are light on memory."""
-        step = max(1, min(CHUNK_BYTES // max(self.row_bytes, 1), self.pass_rows or at_most or len(rows)))
+        step = max(1, min(CHUNK_BYTES // max(self.row_bytes, 1), at_most or len(rows)))
         return (rows[at : at + step] for at in range(0, len(rows), step))
 
     def moments(self, rows: Rows) -> dict[str, tuple[Tensor, Tensor]]:

@@ -1,0 +1,181 @@
+"""What a model declares and does. Tasks, the report and the commands know models only through this.
+
+A model's file is imported whenever a project is read, so it imports torch, and `models.training`, only inside
+the methods that fit and predict. Shapes are named as in `training/examples.py`.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from pydantic import ConfigDict
+
+from affectline.features.contract import Extractor
+from affectline.models import views
+from affectline.models.task_data import Row, TaskData, TaskFold
+from affectline.samples import Sample
+from affectline.scoring.splits import Rows
+from affectline.settings import Head as HeadName
+from affectline.settings import Settings
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from affectline.models.training.examples import Examples
+    from affectline.models.training.heads import Head
+    from affectline.models.training.trainer import TrainingData
+
+# stream -> (T, W)
+Shapes = Mapping[str, Sequence[int]]
+# The weights of one fit, by name.
+State = Mapping[str, "Tensor"]
+# Moves the progress bar by so many steps.
+Advance = Callable[[int], None]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Predictions for some of a fold's training rows, from fits that did not see them."""
+
+    rows: Rows
+    # [rows, C]
+    outputs: Tensor
+    labels: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What one system predicts with one seed. A system is the task's model, an ablation or a baseline."""
+
+    system: str
+    seed: int
+    # [rows, C]: logits, or a sentiment's value.
+    outputs: Tensor
+    # What validation chose, such as a penalty or an epoch.
+    choices: Mapping[str, float] = field(default_factory=dict)
+    # They are stored only for the system that has the model's name.
+    weights: State = field(default_factory=dict)
+    # Needed if the task is cross-validated.
+    held_out: HeldOut | None = None
+    # What a generative model wrote. These labels replace the ones that follow from the outputs.
+    labels: Sequence[str] | None = None
+    explanations: Sequence[str | None] | None = None
+    # False if it never saw the classes' shares, so that `balance` has nothing to take out.
+    trained: bool = True
+
+
+class Model(Settings, ABC):
+    """A task's model. Its fields are the keys of a [tasks.*] table that only this model takes.
+
+    A model needs `name`, `description`, `fit` and `predict`, and a line in `kinds.py`. For a network that is
+    trained by gradient descent, derive from `network.NetworkModel`.
+    """
+
+    # Most projects use one or two of the models, and need no validator for the others.
+    model_config = ConfigDict(defer_build=True)
+
+    # The value of `model`, and the other keys that tell it from a model of the same name.
+    name: ClassVar[str]
+    selected_by: ClassVar[Mapping[str, str]] = {}
+    # It ends the report's sentence "... was learnt by". {key} is `pretrained_key` or a reference to cite.
+    description: ClassVar[str]
+    # The badge of its asset in Dagster's UI.
+    badge: ClassVar[str] = "pytorch"
+
+    # Whether it needs each sample's dialogue and speaker.
+    reads_dialogues: ClassVar[bool] = False
+    # Whether it reads the words themselves, in place of the feature `text`.
+    reads_words: ClassVar[bool] = False
+    # Whether it predicts a sample's label from earlier samples alone.
+    forecasts: ClassVar[bool] = False
+    # Whether it answers in words, and so can name a class that it was not trained on.
+    generative: ClassVar[bool] = False
+
+    # The setting that names published weights to start from, and the files that it reads beside them.
+    pretrained_key: ClassVar[str | None] = None
+    pretrained_files: ClassVar[tuple[str, ...]] = ()
+    # The settings that `key_parts` covers by content, and that are otherwise left out of the model's key.
+    keyed_by_content: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def seed_count(self) -> int:
+        """How many times it is fitted on each fold."""
+        return 1
+
+    @property
+    def turns_ahead(self) -> int:
+        """How many later turns it sees. The scores state this."""
+        return 0
+
+    @property
+    def explanation_column(self) -> str | None:
+        """The column of the samples from which it learns to explain its answers, if it does."""
+        return None
+
+    @property
+    def words_description(self) -> str:
+        """The report's sentence on how it reads words, if it does."""
+        return "It read each sample's words."
+
+    @property
+    def pretrained_name(self) -> str | None:
+        """The hub name or folder of the weights that it starts from."""
+        return self.pretrained_key and getattr(self, self.pretrained_key)
+
+    def settings(self, *, changed_only: bool = False) -> dict[str, Any]:
+        """Returns its keys as JSON values: all, or those that differ from their defaults."""
+        return self.model_dump(mode="json", exclude_defaults=changed_only)
+
+    def key_parts(self, task: TaskData) -> list[Any]:
+        """Returns what decides its predictions besides its settings, the rows and the features."""
+        return []
+
+    def missing_package(self) -> str | None:
+        """Returns what to install before it can be fitted, as a message."""
+        return None
+
+    def refusal(self, head: HeadName, balance: float) -> str | None:
+        """Returns why it cannot be used with these settings of the task, as a message."""
+        return None
+
+    def dataset_refusal(self, samples: Sequence[Sample]) -> str | None:
+        """Returns why it cannot learn from this dataset, as a message that follows the dataset's name."""
+        return None
+
+    def histories(self, samples: Sequence[Sample]) -> Sequence[tuple[str, ...] | None]:
+        """If it `forecasts`, returns the ids from which each sample is predicted, or None if it is not."""
+        return [None] * len(samples)
+
+    def view(self, extractor: Extractor) -> views.View:
+        """Returns how a feature's stored rows become its input streams."""
+        return views.summary(extractor)
+
+    def windows(self, task: TaskData) -> tuple[np.ndarray, int]:
+        """Returns the rows [N, K] from which each row is predicted, and how many come before the first."""
+        return np.arange(len(task.rows))[:, None], 0
+
+    def prepare(self, task: TaskData, head: Head, examples: Examples) -> Examples:
+        """Returns the examples with whatever else it needs. Called once, before `fit` or `predict`."""
+        return examples
+
+    def count_steps(self, task: TaskData, data: TrainingData, fold: TaskFold) -> int:
+        """Returns how far `fit` advances the progress bar."""
+        return 1
+
+    @abstractmethod
+    def fit(
+        self, task: TaskData, data: TrainingData, fold: TaskFold, advance: Advance
+    ) -> Iterator[Predictions]:
+        """Fits the model and its ablations on one fold, and yields their predictions for `fold.predicted`."""
+
+    @abstractmethod
+    def predict(self, task: TaskData, head: Head, examples: Examples, states: Sequence[State]) -> Predictions:
+        """Returns the predictions for all of `task.rows`, given the weights of each fold and seed."""
+
+    def baselines(self, task: TaskData, rows: Sequence[Row]) -> Mapping[str, Sequence[str | None]]:
+        """Returns name -> each row's answer, for baselines that need no fit. None is the majority's."""
+        return {}

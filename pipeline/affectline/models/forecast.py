@@ -1,0 +1,128 @@
+"""`forecast`: predicts the emotion of a reply (clip IV) from the three turns before it (clips I to III).
+
+It fuses the features within each clip, and then runs an LSTM and a transformer across the clips.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from affectline.features.contract import Extractor
+from affectline.models import views, windows
+from affectline.models.contract import Shapes
+from affectline.models.network import DEFAULT_WIDTH, NetworkModel
+from affectline.models.task_data import Row, TaskData
+from affectline.samples import Sample
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from affectline.models.training.examples import Batch
+
+CLIPS = 3
+_CLIPS_KEPT = {"clip III alone": 1, "clips II and III": 2}
+
+
+class Forecast(NetworkModel):
+    name = "forecast"
+    description = "a Hi-EF-style network {hi_ef}, which forecasts a reply from the three turns before it"
+    reads_dialogues = True
+    forecasts = True
+
+    def histories(self, samples: Sequence[Sample]) -> Sequence[tuple[str, ...] | None]:
+        """Returns clips I to III: the dataset's own, or else the turns before each change of speaker."""
+        if any(sample.history for sample in samples):
+            return [sample.history for sample in samples]
+        dialogues, histories = defaultdict[str, list[Sample]](list), []
+        for sample in samples:
+            earlier = dialogues[sample.dialogue] if sample.dialogue else []
+            follows = len(earlier) >= CLIPS and earlier[-1].speaker not in (None, sample.speaker)
+            histories.append(
+                tuple(turn.id for turn in earlier[-CLIPS:]) if follows and sample.speaker else None
+            )
+            earlier.append(sample)
+        return histories
+
+    def dataset_refusal(self, samples: Sequence[Sample]) -> str | None:
+        if any(self.histories(samples)):
+            return None
+        return (
+            "has no turn that follows three others and changes the speaker. `forecast` needs the "
+            "`dialogue` and `speaker` roles."
+        )
+
+    def view(self, extractor: Extractor) -> views.View:
+        return views.timeline(extractor)
+
+    def windows(self, task: TaskData) -> tuple[np.ndarray, int]:
+        """Returns clips III, II and I. Neither the features nor the speaker of clip IV reach the model."""
+        clips = [
+            [task.positions[row.dataset, id_] for id_ in reversed(row.history)]
+            if row.history
+            else [-1] * CLIPS
+            for row in task.rows
+        ]
+        return np.array(clips), CLIPS - 1
+
+    def baselines(self, task: TaskData, rows: Sequence[Row]) -> Mapping[str, Sequence[str | None]]:
+        """Answers with the true label of clip III, which no model is given."""
+        last_clips = (task.rows[task.positions[row.dataset, row.seen_ids[-1]]] for row in rows)
+        return {"copy A's emotion": [clip.label for clip in last_clips]}
+
+    def module_ablations(self, shapes: Shapes) -> Sequence[str]:
+        within = ("mean within clips",) if sum(shape[0] for shape in shapes.values()) > 1 else ()
+        return (*_CLIPS_KEPT, "no LSTM", "no transformer", "mean across clips", *within)
+
+    def build(self, shapes: Shapes, outputs: int, ablation: str | None = None) -> nn.Module:
+        import torch
+        from torch import nn
+
+        from affectline.models.training import layers
+
+        width, kept = self.width or DEFAULT_WIDTH, _CLIPS_KEPT.get(ablation or "", CLIPS)
+
+        class Network(nn.Module):
+            def __init__(self) -> None:
+                super().__init__()
+                self.intake = layers.InputProjection(shapes, width, dropout=0.4, noise=1.0)
+                self.times = layers.learnt_embeddings(views.TIMELINE_STEPS, width)
+                self.over_time = layers.AttentionPooling(width, layers=1)
+                self.streams = layers.learnt_embeddings(len(shapes), width)
+                self.over_streams = layers.AttentionPooling(width, layers=1)
+                self.voices = layers.learnt_embeddings(windows.SPEAKER_CODES, width)
+                self.lstm = nn.LSTM(width, width, batch_first=True)
+                self.places = layers.learnt_embeddings(CLIPS, width)
+                self.over_clips = layers.AttentionPooling(width, layers=1)
+                self.output = layers.Output(width, outputs)
+
+            def forward(self, batch: Batch) -> Tensor:
+                clips = self._fuse_within_clips(batch)
+                if ablation == "mean across clips":
+                    return self.output(clips.mean(dim=1))
+                clips = (clips + layers.look_up(self.voices, batch.speaker_codes))[:, :kept].flip(1)
+                if ablation != "no LSTM":
+                    clips = clips + self.lstm(clips)[0]
+                if ablation == "no transformer":
+                    return self.output(clips[:, -1])
+                everywhere = clips.new_ones(clips.shape[:2], dtype=torch.bool)
+                return self.output(self.over_clips(clips + self.places[:kept], everywhere))
+
+            def _fuse_within_clips(self, batch: Batch) -> Tensor:
+                """Returns one vector for each clip [B, 3, D]."""
+                by_mean, vectors, present = ablation == "mean within clips", [], []
+                for name, steps in self.intake(batch).items():
+                    steps, seen = steps.flatten(0, 1), batch.present[name].flatten(0, 1)
+                    if steps.shape[1] > 1 and not by_mean:
+                        vectors.append(self.over_time(steps + self.times, seen))
+                    else:
+                        vectors.append(layers.masked_mean(steps, seen))
+                    present.append(seen.any(dim=1))
+                tokens, seen = torch.stack(vectors, dim=1), torch.stack(present, dim=1)
+                fuse = layers.masked_mean if by_mean or len(vectors) == 1 else self.over_streams
+                return fuse(tokens + self.streams, seen).unflatten(0, (-1, CLIPS))
+
+        return Network()

@@ -1,0 +1,100 @@
+"""The declaration of `language`. The modules beside this one tune it and run it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from affectline.errors import DeviceMemoryError, is_out_of_device_memory
+from affectline.features.contract import Extractor
+from affectline.features.text import TextExtractor
+from affectline.models import views
+from affectline.models.contract import Advance, Predictions, State
+from affectline.models.language.settings import LanguageSettings
+from affectline.models.task_data import TaskData, TaskFold
+from affectline.settings import Head as HeadName
+
+if TYPE_CHECKING:
+    from affectline.models.training.examples import Examples
+    from affectline.models.training.heads import Head
+    from affectline.models.training.trainer import TrainingData
+
+# Raise it whenever the same features and labels give other predictions, as a reworded prompt does.
+VERSION = 1
+
+
+class Language(LanguageSettings):
+    name = "language"
+    description = "{language_model}, tuned with LoRA {lora}"
+    reads_words = True
+    generative = True
+    pretrained_key = "language_model"
+    pretrained_files = (
+        *TextExtractor.companions,
+        *("tekken.json", "tokenizer.model.*", "chat_template.*", "generation_config.json"),
+    )
+    keyed_by_content = ("language_model", "reasons")
+
+    @property
+    def explanation_column(self) -> str | None:
+        return self.reasons
+
+    @property
+    def words_description(self) -> str:
+        turns = f"{self.past_turns} earlier turn{'s' * (self.past_turns != 1)}"
+        return f"Its prompt held each sample's line and up to {turns}."
+
+    def key_parts(self, task: TaskData) -> list[Any]:
+        assert task.pretrained
+        texts = [
+            (row.text, row.explained, label and row.reason)
+            for row, label in zip(task.rows, task.labels, strict=True)
+        ]
+        parts: list[Any] = [VERSION, task.pretrained.digest, texts]
+        if task.head == "multi":
+            parts.append([dataset in task.open_benchmarks for dataset in task.classes])
+        return parts
+
+    def missing_package(self) -> str | None:
+        return (
+            None if find_spec("peft") else "`language` needs peft. Run `pip install 'affectline[language]'`."
+        )
+
+    def refusal(self, head: HeadName, balance: float) -> str | None:
+        if head == "multi" and balance:
+            return "`balance` has no effect on a list that is written. Remove it."
+        return None
+
+    def view(self, extractor: Extractor) -> views.View:
+        return views.tokens(extractor, self.tokens)
+
+    def prepare(self, task: TaskData, head: Head, examples: Examples) -> Examples:
+        from affectline.models.language.examples import with_prompts
+
+        return with_prompts(self, task, head, examples)
+
+    def count_steps(self, task: TaskData, data: TrainingData, fold: TaskFold) -> int:
+        from affectline.models.language.fitting import count_steps
+
+        return count_steps(self, task, data, fold)
+
+    def fit(
+        self, task: TaskData, data: TrainingData, fold: TaskFold, advance: Advance
+    ) -> Iterator[Predictions]:
+        from affectline.models.language.fitting import fit
+
+        try:
+            yield from fit(self, task, data, fold, advance)
+        except RuntimeError as error:
+            if not is_out_of_device_memory(error):
+                raise
+            raise DeviceMemoryError(
+                "The device is out of memory, even for one sample at a time. "
+                "Lower `tokens` or `past_turns`, or name a smaller `language_model`."
+            ) from error
+
+    def predict(self, task: TaskData, head: Head, examples: Examples, states: Sequence[State]) -> Predictions:
+        from affectline.models.language.fitting import predict
+
+        return predict(self, task, head, examples, states)

@@ -1,0 +1,85 @@
+"""The base of the models that are trained by gradient descent. D is a network's width."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar
+
+from pydantic import Field
+
+from affectline.models.contract import Advance, HeldOut, Model, Predictions, Shapes
+from affectline.models.task_data import TaskData, TaskFold
+from affectline.models.torch_model import TorchModel
+
+if TYPE_CHECKING:
+    from affectline.models.training.examples import Examples
+    from affectline.models.training.trainer import TrainingData
+
+DEFAULT_WIDTH = 128
+
+
+class NetworkSettings(Model):
+    # How many networks are trained, from the task's `seed` upwards.
+    seeds: int = Field(default=1, ge=1, le=100)
+    # None is the model's own.
+    epochs: int | None = Field(default=None, ge=1)
+    width: int | None = Field(default=None, ge=8, le=4096, multiple_of=8)
+    ablations: bool = True
+
+    @property
+    def seed_count(self) -> int:
+        return self.seeds
+
+
+class NetworkModel(NetworkSettings, TorchModel):
+    """A subclass needs `name`, `description` and `build`."""
+
+    learning_rate: ClassVar[float] = 1e-3
+    batch_rows: ClassVar[int] = 32
+    # An ablation's name -> the kind of feature that it leaves out.
+    feature_ablations: ClassVar[Mapping[str, str]] = {}
+
+    def module_ablations(self, shapes: Shapes) -> Sequence[str]:
+        """Returns the ablations that `build` takes. Each feature alone is tried as well."""
+        return ()
+
+    def count_steps(self, task: TaskData, data: TrainingData, fold: TaskFold) -> int:
+        return self.seeds * len(self._systems(task, data.examples))
+
+    def fit(
+        self, task: TaskData, data: TrainingData, fold: TaskFold, advance: Advance
+    ) -> Iterator[Predictions]:
+        from affectline.models.training import trainer
+
+        schedule = trainer.Schedule(self.epochs, self.learning_rate, self.batch_rows)
+        fit_rows, held_rows = fold.holdout
+        with trainer.threads_for(self.batch_rows * data.examples.row_bytes):
+            for system, (examples, ablation) in self._systems(task, data.examples).items():
+                reduced = replace(data, examples=examples)
+                for seed in range(task.seed, task.seed + self.seeds):
+                    with trainer.seeded(seed):
+                        network = self.build(examples.shapes, len(data.head.classes), ablation)
+                        trainer.set_buffers(network, reduced, fit_rows, seed)
+                        network.to(examples.device)
+                        epoch = trainer.train_network(network, reduced, fit_rows, held_rows, schedule)
+                    outputs, held_out = trainer.infer(network, examples, fold.predicted), None
+                    if task.cross_validated:
+                        held_out = HeldOut(held_rows, trainer.infer(network, examples, held_rows))
+                    yield Predictions(
+                        system, seed, outputs, {"epoch": epoch}, trainer.weights_of(network), held_out
+                    )
+                    advance(1)
+
+    def _systems(self, task: TaskData, examples: Examples) -> dict[str, tuple[Examples, str | None]]:
+        """Returns system -> the streams that it reads, and its module's ablation."""
+        systems: dict[str, tuple[Examples, str | None]] = {self.name: (examples, None)}
+        if self.ablations:
+            systems |= {name: (examples, name) for name in self.module_ablations(examples.shapes)}
+        if self.ablations and len(features := examples.features) > 1:
+            for name, kind in self.feature_ablations.items():
+                kept = [feature for feature in features if task.feature_kinds[feature] != kind]
+                if 0 < len(kept) < len(features):
+                    systems[name] = examples.only(*kept), None
+            systems |= {f"{feature} alone": (examples.only(feature), None) for feature in features}
+        return systems

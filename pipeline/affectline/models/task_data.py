@@ -1,0 +1,105 @@
+"""A task's samples, labels and folds, as a model is given them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from affectline.features.weights import Weights
+from affectline.scoring.splits import Fold, Rows
+from affectline.settings import Head
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A sample, reduced to what training and scoring need of it."""
+
+    dataset: str
+    id: str
+    label: str | None
+    # Whether the task asks for this sample's label. The others are only context.
+    asked: bool
+    # None with folds.
+    split: str | None
+    # What must stay together in folds and in resampling: a group, a dialogue, or else `inputs`.
+    unit: str
+    # The same for samples whose inputs are all the same.
+    inputs: str
+    # Its values in the task's `fold_by` columns.
+    fold_units: tuple[str, ...]
+    # Only for the models that read them.
+    dialogue: str | None
+    speaker: str | None
+    history: tuple[str, ...] | None
+    text: str | None = None
+    # Whether its dataset has the column of reference explanations, and its text there.
+    explained: bool = False
+    reason: str | None = None
+
+    @property
+    def seen_ids(self) -> tuple[str, ...]:
+        """The ids of the samples whose features are this one's inputs."""
+        return self.history or (self.id,)
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """The published weights that a model starts from."""
+
+    # None if they are not on this machine.
+    weights: Weights | None
+    digest: str
+
+
+@dataclass(frozen=True)
+class TaskData:
+    """All that a model may know of its task, besides the features' values."""
+
+    rows: Sequence[Row]
+    # Each row's label as training may know it. None in a fixed test split.
+    labels: Sequence[str | None]
+    label_column: str
+    head: Head
+    seed: int
+    # Then there is no dev split, and a fit also predicts some training rows that it held out.
+    cross_validated: bool
+    # feature -> its kind
+    feature_kinds: Mapping[str, str]
+    # dataset -> the classes that its training labels have
+    classes: Mapping[str, Collection[str]]
+    # dataset -> its name of a class -> the model's. Empty unless several datasets share classes.
+    shared_classes: Mapping[str, Mapping[str, str]]
+    # The datasets whose benchmark accepts any words as an answer.
+    open_benchmarks: Collection[str]
+    pretrained: Pretrained | None
+    # While fitting: the folder in which a long fit can save its state, to go on after an interruption.
+    checkpoints: Path = Path()
+
+    @cached_property
+    def positions(self) -> dict[tuple[str, str], int]:
+        """(dataset, id) -> the number of that row."""
+        return {(row.dataset, row.id): at for at, row in enumerate(self.rows)}
+
+    @property
+    def dialogues(self) -> list[tuple[str, str] | None]:
+        """Each row's dialogue, with its dataset, since two datasets may use the same names."""
+        return [(row.dataset, row.dialogue) if row.dialogue else None for row in self.rows]
+
+    def own_classes(self, dataset: str) -> dict[str, str]:
+        """Returns the inverse of the dataset's `shared_classes`."""
+        return {shared: own for own, shared in self.shared_classes[dataset].items()}
+
+
+@dataclass(frozen=True)
+class TaskFold(Fold):
+    """One fold of one of a task's cross-validations, or its fixed split."""
+
+    # The column by which the folds were made, if the task names one.
+    fold_by: str
+    number: int
+    # The test rows, and a fixed split's dev rows.
+    predicted: Rows
+
+    def prefix(self, seed: int) -> str:
+        """Returns what the stored names of this fold's weights start with."""
+        return f"{self.fold_by}/fold{self.number}/seed{seed}/".lstrip("/")

@@ -1,0 +1,1 @@
+"""What models share for fitting. These modules import torch, so a model imports them inside its methods."""

@@ -1,0 +1,149 @@
+"""A linear model with an L2 penalty, which validation chooses."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache, partial, reduce
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from affectline.models.training.examples import Batch, Examples
+from affectline.models.training.trainer import INFERENCE_ROWS, TrainingData, minimise
+from affectline.scoring.splits import Fold, Rows
+
+# On the mean loss. Strongest first: it wins ties, and each fit starts from the one before.
+PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0001)
+# Keeps the bias of a class without training samples finite.
+BIAS_PENALTY = 1e-5
+# A fit passes over its inputs hundreds of times. Up to this size they stay in memory in between.
+RESIDENT_BYTES = 2**30
+# One thread's piece of a pass. It is the same for any number of threads, and so is the result.
+PIECE_BYTES = 8 * 2**20
+# A pass waits for memory, which more threads do not make faster.
+MAX_THREADS = 8
+
+
+class Linear(nn.Module):
+    centre: Tensor
+    spread: Tensor
+    weight: Tensor
+    bias: Tensor
+    prior: Tensor
+
+    def __init__(self, shapes: Mapping[str, Sequence[int]], outputs: int) -> None:
+        super().__init__()
+        self.widths = {name: shape[-1] for name, shape in shapes.items()}
+        width = sum(self.widths.values())
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(width))
+        self.register_buffer("weight", torch.zeros(outputs, width))
+        self.register_buffer("bias", torch.zeros(outputs))
+        self.register_buffer("prior", torch.zeros(outputs))
+
+    def standardised(self, batch: Batch) -> Tensor:
+        """[B, F]. A modality that is not present adds nothing to any output."""
+        vectors = torch.cat([batch.values[name][:, 0, 0] for name in self.widths], dim=1)
+        present = [batch.present[name][:, 0].expand(-1, width) for name, width in self.widths.items()]
+        return torch.where(torch.cat(present, dim=1), (vectors - self.centre) / self.spread, 0.0)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Outputs [B, C]. With nothing to see, they are the training set's prior."""
+        sees = torch.stack([batch.present[name][:, 0] for name in self.widths]).any(dim=0)
+        return torch.where(sees, F.linear(self.standardised(batch), self.weight, self.bias), self.prior)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    module: nn.Module
+    # The streams that it reads.
+    examples: Examples
+    choices: Mapping[str, float]
+    # Outputs for the fold's validation rows, each from a fit that did not see it.
+    held_out: Tensor
+
+
+def choose_linear(data: TrainingData, fold: Fold) -> Fitted:
+    """Fitted on the fold's training rows, with the penalty that has the lowest loss in validation."""
+    paths = [_path(data, fit, held) for fit, held in fold.validation]
+    held_out = torch.cat(paths, dim=1)
+    # On a few hundred samples, accuracy and F1 are too jumpy to choose by.
+    best = int(torch.stack([data.loss(path, fold.validation_rows) for path in held_out]).argmin())
+    (linear,) = fit_linear(data, fold.train, [PENALTIES[best]])
+    return Fitted(linear, data.examples, {"penalty": PENALTIES[best]}, held_out[best])
+
+
+def _path(data: TrainingData, fit: Rows, held: Rows) -> Tensor:
+    """Outputs [penalties, held, C], on the CPU. The held rows are read once for all penalties."""
+    linears = list(map(copy.deepcopy, fit_linear(data, fit, PENALTIES)))
+    batches = map(data.examples.batch, data.examples.chunks(held, INFERENCE_ROWS))
+    return torch.cat([torch.stack([linear(batch) for linear in linears]).cpu() for batch in batches], dim=1)
+
+
+def fit_linear(data: TrainingData, rows: Rows, penalties: Sequence[float]) -> Iterator[Linear]:
+    """One linear, refitted in place for each penalty."""
+    examples = data.examples
+    linear = Linear(examples.shapes, data.targets.shape[1])
+    linear.prior = data.head.prior(data.targets[rows])
+    linear.centre, linear.spread = map(torch.cat, zip(*examples.moments(rows).values(), strict=True))
+    linear.to(examples.device)
+    if not len(rows := rows[examples.sees(rows)]):
+        linear.bias = linear.prior.clone()
+        yield from (linear for _ in penalties)
+        return
+    on_cpu = examples.device.type == "cpu"
+    chunks = list(examples.chunks(rows, max(PIECE_BYTES // examples.row_bytes, 1) if on_cpu else None))
+
+    def read(at: int) -> Tensor:
+        return linear.standardised(examples.batch(chunks[at]))
+
+    inputs: Callable[[int], Tensor] = (
+        cache(read) if len(rows) * examples.row_bytes <= RESIDENT_BYTES else read
+    )
+    pieces = range(len(chunks))
+    variances, axes = (
+        part.to(examples.device) for part in _principal_axes(map(inputs, pieces), len(rows), linear)
+    )
+    # These threads sleep while they wait, and meet once in a pass.
+    threads = min(data.threads, MAX_THREADS, len(chunks)) if on_cpu else 1
+
+    def descent(weight: Tensor, bias: Tensor, at: int) -> tuple[Tensor, ...]:
+        """A chunk's share of the loss, and its gradients for the weight [C, F] and the bias [C]."""
+        outputs = F.linear(values := inputs(at), weight, bias).requires_grad_()
+        loss = data.loss(outputs, chunks[at]) * (len(chunks[at]) / len(rows))
+        (slopes,) = torch.autograd.grad(loss, outputs)
+        return loss.detach(), slopes.T @ values, slopes.sum(dim=0)
+
+    def refit(penalty: float) -> Linear:
+        # Embeddings are strongly correlated. Along scaled principal axes the optimum takes far fewer steps.
+        scales = (0.1 * variances + penalty).rsqrt()
+        steps = (linear.weight @ axes.T / scales).requires_grad_()
+        bias = linear.bias.clone().requires_grad_()
+
+        def terms() -> Iterator[Tensor]:
+            yield (penalty * (steps * scales).square().sum() + BIAS_PENALTY * bias.square().sum()) / 2
+            weight = (steps * scales) @ axes
+            shares = (pool.map if threads > 1 else map)(
+                partial(descent, weight.detach(), bias.detach()), pieces
+            )
+            loss, by_weight, by_bias = reduce(lambda sums, own: tuple(map(torch.add, sums, own)), shares)
+            # The loss, with those gradients.
+            yield loss + ((weight - weight.detach()) * by_weight).sum() + (bias - bias.detach()) @ by_bias
+
+        minimise([steps, bias], terms)
+        linear.weight, linear.bias = (steps.detach() * scales) @ axes, bias.detach()
+        return linear
+
+    with ThreadPoolExecutor(threads) as pool:
+        yield from map(refit, penalties)
+
+
+def _principal_axes(chunks: Iterable[Tensor], rows: int, linear: Linear) -> tuple[Tensor, Tensor]:
+    """Chunks of the inputs [rows, F] -> variances [K] and orthonormal axes [K, F] that span the rows."""
+    if rows < len(linear.centre):
+        _, singular, axes = torch.linalg.svd(torch.cat(list(chunks)).cpu().double(), full_matrices=False)
+        return (singular.square() / rows).float(), axes.float()
+    variances, columns = torch.linalg.eigh(sum((chunk.T @ chunk).cpu().double() for chunk in chunks) / rows)
+    return variances.clamp_min(0).float(), columns.T.float()

@@ -1,0 +1,43 @@
+"""The folds on which a task is fitted."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from affectline.models.task_data import TaskFold
+from affectline.scoring.splits import Rows, fold_sides, grouped_folds, own_split, split_sides
+from affectline.tasks.plan import Plan
+
+
+def folds_of(plan: Plan) -> Iterator[TaskFold]:
+    """Yields every fold of every protocol, or else the fixed split."""
+    task, labelled = plan.task, _labelled(plan)
+    if not task.folds:
+        fold = own_split(splits := _splits(plan), _units(plan, ""), labelled, task.seed)
+        predicted = np.flatnonzero((splits == "test") | (splits == "dev"))
+        yield TaskFold(**vars(fold), fold_by="", number=0, predicted=predicted)
+        return
+    for column in plan.protocols:
+        for number, fold in enumerate(grouped_folds(_units(plan, column), labelled, task.folds, task.seed)):
+            yield TaskFold(**vars(fold), fold_by=column, number=number, predicted=fold.test)
+
+
+def train_test_rows(plan: Plan, fold_by: str) -> list[tuple[Rows, Rows]]:
+    """Returns the training and the test rows of each of a protocol's folds."""
+    if plan.task.folds:
+        return fold_sides(_units(plan, fold_by), _labelled(plan), plan.task.folds, plan.task.seed)
+    train, _, test = split_sides(_splits(plan), _labelled(plan))
+    return [(train, test)]
+
+
+def _labelled(plan: Plan) -> np.ndarray:
+    return np.array([label is not None for label in plan.learnable_labels], bool)
+
+
+def _splits(plan: Plan) -> np.ndarray:
+    return np.array([row.split or "" for row in plan.rows], str)
+
+
+def _units(plan: Plan, fold_by: str) -> np.ndarray:
+    at = plan.protocols.index(fold_by)
+    return np.array([row.fold_units[at] if fold_by else row.unit for row in plan.rows])
