@@ -216,7 +216,7 @@ def test_shards_ask_for_just_the_texts_that_a_whole_run_would(sandbox, shard_of,
         shard_of(f"{number}/3", "text")
     assert ("A plain run computes it" in caplog.text) == bool(context)
     assert computed(sandbox.run(only=["text"])) == ({"text": 8} if context else {})
-    assert (len(asked[TranscriptExtractor.name]), len(asked[TextExtractor.name])) == (4, 8)
+    assert (len(asked[TranscriptExtractor.kind]), len(asked[TextExtractor.kind])) == (4, 8)
 
     for row in sandbox.rows:
         row["text"] = f"said in {row['id']}"

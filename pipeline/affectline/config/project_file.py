@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from affectline.config.features import RESERVED_NAMES, FeatureTables
 from affectline.config.options import Options
 from affectline.config.task import Task, read_task
 from affectline.config.urls import refuse_url
@@ -15,9 +16,8 @@ from affectline.datasets.contract import Dataset
 from affectline.datasets.kinds import KINDS
 from affectline.errors import ProjectError, did_you_mean
 from affectline.features.contract import Extractor
-from affectline.features.kinds import ANALYSES, EXTRACTORS, FOLLOWS, MULTILINGUAL_TEXT, PROFILES
+from affectline.features.kinds import EXTRACTORS
 from affectline.plugins.dataset import PluginDataset
-from affectline.plugins.extractor import PluginExtractor
 from affectline.plugins.finding import Plugin, find_plugins
 from affectline.store.index import Indexes
 from affectline.store.layout import PrivateFolder, Store
@@ -25,8 +25,8 @@ from affectline.store.layout import PrivateFolder, Store
 FILE_NAME = "affectline.toml"
 # Names become folders of the store and parts of Dagster's asset keys.
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,79}")
-# What a plug-in may not be called. The last are the ends of other assets' keys, and of a batch's.
-_TAKEN = (*EXTRACTORS, *ANALYSES, *KINDS, "samples", "model", "scores", "overlap", "report", "mask")
+# What a plug-in may not be called.
+_TAKEN = (*EXTRACTORS, *KINDS, *RESERVED_NAMES)
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class ProjectFile:
     root: Path
     options: Options
     datasets: Mapping[str, Dataset]
+    # By the feature's name, each after the one that it reads.
     extractors: Mapping[str, Extractor]
     tasks: Mapping[str, Task]
 
@@ -104,24 +105,15 @@ def _check(root: Path, document: dict[str, Any]) -> ProjectFile:
     _check_names("datasets", options.datasets)
     _check_names("tasks", options.tasks)
     own_features, own_kinds = find_plugins(root, options.plugins, _mentioned(options), _TAKEN)
-    offered = [*EXTRACTORS, *own_features]
-    for name in options.features.keys() - offered:
-        raise ProjectError(f"features.{name} is not a feature. {did_you_mean(name, offered)}")
-
     datasets = {name: _dataset(name, table, own_kinds) for name, table in options.datasets.items()}
     english = all(dataset.language in (None, "en") for dataset in datasets.values())
-    extractors = {name: _extractor(name, options, english) for name in EXTRACTORS}
+    features = FeatureTables(options, own_features, is_english=english)
     tasks = {name: read_task(name, table) for name, table in options.tasks.items()}
     users = {f"datasets.{name}": dataset.features for name, dataset in datasets.items()}
     users |= {f"tasks.{name}": task.features for name, task in tasks.items()}
-    for user, features in users.items():
-        for name in features or ():
-            if name not in offered:
-                raise ProjectError(f"{user}.features cannot be {name!r}. {did_you_mean(name, offered)}")
-            if name not in extractors:
-                plugin, table = own_features[name], options.features.get(name, {})
-                feature = validate(plugin.kind, table, f"features.{name}.")
-                extractors[name] = PluginExtractor.of(plugin, feature, table)
+    for user, names in users.items():
+        for name in names or ():
+            features.add(name, f"{user}.features")
     for name, task in tasks.items():
         for dataset in task.datasets:
             if dataset not in datasets:
@@ -130,7 +122,7 @@ def _check(root: Path, document: dict[str, Any]) -> ProjectFile:
                 )
             if task.datasets.count(dataset) > 1:
                 raise ProjectError(f"tasks.{name}.datasets names '{dataset}' twice. Remove one.")
-    return ProjectFile(root, options, datasets, extractors, tasks)
+    return ProjectFile(root, options, datasets, features.extractors, tasks)
 
 
 def _check_names(section: str, tables: Mapping[str, Any]) -> None:
@@ -149,7 +141,9 @@ def _paths(options: Options) -> Iterator[tuple[str, str]]:
     for name, table in options.datasets.items():
         built_in = str(table.get("kind", "table")) in KINDS
         own[f"datasets.{name}"] = table if built_in else {"path": table.get("path")}
-    own["features"] = {name: table for name, table in options.features.items() if name in EXTRACTORS}
+    for name, table in options.features.items():
+        if str(table.get("kind", name)) in EXTRACTORS:
+            own[f"features.{name}"] = table
     for key, value in own.items():
         yield from texts_in(value, key)
 
@@ -169,7 +163,8 @@ def texts_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 def _mentioned(options: Options) -> Iterator[str]:
     """Every name of a feature or a kind of dataset in the file, which has not been checked yet."""
-    yield from options.features
+    for name, table in options.features.items():
+        yield from (name, str(table.get("kind", name)))
     for table in options.datasets.values():
         yield str(table.get("kind", "table"))
         if isinstance(features := table.get("features"), list):
@@ -187,17 +182,3 @@ def _dataset(name: str, table: dict[str, Any], plugins: Mapping[str, Plugin]) ->
     own = {key: value for key, value in table.items() if key not in usual}
     validate(plugins[kind].kind, own, prefix, usual_keys)
     return validate(PluginDataset, usual | {"plugin": plugins[kind], "settings": own}, prefix)
-
-
-def _extractor(name: str, options: Options, english: bool) -> Extractor:
-    kind, own = EXTRACTORS[name], options.features.get(name, {})
-    inherited: dict[str, Any] = {"precision": options.precision}
-    if name in FOLLOWS:
-        inherited = _extractor(FOLLOWS[name], options, english).model_dump()
-        if "model" in own:
-            inherited.pop("pretrained", None)
-    defaults = {key: value for key, value in inherited.items() if key in kind.model_fields}
-    defaults |= PROFILES[options.profile].get(name, {})
-    if name == "text" and not english and options.profile in MULTILINGUAL_TEXT:
-        defaults["model"] = MULTILINGUAL_TEXT[options.profile]
-    return validate(kind, defaults | own, f"features.{name}.")

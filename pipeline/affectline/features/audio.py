@@ -21,7 +21,7 @@ class AudioExtractor(PretrainedExtractor):
     # The encoder block whose output is taken, as `text` counts them. None is the last.
     layer: int | None = Field(default=None, ge=1, strict=True)
 
-    name = "audio"
+    kind = "audio"
     description = "Whisper's encoder states, pooled to 64 tokens, and their mean."
     version = 1
     summary_columns = ("mean",)

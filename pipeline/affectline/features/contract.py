@@ -1,10 +1,10 @@
-"""What an extractor provides. It knows nothing of the store, of Dagster, or of where it runs."""
+"""The contract of a feature, built in or a plug-in. It does not depend on Dagster, or on where it runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,31 +13,50 @@ from affectline.errors import AffectlineError
 from affectline.features.weights import Weights
 from affectline.samples import Sample
 from affectline.settings import Settings
+from affectline.store.rows import StoredRow
 
-# Text is an array too: np.array("hello"), or one of several strings in a ragged column.
+# One sample's columns. Text is an array too: np.array("hello"), or several strings in a ragged column.
 Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """All that an extractor may see of a sample, and so all that its key must cover."""
+    """A sample's input to a feature. The extractor sees nothing else, and the key covers all of it."""
 
     path: Path | None
-    # JSON values: the span, the text, how to read the file.
+    # JSON values: the span, the text, how to read the file, the key of `row`.
     details: dict[str, Any]
     # Every file whose bytes count, where that is not `path` alone: a folder's files, or one and its sidecars.
     parts: tuple[Path, ...] = ()
     # Why there is no file to read, where that is plain without opening one.
     fault: str | None = None
+    # The sample's row of the upstream feature.
+    row: StoredRow | None = None
 
     @property
     def files(self) -> tuple[Path, ...]:
         return self.parts or ((self.path,) if self.path else ())
 
 
+def read_upstream_row(source: Source) -> Arrays:
+    """The `decode` of a feature that reads another."""
+    assert source.row is not None
+    return source.row.read()
+
+
+class UpstreamRows(Protocol):
+    """What the store holds of the feature that another one reads. Both methods are keyed by sample id."""
+
+    def stored_rows(self) -> Mapping[str, StoredRow]:
+        """Returns where each row is, without reading any."""
+
+    def rows(self, columns: Sequence[str]) -> Mapping[str, Mapping[str, Any]]:
+        """Reads these columns of every row."""
+
+
 @dataclass(frozen=True)
 class Encoder:
-    """A loaded extractor."""
+    """A loaded extractor: its functions, and how to batch their inputs."""
 
     # For sources with a path this is pickled to a worker process, which must not need torch for it.
     # Raises BadInputError or AbsentModalityError. If it returns a dataclass with a field `recording`, for
@@ -58,12 +77,14 @@ class Encoder:
 
 
 class Extractor(Settings, ABC):
-    """A [features.*] table."""
+    """One feature of a project. The fields are the keys of its [features.NAME] table."""
 
-    name: ClassVar[str]
+    kind: ClassVar[str]
     description: ClassVar[str]
     # Raise it whenever the same settings, weights and input give another output.
     version: ClassVar[int]
+    # The name of the feature whose rows this one reads.
+    upstream: ClassVar[str | None] = None
     # Features that read pictures are computed together, in one pass over each file.
     reads_pictures: ClassVar[bool] = False
     # Keys that the recipe covers in another way: as the weights' content, or as the decoder.
@@ -73,39 +94,67 @@ class Extractor(Settings, ABC):
     # The columns that `summarise` reads; none if models cannot learn from this feature.
     summary_columns: ClassVar[tuple[str, ...]] = ()
 
-    @abstractmethod
+    _name: str | None = None
+
+    @property
+    def name(self) -> str:
+        """What the project calls the feature: its kind, unless it has a name of its own. No key covers it."""
+        return self._name or self.kind
+
+    def named(self, name: str) -> Self:
+        """Returns the same feature under another name."""
+        copy = self.model_copy()
+        copy._name = name
+        return copy
+
     def source(self, sample: Sample) -> Source | None:
-        """None if the sample does not have this modality."""
+        """Returns the sample's input, or None if it lacks the modality or is read through `upstream`."""
+        return None
 
     def sources(self, samples: Sequence[Sample]) -> list[Source | None]:
-        """Those of a whole dataset, where a sample's input may include its neighbours'."""
+        """Returns the inputs of a whole dataset, in which a sample's input may include its neighbours'."""
         return [self.source(sample) for sample in samples]
+
+    def sources_from(self, samples: Sequence[Sample], upstream: UpstreamRows) -> list[Source | None]:
+        """Returns the inputs of a dataset that has the `upstream` feature: its rows, and their keys."""
+        rows = map(upstream.stored_rows().get, (sample.id for sample in samples))
+        return [row and Source(None, {"upstream": row.key}, row=row) for row in rows]
+
+    def needs_upstream(self, samples: Sequence[Sample]) -> bool:
+        """Whether a dataset that asks for this feature gets the `upstream` one without asking."""
+        return True
+
+    @property
+    def reads_neighbours(self) -> bool:
+        """Whether a sample's input includes other samples'."""
+        return False
 
     def applies_to(self, sample: Sample) -> bool:
         """Whether the sample is a reason to compute this feature when the dataset names none."""
         return self.source(sample) is not None
 
     def decoder_name(self) -> str | None:
+        """Returns the library that decodes the media, which is part of the fingerprint."""
         return None
 
     def misreading_test(self) -> Callable[[Source], bool] | None:
-        """What tells whether an earlier release misread a source. None if none did."""
+        """Returns a test of whether an earlier release misread a source, or None if none did."""
         return None
 
     def weight_names(self) -> tuple[str, ...]:
-        """The settings that say where the weights are. They are not part of the fingerprint."""
+        """Returns the settings that say where the weights are. They are not part of the fingerprint."""
         return ()
 
     def find_weights(self, root: Path, *, download: bool) -> Weights | None:
-        """None if there are no weights to find. Raises WeightsMissingError."""
+        """Returns the weights' files, or None if the feature has none. Raises WeightsMissingError."""
         return None
 
     def recipe(self, weights_digest: str | None) -> dict[str, Any]:
-        """Everything that decides the output besides the input. Its hash is the fingerprint."""
+        """Returns everything that decides the output besides the input. Its hash is the fingerprint."""
         # Leaving defaults out lets a later release add a setting without orphaning stored features.
         settings = self.model_dump(mode="json", exclude=self.not_settings, exclude_defaults=True)
         return {
-            "feature": self.name,
+            "feature": self.kind,
             "version": self.version,
             "decoder": self.decoder_name(),
             "settings": settings,
@@ -121,12 +170,12 @@ class Extractor(Settings, ABC):
 
     @abstractmethod
     def load(self, weights: Weights | None, device: str) -> Encoder:
-        """The first point at which torch may be imported."""
+        """Loads the model, if there is one. This is the first point at which torch may be imported."""
 
     def summarise(self, rows: pa.Table) -> np.ndarray:
-        """The vectors [rows, F] that `probe` and `fusion` learn from."""
+        """Returns one vector for each stored row, [rows, F], for models to learn from."""
         raise NotImplementedError
 
     def has_summary(self, rows: pa.Table) -> np.ndarray:
-        """bool [rows]: false where a stored row holds nothing to learn from, and is to be masked."""
+        """Returns bool [rows], false where a stored row holds nothing to learn from and is to be masked."""
         return np.ones(len(rows), bool)

@@ -5,7 +5,7 @@ from affectline.features.contract import Arrays, Source
 
 
 class CutsExtractor(FileAnalysis):
-    name = "cuts"
+    kind = "cuts"
     description = "When the shot changes, and how new the look after each change is."
     version = 1
     ragged = ("cut_s", "novelty")

@@ -36,7 +36,7 @@ _CUT_KEYS = {"max_rate_hz", "skip_start_s", "max_gap_s", "max_faulty_percent"}
 
 
 class EdaExtractor(Extractor):
-    name = "eda"
+    kind = "eda"
     description = "The cvxEDA components of the z-scored signal, their images, its responses and its faults."
     version = 3
     ragged = (*_COMPONENTS, *_RESPONSES, "flags")

@@ -61,7 +61,7 @@ class FramesExtractor(VisionExtractor):
     # Frames whose thumbnails differ by no more than this share one pass through the model.
     reuse_within: float | None = Field(default=None, gt=0, le=1, strict=True)
 
-    name = "frames"
+    kind = "frames"
     description = "A vision model's embeddings and patch tokens for 16 evenly spaced frames."
     version = 3
     summary_columns: ClassVar[tuple[str, ...]] = ("embedding",)

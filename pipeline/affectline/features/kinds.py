@@ -1,39 +1,30 @@
-"""The features, and the model that each profile gives them."""
+"""The built-in kinds of feature, and the model that each profile gives them."""
 
+from pkgutil import resolve_name
 from typing import Any, Literal
 
-from affectline.features.audio import AudioExtractor
 from affectline.features.contract import Extractor
 from affectline.features.cuts import CutsExtractor
-from affectline.features.eda import EdaExtractor
-from affectline.features.frames import FramesExtractor
-from affectline.features.music import MusicExtractor
-from affectline.features.people import PeopleExtractor
-from affectline.features.prosody import ProsodyExtractor
 from affectline.features.subtitle_tracks import SubtitleTracksExtractor
-from affectline.features.text import TextExtractor
-from affectline.features.transcript import TranscriptExtractor
 
 Profile = Literal["lite", "standard", "paper"]
 
-EXTRACTORS: dict[str, type[Extractor]] = {
-    extractor.name: extractor
-    for extractor in (
-        FramesExtractor,
-        PeopleExtractor,
-        AudioExtractor,
-        ProsodyExtractor,
-        TranscriptExtractor,
-        TextExtractor,
-        EdaExtractor,
-        MusicExtractor,
-    )
-}
+_CLASSES = (
+    "affectline.features.frames:FramesExtractor",
+    "affectline.features.people:PeopleExtractor",
+    "affectline.features.audio:AudioExtractor",
+    "affectline.features.prosody:ProsodyExtractor",
+    "affectline.features.transcript:TranscriptExtractor",
+    "affectline.features.text:TextExtractor",
+    "affectline.features.eda:EdaExtractor",
+    "affectline.features.music:MusicExtractor",
+)
+EXTRACTORS: dict[str, type[Extractor]] = {own.kind: own for own in map(resolve_name, _CLASSES)}
 
 # What a dataset gets if it names no features, as far as they apply to it.
 USUAL_FEATURES = ("frames", "audio", "text", "eda")
 
-# Features that use another's model, precision and decoder unless they are given their own.
+# Kinds that use another feature's model, precision and decoder unless they are given their own.
 FOLLOWS = {"people": "frames", "transcript": "audio"}
 
 # What a dataset may need to know of whole files in order to list its samples. Not offered as features.

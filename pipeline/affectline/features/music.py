@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d")
 
 
 class MusicExtractor(Extractor):
-    name = "music"
+    kind = "music"
     description = "The song's row of the dataset's own table of music features."
     version = 1
     # Tables of different widths share the store.

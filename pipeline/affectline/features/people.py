@@ -31,7 +31,7 @@ class PeopleExtractor(VisionExtractor):
     # "cascade", or where YuNet is.
     detector: str = Field(min_length=1)
 
-    name = "people"
+    kind = "people"
     description = "Face and body embeddings, boxes and relative position of the two main characters."
     version = 3
     not_settings = VisionExtractor.not_settings | {"detector"}
@@ -53,7 +53,7 @@ class PeopleExtractor(VisionExtractor):
         try:
             detector = find_detector(root, self.detector, download=download)
         except ProjectError as error:
-            raise type(error)(f"features.people.detector: {error}") from error
+            raise type(error)(f"features.{self.name}.detector: {error}") from error
         vision = super().find_weights(root, download=download)
         return PeopleWeights(
             vision.location, detector + vision.files, vision.open_clip, detector=detector, vision=vision
@@ -69,7 +69,7 @@ class PeopleExtractor(VisionExtractor):
         # OpenCV's own exception has no narrower base class.
         except Exception as error:
             raise ProjectError(
-                f"features.people.detector: OpenCV cannot run {weights.detector[0]} as a face detector "
+                f"features.{self.name}.detector: OpenCV cannot run {weights.detector[0]} as a face detector "
                 f"({' '.join(str(error).split())[:300]}). Use YuNet's release of 2023 or later."
             ) from error
         return super().load(weights, device)

@@ -17,7 +17,7 @@ __all__ = ["DESCRIPTORS", "ProsodyExtractor"]
 
 
 class ProsodyExtractor(Extractor):
-    name = "prosody"
+    kind = "prosody"
     description = "Statistics of pitch, energy, spectrum, chroma and tempo."
     version = 1
     summary_columns = ("descriptors",)

@@ -16,7 +16,7 @@ _TRACK_COLUMNS = {
 
 
 class SubtitleTracksExtractor(FileAnalysis):
-    name = "subtitle_tracks"
+    kind = "subtitle_tracks"
     description = "Each subtitle track of a file, and the cues of those that hold text."
     version = 1
     ragged = (

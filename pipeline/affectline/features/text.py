@@ -10,8 +10,10 @@ import pyarrow as pa
 from pydantic import Field, field_validator
 
 from affectline.errors import ProjectError
-from affectline.features.contract import Encoder, Source
+from affectline.features.contract import Encoder, Source, UpstreamRows
+from affectline.features.decoders import sound_source
 from affectline.features.pretrained import PretrainedExtractor
+from affectline.features.transcript import with_transcripts
 from affectline.features.weights import Weights
 from affectline.samples import Sample
 from affectline.store.arrays import to_numpy
@@ -27,9 +29,10 @@ class TextExtractor(PretrainedExtractor):
     # A sentence around the line, with a blank that a masked language model fills in.
     prompt: str | None = None
 
-    name = "text"
+    kind = "text"
     description = "One embedding for each sample's text."
     version = 2
+    upstream = "transcript"
     companions = (
         "tokenizer*.json",
         "special_tokens_map.json",
@@ -69,6 +72,18 @@ class TextExtractor(PretrainedExtractor):
                 earlier.append(f"{name}{sample.text}")
             sources.append(source)
         return sources
+
+    def sources_from(self, samples: Sequence[Sample], upstream: UpstreamRows) -> list[Source | None]:
+        """A transcript's words are the input, so a line has one key whether it was typed or transcribed."""
+        return self.sources(with_transcripts(samples, upstream))
+
+    def needs_upstream(self, samples: Sequence[Sample]) -> bool:
+        # Where some samples have text, a machine's guess fills the gaps only on request.
+        return not any(sample.text for sample in samples) and any(map(sound_source, samples))
+
+    @property
+    def reads_neighbours(self) -> bool:
+        return self.context > 0
 
     def _load(self, weights: Weights, device: str) -> Encoder:
         from affectline.features.encoders.text import load_text_encoder

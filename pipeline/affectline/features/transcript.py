@@ -1,10 +1,11 @@
 """`transcript`: what Whisper hears, and when."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from affectline.features.contract import Encoder, Source
+from affectline.features.contract import Encoder, Source, UpstreamRows
 from affectline.features.decoders import RATE_HZ, Sound, SoundDecoder, sound_source
 from affectline.features.misreadings import sound_was_misread
 from affectline.features.pretrained import PretrainedExtractor
@@ -13,7 +14,7 @@ from affectline.samples import Sample
 
 
 class TranscriptExtractor(PretrainedExtractor):
-    name = "transcript"
+    kind = "transcript"
     description = "Whisper's transcript, with timed segments, for samples that come without text."
     version = 2
     ragged = ("segment_start_s", "segment_end_s", "segment_text")
@@ -38,6 +39,12 @@ class TranscriptExtractor(PretrainedExtractor):
             batch_length=1,
             device=transcriber.engine.device.type,
         )
+
+
+def with_transcripts(samples: Sequence[Sample], transcripts: UpstreamRows) -> list[Sample]:
+    """Returns the samples, with its transcript as the text of each that has one."""
+    rows = transcripts.rows(["text"])
+    return [replace(own, text=rows[own.id]["text"]) if own.id in rows else own for own in samples]
 
 
 def _to_sound(waveform: np.ndarray, source: Source) -> Sound:

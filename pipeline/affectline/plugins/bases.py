@@ -3,20 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
 
 from affectline.settings import Settings
 
-Reads = Literal["frames", "sound", "text", "eda"]
+MODALITIES = ("frames", "sound", "text", "eda")
+# Before a feature's name in `reads`, as in the project file. Some features are named like a modality.
+FEATURE_PREFIX = "features."
 
 
 class Feature(Settings, ABC):
-    """A feature of one's own, set up by the table [features.NAME]."""
+    """A kind of feature of one's own, set up by the table [features.NAME] or by one with `kind = NAME`."""
 
     name: ClassVar[str]
-    reads: ClassVar[Reads]
+    # One of MODALITIES, or another feature as in "features.audio".
+    reads: ClassVar[str]
     # column -> its shape for one sample. (None,) is a list whose length varies.
     columns: ClassVar[Mapping[str, tuple[int | None, ...]]]
     # What `compute` is given: the sound's rate, and the frames' shorter side.

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,13 +12,13 @@ from pydantic import Field, SkipValidation
 from pydantic_core import to_jsonable_python
 
 from affectline.errors import AbsentModalityError, AffectlineError, ProjectError
-from affectline.features.contract import Arrays, Encoder, Extractor, Source
+from affectline.features.contract import Arrays, Encoder, Extractor, Source, read_upstream_row
 from affectline.features.decoders import PictureDecoder, SoundDecoder, picture_source, sound_source
 from affectline.features.eda_sources import eda_source
 from affectline.features.misreadings import pictures_were_misread, sound_was_misread
 from affectline.features.weights import Weights, WeightsMissingError, local_path
 from affectline.plugins import inputs
-from affectline.plugins.bases import Feature, Reads
+from affectline.plugins.bases import FEATURE_PREFIX, Feature
 from affectline.plugins.finding import Plugin
 from affectline.samples import Sample
 from affectline.store.arrays import to_numpy
@@ -36,7 +35,7 @@ class PluginExtractor(Extractor):
     # Copied from the class, so that nothing but computing needs the user's code.
     title: str = Field(exclude=True)
     summary: str = Field(exclude=True)
-    reads: Reads = Field(exclude=True)
+    reads: str = Field(exclude=True)
     columns: dict[str, tuple[int | None, ...]] = Field(exclude=True)
 
     @classmethod
@@ -62,12 +61,16 @@ class PluginExtractor(Extractor):
         )
 
     @property
-    def name(self) -> str:  # type: ignore[override]
+    def kind(self) -> str:  # type: ignore[override]
         return self.title
 
     @property
     def description(self) -> str:  # type: ignore[override]
         return self.summary
+
+    @property
+    def upstream(self) -> str | None:  # type: ignore[override]
+        return self.reads.removeprefix(FEATURE_PREFIX) if self.reads.startswith(FEATURE_PREFIX) else None
 
     @property
     def reads_pictures(self) -> bool:  # type: ignore[override]
@@ -82,6 +85,8 @@ class PluginExtractor(Extractor):
         return tuple(self.columns)
 
     def source(self, sample: Sample) -> Source | None:
+        if self.upstream is not None:
+            return None
         if self.reads == "text":
             return Source(None, {"text": sample.text}) if sample.text else None
         return {"frames": picture_source, "sound": sound_source, "eda": eda_source}[self.reads](sample)
@@ -108,14 +113,15 @@ class PluginExtractor(Extractor):
         feature = self.plugin.kind.model_validate(self.table)
         with self.plugin.code.blamed():
             feature._loaded = feature.load(weights and weights.location, device)
-        decoders: dict[Reads, Callable[[Source], Any]] = {
+        decoders: dict[str, Callable[[Source], Any]] = {
             "frames": PictureDecoder(inputs.Scale(feature.side_px), finish=inputs.pixels),
             "sound": SoundDecoder(feature.rate_hz),
             "text": inputs.text,
             "eda": inputs.recording,
         }
-        encoder = Encoder(decoders[self.reads], partial(self._encode, feature), lambda _: 1, batch_length=1)
-        return replace(encoder, quick_files=self.reads == "eda")
+        decode = decoders.get(self.reads, read_upstream_row)
+        encode = partial(self._encode, feature)
+        return Encoder(decode, encode, lambda _: 1, batch_length=1, quick_files=self.reads == "eda")
 
     def _encode(self, feature: Feature, batch: Sequence[Any]) -> list[Arrays | AffectlineError]:
         results: list[Arrays | AffectlineError] = []
@@ -127,7 +133,7 @@ class PluginExtractor(Extractor):
             except AffectlineError as error:
                 results.append(error)
             else:
-                absent = AbsentModalityError(f"{self.name} found nothing to describe")
+                absent = AbsentModalityError(f"{self.kind} found nothing to describe")
                 results.append(absent if values is None else self._checked(values))
         return results
 

@@ -6,15 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from affectline.errors import ProjectError
-from affectline.plugins.bases import Corpus, Feature, Reads
+from affectline.plugins.bases import FEATURE_PREFIX, MODALITIES, Corpus, Feature
 from affectline.plugins.code import Code
 
 ENTRY_POINTS = "affectline.plugins"
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
-_READS = get_args(Reads)
 
 
 @dataclass(frozen=True)
@@ -83,8 +82,12 @@ def _defined(code: Code) -> Iterator[tuple[str, Plugin]]:
 
 
 def _check_feature(place: str, kind: Any) -> None:
-    if getattr(kind, "reads", None) not in _READS:
-        raise ProjectError(f"{place}.reads must be one of {', '.join(map(repr, _READS))}.")
+    reads = getattr(kind, "reads", None)
+    if not isinstance(reads, str) or not (reads in MODALITIES or reads.startswith(FEATURE_PREFIX)):
+        raise ProjectError(
+            f"{place}.reads must be one of {', '.join(map(repr, MODALITIES))}, "
+            f"or another feature, as in '{FEATURE_PREFIX}audio'."
+        )
     columns = getattr(kind, "columns", None)
     if not isinstance(columns, dict) or not columns or not all(map(_is_shape, columns.values())):
         raise ProjectError(

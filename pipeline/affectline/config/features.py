@@ -1,0 +1,89 @@
+"""Turning the [features.*] tables into extractors."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from affectline.config.options import Options
+from affectline.config.validation import validate
+from affectline.errors import ProjectError, did_you_mean
+from affectline.features.contract import Extractor
+from affectline.features.kinds import ANALYSES, EXTRACTORS, FOLLOWS, MULTILINGUAL_TEXT, PROFILES
+from affectline.plugins.extractor import PluginExtractor
+from affectline.plugins.finding import Plugin
+
+# Besides the analyses, these end other assets' keys, and the last is a part of every batch.
+RESERVED_NAMES = (*ANALYSES, "samples", "model", "scores", "overlap", "report", "mask")
+_NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
+
+
+class FeatureTables:
+    """The features that a project offers: one named after each kind, and one for each table with a `kind`."""
+
+    def __init__(self, options: Options, plugins: Mapping[str, Plugin], *, is_english: bool) -> None:
+        self._options, self._plugins, self._is_english = options, plugins, is_english
+        self._kinds = [*EXTRACTORS, *plugins]
+        self._names = list(dict.fromkeys([*self._kinds, *options.features]))
+        # A plug-in under its own name is added only when it is used, since it may need settings.
+        self.extractors: dict[str, Extractor] = {}
+        for name in self._names:
+            if name not in plugins:
+                self.add(name, f"features.{name}")
+
+    def add(self, name: str, used_by: str, readers: tuple[str, ...] = ()) -> None:
+        """Adds a feature to `extractors`, after the one that it reads. `readers` are waiting for it."""
+        if name not in self._names:
+            raise ProjectError(f"{used_by} cannot be {name!r}. {did_you_mean(name, self._names)}")
+        if name in readers:
+            circle = " -> ".join((*readers[readers.index(name) :], name))
+            raise ProjectError(f"features read each other in a circle: {circle}. Change what one reads.")
+        if name not in self.extractors:
+            extractor = self._extractor(name)
+            if extractor.upstream is not None:
+                self.add(extractor.upstream, f"what features.{name} reads", (*readers, name))
+            self.extractors[name] = extractor
+
+    def _extractor(self, name: str) -> Extractor:
+        table, prefix = dict(self._options.features.get(name, {})), f"features.{name}."
+        # A plug-in under its own name may have a setting that is called `kind`.
+        is_setting = name in self._plugins and "kind" in self._plugins[name].kind.model_fields
+        kind = name if is_setting else self._checked_kind(name, table.pop("kind", None))
+        if plugin := self._plugins.get(kind):
+            return PluginExtractor.of(plugin, validate(plugin.kind, table, prefix, ["kind"]), table).named(
+                name
+            )
+        return validate(EXTRACTORS[kind], self._defaults(kind, table) | table, prefix, ["kind"]).named(name)
+
+    def _checked_kind(self, name: str, kind: Any) -> str:
+        if name in self._kinds:
+            if kind not in (None, name):
+                raise ProjectError(f"features.{name}.kind cannot be {kind!r}. Give the table another name.")
+            return name
+        if kind is None:
+            raise ProjectError(
+                f"features.{name} is not a feature. {did_you_mean(name, self._kinds)} "
+                "A feature with a name of its own needs a `kind`."
+            )
+        if kind not in self._kinds:
+            raise ProjectError(
+                f"features.{name}.kind cannot be {kind!r}. {did_you_mean(str(kind), self._kinds)}"
+            )
+        if name in RESERVED_NAMES:
+            raise ProjectError(f"features.{name}: the name '{name}' is taken. Choose another.")
+        if not _NAME.fullmatch(name):
+            raise ProjectError(f"features.{name}: a name is a small letter and up to 39 more, digits or '_'.")
+        return kind
+
+    def _defaults(self, kind: str, table: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns what a built-in kind takes from the project's precision, its profile, and `FOLLOWS`."""
+        options = self._options
+        inherited: dict[str, Any] = {"precision": options.precision}
+        if kind in FOLLOWS:
+            inherited = self._extractor(FOLLOWS[kind]).model_dump()
+            if "model" in table:
+                inherited.pop("pretrained", None)
+        defaults = {key: value for key, value in inherited.items() if key in EXTRACTORS[kind].model_fields}
+        defaults |= PROFILES[options.profile].get(kind, {})
+        if kind == "text" and not self._is_english and options.profile in MULTILINGUAL_TEXT:
+            defaults["model"] = MULTILINGUAL_TEXT[options.profile]
+        return defaults

@@ -1,0 +1,27 @@
+"""Reading single rows of a feature, for a feature that is computed from it."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from affectline.store.arrays import to_numpy
+from affectline.store.parts import read_part
+
+# Parts never change, and their rows are read in order, so one in memory is enough.
+_read_part = lru_cache(1)(read_part)
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class StoredRow:
+    """Where a key's row is. It can be sent to any process that sees the store."""
+
+    part: Path
+    number: int
+    key: str
+
+    def read(self) -> dict[str, np.ndarray]:
+        """Returns each column's array, as a copy that the caller may change."""
+        row = _read_part(self.part).slice(self.number, 1).drop_columns("key")
+        return {name: np.array(to_numpy(row[name])[0]) for name in row.column_names}
