@@ -23,7 +23,7 @@ from affectline.maintenance.collection import collect
 from affectline.maintenance.damage import verify_store
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from fault_injection import Run, features, parts, survey, write_corpus, write_project
+from fault_injection import Run, features, index_of, parts, write_corpus, write_project
 from generated_media import damage, truncate
 
 SAMPLE_S = 0.05
@@ -67,7 +67,7 @@ def faulty_decoders(root):
         for decoder in run.wait_until(run.decoders):
             decoder.suspend()
         run.kill()
-        return {"remembered_failures": len(survey(root).contents.failed), "survivors": len(run.survivors())}
+        return {"remembered_failures": len(index_of(root).contents.failed), "survivors": len(run.survivors())}
 
 
 def fill(ballast):
@@ -90,7 +90,7 @@ def full_disk(root, ballast, *, from_the_start):
         return {
             "status": status,
             "message": run.messages,
-            "remembered_failures": len(survey(root).contents.failed),
+            "remembered_failures": len(index_of(root).contents.failed),
             "survivors": len(run.survivors()),
         }
 

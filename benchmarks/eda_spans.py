@@ -17,9 +17,9 @@ import numpy as np
 from scipy.signal import fftconvolve
 
 from affectline.config.project_file import read_project_file
-from affectline.extraction.runner_choice import open_runner
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.extraction.updater import Updater
+from affectline.extraction.writing import open_runner
 from affectline.runners.contract import Runner
 
 RATE_HZ = 50
@@ -46,7 +46,7 @@ def write_project(folder: Path, hours: float, seed: int) -> Path:
 
 def seconds(folder: Path, runner: Runner) -> float:
     started_s = time.perf_counter()
-    updater = Updater(Snapshot(read_project_file(folder), writable=True), runner)
+    updater = Updater(ProjectState.of(read_project_file(folder), writable=True), runner)
     updater.samples("lab")
     (report,) = updater.features("lab", ["eda"])
     if report.failed or report.cached:

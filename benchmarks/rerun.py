@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.store.feature_cache import CacheWriter
 
 SIZES = (16_600, 166_000)
@@ -71,11 +71,11 @@ def make_project(root: Path, size: int) -> None:
 
 
 def fill_store(root: Path) -> None:
-    snapshot, random = Snapshot(read_project_file(root), writable=True), np.random.default_rng(0)
-    for feature in snapshot.features_of("clips"):
-        survey = snapshot.survey("clips", feature)
-        writer = CacheWriter(survey.cache, {})
-        for count, key in enumerate(survey.inputs("pending"), 1):
+    state, random = ProjectState.of(read_project_file(root), writable=True), np.random.default_rng(0)
+    for feature in state.dataset("clips").features:
+        index = state.feature("clips", feature).index
+        writer = CacheWriter(index.cache, {})
+        for count, key in enumerate(index.inputs("pending"), 1):
             writer.store(key, {"values": random.normal(size=WIDTH).astype(np.float32)})
             if count % ROWS_PER_PART == 0:
                 writer.flush()

@@ -19,7 +19,7 @@ from torch.utils.data import DataLoader, Dataset
 
 import affectline
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.outputs.export.dataset import export_dataset
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
@@ -64,7 +64,7 @@ def generate(root, count, *shapes):
     project_with_features(
         root, models, [{"label": at % 7, "split": "train"} for at in range(count)], features
     )
-    export_dataset(Snapshot(read_project_file(root)), "made", ["npy"], folder=root / "npy")
+    export_dataset(ProjectState.of(read_project_file(root)), "made", ["npy"], folder=root / "npy")
     os.sync()
 
 

@@ -20,7 +20,7 @@ from affectline.tasks.results import update_model
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from made_up_features import project_with_features
 from seeded_models import save_text
-from without_dagster import snapshot_of
+from without_dagster import state_of
 
 CLASSES, WIDTH = 7, 384
 MAX_CPU_RATIO = 1.5
@@ -54,7 +54,7 @@ def train(folder, threads):
     shutil.rmtree(folder / "store" / "models", ignore_errors=True)
     torch.set_num_threads(threads)
     started_s = []
-    update_model(snapshot_of(folder), "task", make_room=lambda: started_s.extend(clocks_s()))
+    update_model(state_of(folder), "task", make_room=lambda: started_s.extend(clocks_s()))
     return np.subtract(clocks_s(), started_s)
 
 

@@ -3,7 +3,8 @@
 import dagster as dg
 
 from affectline.extraction.outline import Outline
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
+from affectline.extraction.updater import steps
 from affectline_assets.checks import dataset_checks
 from affectline_assets.dataset_assets import features_asset, samples_asset
 from affectline_assets.report_asset import report_asset
@@ -11,19 +12,19 @@ from affectline_assets.sources import with_sources
 from affectline_assets.task_assets import task_assets
 
 
-def build_assets(snapshot: Snapshot, outline: Outline) -> list[dg.AssetsDefinition]:
+def build_assets(state: ProjectState, outline: Outline) -> list[dg.AssetsDefinition]:
     """Reads no dataset and no weights. What is wrong with those is raised when an asset is materialized."""
     assets = []
-    for dataset, origins in outline["features"].items():
-        assets.append(samples_asset(snapshot, dataset))
+    for dataset, upstreams in outline["features"].items():
+        assets.append(samples_asset(state, dataset))
         assets += [
-            features_asset(snapshot, dataset, {name: origins[name] for name in step})
-            for step in snapshot.steps(list(origins))
+            features_asset(state, dataset, {name: upstreams[name] for name in step})
+            for step in steps(state.file, list(upstreams))
         ]
-        assets.append(dataset_checks(snapshot, dataset, list(origins)))
+        assets.append(dataset_checks(state, dataset, list(upstreams)))
     versions = {spec.key: spec.code_version for asset in assets for spec in asset.specs}
-    for name, task in snapshot.file.tasks.items():
+    for name, task in state.file.tasks.items():
         pairs = [*([dataset, "samples"] for dataset in task.datasets), *outline["inputs"][name]]
-        assets += task_assets(snapshot, name, {(key := dg.AssetKey(pair)): versions[key] for pair in pairs})
+        assets += task_assets(state, name, {(key := dg.AssetKey(pair)): versions[key] for pair in pairs})
     assets.append(report_asset([spec for asset in assets for spec in asset.specs]))
     return list(map(with_sources, assets))

@@ -5,8 +5,8 @@ from typing import Any
 
 import dagster as dg
 
-from affectline.extraction.recorded import Recorded
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.saved_index import SavedIndex
+from affectline.extraction.state import ProjectState
 from affectline.outputs.checks.dataset import check_asset, checks_of
 from affectline.outputs.checks.finding import Check, Finding
 from affectline_assets.failures import failure_lines, failure_metadata
@@ -34,13 +34,13 @@ def check_result(finding: Finding, failures: Mapping[str, str] | None = None) ->
     )
 
 
-def dataset_checks(snapshot: Snapshot, dataset: str, features: Sequence[str]) -> dg.AssetsDefinition:
+def dataset_checks(state: ProjectState, dataset: str, features: Sequence[str]) -> dg.AssetsDefinition:
     """One step after all the features, since duplicates are found by their keys.
 
     An error fails this step, and with it the run. Models do not wait for it: they mask what has failed.
     """
     names = ["samples", *features]
-    specs = [check_spec([dataset, name], check) for name in names for check in checks_of(snapshot, name)]
+    specs = [check_spec([dataset, name], check) for name in names for check in checks_of(state, name)]
 
     # Three underscores, because a feature may be called "checks".
     @dg.multi_asset_check(name=step_name(dataset, "_checks"), specs=specs, can_subset=True)
@@ -48,12 +48,12 @@ def dataset_checks(snapshot: Snapshot, dataset: str, features: Sequence[str]) ->
         context: dg.AssetCheckExecutionContext, workbench: dg.ResourceParam[Workbench]
     ) -> Iterator[dg.AssetCheckResult]:
         selected = {(key.asset_key.path[1], key.name) for key in context.selected_asset_check_keys}
-        now = workbench.snapshot
+        now = workbench.state
         with workbench.step():
             findings = [
                 finding
                 for name in filter(dict(selected).__contains__, names)
-                if name == "samples" or name in now.features_of(dataset)
+                if name == "samples" or name in now.dataset(dataset).features
                 for finding in check_asset(now, dataset, name)
                 if (name, finding.check) in selected
             ]
@@ -69,8 +69,8 @@ def dataset_checks(snapshot: Snapshot, dataset: str, features: Sequence[str]) ->
     return checks
 
 
-def _failures(snapshot: Snapshot, asset: str) -> dict[str, str]:
+def _failures(state: ProjectState, asset: str) -> dict[str, str]:
     """id -> the file and the cause, as the last run recorded them."""
     dataset, name = asset.split("/")
-    rows = [] if name == "samples" else Recorded.of(snapshot, dataset, name).having("failed").to_pylist()
+    rows = [] if name == "samples" else SavedIndex.of(state, dataset, name).having("failed").to_pylist()
     return {row["id"]: f"{row['path'] or 'text'}: {row['reason']}" for row in rows}

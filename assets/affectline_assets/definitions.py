@@ -6,7 +6,7 @@ from pathlib import Path
 import dagster as dg
 
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline_assets.assets import build_assets
 from affectline_assets.automation import JOB_NAME, schedules, watch_sensors
 from affectline_assets.instance import dagster_folder
@@ -21,8 +21,8 @@ PROJECT_VARIABLE = "AFFECTLINE_PROJECT"
 @dg.definitions
 def defs() -> dg.Definitions:
     file = read_project_file(Path(os.environ.get(PROJECT_VARIABLE, ".")))
-    outline = served_outline(snapshot := Snapshot(file))
-    sources = Sources(file, outline, assets := build_assets(snapshot, outline))
+    outline = served_outline(state := ProjectState.of(file))
+    sources = Sources(file, outline, assets := build_assets(state, outline))
     return dg.Definitions(
         assets=[*assets, sources.definition()],
         jobs=[dg.define_asset_job(JOB_NAME, description="What `affectline run` does.")],

@@ -8,7 +8,7 @@ import dagster as dg
 from affectline.config.project_file import ProjectFile
 from affectline.extraction.outline import outline_of
 from affectline.extraction.selection import named_assets
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.progress import Progress, no_progress
 from affectline.tasks.preflight import without_futile_work
 from affectline_assets.assets import build_assets
@@ -33,16 +33,16 @@ def run_project(
     """
     # Only to refuse a wrong one, as any other wrong key is.
     schedules(file)
-    run_id, snapshot = str(uuid.uuid4()), Snapshot(file, writable=True)
+    run_id, state = str(uuid.uuid4()), ProjectState.of(file, writable=True)
     with (
         open_instance(file) as instance,
         take_turn(dagster_folder(file), instance, run_id),
-        open_workbench(snapshot, retry_failed=retry_failed, progress=progress) as workbench,
+        open_workbench(state, retry_failed=retry_failed, progress=progress) as workbench,
         interrupt_when_cancelled(instance, run_id),
     ):
-        named = named_assets(snapshot, only)
+        named = named_assets(state, only)
         # A wrong table should not come to light hours into a run, nor stop one that does not need it.
-        assets = build_assets(snapshot, outline := outline_of(snapshot, strict=not only))
+        assets = build_assets(state, outline := outline_of(state, strict=not only))
         wanted, refusals = without_futile_work(workbench.update, named)
         workbench.outcome.errors.extend(refusals)
         if not wanted:

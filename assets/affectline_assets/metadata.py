@@ -9,8 +9,8 @@ from typing import Any
 import dagster as dg
 from PIL import Image
 
-from affectline.extraction.recorded import Recorded
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.saved_index import SavedIndex
+from affectline.extraction.state import ProjectState
 from affectline.outputs.report.previews import Preview
 
 # Every run's log holds its own copies of a picture, so they are kept small.
@@ -18,17 +18,17 @@ PREVIEW_PIXELS = (720, 720)
 PREVIEW_QUALITY = 70
 
 
-def column_schema(snapshot: Snapshot, dataset: str, name: str, version: Any) -> dict[str, Any]:
-    columns = snapshot.receipts.remember(
+def column_schema(state: ProjectState, dataset: str, name: str, version: Any) -> dict[str, Any]:
+    columns = state.memo.get_or_compute(
         f"columns/{dataset}/{name}",
         version,
-        lambda: list(Recorded.of(snapshot, dataset, name).columns().items()),
+        lambda: list(SavedIndex.of(state, dataset, name).columns().items()),
     )
     return {"dagster/column_schema": dg.TableSchema([dg.TableColumn(*column) for column in columns])}
 
 
-def previews(snapshot: Snapshot, asset: str, drawn: Sequence[Preview]) -> dict[str, Any]:
-    pictures = snapshot.receipts.remember(
+def previews(state: ProjectState, asset: str, drawn: Sequence[Preview]) -> dict[str, Any]:
+    pictures = state.memo.get_or_compute(
         f"thumbnails/{asset}", list(map(astuple, drawn)), lambda: list(map(_markdown, drawn))
     )
     return {"preview": dg.MetadataValue.md("\n\n".join(pictures))} if pictures else {}

@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.outputs.checks.finding import EXAMPLES_SHOWN, Check, Finding, Verdict
 from affectline.store.keys import digest
 from affectline.tasks.judging.prompts import PROMPT_VERSION
@@ -17,9 +17,9 @@ from affectline_assets.workbench import Workbench
 JUDGED = Check("judged", "error", "No more explanations are unjudged than `max_failed_percent` allows.")
 
 
-def overlap_assets(snapshot: Snapshot, name: str, model_version: str) -> list[dg.AssetsDefinition]:
+def overlap_assets(state: ProjectState, name: str, model_version: str) -> list[dg.AssetsDefinition]:
     """The asset and its check, if the project has a judge and the task has explanations."""
-    if not (judge := snapshot.file.options.judge) or not snapshot.file.is_judged(name):
+    if not (judge := state.file.options.judge) or not state.file.is_judged(name):
         return []
 
     @dg.asset(
@@ -33,7 +33,7 @@ def overlap_assets(snapshot: Snapshot, name: str, model_version: str) -> list[dg
     def overlap(workbench: dg.ResourceParam[Workbench]) -> dg.MaterializeResult[None]:
         update = workbench.update
         with workbench.step():
-            overlaps = update_overlaps(workbench.snapshot, name, update.retry_failed, update.progress)
+            overlaps = update_overlaps(workbench.state, name, update.retry_failed, update.progress)
         workbench.outcome.overlaps.extend(overlaps)
         return dg.MaterializeResult(
             data_version=dg.DataVersion(digest(overlaps)), metadata=_metadata(overlaps)
@@ -42,7 +42,7 @@ def overlap_assets(snapshot: Snapshot, name: str, model_version: str) -> list[dg
     # A step of its own, so that its failure does not hold up the report.
     @dg.multi_asset_check(name=step_name(name, "_judged"), specs=[check_spec([name, "overlap"], JUDGED)])
     def judged(workbench: dg.ResourceParam[Workbench]) -> Iterator[dg.AssetCheckResult]:
-        now = workbench.snapshot
+        now = workbench.state
         with workbench.step():
             verdict = _judged(stored_overlaps(now, name), now.file.options.max_failed_percent)
         workbench.outcome.checks.append(finding := Finding.of(f"{name}/overlap", JUDGED, verdict))

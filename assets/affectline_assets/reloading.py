@@ -12,7 +12,7 @@ import dagster as dg
 
 from affectline.config.project_file import ProjectFile
 from affectline.extraction.outline import Outline, outline_of
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.store.keys import digest
 from affectline.store.parts import publish
 from affectline_assets.instance import open_instance
@@ -20,12 +20,12 @@ from affectline_assets.instance import open_instance
 _OUTLINE_VARIABLE = "AFFECTLINE_SERVED_OUTLINE"
 
 
-def served_outline(snapshot: Snapshot) -> Outline:
+def served_outline(state: ProjectState) -> Outline:
     """In a run's process, the one that the run was planned on; elsewhere, the present one.
 
     A run fails if one of its assets is no longer defined.
     """
-    file = snapshot.file
+    file = state.file
     served = json.loads(os.environ.get(_OUTLINE_VARIABLE, "{}")).get(_names(file))
     if served and multiprocessing.parent_process():
         # The run may have been queued before the reload.
@@ -34,7 +34,7 @@ def served_outline(snapshot: Snapshot) -> Outline:
             if (lost := _features(earlier) - _features(served)) and lost & _planned(file):
                 return earlier
         return served
-    outline = outline_of(snapshot)
+    outline = outline_of(state)
     os.environ[_OUTLINE_VARIABLE] = json.dumps({_names(file): outline})
     return outline
 

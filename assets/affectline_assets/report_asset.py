@@ -23,7 +23,7 @@ def report_asset(specs: Sequence[dg.AssetSpec]) -> dg.AssetsDefinition:
     )
     def report(workbench: dg.ResourceParam[Workbench]) -> dg.MaterializeResult[None]:
         with workbench.step():
-            page = update_report(workbench.snapshot)
+            page = update_report(workbench.state)
         workbench.outcome.report_path = page.path
         return dg.MaterializeResult(
             data_version=dg.DataVersion(page.key), metadata={"path": page.path, "size_bytes": page.size_bytes}

@@ -6,7 +6,9 @@ from typing import Any
 import dagster as dg
 import pyarrow as pa
 
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
+from affectline.extraction.task_inputs import task_inputs
+from affectline.extraction.updater import steps
 from affectline.outputs.checks.scores import SCORE_CHECKS, check_scores
 from affectline.outputs.report.previews import confusion_previews
 from affectline.store.keys import digest
@@ -32,10 +34,10 @@ _SCORE_COLUMNS = (
 
 
 def task_assets(
-    snapshot: Snapshot, name: str, inputs: Mapping[dg.AssetKey, str | None]
+    state: ProjectState, name: str, inputs: Mapping[dg.AssetKey, str | None]
 ) -> list[dg.AssetsDefinition]:
     """`inputs` are what the model depends on, each with its code version."""
-    task = snapshot.file.tasks[name]
+    task = state.file.tasks[name]
     # Dagster does not pass "out of date" down the graph, so a feature's new setting must show here too.
     model_version = digest([MODEL_VERSION, task.all_settings(), list(inputs.values())])
 
@@ -51,7 +53,7 @@ def task_assets(
         with workbench.step():
             _update_inputs(workbench, name)
             report = update_model(
-                workbench.snapshot, name, workbench.update.progress, workbench.update.runner.close
+                workbench.state, name, workbench.update.progress, workbench.update.runner.close
             )
         workbench.outcome.models.append(report)
         metadata: dict[str, Any] = {"trained": report.trained, "predictions": report.predictions_path}
@@ -66,7 +68,7 @@ def task_assets(
         check_specs=[check_spec([name, "scores"], check) for check in SCORE_CHECKS],
     )
     def scores(workbench: dg.ResourceParam[Workbench]) -> dg.MaterializeResult:
-        now = workbench.snapshot
+        now = workbench.state
         with workbench.step():
             key, table = update_scores(now, name)
             pictures = previews(now, f"{name}/scores", confusion_previews(now, name))
@@ -80,17 +82,15 @@ def task_assets(
             check_results=list(map(check_result, findings)),
         )
 
-    return [model, scores, *overlap_assets(snapshot, name, model_version)]
+    return [model, scores, *overlap_assets(state, name, model_version)]
 
 
 def _update_inputs(workbench: Workbench, name: str) -> None:
     """For a run that lacks some of them, such as one started before the UI's graph had a new feature."""
-    snapshot = workbench.snapshot
-    for dataset in snapshot.file.tasks[name].datasets:
+    for dataset in workbench.state.file.tasks[name].datasets:
         workbench.update.samples(dataset)
-        features = [feature for own, feature in snapshot.task_inputs(name) if own == dataset]
-        origins = filter(None, (snapshot.origin_of(dataset, feature) for feature in features))
-        for step in snapshot.steps(list(dict.fromkeys([*origins, *features]))):
+        features = [feature for own, feature in task_inputs(workbench.state, name) if own == dataset]
+        for step in steps(workbench.state.file, workbench.state.dataset(dataset).with_upstream(features)):
             workbench.features(dataset, step)
 
 

@@ -15,7 +15,7 @@ import dagster as dg
 from affectline.config.project_file import ProjectFile
 from affectline.errors import AffectlineError, ProjectError
 from affectline.extraction.selection import Key, named_assets
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.extraction.updater import FeatureReport, Updater
 from affectline.extraction.writing import open_updater
 from affectline.outputs.checks.finding import Finding
@@ -47,9 +47,13 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Workbench:
-    snapshot: Snapshot
     update: Updater
     outcome: Outcome
+
+    @property
+    def state(self) -> ProjectState:
+        """The project as the run's steps have left it so far."""
+        return self.update.state
 
     @contextmanager
     def step(self) -> Iterator[None]:
@@ -64,10 +68,10 @@ class Workbench:
 
     def download_models(self, assets: Sequence[Key]) -> None:
         """Those of the features among the assets, so that a wrong name does not come to light hours later."""
-        extractors = self.snapshot.file.extractors
+        extractors = self.state.file.extractors
         for name in dict.fromkeys(key[-1] for key in assets if key[-1] in extractors):
             try:
-                extractors[name].find_weights(self.snapshot.file.root, download=True)
+                extractors[name].find_weights(self.state.file.root, download=True)
             except ProjectError as error:
                 logger.warning("%s The rest of the run goes on.", error)
 
@@ -82,13 +86,15 @@ class Workbench:
 
 @contextmanager
 def open_workbench(
-    snapshot: Snapshot, *, retry_failed: bool = False, progress: Progress = no_progress
+    state: ProjectState, *, retry_failed: bool = False, progress: Progress = no_progress
 ) -> Iterator[Workbench]:
+    opened: Updater | None = None
     with (
-        keeping_report_true(snapshot),
-        open_updater(snapshot, retry_failed=retry_failed, progress=progress) as update,
+        keeping_report_true(state.file, lambda: opened.state if opened else state),
+        open_updater(state, retry_failed=retry_failed, progress=progress) as update,
     ):
-        yield Workbench(snapshot, update, Outcome())
+        opened = update
+        yield Workbench(update, Outcome())
 
 
 def workbench_resource(file: ProjectFile) -> dg.ResourceDefinition:
@@ -104,7 +110,7 @@ def workbench_resource(file: ProjectFile) -> dg.ResourceDefinition:
             with (
                 take_turn(dagster_folder(file), context.instance, context.run.run_id),
                 open_workbench(
-                    Snapshot(file, writable=True), progress=progress, **context.resource_config
+                    ProjectState.of(file, writable=True), progress=progress, **context.resource_config
                 ) as opened,
             ):
                 _log_what_will_fail(opened, context.run, context.log)
@@ -117,11 +123,11 @@ def workbench_resource(file: ProjectFile) -> dg.ResourceDefinition:
 
 def _log_what_will_fail(workbench: Workbench, run: dg.DagsterRun, log: dg.DagsterLogManager) -> None:
     """Before any feature is computed. Dagster has planned the run by now, so its steps cannot be dropped."""
-    snapshot = workbench.snapshot
+    state = workbench.state
     assets = [tuple(key.path) for key in run.asset_selection or ()]
     if not (assets or run.asset_check_selection):
-        assets = named_assets(snapshot, ())
-    tasks = [name for name in snapshot.file.tasks if (name, "model") in assets]
+        assets = named_assets(state, ())
+    tasks = [name for name in state.file.tasks if (name, "model") in assets]
     # Dagster puts the library's warnings into the run's log only during a step.
     log.begin_python_log_capture()
     try:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.runners.batches import Batcher
 from speed.phases import save_phases, seconds
 
@@ -33,7 +33,7 @@ def encoding_s(file, feature, samples):
 
 def main(project, max_samples):
     file = read_project_file(Path(project))
-    samples = Snapshot(file).samples("clips")
+    samples = ProjectState.of(file).dataset("clips").samples
     timed = samples[:: max(len(samples) // int(max_samples), 1)][: int(max_samples)]
     for feature in ("frames", "audio"):
         seconds["encoding"] += encoding_s(file, feature, timed) * len(samples) / len(timed)

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.maintenance.outlook import outlook
 from affectline_cli.display import complain, out, plain_table, say, show_json
 
 
 def show_plan(folder: Path, only: Sequence[str], retry_failed: bool, as_json: bool) -> int:
     """Returns the exit status: 2 if a task would be refused."""
-    plan = outlook(Snapshot(read_project_file(folder)), only, retry_failed=retry_failed)
+    plan = outlook(ProjectState.of(read_project_file(folder)), only, retry_failed=retry_failed)
     if as_json:
         show_json(plan)
     else:

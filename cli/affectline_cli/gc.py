@@ -11,7 +11,7 @@ import typer
 from rich.filesize import decimal
 
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.maintenance.collection import collect
 from affectline.maintenance.garbage import Garbage, find_garbage
 from affectline.store.leases import require_idle
@@ -30,7 +30,7 @@ _TITLES = {
 def ask_and_collect(folder: Path, forget: Sequence[str], *, yes: bool, as_json: bool) -> None:
     file = read_project_file(folder)
     require_idle(file.store)
-    garbage = collect(file, forget) if yes else find_garbage(Snapshot(file), forget)
+    garbage = collect(file, forget) if yes else find_garbage(ProjectState.of(file), forget)
     report = _report(garbage) | {"done": yes}
     if as_json:
         show_json(report)

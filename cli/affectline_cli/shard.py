@@ -5,7 +5,7 @@ from pathlib import Path
 
 from affectline.config.project_file import read_project_file
 from affectline.extraction.sharding import update_shard
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.extraction.updater import FeatureReport
 from affectline.extraction.writing import open_updater
 from affectline.runners.shards import Shard
@@ -19,8 +19,8 @@ def run_shard(folder: Path, shard: str, only: Sequence[str], retry_failed: bool,
     """Returns the exit status."""
     with interruptible():
         part, file = Shard.parse(shard), read_project_file(folder)
-        snapshot = Snapshot(file, writable=True)
-        with open_updater(snapshot, retry_failed=retry_failed, progress=show_progress) as update:
+        state = ProjectState.of(file, writable=True)
+        with open_updater(state, retry_failed=retry_failed, progress=show_progress) as update:
             results = list(update_shard(update, part, only))
     features = [result for result in results if isinstance(result, FeatureReport)]
     report = {**describe_features(features), "tasks": [], "overlaps": [], "suites": []}

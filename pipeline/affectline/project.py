@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from affectline.config.project_file import read_project_file
 from affectline.errors import StaleError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.samples import samples_table
 
 if TYPE_CHECKING:
@@ -36,18 +36,18 @@ class Project:
 
     def samples(self, dataset: str) -> pa.Table:
         """`id`, the roles, then the dataset's other columns."""
-        with self._snapshot() as snapshot:
-            return samples_table(snapshot.samples(dataset))
+        with self._state() as state:
+            return samples_table(state.dataset(dataset).samples)
 
     def features(self, dataset: str, feature: str) -> pa.Table:
         """`id` and the feature's columns, in sample order. Absent and failed samples have no row."""
-        with self._snapshot() as snapshot:
-            survey = snapshot.complete_survey(dataset, feature)
-        keys = survey.stored_keys()
+        with self._state() as state:
+            index = state.feature(dataset, feature).complete_index()
+        keys = index.stored_keys()
         ids = pa.array(list(keys), pa.string())
         if not keys:
             return pa.table({"id": ids})
-        return survey.contents.read(list(keys.values())).drop_columns("key").add_column(0, "id", ids)
+        return index.contents.read(list(keys.values())).drop_columns("key").add_column(0, "id", ids)
 
     def torch_dataset(
         self,
@@ -66,23 +66,23 @@ class Project:
         from affectline.outputs.torch_dataset import TorchDataset
 
         names = [features] if isinstance(features, str) else features
-        with self._snapshot() as snapshot:
-            return TorchDataset(snapshot, dataset, names, split, label, Path(scratch) if scratch else None)
+        with self._state() as state:
+            return TorchDataset(state, dataset, names, split, label, Path(scratch) if scratch else None)
 
     def failures(self, dataset: str) -> pa.Table:
         """`id`, `feature` and `reason`, which names the file and the cause. Warns of untried samples."""
         rows = []
-        with self._snapshot() as snapshot:
-            for feature in snapshot.features_of(dataset):
-                survey = snapshot.survey(dataset, feature)
+        with self._state() as state:
+            for feature in state.dataset(dataset).features:
+                index = state.feature(dataset, feature).index
                 try:
-                    survey.require_complete(f"{dataset}/{feature}")
+                    index.require_complete(f"{dataset}/{feature}")
                 except StaleError as error:
                     # Not raised, so that the failures of a partial run can be read.
                     logger.warning("More may fail. %s", error)
                 rows += [
                     {"id": id_, "feature": feature, "reason": reason}
-                    for id_, reason in survey.failures().items()
+                    for id_, reason in index.failures().items()
                 ]
         return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(("id", "feature", "reason"), pa.string())))
 
@@ -91,19 +91,19 @@ class Project:
         from affectline.tasks.planning import plan_task
         from affectline.tasks.results import predictions_with_gold
 
-        with self._snapshot() as snapshot:
-            return predictions_with_gold(plan_task(snapshot, task), task)
+        with self._state() as state:
+            return predictions_with_gold(plan_task(state, task), task)
 
     def scores(self, task: str) -> pa.Table:
         """One row for each dataset, protocol, system and metric, with its `value` and how it came about."""
         from affectline.tasks.judging.tasks import with_overlaps
         from affectline.tasks.results import current_scores
 
-        with self._snapshot() as snapshot:
-            return with_overlaps(current_scores(snapshot, task), snapshot, task)
+        with self._state() as state:
+            return with_overlaps(current_scores(state, task), state, task)
 
     @contextmanager
-    def _snapshot(self) -> Iterator[Snapshot]:
+    def _state(self) -> Iterator[ProjectState]:
         def is_new(record: logging.LogRecord) -> bool:
             known = (message := record.getMessage()) in self._warned
             self._warned.add(message)
@@ -114,7 +114,7 @@ class Project:
         for name in names:
             logging.getLogger(name).addFilter(is_new)
         try:
-            yield Snapshot(read_project_file(self.root))
+            yield ProjectState.of(read_project_file(self.root))
         finally:
             for name in names:
                 logging.getLogger(name).removeFilter(is_new)

@@ -9,7 +9,7 @@ from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.outputs.status import project_status
 from affectline.store import hashes
 from affectline_assets import sources
@@ -77,7 +77,7 @@ def daemon(project):
 
 
 def has_work(project):
-    status = project_status(Snapshot(read_project_file(project.root)))
+    status = project_status(ProjectState.of(read_project_file(project.root)))
     return any([*(row["pending"] for row in status["features"]), status["pending_tasks"], status["missing"]])
 
 
@@ -135,12 +135,12 @@ def test_a_touched_file_is_read_once_and_changes_nothing(project, daemon, monkey
     assert (read, events()) == (["2.csv", "3.csv"], before)
 
 
-def test_a_look_at_unchanged_files_takes_no_survey(project, daemon, monkeypatch):
+def test_a_look_at_unchanged_files_makes_no_index(project, daemon, monkeypatch):
     monkeypatch.setattr("affectline.outputs.stale_assets.REPEATING_SHARE", 1e-9)
     os.utime(project.root / "2.csv")
     daemon.unsynced()
-    monkeypatch.delattr(Snapshot, "take_survey")
-    monkeypatch.delattr(Snapshot, "read_samples")
+    monkeypatch.delattr("affectline.extraction.indexer.Indexer.index")
+    monkeypatch.delattr("affectline.extraction.dataset_state.DatasetState._read")
     assert not daemon.unsynced()
 
 

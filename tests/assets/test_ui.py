@@ -13,7 +13,7 @@ import pytest
 import tomli_w
 
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.outputs.status import project_status
 from affectline_assets.instance import open_instance
 from browser import browser  # noqa: F401
@@ -178,7 +178,7 @@ def test_a_replaced_file_and_a_removed_store_are_unsynced_and_one_click_mends_it
     assert page.materialize_unsynced(4) == Status.SUCCESS
     page.ask_for_unsynced()
     page.shows("All assets are up to date")
-    status = project_status(Snapshot(read_project_file(project.root)))
+    status = project_status(ProjectState.of(read_project_file(project.root)))
     assert ([row["pending"] for row in status["features"]], status["pending_tasks"]) == ([0, 0], [])
 
 

@@ -8,11 +8,11 @@ import time
 import pytest
 
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.extraction.writing import open_updater
 from affectline.maintenance.collection import collect
 from affectline.maintenance.damage import verify_store
-from fault_injection import Run, features, parts, survey, write_corpus, write_project
+from fault_injection import Run, features, index_of, parts, write_corpus, write_project
 from generated_media import truncate
 
 SAMPLES = 1000
@@ -24,7 +24,7 @@ def test_the_features_after_every_mishap_are_those_of_a_clean_run(tmp_path, monk
     table = write_corpus(tmp_path / "corpus", SAMPLES)
     clean = write_project(tmp_path / "clean", table)
     monkeypatch.setenv("SAMPLE_S", "0")
-    with open_updater(Snapshot(read_project_file(clean), writable=True)) as updater:
+    with open_updater(ProjectState.of(read_project_file(clean), writable=True)) as updater:
         updater.features("d", ["spectrum"])
     root = write_project(tmp_path / "first", table, tmp_path / "store")
 
@@ -36,7 +36,7 @@ def test_the_features_after_every_mishap_are_those_of_a_clean_run(tmp_path, monk
         run.kill()
         assert not run.survivors()
         # Counted, not timed: each sample is at least SAMPLE_S of work, the first part's included.
-        stored = survey(root).counts()["stored"]
+        stored = index_of(root).counts()["stored"]
         assert 0 < stored * SAMPLE_S / len(parts(root)) <= 10
         assert run.lost * SAMPLE_S <= 10
     # The killed run holds nothing up.
@@ -54,7 +54,7 @@ def test_the_features_after_every_mishap_are_those_of_a_clean_run(tmp_path, monk
         assert "and run again" in run.messages[-1]
         assert not any("Traceback" in line for line in run.messages), run.messages
         assert not run.survivors()
-    assert not survey(root).contents.failed
+    assert not index_of(root).contents.failed
 
     truncate(cut := parts(root)[0])
     write_project(root, table, tmp_path / "store")

@@ -14,7 +14,7 @@ from affectline.datasets.video.hi_ef import HiEfDataset
 from generated_corpora import write, write_erato, write_hi_ef, write_iemocap
 from generated_friends import write_friends
 from generated_suites import write_mmeverse, write_unibench
-from without_dagster import snapshot_of
+from without_dagster import state_of
 
 
 @pytest.mark.parametrize(
@@ -80,10 +80,10 @@ def test_a_rerun_notices_each_new_file_and_prefers_the_usual_container(tmp_path)
     found = []
     for name in ("v.7.txt", "V.7.mkv", "v.7.avi", "v.7.MP4", "v.7.mp4"):
         write(tmp_path / "video/Sad" / name)
-        snapshot = snapshot_of(tmp_path)
-        assert snapshot.ledger.listing("d") is None
-        snapshot.ledger.record_samples("d")
-        found.append(snapshot.samples("d")[0].media.name)
+        state = state_of(tmp_path)
+        assert state.dataset("d").summary is None
+        state.dataset("d").save()
+        found.append(state.dataset("d").samples[0].media.name)
     assert found == ["v.7.mp4", "V.7.mkv", "v.7.avi", "v.7.MP4", "v.7.mp4"]
 
 
@@ -91,6 +91,6 @@ def test_a_copy_without_the_videos_remembers_their_container(tmp_path):
     (tmp_path / "affectline.toml").write_text('[datasets.d]\nkind = "mmeverse"\nset = "CAER"\npath = "."\n')
     (tmp_path / "CAER_label.csv").write_text("video_id,emotion_label,text_whisper,mode\n7,sad,Oh.,test\n")
     write(video := tmp_path / "video/7.avi")
-    snapshot_of(tmp_path).ledger.record_samples("d")
+    state_of(tmp_path).dataset("d").save()
     video.unlink()
     assert affectline.open(tmp_path).samples("d")["media"].to_pylist() == [str(video)]

@@ -24,7 +24,7 @@ from affectline.errors import ProjectError
 from affectline.scoring.suites import suite_means
 from affectline_cli.main import app
 from generated_suites import write_mmeverse, write_unibench, write_unibench_set, write_wheels
-from sandbox import forget_receipts
+from sandbox import clear_memo
 
 OPEN = {"sample_07": "happy, content", "sample_08": "angry"}
 # Set -> its metric, how many clips train and choose, and the labels of those that are tested.
@@ -261,7 +261,7 @@ def test_from_a_suites_folder_to_its_mean(tmp_path, small_models, monkeypatch):
     assert all("was scored on" in task["departure"] for task in report["tasks"])
     whole = UniBenchDataset.benchmark
     monkeypatch.setattr(UniBenchDataset, "benchmark", lambda *given: replace(whole(*given), test_size=None))
-    forget_receipts(tmp_path)
+    clear_memo(tmp_path)
     (partial,) = run()["suites"]
     assert partial["name"] == "partial mean of 4 of 9 sets"
     assert partial["missing"] == ["MER2023", "MER2024", "MELD", "IEMOCAP", "OV-MERD+"]

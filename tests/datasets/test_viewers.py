@@ -13,8 +13,8 @@ from affectline.datasets.recordings import RecordingsDataset
 from affectline.datasets.table import TableDataset
 from affectline.datasets.table_proposal import reading_notes
 from affectline.errors import AbsentModalityError, BadInputError, ProjectError
+from affectline.extraction.feature_index import keyed_entries
 from affectline.extraction.last_run import LastRun
-from affectline.extraction.survey import identify
 from affectline.features.eda import EdaExtractor
 from affectline.features.eda_sources import eda_source, locate
 from affectline.samples import Sample
@@ -27,6 +27,11 @@ VIEWERS = "Episode;Participant;EDA;Mark;Offset (s)\ne1;Ann;ann;2;\nE1.mkv;Bo;bo/
 
 
 @pytest.fixture
+def keyed(samples, hashes):
+    sources = zip(samples, EdaExtractor().sources(samples), strict=True)
+    return keyed_entries(sources, "fingerprint", hashes, LastRun())
+
+
 def show(tmp_path):
     for name in ("e1", "e2"):
         write_episode(tmp_path / f"{name}.mkv")
@@ -118,7 +123,7 @@ def test_every_file_that_is_read_is_in_the_key(tmp_path):
 
     def entries():
         hashes = FileHashes(tmp_path / "hashes", writable=False)
-        return identify(samples, EdaExtractor(), "fingerprint", hashes, LastRun())
+        return keyed(samples, hashes)
 
     def changed_by(edit):
         before = entries()
@@ -140,7 +145,7 @@ def test_every_file_that_is_read_is_in_the_key(tmp_path):
 def test_a_name_that_cannot_be_looked_up_fails_alone(tmp_path):
     samples = [Sample("long", eda=tmp_path / ("x" * 300 + ".csv"))]
     hashes = FileHashes(tmp_path / "hashes", writable=False)
-    (entry,) = identify(samples, EdaExtractor(), "fingerprint", hashes, LastRun())
+    (entry,) = keyed(samples, hashes)
     assert "cannot be read" in entry.problem
 
 
@@ -148,7 +153,7 @@ def test_a_folder_without_a_recording_says_so(tmp_path):
     (tmp_path / "p1").mkdir()
     sample = Sample("p1", eda=tmp_path / "p1")
     hashes = FileHashes(tmp_path / "hashes", writable=False)
-    (entry,) = identify([sample], EdaExtractor(), "fingerprint", hashes, LastRun())
+    (entry,) = keyed([sample], hashes)
     assert "no EDA.csv and no Avro files" in entry.problem
     assert reading_notes([sample]) == [f"p1: {entry.problem}"]
 

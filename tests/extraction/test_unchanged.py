@@ -1,4 +1,4 @@
-"""A rerun that finds nothing changed reads no table and takes no survey, and misses no change."""
+"""A rerun that finds nothing changed reads no table and makes no index, and misses no change."""
 
 import os
 import shutil
@@ -10,8 +10,8 @@ import pytest
 
 import affectline
 from affectline.config.project_file import read_project_file
-from affectline.extraction.receipts import Receipts
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.memo import Memo
+from affectline.extraction.state import ProjectState
 from affectline.extraction.writing import open_updater
 from plugin_projects import LEVEL_PLUGIN, write_level
 
@@ -30,30 +30,30 @@ def folder(tmp_path):
 
 
 def update(folder):
-    snapshot = Snapshot(read_project_file(folder), writable=True)
-    with open_updater(snapshot) as updater:
+    state = ProjectState.of(read_project_file(folder), writable=True)
+    with open_updater(state) as updater:
         version = updater.samples("d")
         (report,) = updater.features("d", ["level"])
-    return snapshot, version, report
+    return updater.state, version, report
 
 
 def test_an_unchanged_rerun_repeats_what_reading_the_table_warned_of(folder, monkeypatch, caplog):
     (folder / "labels.csv").write_text("eda,label,start_ms\n1.csv,a,500\n2.csv,b,750\n")
     update(folder)
     caplog.clear()
-    monkeypatch.delattr(Snapshot, "read_samples")
+    monkeypatch.delattr("affectline.extraction.dataset_state.DatasetState._read")
     update(folder)
     assert '"start_ms" looks like a time' in caplog.text
 
 
-def test_an_unchanged_rerun_reads_no_table_and_takes_no_survey(folder, monkeypatch):
-    monkeypatch.delattr(Snapshot, "read_samples")
-    monkeypatch.delattr(Snapshot, "take_survey")
-    snapshot, _, report = update(folder)
+def test_an_unchanged_rerun_reads_no_table_and_makes_no_index(folder, monkeypatch):
+    monkeypatch.delattr("affectline.extraction.dataset_state.DatasetState._read")
+    monkeypatch.delattr("affectline.extraction.indexer.Indexer.index")
+    state, _, report = update(folder)
     assert report.counts() == {"computed": 0, "cached": 2, "absent": 0, "failed": 1}
     assert "late.csv: the file is missing" in report.failures["late.csv"]
-    assert snapshot.sample_count("d") == 3
-    assert Snapshot(read_project_file(folder)).version("d", "level") == report.version
+    assert state.dataset("d").sample_count == 3
+    assert ProjectState.of(read_project_file(folder)).asset("d", "level").version == report.version
 
 
 def edit_in_place_and_set_the_time_back(folder):
@@ -77,21 +77,21 @@ def relabel(folder):
         (lambda folder: os.truncate(next(folder.glob("store/features/*/*/[!.]*.parquet")), 100), 2, 1),
     ],
 )
-def test_after_a_change_the_result_is_that_of_a_run_without_receipts(folder, change, computed, failed):
+def test_after_a_change_the_result_is_that_of_a_run_without_the_memo(folder, change, computed, failed):
     change(folder)
     _, version, report = update(folder)
     assert (report.computed, report.failed) == (computed, failed)
     shutil.rmtree(folder / ".affectline" / "receipts")
-    snapshot = Snapshot(read_project_file(folder))
-    assert (version, report.version) == (snapshot.version("d", "samples"), snapshot.version("d", "level"))
-    assert snapshot.indexes.load("d", "samples") is not None
-    assert snapshot.indexes.load("d", "level") is not None
+    state = ProjectState.of(read_project_file(folder))
+    assert (version, report.version) == (state.dataset("d").version, state.asset("d", "level").version)
+    assert state.file.indexes.load("d", "samples") is not None
+    assert state.file.indexes.load("d", "level") is not None
 
 
-def test_a_table_edited_during_a_run_leaves_no_receipt_for_the_old_one(folder):
+def test_a_table_edited_during_a_run_leaves_no_memo_of_the_old_one(folder):
     table = folder / "labels.csv"
-    old, snapshot = table.read_text(), Snapshot(read_project_file(folder), writable=True)
-    with open_updater(snapshot) as updater:
+    old, state = table.read_text(), ProjectState.of(read_project_file(folder), writable=True)
+    with open_updater(state) as updater:
         updater.samples("d")
         table.write_text("eda,label\n2.csv,b\n")
         write_level(folder / "2.csv", 5)
@@ -114,25 +114,27 @@ def test_a_clips_sound_is_noticed_in_a_folder_of_any_depth(tmp_path):
     (tmp_path / "DFEW_label.csv").write_text("video_id,label,sentence,mode\npart1/7,sad,Oh.,test\n")
     file = read_project_file(tmp_path)
     (inner := tmp_path / file.datasets["d"].entry.audio / "part1").mkdir(parents=True)
-    before = Snapshot(file, writable=True).ledger.record_samples("d").version
+    before = ProjectState.of(file, writable=True).dataset("d").save().version
     (inner / "7.wav").touch()
-    assert Snapshot(file).version("d", "samples") != before
+    assert ProjectState.of(file).dataset("d").version != before
 
 
-def test_a_damaged_receipt_is_none(tmp_path):
-    receipts = Receipts(tmp_path, writable=True)
-    assert receipts.remember("a", 1, lambda: 123456789) == receipts.remember("a", 1, lambda: 0) == 123456789
-    assert receipts.recall("a", 2) is None
+def test_a_damaged_memo_is_none(tmp_path):
+    memo = Memo(tmp_path, writable=True)
+    assert (
+        memo.get_or_compute("a", 1, lambda: 123456789) == memo.get_or_compute("a", 1, lambda: 0) == 123456789
+    )
+    assert memo.get("a", 2) is None
     path = tmp_path / "a.json"
     path.write_text(path.read_text().replace("123456789", "123456788"))
-    assert receipts.recall("a", 1) is None
+    assert memo.get("a", 1) is None
 
 
-def test_a_change_to_any_part_of_the_library_voids_receipts(tmp_path):
+def test_a_change_to_any_part_of_the_library_voids_the_memo(tmp_path):
     copy = shutil.copytree(Path(affectline.__file__).parent, tmp_path / "affectline")
     program = (
-        "import pathlib, sys; from affectline.extraction.receipts import Receipts;"
-        "print(Receipts(pathlib.Path('receipts'), True).remember('a', 1, lambda: sys.argv[1]), end='')"
+        "import pathlib, sys; from affectline.extraction.memo import Memo;"
+        "print(Memo(pathlib.Path('receipts'), True).get_or_compute('a', 1, lambda: sys.argv[1]), end='')"
     )
 
     def remembered(value):

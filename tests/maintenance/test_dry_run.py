@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from affectline.config.project_file import read_project_file
 from affectline.errors import ProjectError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.extraction.timings import Timing
 from affectline.maintenance.collection import collect
 from affectline.maintenance.outlook import outlook
@@ -26,7 +26,7 @@ def dry_run(root, *arguments):
 def reasons_then_run(lab, **options):
     """The plan's counts must be those of the run."""
     file, before = lab.file(), tree(lab.root)
-    (row,) = outlook(Snapshot(file), **options)["features"]
+    (row,) = outlook(ProjectState.of(file), **options)["features"]
     assert tree(lab.root) == before
     counts = lab.update(**options).counts()
     assert row["computed"] + row["failed"] == counts["computed"] + counts["failed"]
@@ -88,7 +88,7 @@ def test_nothing_is_downloaded_and_only_narrows_it(tmp_path):
     lab.settings["tasks"] = {"mood": {"datasets": ["d"], "features": ["noise"], "folds": 2}}
 
     def planned(*only):
-        plan = outlook(Snapshot(lab.file()), only)
+        plan = outlook(ProjectState.of(lab.file()), only)
         return {
             row.get("feature") or row["task"]: row.get("notes") for row in plan["features"] + plan["tasks"]
         }
@@ -150,7 +150,7 @@ def test_new_episodes_show_as_files_to_read_and_hold_up_no_gc(tmp_path):
     (lab.root / "show/S01E01.srt").write_text("1\n00:00:00,200 --> 00:00:01,500\nHello there.\n")
     assert lab.update().computed == 1
     write_clip(lab.root / "show/S01E02.mp4", seed=1)
-    plan = outlook(Snapshot(lab.file()))
+    plan = outlook(ProjectState.of(lab.file()))
     assert [(row["feature"], row["reasons"]) for row in plan["features"]] == [
         ("files.subtitle_tracks", {"new": 1})
     ]

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from affectline.config.judge import Judge
 from affectline.errors import ProjectError, StaleError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.extraction.writing import open_updater
 from affectline.maintenance import collection
 from affectline.maintenance.collection import collect
@@ -49,7 +49,7 @@ def gc(lab, *arguments, answer=None):
 
 
 def stored_rows(lab):
-    return len(Snapshot(lab.file()).survey("d", "noise").contents.stored)
+    return len(ProjectState.of(lab.file()).feature("d", "noise").index.contents.stored)
 
 
 def test_it_shows_asks_and_removes_only_old_settings(lab):
@@ -87,9 +87,9 @@ def test_small_parts_are_merged_without_their_unused_rows_under_a_reader(lab):
         lab.texts[number] = f"edit {number}"
         lab.texts.append(f"bad {number}")
         lab.update()
-    values, survey = lab.values(), Snapshot(lab.file()).survey("d", "noise")
-    keys = list(survey.stored_keys().values())
-    reader = survey.contents.scan(keys, None)
+    values, index = lab.values(), ProjectState.of(lab.file()).feature("d", "noise").index
+    keys = list(index.stored_keys().values())
+    reader = index.contents.scan(keys, None)
     first, _ = next(reader)
 
     report = json.loads(gc(lab, "--json", "--yes").stdout)
@@ -109,13 +109,13 @@ def test_small_parts_are_merged_without_their_unused_rows_under_a_reader(lab):
 
     lab.parts()[0].unlink()
     with pytest.raises(StaleError, match="removed while"):
-        survey.contents.read(keys)
+        index.contents.read(keys)
 
 
 def test_a_reader_that_lists_parts_as_they_are_merged_misses_no_key(lab, monkeypatch):
     lab.texts.append("one more")
     lab.update()
-    own, list_parts = Snapshot(lab.file()).survey("d", "noise").cache, catalogue.list_parts
+    own, list_parts = ProjectState.of(lab.file()).feature("d", "noise").index.cache, catalogue.list_parts
 
     def list_then_merge(folder):
         listing = list_parts(folder)
@@ -243,7 +243,7 @@ def test_the_work_of_an_interrupted_run_is_kept_by_everyone(pair, monkeypatch):
     first, second = pair
     second.scale(2.0)
     with monkeypatch.context() as patch:
-        patch.delattr("affectline.extraction.updater.Updater.record")
+        patch.delattr("affectline.extraction.indexer.Indexer.save")
         with pytest.raises(AttributeError):
             second.update()
     for lab in (first, second, first):
@@ -293,7 +293,7 @@ def test_only_the_stores_own_files_go_and_never_a_judges_replies(lab):
 def test_it_does_nothing_while_a_job_runs_here_or_elsewhere(pair):
     first, second = pair
     with (
-        open_updater(Snapshot(second.file(), writable=True)),
+        open_updater(ProjectState.of(second.file(), writable=True)),
         pytest.raises(StoreBusyError, match=str(os.getpid())),
     ):
         collect(first.file())
@@ -329,7 +329,7 @@ def test_a_job_waits_for_it_and_renews_its_lease(tmp_path, monkeypatch):
 
 
 def test_it_removes_nothing_that_it_did_not_show(lab):
-    shown = find_garbage(Snapshot(lab.file()))
+    shown = find_garbage(ProjectState.of(lab.file()))
     lab.scale(2.0)
     lab.update()
     with pytest.raises(StoreBusyError, match="changed meanwhile"):
@@ -345,7 +345,7 @@ def test_unfinished_work_is_kept_on_a_machine_that_lacks_its_weights(tmp_path, m
     (checkpoint := lab.root / ".affectline" / "checkpoints" / ("a" * 32)).mkdir(parents=True)
     with monkeypatch.context() as patch:
         # As a shard does.
-        patch.setattr("affectline.extraction.updater.Updater.record", lambda *_: "")
+        patch.setattr("affectline.extraction.indexer.Indexer.save", lambda *_: "")
         lab.update()
     weights.rename(tmp_path / "weights")
     collect(lab.file())

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import affectline
 from affectline.config.project_file import read_project_file
 from affectline.errors import AffectlineError, ProjectError, StaleError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.extraction.writing import open_updater
 from affectline.formats.media.audio import read_audio
 from affectline.formats.media.video import read_frames
@@ -55,7 +55,7 @@ def root(original, tmp_path):
 
 
 def export(root, *formats, features=(), to="out", dataset="synthetic"):
-    return export_dataset(Snapshot(read_project_file(root)), dataset, formats, features, root / to)
+    return export_dataset(ProjectState.of(read_project_file(root)), dataset, formats, features, root / to)
 
 
 def listing(folder):
@@ -119,7 +119,7 @@ def test_plug_ins_are_exported_also_if_no_sample_has_them(tmp_path):
     (tmp_path / "affectline.toml").write_text(
         'plugins = ["lab.py"]\n[datasets.synthetic]\npath = "rows.csv"\nfeatures = ["sizes", "never"]\n'
     )
-    with open_updater(Snapshot(read_project_file(tmp_path), writable=True)) as updater:
+    with open_updater(ProjectState.of(read_project_file(tmp_path), writable=True)) as updater:
         for feature in ("sizes", "never"):
             updater.features("synthetic", [feature])
     export(tmp_path, "parquet", "npy")

@@ -36,7 +36,7 @@ from made_up_features import project_with_features, train
 from mock_judge import mock_judge
 from sandbox import write_eda
 from seeded_models import save_language
-from without_dagster import snapshot_of, update
+from without_dagster import state_of, update
 
 LABELS = ("<b>joy</b>", r"$\nope$ {{7}}")
 LINE = "Type &lt;script&gt;document.title='run'&lt;/script&gt; or &lt;img src=x onerror=alert&gt;."
@@ -81,7 +81,7 @@ def show(tmp_path_factory, small_models):
     }
     (root / "affectline.toml").write_text(tomli_w.dumps(settings))
     update(root)
-    update_report(snapshot_of(root))
+    update_report(state_of(root))
     return root
 
 
@@ -104,7 +104,7 @@ def texts(page, selector):
 
 
 def words_of(root):
-    html = update_report(snapshot_of(root)).path.read_text()
+    html = update_report(state_of(root)).path.read_text()
     return " ".join(unescape(re.sub(r"<[^>]*>", " ", html.partition("<body>")[2])).split())
 
 
@@ -162,7 +162,7 @@ def test_the_methods_tell_what_was_run(show, page):
 
 
 def test_a_label_is_not_drawn_as_a_formula(show):
-    (preview,) = confusion_previews(snapshot_of(show), "mood")
+    (preview,) = confusion_previews(state_of(show), "mood")
     assert preview.caption == "show, folds by id"
     assert Image.open(BytesIO(b64decode(preview.png_base64))).format == "PNG"
 
@@ -173,9 +173,9 @@ import sys, pathlib
 from affectline.config.project_file import read_project_file
 from affectline.outputs.report.page import update_report
 from affectline.outputs.report.previews import feature_preview
-from affectline.extraction.snapshot import Snapshot
-snapshot = Snapshot(read_project_file(pathlib.Path(sys.argv[1])), writable=True)
-assert update_report(snapshot) and feature_preview(snapshot, "show", "eda")
+from affectline.extraction.state import ProjectState
+state = ProjectState.of(read_project_file(pathlib.Path(sys.argv[1])), writable=True)
+assert update_report(state) and feature_preview(state, "show", "eda")
 print(*{"matplotlib", "torch", "affectline.outputs.report.rendering"} & set(sys.modules))
 """
     written_ns = (show / "report.html").stat().st_mtime_ns
@@ -228,21 +228,21 @@ def test_explanations_are_shown_with_their_judge(tmp_path, small_models):
     with mock_judge() as server, (root / "affectline.toml").open("a", buffering=1) as settings:
         settings.write(f'[judge]\nurl = "{server.url}"\nmodel = "<i>wise"\n')
         assert "not yet judged" in words_of(root)
-        (overlap,) = update_overlaps(snapshot_of(root), "task", False, no_progress)
+        (overlap,) = update_overlaps(state_of(root), "task", False, no_progress)
     words = words_of(root)
     assert f"test split 2 {overlap['metrics']['clue_overlap']:.1f}" in words
     assert "Judged by <i>wise (mock-1) with prompt version" in words and "not yet judged" not in words
 
 
 def test_a_lost_or_edited_page_is_written_again_and_anothers_is_kept(made):
-    first = update_report(snapshot_of(made))
+    first = update_report(state_of(made))
     whole = first.path.read_bytes()
     for spoil in (first.path.unlink, lambda: first.path.write_bytes(whole[:2000])):
         spoil()
-        assert (update_report(snapshot_of(made)), first.path.read_bytes()) == (first, whole)
+        assert (update_report(state_of(made)), first.path.read_bytes()) == (first, whole)
     first.path.write_text("My own report")
     with pytest.raises(ProjectError, match="Rename it"):
-        update_report(snapshot_of(made))
+        update_report(state_of(made))
     assert first.path.read_text() == "My own report"
 
 
@@ -260,7 +260,7 @@ def test_a_large_project_gives_a_small_page(tmp_path):
     rows = "".join(f"s{at},gone{at}.csv,{'word ' * 200},c{at % 300},d{at // 500}\n" for at in range(5000))
     (tmp_path / "rows.csv").write_text("id,eda,text,label,dialogue\n" + rows)
     (tmp_path / "affectline.toml").write_text('[datasets.big]\npath = "rows.csv"\nfeatures = ["eda"]')
-    html = update_report(snapshot_of(tmp_path)).path.read_text()
+    html = update_report(state_of(tmp_path)).path.read_text()
     assert len(html) < 2_000_000
     assert html.count('class="line"') == LINES_PER_PAGE and "4 of 10 timelines" in html
     assert html.count("the file is missing") == FAILURES_SHOWN and "4,950 more" in html

@@ -14,7 +14,7 @@ from affectline_assets.launch import run_project
 from affectline_assets.workbench import open_workbench
 from affectline_cli.run import run_and_report
 from made_up_features import project_with_features
-from without_dagster import snapshot_of, update
+from without_dagster import state_of, update
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def root(tmp_path, small_models):
     with (tmp_path / "affectline.toml").open("a") as settings:
         settings.write('[tasks.other]\ndatasets = ["made"]\nlabel = "other"\nfolds = 2\n')
     update(tmp_path)
-    update_report(snapshot_of(tmp_path))
+    update_report(state_of(tmp_path))
     assert scored(tmp_path) == ["task", "other"]
     return tmp_path
 
@@ -77,26 +77,26 @@ def test_a_run_that_stops_on_a_wrong_file(root, name):
 
 def test_a_run_that_is_killed_or_interrupted_leaves_a_notice_until_the_next(root):
     before = (root / "report.html").stat().st_mtime_ns, (root / "report.html").read_bytes()
-    with pytest.raises(KeyboardInterrupt), open_workbench(snapshot_of(root)):
+    with pytest.raises(KeyboardInterrupt), open_workbench(state_of(root)):
         assert scored(root) == []
         raise KeyboardInterrupt
     assert scored(root) == []
-    with open_workbench(snapshot_of(root)):
+    with open_workbench(state_of(root)):
         pass
     assert ((root / "report.html").stat().st_mtime_ns, (root / "report.html").read_bytes()) == before
 
 
 def test_the_notice_is_replaced_after_the_projects_state_is_deleted(root):
-    with pytest.raises(KeyboardInterrupt), open_workbench(snapshot_of(root)):
+    with pytest.raises(KeyboardInterrupt), open_workbench(state_of(root)):
         raise KeyboardInterrupt
     shutil.rmtree(root / ".affectline" / "receipts")
     (root / ".affectline" / "earlier-report.html").unlink()
-    update_report(snapshot_of(root))
+    update_report(state_of(root))
     assert scored(root) == ["task", "other"]
 
 
 def test_someone_elses_page_is_left_alone(root):
     (root / "report.html").write_text("mine")
-    with open_workbench(snapshot_of(root)):
+    with open_workbench(state_of(root)):
         pass
     assert (root / "report.html").read_text() == "mine"

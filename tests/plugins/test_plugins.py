@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import affectline
 from affectline.config.project_file import read_project_file
 from affectline.errors import ProjectError, StaleError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.extraction.writing import open_updater
 from affectline.store.arrays import to_numpy
 from affectline_assets.launch import run_project
@@ -48,7 +48,7 @@ def project(folder, code=LENGTH, head='plugins = ["lab.py"]', tail=""):
 
 
 def update(folder, *features):
-    with open_updater(Snapshot(read_project_file(folder), writable=True)) as updater:
+    with open_updater(ProjectState.of(read_project_file(folder), writable=True)) as updater:
         updater.samples("lines")
         return updater.features("lines", features or ["length"])[0]
 

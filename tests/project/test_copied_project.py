@@ -12,7 +12,7 @@ import pytest
 import affectline
 from affectline.config.project_file import read_project_file
 from affectline.errors import ProjectError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.maintenance.collection import collect
 from affectline.tasks.results import update_model, update_scores
 from export_project import LABELS, values, write_export_project
@@ -47,9 +47,9 @@ def test_reading_and_exporting_need_neither_torch_nor_dagster(tmp_path, small_mo
     root = tmp_path / "project"
     shutil.copytree(small_models, root / "models")
     write_export_project(root, Path("models"), label=[label or "joy" for label in LABELS])
-    snapshot = Snapshot(read_project_file(root), writable=True)
-    update_model(snapshot, "emotion")
-    scores = update_scores(snapshot, "emotion")[1]
+    state = ProjectState.of(read_project_file(root), writable=True)
+    update_model(state, "emotion")
+    scores = update_scores(state, "emotion")[1]
     audio = affectline.open(root).features("synthetic", "audio")
     copy = shutil.copytree(root, tmp_path / "copy", ignore=shutil.ignore_patterns("media"))
     shutil.rmtree(copy / "models")
@@ -107,7 +107,7 @@ def test_a_corpus_keeps_its_features_where_only_its_labels_were_copied(tmp_path,
     write(root / "lab.py", PLUGIN)
     features = 'features = ["seen", "heard"]'
     write(root / "affectline.toml", f'plugins = ["lab.py"]\n[datasets.d]\n{settings}\n{features}\n')
-    for sample in Snapshot(read_project_file(root)).samples("d"):
+    for sample in ProjectState.of(read_project_file(root)).dataset("d").samples:
         for path in (sample.media, sample.audio):
             if path and not path.is_dir():
                 write(path, f"never decoded {path}")
@@ -131,16 +131,18 @@ def test_neither_gc_nor_a_run_takes_a_corpus_with_missing_folders_for_one_withou
             write(tmp_path / name / file, "{}")
         settings += f'\n[features.{name}]\nmodel = "{name}"'
     write(tmp_path / "affectline.toml", f"[datasets.d]\n{settings}\n")
-    snapshot = Snapshot(read_project_file(tmp_path))
-    for sample in snapshot.samples("d"):
+    state = ProjectState.of(read_project_file(tmp_path))
+    for sample in state.dataset("d").samples:
         write(sample.media, f"never decoded {sample.id}")
-    store_features(tmp_path, "d", dict.fromkeys(snapshot.features_of("d"), lambda at: {"value": values(at)}))
+    store_features(
+        tmp_path, "d", dict.fromkeys(state.dataset("d").features, lambda at: {"value": values(at)})
+    )
     update(tmp_path)
     before = affectline.open(tmp_path).features("d", "frames")
     for folder in folders:
         shutil.rmtree(tmp_path / "corpus" / folder)
 
-    assert not collect(snapshot.file).items
+    assert not collect(state.file).items
     with pytest.raises(ProjectError, match="None of the files of d/frames"):
         update(tmp_path)
     assert affectline.open(tmp_path).features("d", "frames") == before

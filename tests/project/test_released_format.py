@@ -20,7 +20,7 @@ import affectline
 from affectline.config.project_file import read_project_file
 from affectline.errors import StaleError
 from affectline.extraction import rechecks
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.features.acoustics import describe
 from affectline.features.librosa_cache import shared_folder
 from affectline.features.prosody import DESCRIPTORS
@@ -33,7 +33,7 @@ from generated_episodes import ANN, BO, write_episode, write_srt
 from generated_media import add_audio, encode_sound, mux, tones
 from sandbox import Sandbox, trained
 from seeded_models import save_language
-from without_dagster import snapshot_of
+from without_dagster import state_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="the ffmpeg program is not installed")
 
@@ -229,7 +229,7 @@ def test_it_opens_whole_before_any_run(root, released):
 
 @pytest.mark.parametrize("task", NEW_FILES)
 def test_its_models_predict_as_they_did(root, released, task):
-    now = predict(snapshot_of(root), task, [root / NEW_FILES[task]])["predictions"]
+    now = predict(state_of(root), task, [root / NEW_FILES[task]])["predictions"]
     before = json.loads((released / f"{task}.json").read_text())["predictions"]
     assert [own["label"] for own in now] == [own["label"] for own in before]
     for own, expected in zip(now, before, strict=True):
@@ -237,7 +237,7 @@ def test_its_models_predict_as_they_did(root, released, task):
 
 
 def test_what_was_misread_is_not_served(root):
-    status = project_status(Snapshot(read_project_file(root)))
+    status = project_status(ProjectState.of(read_project_file(root)))
     pending = {
         f"{own['dataset']}/{own['feature']}": own["pending"] for own in status["features"] if own["pending"]
     }

@@ -6,7 +6,7 @@ import numpy as np
 import tomli_w
 
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.extraction.writing import open_updater
 from affectline.store.feature_cache import CacheWriter
 from generated_media import write_clip
@@ -69,16 +69,16 @@ def write_export_project(root, models, ids=None, **columns):
 def store_export_features(root, made=MADE):
     """Stores what is missing in two parts, the odd samples first, so that the store has its own order."""
     for parity in (1, 0):
-        snapshot = Snapshot(read_project_file(root), writable=True)
+        state = ProjectState.of(read_project_file(root), writable=True)
         for name, make in made.items():
-            survey = snapshot.survey("synthetic", name)
-            writer = CacheWriter(survey.cache, {}, snapshot.extractor(name).ragged)
-            for at, (entry, state) in enumerate(zip(survey.entries, survey.states, strict=True)):
-                if state == "pending" and at % 2 == parity:
+            index = state.feature("synthetic", name).index
+            writer = CacheWriter(index.cache, {}, state.file.extractor(name).ragged)
+            for at, (entry, outcome) in enumerate(zip(index.entries, index.states, strict=True)):
+                if outcome == "pending" and at % 2 == parity:
                     arrays = make(at)
                     writer.store(entry.key, arrays) if arrays else writer.mark_absent(entry.key, "silent")
             writer.flush()
-    with open_updater(Snapshot(read_project_file(root), writable=True)) as updater:
+    with open_updater(ProjectState.of(read_project_file(root), writable=True)) as updater:
         updater.samples("synthetic")
         for name in made:
             updater.features("synthetic", [name])

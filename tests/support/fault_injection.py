@@ -14,7 +14,7 @@ import psutil
 
 import affectline
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from generated_media import write_clip
 from processes import is_alive
 
@@ -66,12 +66,12 @@ def features(root):
     return affectline.open(root).features("d", "spectrum")
 
 
-def survey(root):
-    return Snapshot(read_project_file(root)).survey("d", "spectrum")
+def index_of(root):
+    return ProjectState.of(read_project_file(root)).feature("d", "spectrum").index
 
 
 def stored_marks(root):
-    return {tuple(map(int, row["mark"])) for row in survey(root).rows(["mark"]).values()}
+    return {tuple(map(int, row["mark"])) for row in index_of(root).rows(["mark"]).values()}
 
 
 def parts(root):

@@ -7,7 +7,7 @@ import tomli_w
 import torch
 
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.models.training.disk_array import DiskArray
 from affectline.models.training.examples import Examples, Stream
 from affectline.store.feature_cache import CacheWriter
@@ -43,14 +43,14 @@ def project_with_features(root, models, rows, features, **task):
 
 def store_features(root, dataset, features):
     """Stores made-up features for a dataset of an existing project."""
-    snapshot = Snapshot(read_project_file(root), writable=True)
+    state = ProjectState.of(read_project_file(root), writable=True)
     for name, make in features.items():
-        survey = snapshot.survey(dataset, name)
-        writer = CacheWriter(survey.cache, {})
-        for at, (entry, state) in enumerate(zip(survey.entries, survey.states, strict=True)):
-            if state == "pending" and (arrays := make(at)) is None:
+        index = state.feature(dataset, name).index
+        writer = CacheWriter(index.cache, {})
+        for at, (entry, outcome) in enumerate(zip(index.entries, index.states, strict=True)):
+            if outcome == "pending" and (arrays := make(at)) is None:
                 writer.mark_absent(entry.key, "left out")
-            elif state == "pending":
+            elif outcome == "pending":
                 writer.store(entry.key, {column: _as_stored(values) for column, values in arrays.items()})
             writer.flush_if_due()
         writer.flush()
@@ -74,9 +74,9 @@ def examples_of(vectors, present, outputs):
 
 def train(root):
     """The task's summaries, one for each protocol."""
-    snapshot = Snapshot(read_project_file(root), writable=True)
-    update_model(snapshot, "task")
-    return summarise("task", snapshot.file.tasks["task"].model.name, update_scores(snapshot, "task")[1])
+    state = ProjectState.of(read_project_file(root), writable=True)
+    update_model(state, "task")
+    return summarise("task", state.file.tasks["task"].model.name, update_scores(state, "task")[1])
 
 
 def figures(summary, metric="accuracy"):

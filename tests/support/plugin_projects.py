@@ -4,7 +4,7 @@ import tomli_w
 
 import affectline
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.extraction.writing import open_updater
 
 NOISE_PLUGIN = """
@@ -51,7 +51,7 @@ class NoiseProject:
         self.settings["features"]["noise"]["scale"] = value
 
     def update(self, **options):
-        with open_updater(Snapshot(self.file(), writable=True), **options) as updater:
+        with open_updater(ProjectState.of(self.file(), writable=True), **options) as updater:
             updater.samples("d")
             (report,) = updater.features("d", ["noise"])
         return report

@@ -76,6 +76,6 @@ def trained(outcome):
     return [report.task for report in outcome.models if report.trained]
 
 
-def forget_receipts(root):
-    """After patching Affectline's code, which receipts know only by its files."""
+def clear_memo(root):
+    """After patching Affectline's code, which the memo knows only by its files."""
     shutil.rmtree(root / ".affectline" / "receipts", ignore_errors=True)

@@ -15,7 +15,7 @@ from affectline.datasets.dialogue.emorynlp import EmoryNlpDataset
 from affectline.datasets.dialogue.meld import MeldDataset
 from affectline.datasets.dialogue.published import published
 from affectline.datasets.kinds import recognise
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.tasks.classes import share_classes
 from affectline.tasks.rows import read_rows
 from affectline.tasks.shared_lines import find_shared_lines
@@ -24,7 +24,7 @@ from generated_corpora import write_erato, write_hi_ef, write_iemocap
 from generated_friends import EMORYNLP, LINE, MELD, write_friends
 from generated_suites import write_csv
 from made_up_features import figures, store_features, train
-from sandbox import forget_receipts
+from sandbox import clear_memo
 
 QUICK = {"epochs": 2, "width": 8, "ablations": False}
 # Where a feature shows each class: the two corpora's first three are the same.
@@ -40,7 +40,7 @@ def run(root, models, datasets, *, text=None, **task):
     }
     (root / "affectline.toml").write_text(tomli_w.dumps(settings))
     for name in datasets:
-        labels = Snapshot(read_project_file(root)).samples(name)
+        labels = ProjectState.of(read_project_file(root)).dataset(name).samples
         vectors = np.eye(6)[[AXES.get(sample.label, 5) for sample in labels]]
         store_features(root, name, {"text": lambda at, vectors=vectors: {"embedding": vectors[at]}})
     return train(root)
@@ -136,7 +136,7 @@ def test_published_figures_stand_beside_ours_with_their_verdicts(tmp_path, small
     )
     benchmark = Benchmark("Small", "its test split", ("accuracy",), test_size=8, published=others)
     monkeypatch.setattr(MeldDataset, "benchmark", lambda *_: benchmark)
-    forget_receipts(tmp_path)
+    clear_memo(tmp_path)
     (summary,) = run(tmp_path, small_models, datasets)
     assert (
         "Alike [1] 61.50 Tuned [2,3] 70.00 [1] Published, and comparable. [2] Published, and not comparable: "

@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 import affectline
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.progress import no_progress
 from affectline.store.parts import read_parts
 from affectline.tasks.judging import tasks
@@ -158,7 +158,7 @@ def test_judged_scores_follow_the_judge_and_the_references(root, caplog):
 def test_an_unchanged_rerun_reads_no_reply_and_misses_no_deleted_one(root, monkeypatch):
     def update():
         return tasks.update_overlaps(
-            Snapshot(read_project_file(root), writable=True), "why", False, no_progress
+            ProjectState.of(read_project_file(root), writable=True), "why", False, no_progress
         )
 
     with mock_judge() as server:

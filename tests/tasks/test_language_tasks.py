@@ -18,7 +18,7 @@ from safetensors.torch import load_file
 import affectline
 from affectline.config.project_file import read_project_file
 from affectline.errors import ProjectError, StaleError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.models.language import backbone, fitting
 from affectline.models.training import checkpoint
 from affectline.tasks.planning import plan_task
@@ -56,7 +56,7 @@ def lines(count=24, **columns):
 
 
 def plan(root):
-    return plan_task(Snapshot(read_project_file(root)), "task")
+    return plan_task(ProjectState.of(read_project_file(root)), "task")
 
 
 def column(root, name):
@@ -167,7 +167,7 @@ def test_the_words_are_the_transcript_and_can_be_left_out(project):
     with pytest.raises(StaleError, match="transcript"):
         plan(root)
     store_features(root, "made", {"transcript": lambda at: {"text": np.array(f"heard s{at}")}})
-    assert (plan(root).rows[1].text, list(plan(root).surveys)) == ("heard s1", [("made", "audio")])
+    assert (plan(root).rows[1].text, list(plan(root).indexes)) == ("heard s1", [("made", "audio")])
     settings["tasks"]["task"]["features"] = ["audio"]
     (root / "affectline.toml").write_text(tomli_w.dumps(settings))
     assert {(row.text, row.speaker) for row in plan(root).rows} == {(None, None)}
@@ -369,7 +369,7 @@ def test_progress_lasts_until_all_is_written(project, monkeypatch):
         backbone.Backbone, "write", lambda _, prompts, *rest: events.append("written") or [""] * len(prompts)
     )
     root = project(lines(why=str.upper), steps=1, reasons="why", batch=4, ablations=False)
-    update_model(Snapshot(read_project_file(root), writable=True), "task", progress)
+    update_model(ProjectState.of(read_project_file(root), writable=True), "task", progress)
     assert events[-4:] == ["written", 1] * 2
 
 

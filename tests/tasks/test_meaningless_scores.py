@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import affectline
 from affectline.config.project_file import read_project_file
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.extraction.updater import Updater
 from affectline.maintenance.outlook import outlook
 from affectline.tasks import planning
@@ -18,7 +18,7 @@ from score_command import scored
 
 
 def warnings_of(root):
-    (task,) = outlook(Snapshot(read_project_file(root)))["tasks"]
+    (task,) = outlook(ProjectState.of(read_project_file(root)))["tasks"]
     return task["warnings"]
 
 
@@ -92,7 +92,7 @@ def test_a_warning_stands_beside_the_score_also_when_all_is_cached(
     assert words in CliRunner().invoke(app, line, catch_exceptions=False).stdout
     assert words in caplog.text
     monkeypatch.delattr(planning, "_make_plan")
-    monkeypatch.delattr(Snapshot, "read_samples")
+    monkeypatch.delattr("affectline.extraction.dataset_state.DatasetState._read")
     report = json.loads(CliRunner().invoke(app, [*line, "--json"], catch_exceptions=False).stdout)
     assert words in report["tasks"][0]["warnings"][0]
     (check,) = (own for own in report["checks"] if own["check"] == "meaningful")

@@ -19,7 +19,7 @@ from affectline.tasks.planning import plan_task
 from affectline.tasks.results import update_model
 from generated_suites import write_wheels
 from made_up_features import project_with_features, store_features, train
-from without_dagster import snapshot_of, update
+from without_dagster import state_of, update
 
 QUICK = {"epochs": 2, "width": 8, "ablations": False}
 NETWORKS = [
@@ -115,7 +115,7 @@ def test_stray_punctuation_does_not_make_another_class(tmp_path, small_models, c
     rows[8][column] = slip
     project_with_features(tmp_path, small_models, rows, TEXT, label=column, head=head)
     with pytest.raises(affectline.ProjectError, match=r"label: at 's8' of 'made', 'awe.' and 'awe' would be"):
-        task_keys(snapshot_of(tmp_path), "task")
+        task_keys(state_of(tmp_path), "task")
 
 
 def test_scores_follow_a_model_that_is_trained_again(tmp_path, small_models, monkeypatch):
@@ -145,7 +145,7 @@ def test_wheels_that_are_edited_during_a_run_give_other_scores(tmp_path, small_m
     root = project_with_features(tmp_path, small_models, talk("train", "test"), TEXT, metrics=["hit_rate"])
     settings = root / "affectline.toml"
     settings.write_text(f'wheels = "wheels"\n{settings.read_text()}')
-    wheel, running = write_wheels(root / "wheels") / "wheel1.csv", snapshot_of(root)
+    wheel, running = write_wheels(root / "wheels") / "wheel1.csv", state_of(root)
     before = task_keys(running, "task").scores
     wheel.write_text(wheel.read_text().replace("sad", "low"))
     assert task_keys(running, "task").scores != before
@@ -163,7 +163,7 @@ def replace_by_a_known_file(root):
 
 
 @pytest.mark.parametrize("edit", [relabel, replace_by_a_known_file])
-def test_an_edit_during_a_run_leaves_no_receipt_for_what_was_before(tmp_path, small_models, edit):
+def test_an_edit_during_a_run_leaves_no_memo_of_what_was_before(tmp_path, small_models, edit):
     root = project_with_features(tmp_path, small_models, talk("train", "test"), PROSODY)
     originals = {path: path.read_bytes() for path in (root / "rows.csv", root / "source.mp4")}
 
@@ -175,24 +175,24 @@ def test_an_edit_during_a_run_leaves_no_receipt_for_what_was_before(tmp_path, sm
     store_features(root, "made", PROSODY)
     undo()
     update(root)
-    before, running = task_keys(snapshot_of(root), "task"), snapshot_of(root)
+    before, running = task_keys(state_of(root), "task"), state_of(root)
     (root / ".affectline/receipts/task/model.json").unlink()
     running.version("made", "prosody")
     edit(root)
     assert task_keys(running, "task") != before
     undo()
-    assert task_keys(snapshot_of(root), "task") == before
+    assert task_keys(state_of(root), "task") == before
 
 
 def test_labels_edited_during_a_run_do_not_resume_the_old_training(tmp_path, small_models, monkeypatch):
     update(root := project_with_features(tmp_path, small_models, talk("train", "test"), TEXT))
     shutil.rmtree(root / "store" / "models")
-    running, resumed = snapshot_of(root), []
+    running, resumed = state_of(root), []
     before = task_keys(running, "task").model
     relabel(root)
     monkeypatch.setattr(fitting, "fit_task", lambda name, plan, file, folder, _: resumed.append(folder.name))
     report = update_model(running, "task")
-    assert resumed == [report.key] == [plan_task(snapshot_of(root), "task").model_key] != [before]
+    assert resumed == [report.key] == [plan_task(state_of(root), "task").model_key] != [before]
 
 
 def test_a_transcript_that_is_made_again_voids_what_came_of_its_words(tmp_path, small_models):
@@ -205,15 +205,15 @@ def test_a_transcript_that_is_made_again_voids_what_came_of_its_words(tmp_path, 
     update(root := project_with_features(tmp_path, small_models, rows, heard("sun") | TEXT))
     shutil.rmtree(root / "store" / "features" / "transcript")
     store_features(root, "made", heard("son"))
-    status = project_status(snapshot_of(root))
+    status = project_status(state_of(root))
     assert {row["feature"]: row["pending"] for row in status["features"]} == {"transcript": 0, "text": 12}
     assert status["pending_tasks"] == ["task"]
 
     project_with_features(root, small_models, rows, heard("son") | TEXT, model="language")
-    before = task_keys(snapshot_of(root), "task")
+    before = task_keys(state_of(root), "task")
     shutil.rmtree(root / "store" / "features" / "transcript")
     store_features(root, "made", heard("sun"))
-    assert task_keys(snapshot_of(root), "task") != before
+    assert task_keys(state_of(root), "task") != before
 
 
 def test_training_needs_no_foreach_kernels(tmp_path, small_models, monkeypatch):

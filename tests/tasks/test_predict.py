@@ -21,7 +21,7 @@ from generated_tiers import write_eaf, write_textgrid
 from made_up_features import store_features
 from sandbox import Sandbox, write_eda
 from seeded_models import save_language, save_text
-from without_dagster import snapshot_of, update
+from without_dagster import state_of, update
 
 BRIEFLY = {"epochs": 2, "width": 8, "ablations": False}
 ON_CLIPS = {
@@ -72,7 +72,7 @@ def project(tmp_path_factory, small_models):
 
 
 def predicted(box, task, *paths, **options):
-    return predict(snapshot_of(box.root), task, [Path(box.root, path) for path in paths], **options)[
+    return predict(state_of(box.root), task, [Path(box.root, path) for path in paths], **options)[
         "predictions"
     ]
 
@@ -110,7 +110,7 @@ def test_an_episode_gets_the_stored_prediction_for_each_line(project, task, tmp_
 def test_a_file_that_is_new_to_the_store_gives_the_same_and_disturbs_nothing(project, tmp_path):
     def state():
         pointers = {path: path.read_text() for path in (project.root / "store/current").glob("*/*")}
-        return pointers, project_status(snapshot_of(project.root))
+        return pointers, project_status(state_of(project.root))
 
     # An empty box at its end gives it other bytes and the same pictures.
     (tmp_path / "6.mp4").write_bytes((project.root / "6.mp4").read_bytes() + b"\0\0\0\x08free")
@@ -178,7 +178,7 @@ def test_the_folds_models_are_averaged(project, tmp_path):
     from safetensors.torch import load_file
 
     write_srt(tmp_path / "a.srt", (0, 1, "line 0"))
-    weights = load_file(task_keys(snapshot_of(project.root), "folded").weights_path)
+    weights = load_file(task_keys(state_of(project.root), "folded").weights_path)
     vector, logits = torch.tensor(project.array("text", "embedding")[0]), []
     for fold in range(2):
         centre, spread, weight, bias = (
@@ -341,7 +341,7 @@ def test_the_command_reports_a_bad_file_and_predicts_the_others(project, tmp_pat
 
 
 def test_weights_with_a_changed_byte_are_refused(project):
-    path = task_keys(snapshot_of(project.root), "probe").weights_path
+    path = task_keys(state_of(project.root), "probe").weights_path
     whole = path.read_bytes()
     path.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
     try:

@@ -11,7 +11,7 @@ from affectline.tasks.keys import task_keys
 from affectline.tasks.prediction.applying import predict
 from made_up_features import figures, project_of_tables, rows_of, train
 from score_command import scored
-from without_dagster import snapshot_of, update
+from without_dagster import state_of, update
 
 ADJECTIVES = ["angry", "fearful", "happy", "sad", "surprised"]
 NOUNS = ["anger", "fear", "happiness", "sadness", "surprise"]
@@ -56,7 +56,7 @@ def test_the_spelling_of_test_labels_changes_no_model(tmp_path, small_models):
         project_of_tables(
             tmp_path, small_models, {"a": rows_of(ADJECTIVES, "train"), "b": rows_of(spelt, "test")}
         )
-        keys.append(task_keys(snapshot_of(tmp_path), "task"))
+        keys.append(task_keys(state_of(tmp_path), "task"))
     assert keys[0].model == keys[1].model and keys[0].scores != keys[1].scores
 
 
@@ -144,5 +144,5 @@ def test_predict_answers_in_the_spelling_of_a_corpus_that_only_tests(tmp_path, s
     tables = {"a": rows_of(ADJECTIVES, "train"), "b": rows_of(NOUNS, "test")}
     update(project_of_tables(tmp_path, small_models, tables, computed=False))
     (lines := tmp_path / "new.srt").write_text("1\n00:00:00,200 --> 00:00:01,500\nHello there.\n")
-    (answer,) = predict(snapshot_of(tmp_path), "task", [lines], "b")["predictions"]
+    (answer,) = predict(state_of(tmp_path), "task", [lines], "b")["predictions"]
     assert sorted(answer["probabilities"]) == NOUNS and answer["label"] in NOUNS

@@ -41,13 +41,13 @@ def command(
 ) -> None:
     """Write a dataset's features or clips for other tools."""
     from affectline.config.project_file import read_project_file
-    from affectline.extraction.snapshot import Snapshot
+    from affectline.extraction.state import ProjectState
     from affectline.outputs.export.dataset import export_dataset
     from affectline_cli.progress import show_progress
 
     names = [format_.value for format_ in formats or [Format.parquet]]
     file = read_project_file(folder)
-    summary = export_dataset(Snapshot(file), dataset, names, features or (), to, show_progress)
+    summary = export_dataset(ProjectState.of(file), dataset, names, features or (), to, show_progress)
     if as_json:
         show_json(summary)
     else:

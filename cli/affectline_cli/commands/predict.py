@@ -21,15 +21,15 @@ def command(
 ) -> None:
     """Apply a trained task to new files."""
     from affectline.config.project_file import read_project_file
-    from affectline.extraction.snapshot import Snapshot
+    from affectline.extraction.state import ProjectState
     from affectline.store.access import is_writable
     from affectline.tasks.prediction.applying import predict
     from affectline_cli.predictions import show_predictions
     from affectline_cli.progress import show_progress
 
     file = read_project_file(folder)
-    snapshot = Snapshot(file, writable=is_writable(file.private.root), recalls_media=True)
-    report = predict(snapshot, task, files, dataset, show_progress)
+    state = ProjectState.of(file, writable=is_writable(file.private.root), recalls_media=True)
+    report = predict(state, task, files, dataset, show_progress)
     if as_json:
         show_json(report)
     else:

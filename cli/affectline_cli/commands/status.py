@@ -9,11 +9,11 @@ from affectline_cli.options import AsJson, Folder
 def command(folder: Folder = Path(), as_json: AsJson = False) -> None:
     """Show coverage, failures and current scores."""
     from affectline.config.project_file import read_project_file
-    from affectline.extraction.snapshot import Snapshot
+    from affectline.extraction.state import ProjectState
     from affectline.outputs.status import project_status
     from affectline_cli.summary import show_report
 
-    report = project_status(Snapshot(read_project_file(folder)))
+    report = project_status(ProjectState.of(read_project_file(folder)))
     if as_json:
         show_json(report)
         return

@@ -16,7 +16,7 @@ from affectline.datasets.contract import Dataset
 from affectline.datasets.kinds import KINDS
 from affectline.errors import ProjectError, did_you_mean
 from affectline.features.contract import Extractor
-from affectline.features.kinds import EXTRACTORS
+from affectline.features.kinds import ANALYSES, EXTRACTORS
 from affectline.plugins.dataset import PluginDataset
 from affectline.plugins.finding import Plugin, find_plugins
 from affectline.store.index import Indexes
@@ -37,6 +37,10 @@ class ProjectFile:
     # By the feature's name, each after the one that it reads.
     extractors: Mapping[str, Extractor]
     tasks: Mapping[str, Task]
+
+    def extractor(self, name: str) -> Extractor:
+        """Returns the extractor of a feature, or of an analysis of whole files."""
+        return ANALYSES.get(name) or self.extractors[name]
 
     def is_judged(self, task: str) -> bool:
         """Whether a judge scores the task's explanations."""

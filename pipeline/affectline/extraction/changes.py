@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from affectline.extraction.survey import Entry
+from affectline.extraction.feature_index import Entry
 from affectline.features.contract import Extractor
 
 _RECIPE_WORDS = {
@@ -14,6 +14,7 @@ _RECIPE_WORDS = {
 
 
 def changed_settings(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Describes each setting that differs, as in "layer: 4 -> 8"."""
     return [
         f"{key}: {_spell(before.get(key))} -> {_spell(now.get(key))}"
         for key in {**before, **now}
@@ -24,7 +25,7 @@ def changed_settings(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[
 def changed_recipe(
     provenance: Mapping[str, Any], recipe: Mapping[str, Any], extractor: Extractor
 ) -> Iterator[str]:
-    """From an index's provenance to the present recipe."""
+    """Describes how the present recipe differs from the one in an index's provenance."""
     before, fields = provenance["recipe"], type(extractor).model_fields
     # A recipe leaves out the settings that are at their default.
     named = [key for key in {**before["settings"], **recipe["settings"]} if key in fields]
@@ -48,10 +49,12 @@ def changed_recipe(
             yield _RECIPE_WORDS.get(key, f"its {key} changed")
 
 
-def why_missing(entry: Entry, before: Mapping[str, Any] | None, recipe_changes: Sequence[str]) -> str:
-    """For a sample that is to be computed, given its row of the last run's index."""
+def why_missing(
+    entry: Entry, before: Mapping[str, Any] | None, recipe_changes: Sequence[str], extractor: Extractor
+) -> str:
+    """Says why a sample is to be computed, given its row of the last run's index."""
     if entry.key is None:
-        return "its transcript is yet to be made"
+        return f"its {extractor.upstream} is yet to be made"
     if before is None or (before["key"] is None and before["state"] == "absent"):
         return "new"
     if recipe_changes:
@@ -60,6 +63,8 @@ def why_missing(entry: Entry, before: Mapping[str, Any] | None, recipe_changes: 
         return "failed last time"
     if before["key"] == entry.key:
         return "lost from the store, or damaged"
+    if entry.source and entry.source.row:
+        return f"its {extractor.upstream} changed"
     if before["sha256"] != entry.sha256:
         return "the file changed"
     return "the span, or how the file is read, changed" if entry.sha256 else "the text changed"

@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from affectline.extraction.feature_index import Entry, FeatureIndex
 from affectline.extraction.last_run import LastRun
-from affectline.extraction.survey import Entry, Survey
 from affectline.features.contract import Source
 from affectline.store.feature_cache import REVISION, CacheWriter
 from affectline.store.hashes import are_unchanged
@@ -27,31 +27,31 @@ _verdicts: dict[tuple[Callable[[Source], bool], str], bool] = {}
 
 
 def rechecked(
-    survey: Survey, was_misread: Callable[[Source], bool], last_run: LastRun, *, writable: bool
-) -> Survey:
-    """The survey with the new keys of misread inputs. If `writable`, what was found is recorded."""
-    keys, older = dict(survey.contents.rechecked), survey.contents.older_keys()
-    if due := [entry for entry in survey.entries if entry.key in older and entry.key not in keys]:
-        keys |= _check(survey, due, was_misread, writable)
+    index: FeatureIndex, was_misread: Callable[[Source], bool], last_run: LastRun, *, writable: bool
+) -> FeatureIndex:
+    """The index with the new keys of misread inputs. If `writable`, what was found is recorded."""
+    keys, older = dict(index.contents.rechecked), index.contents.older_keys()
+    if due := [entry for entry in index.entries if entry.key in older and entry.key not in keys]:
+        keys |= _check(index, due, was_misread, writable)
     if not keys:
-        return survey
+        return index
     entries = [
         entry
         if (key := keys.get(entry.key or "", entry.key)) == entry.key
         else replace(entry, key=key, problem=last_run.failure(entry.id, key))
-        for entry in survey.entries
+        for entry in index.entries
     ]
     if due and writable:
-        return Survey.of(survey.cache, entries, writable=True)
-    return replace(survey, entries=entries)
+        return FeatureIndex.look_up(index.cache, entries, writable=True)
+    return replace(index, entries=entries)
 
 
 def _check(
-    survey: Survey, entries: Sequence[Entry], was_misread: Callable[[Source], bool], writable: bool
+    index: FeatureIndex, entries: Sequence[Entry], was_misread: Callable[[Source], bool], writable: bool
 ) -> dict[str, str]:
     """old key -> its key from now on, for the inputs that are on this machine."""
-    keys, writer = {}, CacheWriter(survey.cache, {})
-    feature, patience_s = survey.cache.recipe["feature"], time.monotonic() + READER_LIMIT_S
+    keys, writer = {}, CacheWriter(index.cache, {})
+    feature, patience_s = index.cache.recipe["feature"], time.monotonic() + READER_LIMIT_S
     for done, entry in enumerate(entries):
         if time.monotonic() > patience_s:
             patience_s = float("inf")

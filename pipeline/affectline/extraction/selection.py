@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from affectline.errors import ProjectError, did_you_mean
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
+from affectline.extraction.task_inputs import task_inputs
 
 # The parts of an asset's key: a dataset or task and a name, or the report's alone.
 Key = tuple[str, ...]
@@ -15,19 +16,19 @@ TASK_ASSETS = ("model", "scores", "overlap")
 
 @dataclass(frozen=True)
 class Selection:
-    # dataset -> its features, each after the one that it takes input from
+    # dataset -> its features, each after the one that it reads
     features: dict[str, list[str]]
     tasks: list[str]
 
 
-def named_assets(snapshot: Snapshot, only: Sequence[str]) -> list[Key]:
+def named_assets(state: ProjectState, only: Sequence[str]) -> list[Key]:
     """All of them, if `only` is empty or names the report. A wrong dataset has only its samples."""
-    file, errors = snapshot.file, []
+    file, errors = state.file, []
     assets: list[Key] = []
     for dataset in file.datasets:
         assets.append((dataset, "samples"))
         try:
-            assets += [(dataset, feature) for feature in snapshot.features_of(dataset)]
+            assets += [(dataset, feature) for feature in state.dataset(dataset).features]
         except ProjectError as error:
             errors.append(error)
     for task in file.tasks:
@@ -46,16 +47,15 @@ def named_assets(snapshot: Snapshot, only: Sequence[str]) -> list[Key]:
     return assets if not only or REPORT in chosen else chosen
 
 
-def select(snapshot: Snapshot, only: Sequence[str]) -> Selection:
+def select(state: ProjectState, only: Sequence[str]) -> Selection:
     """The named assets with what they need. A wrong dataset that is not among them raises nothing."""
-    file, wanted = snapshot.file, set(named_assets(snapshot, only)) - {REPORT}
+    file, wanted = state.file, set(named_assets(state, only)) - {REPORT}
     tasks = [task for task in file.tasks if wanted & {(task, name) for name in TASK_ASSETS}]
     for task in tasks:
-        wanted.update(snapshot.task_inputs(task), ((own, "samples") for own in file.tasks[task].datasets))
+        wanted.update(task_inputs(state, task), ((own, "samples") for own in file.tasks[task].datasets))
     features = {}
     for dataset in file.datasets:
         if any(owner == dataset and name not in TASK_ASSETS for owner, name in wanted):
-            own = [name for name in snapshot.features_of(dataset) if (dataset, name) in wanted]
-            origins = filter(None, (snapshot.origin_of(dataset, name) for name in own))
-            features[dataset] = list(dict.fromkeys([*origins, *own]))
+            own = [name for name in state.dataset(dataset).features if (dataset, name) in wanted]
+            features[dataset] = state.dataset(dataset).with_upstream(own)
     return Selection(features, tasks)

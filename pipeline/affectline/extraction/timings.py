@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from affectline.errors import ShortageError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.features.kinds import ANALYSES
 from affectline.models.kinds import IDENTIFYING_KEYS
 from affectline.progress import Progress
@@ -54,7 +54,7 @@ class Estimate:
     like_for_like: bool
 
 
-def timed(progress: Progress, snapshot: Snapshot) -> Progress:
+def timed(progress: Progress, latest_state: Callable[[], ProjectState]) -> Progress:
     """Notes the time of every piece of work, finished or not, titled DATASET/FEATURE+... or TASK/model."""
 
     @contextmanager
@@ -73,50 +73,49 @@ def timed(progress: Progress, snapshot: Snapshot) -> Progress:
             try:
                 yield count
             finally:
+                state = latest_state()
                 owner, _, joined = title.partition("/")
-                names = [name for name in joined.split("+") if name in {*snapshot.file.extractors, *ANALYSES}]
-                if joined == "model" and owner in snapshot.file.tasks and done == total:
-                    settings = _settings(snapshot, owner, "model")
-                    _keep(snapshot, owner, "model", Timing(settings, _task_size(snapshot, owner), last_s))
-                for name in names if done and owner in snapshot.file.datasets else ():
+                names = [name for name in joined.split("+") if name in {*state.file.extractors, *ANALYSES}]
+                if joined == "model" and owner in state.file.tasks and done == total:
+                    settings = _settings(state, owner, "model")
+                    _keep(state, owner, "model", Timing(settings, _task_size(state, owner), last_s))
+                for name in names if done and owner in state.file.datasets else ():
                     # Features that share their passes share the time.
-                    settings, first_s = _settings(snapshot, owner, name), first[1] / len(names)
+                    settings, first_s = _settings(state, owner, name), first[1] / len(names)
                     own, own_first = (max(value // len(names), 1) for value in (done, first[0]))
-                    _keep(
-                        snapshot, owner, name, Timing(settings, own, last_s / len(names), own_first, first_s)
-                    )
+                    _keep(state, owner, name, Timing(settings, own, last_s / len(names), own_first, first_s))
 
     return timing
 
 
-def estimate(snapshot: Snapshot, owner: str, name: str, count: int | None = None) -> Estimate | None:
+def estimate(state: ProjectState, owner: str, name: str, count: int | None = None) -> Estimate | None:
     """For `count` samples of a dataset's feature, or for a task's "model". None if no such thing has run."""
-    settings, own = _settings(snapshot, owner, name), snapshot.file.private.timing(owner, name)
-    others = [] if name == "model" else snapshot.file.private.all_timings(name)
+    settings, own = _settings(state, owner, name), state.file.private.timing(owner, name)
+    others = [] if name == "model" else state.file.private.all_timings(name)
     for path in [own, *others]:
         timing = _load(path)
         if timing and all(timing.settings.get(key) == settings.get(key) for key in _DECISIVE):
-            seconds = timing.seconds_for(_task_size(snapshot, owner) if count is None else count)
+            seconds = timing.seconds_for(_task_size(state, owner) if count is None else count)
             return Estimate(seconds, path == own and timing.settings == settings)
     return None
 
 
-def _settings(snapshot: Snapshot, owner: str, name: str) -> dict[str, Any]:
-    file = snapshot.file
+def _settings(state: ProjectState, owner: str, name: str) -> dict[str, Any]:
+    file = state.file
     machine = file.options.model_dump(include={"device", "runner"})
     if name == "model":
         return file.tasks[owner].all_settings() | machine
     # One kind's sample is a clip, and another's a whole episode.
     kind = file.datasets[owner].model_dump(include={"kind"})
-    return snapshot.extractor(name).model_dump(mode="json") | kind | machine
+    return state.file.extractor(name).model_dump(mode="json") | kind | machine
 
 
-def _task_size(snapshot: Snapshot, task: str) -> int:
-    return max(sum(map(snapshot.sample_count, snapshot.file.tasks[task].datasets)), 1)
+def _task_size(state: ProjectState, task: str) -> int:
+    return max(sum(state.dataset(own).sample_count for own in state.file.tasks[task].datasets), 1)
 
 
-def _keep(snapshot: Snapshot, owner: str, name: str, timing: Timing) -> None:
-    path = snapshot.file.private.timing(owner, name)
+def _keep(state: ProjectState, owner: str, name: str, timing: Timing) -> None:
+    path = state.file.private.timing(owner, name)
     before = _load(path)
     if before is None or before.settings != timing.settings or timing.count >= min(before.count, ENOUGH):
         # The work's own error, if there is one, is the one to hear of.

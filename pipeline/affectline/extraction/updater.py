@@ -1,26 +1,39 @@
 """Bringing a dataset's samples and features up to date."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from affectline.config.project_file import ProjectFile
 from affectline.errors import AffectlineError
-from affectline.extraction.last_run import LastRun
-from affectline.extraction.ledger import Standing
-from affectline.extraction.snapshot import Snapshot
-from affectline.extraction.survey import State, Survey
-from affectline.extraction.vanished import require_media_named, require_media_readable
+from affectline.extraction.feature_index import FeatureIndex, SampleState
+from affectline.extraction.feature_state import FeatureSummary
+from affectline.extraction.missing_media import require_media_named, require_media_readable
+from affectline.extraction.state import ProjectState
 from affectline.progress import Progress, no_progress
 from affectline.runners.contract import Job, Runner
 from affectline.samples import Sample
-from affectline.store.feature_cache import FeatureCache
 from affectline.store.layout import analysis_index
+
+# A feature's index before anything is computed, and the job that fills its gaps.
+PlannedJob = tuple[FeatureIndex, Job]
+
+
+@dataclass(frozen=True)
+class JobResult:
+    """A feature's index after its job, how many rows are new, and how long the jobs of its step took."""
+
+    index: FeatureIndex
+    computed: int
+    computing_s: float
 
 
 @dataclass(frozen=True)
 class FeatureReport:
+    """What a run did about one feature of one dataset."""
+
     dataset: str
     feature: str
     # The four counts add up to the dataset's size. Of samples with equal content, one is computed.
@@ -36,114 +49,133 @@ class FeatureReport:
     # Spent on the missing keys, the model's loading included. Features that share their passes share it.
     computing_s: float
 
+    @classmethod
+    def of(
+        cls,
+        dataset: str,
+        feature: str,
+        fingerprint: str,
+        summary: FeatureSummary,
+        result: JobResult | None = None,
+    ) -> "FeatureReport":
+        computed, seconds = (result.computed, result.computing_s) if result else (0, 0.0)
+        counts = computed, summary.stored - computed, summary.absent, summary.failed
+        return cls(dataset, feature, *counts, summary.failures, fingerprint, summary.version, seconds)
+
     def counts(self) -> dict[str, int]:
-        return {
-            "computed": self.computed,
-            "cached": self.cached,
-            "absent": self.absent,
-            "failed": self.failed,
-        }
+        return {name: getattr(self, name) for name in ("computed", "cached", "absent", "failed")}
 
 
-@dataclass(frozen=True)
+def steps(file: ProjectFile, features: Iterable[str]) -> list[list[str]]:
+    """Groups features in the order of computing. Those that read pictures share their passes, as one step."""
+
+    def depth(name: str) -> int:
+        upstream = file.extractor(name).upstream
+        return depth(upstream) + 1 if upstream in names else 0
+
+    names = list(features)
+    pictures = [name for name in names if file.extractor(name).reads_pictures]
+    others = sorted((name for name in names if name not in pictures), key=depth)
+    return list(filter(None, [pictures, *([name] for name in others)]))
+
+
+@dataclass
 class Updater:
-    """A run calls `samples` and `features`. Shards and predictions build on their steps, which follow."""
+    """Computes what the store lacks. A run calls `samples` and `features`; shards and `predict` the rest."""
 
-    snapshot: Snapshot
+    # The latest: each step puts a new one here.
+    state: ProjectState
     runner: Runner
     retry_failed: bool = False
     progress: Progress = no_progress
 
     def samples(self, dataset: str) -> str:
-        """Record the dataset's samples, and return the digest of their content."""
-        if (listing := self.snapshot.ledger.listing(dataset)) is None:
-            samples = self.snapshot.read_samples(dataset, partial(self.analyse_files, dataset))
-            require_media_named(self.snapshot, dataset, samples)
-            listing = self.snapshot.ledger.record_samples(dataset)
-        return listing.version
+        """Saves the dataset's samples, and returns their version."""
+        own = self.state.dataset(dataset)
+        if own.summary is None or own.was_edited():
+            own = own.read(partial(self._analyse_files, dataset))
+            require_media_named(own)
+            self.state = self.state.with_dataset(own := own.save())
+        return own.version
 
     def features(self, dataset: str, features: Sequence[str]) -> list[FeatureReport]:
-        """Features that are named together share their passes over each file."""
-        work, reports = {}, {}
-        for feature in features:
-            if report := self.unchanged(dataset, feature):
-                reports[feature] = report
-                continue
-            survey, job = self.plan(feature, self.snapshot.samples_for(dataset, feature, complete=True))
-            require_media_readable(self.snapshot, dataset, survey)
-            work[feature] = survey, job
-        started_s = time.monotonic()
-        surveys = self.compute(dataset, work)
-        computing_s = time.monotonic() - started_s
-        for feature, survey in surveys.items():
-            survey = self.snapshot.surveys[dataset, feature] = self.snapshot.with_origins(dataset, survey)
-            computed = sum(key in survey.contents.stored for key in work[feature][1].missing)
-            standing = self.snapshot.ledger.sum_up(dataset, survey, self.record(dataset, feature, survey))
-            reports[feature] = _report(dataset, survey.cache, standing, computed, computing_s)
-        return [reports[feature] for feature in features]
+        """Computes and saves the features of one of the `steps`."""
+        reports = {name: report for name in features if (report := self._unchanged(dataset, name))}
+        planned = {}
+        for name in (name for name in features if name not in reports):
+            own = self.state.feature(dataset, name)
+            upstream = own.upstream.complete_index() if own.upstream else None
+            planned[name] = self.plan(name, own.dataset.samples, upstream)
+            require_media_readable(own.dataset, name, planned[name][0])
+        for name, result in self.compute(dataset, planned).items():
+            self.state = self.state.with_feature(own := self.state.feature(dataset, name).save(result.index))
+            assert own.summary is not None
+            reports[name] = FeatureReport.of(
+                dataset, name, result.index.cache.fingerprint, own.summary, result
+            )
+        return [reports[name] for name in features]
 
-    def unchanged(self, dataset: str, feature: str) -> FeatureReport | None:
-        """None unless the last run's receipt still holds."""
-        extractor = self.snapshot.extractor(feature)
-        weights_digest = self.snapshot.hashed_weights(extractor, download=True).digest
-        cache = FeatureCache(self.snapshot.file.store, extractor.recipe(weights_digest))
-        standing = self.snapshot.ledger.standing(dataset, cache)
-        if standing is None or (self.retry_failed and standing.failures):
-            return None
-        return _report(dataset, cache, standing)
+    def plan(
+        self,
+        feature: str,
+        samples: Sequence[Sample],
+        upstream: FeatureIndex | None = None,
+        ids: Collection[str] | None = None,
+    ) -> PlannedJob:
+        """Finds the missing keys of the samples, or of those with these `ids`. May download weights."""
+        indexer, extractor = self.state.indexer, self.state.file.extractor(feature)
+        hashed = indexer.hash_weights(extractor, download=True)
+        index = indexer.index(extractor, indexer.cache(extractor, hashed.digest), samples, upstream, ids=ids)
+        wanted: tuple[SampleState, ...] = ("pending", "failed") if self.retry_failed else ("pending",)
+        return index, Job(extractor, hashed.weights, hashed.stamps, index.cache, index.inputs(*wanted))
 
-    def analyse_files(
-        self, dataset: str, name: str, files: Sequence[Sample]
+    def compute(self, title: str, planned: Mapping[str, PlannedJob]) -> dict[str, JobResult]:
+        """Runs the jobs of one step, which share their passes over each file."""
+        started_s, jobs, taken = time.monotonic(), {}, set[str]()
+        for name, (_, job) in planned.items():
+            # Features that differ only in name have the same keys.
+            if missing := {key: own for key, own in job.missing.items() if key not in taken}:
+                jobs[name] = replace(job, missing=missing)
+                taken.update(missing)
+        transient_failures: dict[Any, str] = {}
+        if jobs:
+            with self.progress(f"{title}/{'+'.join(jobs)}", len(taken)) as advance:
+                transient_failures = self.runner.compute(list(jobs.values()), advance)
+        seconds, results = time.monotonic() - started_s, {}
+        for name, (index, job) in planned.items():
+            if job.missing:
+                entries = [
+                    replace(entry, problem=transient_failures[entry.key])
+                    if entry.key in transient_failures
+                    else entry
+                    for entry in index.entries
+                ]
+                index = FeatureIndex.look_up(job.cache, entries, writable=True)
+            computed = sum(key in index.contents.stored for key in jobs[name].missing) if name in jobs else 0
+            results[name] = JobResult(index, computed, seconds)
+        return results
+
+    def index_files(
+        self, title: str, feature: str, files: Sequence[Sample], ids: Collection[str] | None = None
+    ) -> FeatureIndex:
+        """Computes what listing a dataset's samples needs to know of each whole file."""
+        return self.compute(title, {feature: self.plan(feature, files, ids=ids)})[feature].index
+
+    def _analyse_files(
+        self, dataset: str, feature: str, files: Sequence[Sample]
     ) -> list[dict[str, Any] | AffectlineError]:
-        """What listing a dataset's samples needs to know of each whole file."""
         if not files:
             return []
-        survey = self.compute(dataset, {name: self.plan(name, files)})[name]
-        self.record(dataset, analysis_index(name), survey)
-        return survey.outcomes()
+        index, extractor = self.index_files(dataset, feature, files), self.state.file.extractor(feature)
+        self.state.indexer.save(dataset, analysis_index(feature), extractor, index)
+        return index.outcomes()
 
-    def plan(self, name: str, samples: Sequence[Sample]) -> tuple[Survey, Job]:
-        """Downloads the weights if need be."""
-        extractor = self.snapshot.extractor(name)
-        hashed = self.snapshot.hashed_weights(extractor, download=True)
-        survey = self.snapshot.take_survey(name, samples, hashed.digest, LastRun())
-        wanted: tuple[State, ...] = ("pending", "failed") if self.retry_failed else ("pending",)
-        return survey, Job(extractor, hashed.weights, hashed.stamps, survey.cache, survey.inputs(*wanted))
-
-    def compute(self, dataset: str, work: Mapping[str, tuple[Survey, Job]]) -> dict[str, Survey]:
-        """Returns each feature's survey as it is afterwards."""
-        surveys = {name: survey for name, (survey, _) in work.items()}
-        if not (jobs := {name: job for name, (_, job) in work.items() if job.missing}):
-            return surveys
-        total = sum(len(job.missing) for job in jobs.values())
-        with self.progress(f"{dataset}/{'+'.join(jobs)}", total) as advance:
-            transient_failures = self.runner.compute(list(jobs.values()), advance)
-        for name, job in jobs.items():
-            entries = [
-                replace(entry, problem=transient_failures[entry.key])
-                if entry.key in transient_failures
-                else entry
-                for entry in surveys[name].entries
-            ]
-            surveys[name] = Survey.of(job.cache, entries, writable=True)
-        return surveys
-
-    def record(self, dataset: str, index: str, survey: Survey) -> str:
-        return self.snapshot.ledger.record(dataset, index, survey)
-
-
-def _report(
-    dataset: str, cache: FeatureCache, standing: Standing, computed: int = 0, computing_s: float = 0.0
-) -> FeatureReport:
-    return FeatureReport(
-        dataset=dataset,
-        feature=cache.recipe["feature"],
-        computed=computed,
-        cached=standing.stored - computed,
-        absent=standing.absent,
-        failed=standing.failed,
-        failures=standing.failures,
-        fingerprint=cache.fingerprint,
-        version=standing.version,
-        computing_s=computing_s,
-    )
+    def _unchanged(self, dataset: str, name: str) -> FeatureReport | None:
+        """Returns the report of a feature that is as the last run left it, or else None."""
+        indexer, own = self.state.indexer, self.state.feature(dataset, name)
+        cache = indexer.cache(own.extractor, indexer.hash_weights(own.extractor, download=True).digest)
+        summary = own.memoised_summary(cache)
+        if summary is None or (self.retry_failed and summary.failures):
+            return None
+        self.state = self.state.with_feature(replace(own, known_summary=summary))
+        return FeatureReport.of(dataset, name, cache.fingerprint, summary)

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from affectline.config.project_file import FILE_NAME, ProjectFile, texts_in
-from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES
 from affectline.datasets.files import visible_files
 from affectline.errors import AffectlineError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.samples import Sample, samples_from_table
 from affectline.store.hashes import stamp_of
 from affectline.store.keys import digest
@@ -26,41 +25,36 @@ class Watcher:
 
     def look(self) -> str:
         """A digest that changes when a source is added, written to or removed, or a setting differs."""
-        snapshot = Snapshot(self._file)
-        datasets = [self._look_at(snapshot, name) for name in self._file.datasets]
+        state = ProjectState.of(self._file)
+        datasets = [self._look_at(state, name) for name in self._file.datasets]
         # These cover a plug-in's code.
         recipes = [extractor.recipe(None) for extractor in self._file.extractors.values()]
         return digest([self._file.options.model_dump(mode="json"), recipes, datasets])
 
-    def _look_at(self, snapshot: Snapshot, dataset: str) -> Any:
+    def _look_at(self, state: ProjectState, dataset: str) -> Any:
         # What is wrong with a dataset is for the run to report.
         try:
             listed = _stamps(map(str, self._listed(dataset)))
         except (AffectlineError, OSError) as error:
             return str(error)
-        origin = [listed, snapshot.indexes.current(dataset, "samples")]
+        origin = [listed, state.file.indexes.current(dataset, "samples")]
         if dataset not in self._named or self._named[dataset][0] != origin:
-            self._named[dataset] = origin, _named_files(snapshot, dataset)
+            self._named[dataset] = origin, _named_files(state, dataset)
         return [listed, _stamps(self._named[dataset][1])]
 
     def _listed(self, dataset: str) -> Iterator[Path]:
         """The dataset's table or the files in its folder, and whatever else its settings name."""
         root, settings = self._file.root, self._file.datasets[dataset]
         places = [settings.location(root)]
-        for key, text in texts_in(settings.model_dump(exclude={"path", "kind", "features"})):
+        for _, text in texts_in(settings.model_dump(exclude={"path", "kind", "features"})):
             with suppress(OSError, RuntimeError):
                 place = root / Path(text).expanduser()
-                # Only `labels` can be a folder. Other words may name one by chance.
-                if text and (place.is_file() or key in (".labels", ".labels.path")):
+                if text and place.is_file():
                     places.append(place)
-        # A lone video or recording has its sidecars beside it. A meeting's transcript has another name.
+        # A lone video or recording has its sidecars beside it.
         if (lone := places[0]).is_file():
-            suffixes = TEXT_SUFFIXES if getattr(settings, "kind", None) == "episodes" else ()
-            places += [
-                own
-                for own in lone.parent.iterdir()
-                if own.name.startswith(f"{lone.stem}.") or own.suffix.lower() in suffixes
-            ]
+            places += [own for own in lone.parent.iterdir() if own.name.startswith(f"{lone.stem}.")]
+        places += settings.watched_paths(root)
         store = f"{self._file.store.root.resolve()}/"
         for place in sorted(set(places)):
             for path in visible_files(place):
@@ -68,16 +62,16 @@ class Watcher:
                     yield path
 
 
-def _named_files(snapshot: Snapshot, dataset: str) -> list[str]:
+def _named_files(state: ProjectState, dataset: str) -> list[str]:
     """A table's media can be anywhere, and need not have arrived yet."""
     samples: list[Sample] = []
     try:
-        samples = snapshot.file.datasets[dataset].read(snapshot.file.root)
+        samples = state.file.datasets[dataset].read(state.file.root)
     except (AffectlineError, OSError):
         # Episodes are listed by a run alone.
-        if (index := snapshot.indexes.load(dataset, "samples")) is not None:
+        if (index := state.file.indexes.load(dataset, "samples")) is not None:
             samples = samples_from_table(index)
-    location = snapshot.file.datasets[dataset].location(snapshot.file.root)
+    location = state.file.datasets[dataset].location(state.file.root)
     paths = {path for own in samples for path in (own.media, own.audio, own.eda, own.music) if path}
     return sorted(
         name for name in map(str, paths) if not name.startswith(f"{location}/") and name != str(location)

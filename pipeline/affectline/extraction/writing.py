@@ -8,29 +8,41 @@ from pathlib import Path
 from affectline.config.project_file import ProjectFile
 from affectline.errors import explaining_shortages
 from affectline.extraction.claims import claims_of
-from affectline.extraction.runner_choice import open_runner
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.extraction.timings import timed
 from affectline.extraction.updater import Updater
 from affectline.progress import Progress, no_progress
 from affectline.runners.contract import Job, Runner
+from affectline.runners.machine import MachineRunner
+from affectline.runners.ray_cluster import RayRunner
+from affectline.runners.worker import WorkerSettings
 from affectline.store.access import require_writable
 from affectline.store.leases import writing_to
 
 
+def open_runner(file: ProjectFile) -> Runner:
+    """Returns the runner that the project file asks for."""
+    setup = WorkerSettings(file.options.device, file.options.decode_deadline_s)
+    return (
+        RayRunner(setup, file.options.ray_address) if file.options.runner == "ray" else MachineRunner(setup)
+    )
+
+
 @contextmanager
 def open_updater(
-    snapshot: Snapshot, *, retry_failed: bool = False, progress: Progress = no_progress
+    state: ProjectState, *, retry_failed: bool = False, progress: Progress = no_progress
 ) -> Iterator[Updater]:
-    """Everything that writes to a store does so inside this, where `gc` cannot interfere."""
-    file = snapshot.file
+    """Opens the store for writing. Every writer does so, which keeps `gc` from interfering."""
+    file = state.file
     require_writable(file.store)
     with writing_to(file.store):
         claims_of(file).sign(file.root)
         _claim_current(file)
         try:
             with closing(_ClaimingRunner(open_runner(file), file)) as runner:
-                yield Updater(snapshot, runner, retry_failed, _explained(timed(progress, snapshot)))
+                updater = Updater(state, runner, retry_failed)
+                updater.progress = _explained(timed(progress, lambda: updater.state))
+                yield updater
         finally:
             _claim_current(file)
 
@@ -55,7 +67,7 @@ def _claim_current(file: ProjectFile, *more: Path) -> None:
 
 
 def _explained(progress: Progress) -> Progress:
-    """All long work, computing and training alike, happens inside a display of its progress."""
+    """Explains a full disk or a lack of memory in any long work, all of which reports its progress."""
 
     @contextmanager
     def explained(title: str, total: int) -> Iterator[Callable[[int], None]]:

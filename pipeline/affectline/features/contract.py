@@ -118,7 +118,7 @@ class Extractor(Settings, ABC):
     def sources_from(self, samples: Sequence[Sample], upstream: UpstreamRows) -> list[Source | None]:
         """Returns the inputs of a dataset that has the `upstream` feature: its rows, and their keys."""
         rows = map(upstream.stored_rows().get, (sample.id for sample in samples))
-        return [row and Source(None, {"upstream": row.key}, row=row) for row in rows]
+        return [Source(None, {"upstream": row.key}, row=row) if row else None for row in rows]
 
     def needs_upstream(self, samples: Sequence[Sample]) -> bool:
         """Whether a dataset that asks for this feature gets the `upstream` one without asking."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from affectline.config.project_file import ProjectFile, read_project_file
 from affectline.extraction.claims import claims_of
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.maintenance.garbage import Garbage, find_garbage
 from affectline.store.access import require_writable
 from affectline.store.compaction import merge
@@ -25,7 +25,7 @@ def collect(file: ProjectFile, forget: Collection[str] = (), approved: Garbage |
     require_writable(file.store)
     with alone_in(file.store):
         # A whole run can have come and gone while the user was being asked.
-        garbage = find_garbage(Snapshot(read_project_file(file.root)), forget)
+        garbage = find_garbage(ProjectState.of(read_project_file(file.root)), forget)
         if approved is not None and not garbage.touched() <= approved.touched():
             raise StoreBusyError(
                 f"{file.store.root} has changed meanwhile, so nothing was removed. Run `affectline gc` again."

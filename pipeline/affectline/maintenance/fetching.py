@@ -9,7 +9,7 @@ from pathlib import Path
 
 from affectline.config.project_file import ProjectFile
 from affectline.errors import AffectlineError, ProjectError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.features.hub import WeightsMissingError, hub_file
 from affectline.features.kinds import USUAL_FEATURES
 from affectline.features.weights import CONFIG, OPEN_CLIP_CONFIG, Weights
@@ -36,8 +36,8 @@ class Fetch:
 
 def fetch_models(file: ProjectFile) -> Fetch:
     """A model that cannot be had is reported with its error, and does not hold up the others."""
-    snapshot, fetch = Snapshot(file), Fetch()
-    features = [name for dataset in file.datasets for name in _features(snapshot, dataset, fetch.notes)]
+    state, fetch = ProjectState.of(file), Fetch()
+    features = [name for dataset in file.datasets for name in _features(state, dataset, fetch.notes)]
     for name in dict.fromkeys(features):
         extractor = file.extractors[name]
         if names := extractor.weight_names():
@@ -52,19 +52,20 @@ def fetch_models(file: ProjectFile) -> Fetch:
     return fetch
 
 
-def _features(snapshot: Snapshot, dataset: str, notes: list[str]) -> Iterator[str]:
+def _features(state: ProjectState, dataset: str, notes: list[str]) -> Iterator[str]:
     """Those that the dataset has or, if its samples cannot be listed yet, all that it may come to have."""
-    settings = snapshot.file.datasets[dataset]
+    settings = state.file.datasets[dataset]
     # Any episode, a later one included, may turn out to have no subtitles.
-    if getattr(settings, "kind", None) == "episodes":
+    if settings.may_transcribe:
         yield "transcript"
     try:
-        features, cause = snapshot.features_of(dataset), "It has no samples with features yet."
+        features, cause = state.dataset(dataset).features, "It has no samples with features yet."
     except (AffectlineError, OSError) as error:
         features, cause = (), str(error)
     if not features and settings.features != ():
         features = settings.features or USUAL_FEATURES
-        features += ("transcript",) if "text" in features else ()
+        for name, extractor in reversed(list(state.file.extractors.items())):
+            features += (extractor.upstream,) if name in features and extractor.upstream else ()
         notes.append(f"datasets.{dataset}: taken to need {', '.join(dict.fromkeys(features))}. {cause}")
     yield from features
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from affectline.errors import ProjectError
 from affectline.extraction.claims import claims_of, has_identity
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.maintenance.damage import SET_ASIDE
 from affectline.maintenance.needs import needs_of
 from affectline.store.claims import Claims
@@ -50,15 +50,15 @@ class Garbage:
         return {item.path for item in self.items} | {piece.path for group in self.merges for piece in group}
 
 
-def find_garbage(snapshot: Snapshot, forget: Collection[str] = ()) -> Garbage:
+def find_garbage(state: ProjectState, forget: Collection[str] = ()) -> Garbage:
     """`forget` names other projects, by id, whose claims no longer count."""
-    file, store = snapshot.file, snapshot.file.store
+    file, store = state.file, state.file.store
     own = claims_of(file) if has_identity(file) else None
     known = {id_: Claims(store, id_) for id_ in store.all_project_ids() if Claims(store, id_) != own}
     for id_ in set(forget) - known.keys():
         raise ProjectError(f"--forget: no other project has the id '{id_}'. `affectline gc` lists them.")
     others = [claims for id_, claims in known.items() if id_ not in forget]
-    needs = needs_of(snapshot, own.paths() if own else ())
+    needs = needs_of(state, own.paths() if own else ())
     claimed = needs.union(*(claims.paths() for claims in others))
 
     items, merges, rows = [], list[list[Piece]](), _WantedRows(store, claimed)

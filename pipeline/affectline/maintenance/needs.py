@@ -5,31 +5,32 @@ from contextlib import suppress
 from pathlib import Path
 
 from affectline.errors import AffectlineError
-from affectline.extraction.snapshot import UNKNOWN_WEIGHTS, Snapshot
+from affectline.extraction.indexer import UNKNOWN_WEIGHTS
+from affectline.extraction.state import ProjectState
 from affectline.features.kinds import ANALYSES
-from affectline.maintenance.whole_files import survey_whole_files
 from affectline.store.feature_cache import FeatureCache
 from affectline.store.layout import ANALYSIS_PREFIX
 from affectline.tasks.keys import task_keys
 from affectline.tasks.pretrained import find_pretrained
 
 
-def needs_of(snapshot: Snapshot, claimed: Collection[Path]) -> set[Path]:
+def needs_of(state: ProjectState, claimed: Collection[Path]) -> set[Path]:
     """As paths to claim. `claimed` are the project's claims so far."""
-    file, needs, caches = snapshot.file, set(), list[FeatureCache]()
+    file, needs, caches = state.file, set(), list[FeatureCache]()
     for dataset in file.datasets:
-        surveys, listed = survey_whole_files(snapshot, dataset)
-        features = snapshot.features_of(dataset)
-        if listed:
-            surveys |= {feature: snapshot.survey(dataset, feature) for feature in features}
+        listing = state.dataset(dataset).listing
+        indexes = dict(listing.analyses)
+        features = state.dataset(dataset).features
+        if not listing.stale:
+            indexes |= {feature: state.feature(dataset, feature).index for feature in features}
         else:
             # Its samples are not known yet, so any row of the present settings may be one of theirs.
             names = {*features, *ANALYSES, "transcript"}
-            caches += map(snapshot.local_cache, names)
-        for name, survey in surveys.items():
-            index = snapshot.indexes.load(dataset, name)
-            if index is None or [entry.key for entry in survey.entries] != index["key"].to_pylist():
-                caches.append(survey.cache)
+            caches += map(state.indexer.local_cache, map(file.extractor, names))
+        for name, index in indexes.items():
+            saved = state.file.indexes.load(dataset, name)
+            if saved is None or [entry.key for entry in index.entries] != saved["key"].to_pylist():
+                caches.append(index.cache)
     for cache in caches:
         if cache.recipe["weights"] == UNKNOWN_WEIGHTS:
             # Another machine has the weights, and any of the project's fingerprints may be theirs.
@@ -39,19 +40,19 @@ def needs_of(snapshot: Snapshot, claimed: Collection[Path]) -> set[Path]:
     for task in file.tasks:
         # A task that is not up to date keeps its last model, below.
         with suppress(AffectlineError):
-            if (pretrained := find_pretrained(snapshot, task, download=False)) and not pretrained.weights:
+            if (pretrained := find_pretrained(state, task, download=False)) and not pretrained.weights:
                 # Without the weights there is no telling which of the checkpoints is this task's.
                 checkpoints = file.private.all_checkpoints()
                 needs |= {file.store.model(path.name).folder for path in checkpoints}
-            keys = task_keys(snapshot, task)
+            keys = task_keys(state, task)
             needs |= {file.store.model(keys.model).folder, keys.scores_path}
     current = file.indexes.all_current()
-    return needs | {path for owner, name, path in current if _is_in_project(snapshot, owner, name)}
+    return needs | {path for owner, name, path in current if _is_in_project(state, owner, name)}
 
 
-def _is_in_project(snapshot: Snapshot, owner: str, name: str) -> bool:
+def _is_in_project(state: ProjectState, owner: str, name: str) -> bool:
     if name in ("model", "scores"):
-        return owner in snapshot.file.tasks
-    if owner not in snapshot.file.datasets:
+        return owner in state.file.tasks
+    if owner not in state.file.datasets:
         return False
-    return name == "samples" or name.startswith(ANALYSIS_PREFIX) or name in snapshot.features_of(owner)
+    return name == "samples" or name.startswith(ANALYSIS_PREFIX) or name in state.dataset(owner).features

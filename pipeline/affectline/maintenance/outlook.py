@@ -6,14 +6,15 @@ from typing import Any
 
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.changes import changed_recipe, changed_settings, why_missing
+from affectline.extraction.feature_index import Entry, FeatureIndex
 from affectline.extraction.last_run import LastRun
 from affectline.extraction.selection import select
-from affectline.extraction.snapshot import Snapshot
-from affectline.extraction.survey import Entry, Survey
+from affectline.extraction.state import ProjectState
+from affectline.extraction.task_inputs import task_inputs
 from affectline.extraction.timings import Estimate, estimate
 from affectline.features.contract import Extractor
 from affectline.features.weights import WeightsMissingError
-from affectline.maintenance.whole_files import survey_whole_files
+from affectline.store.layout import ANALYSIS_PREFIX
 from affectline.store.parts import provenance_of, read_if_whole
 from affectline.tasks.judging.tasks import stored_overlaps
 from affectline.tasks.keys import task_keys
@@ -21,22 +22,22 @@ from affectline.tasks.plan import MODEL_VERSION
 from affectline.tasks.preflight import foresee
 
 
-def outlook(snapshot: Snapshot, only: Sequence[str] = (), *, retry_failed: bool = False) -> dict[str, Any]:
+def outlook(state: ProjectState, only: Sequence[str] = (), *, retry_failed: bool = False) -> dict[str, Any]:
     """The JSON of `run --dry-run`."""
-    selection = select(snapshot, only)
+    selection = select(state, only)
     features, pending_datasets = [], []
     for dataset, names in selection.features.items():
-        surveys, listed = survey_whole_files(snapshot, dataset)
-        rows = [_feature(snapshot, dataset, name, survey, retry_failed) for name, survey in surveys.items()]
+        listing = state.dataset(dataset).listing
+        rows = [_feature(state, dataset, name, own, retry_failed) for name, own in listing.analyses.items()]
         features += [row for row in rows if row["computed"]]
-        if listed:
+        if not listing.stale:
             features += [
-                _feature(snapshot, dataset, name, snapshot.survey(dataset, name), retry_failed)
+                _feature(state, dataset, name, state.feature(dataset, name).index, retry_failed)
                 for name in names
             ]
         else:
             pending_datasets.append(dataset)
-    tasks = [_task(snapshot, name, features, pending_datasets) for name in selection.tasks]
+    tasks = [_task(state, name, features, pending_datasets) for name in selection.tasks]
     times_s = [row["seconds"] for row in [*features, *tasks]]
     return {
         "features": features,
@@ -47,22 +48,22 @@ def outlook(snapshot: Snapshot, only: Sequence[str] = (), *, retry_failed: bool 
 
 
 def _feature(
-    snapshot: Snapshot, dataset: str, name: str, survey: Survey, retry_failed: bool
+    state: ProjectState, dataset: str, name: str, index: FeatureIndex, retry_failed: bool
 ) -> dict[str, Any]:
-    extractor = snapshot.extractor(survey.cache.recipe["feature"])
-    sources = (entry.source for entry in survey.entries)
-    last = LastRun.of(snapshot.indexes.load(dataset, name), snapshot.file.root, sources)
-    changes = list(changed_recipe(last.provenance, survey.cache.recipe, extractor)) if last.provenance else []
-    counts, reasons, keys = survey.counts(), Counter[str](), set()
-    for entry, state in zip(survey.entries, survey.states, strict=True):
-        if state == "pending" or (state == "failed" and _is_tried_again(entry, survey, retry_failed)):
-            counts[state] -= 1
+    extractor = state.file.extractor(name.removeprefix(ANALYSIS_PREFIX))
+    sources = (entry.source for entry in index.entries)
+    last = LastRun.of(state.file.indexes.load(dataset, name), state.file.root, sources)
+    changes = list(changed_recipe(last.provenance, index.cache.recipe, extractor)) if last.provenance else []
+    counts, reasons, keys = index.counts(), Counter[str](), set()
+    for entry, outcome in zip(index.entries, index.states, strict=True):
+        if outcome == "pending" or (outcome == "failed" and _is_tried_again(entry, index, retry_failed)):
+            counts[outcome] -= 1
             if entry.key and entry.key in keys:
                 counts["stored"] += 1
             else:
                 keys.add(entry.key)
-                reasons[why_missing(entry, last.rows.get(entry.id), changes)] += 1
-    notes = [_missing_weights(snapshot, extractor)]
+                reasons[why_missing(entry, last.rows.get(entry.id), changes, extractor)] += 1
+    notes = [_missing_weights(state, extractor)]
     if last.away:
         notes.append("None of its files is here, so a run would stop.")
     return {
@@ -73,37 +74,35 @@ def _feature(
         "absent": counts["absent"],
         "failed": counts["failed"],
         "reasons": dict(reasons.most_common()),
-        **_time(
-            estimate(snapshot, dataset, extractor.name, reasons.total()) if reasons else Estimate(0, True)
-        ),
+        **_time(estimate(state, dataset, extractor.name, reasons.total()) if reasons else Estimate(0, True)),
         "notes": list(filter(None, notes)),
     }
 
 
-def _is_tried_again(entry: Entry, survey: Survey, retry_failed: bool) -> bool:
-    return entry.key is not None and (retry_failed or entry.key not in survey.contents.failed)
+def _is_tried_again(entry: Entry, index: FeatureIndex, retry_failed: bool) -> bool:
+    return entry.key is not None and (retry_failed or entry.key not in index.contents.failed)
 
 
-def _missing_weights(snapshot: Snapshot, extractor: Extractor) -> str | None:
+def _missing_weights(state: ProjectState, extractor: Extractor) -> str | None:
     try:
-        extractor.find_weights(snapshot.file.root, download=False)
+        extractor.find_weights(state.file.root, download=False)
     except WeightsMissingError as error:
         return str(error)
     return None
 
 
 def _task(
-    snapshot: Snapshot, name: str, features: Sequence[Mapping[str, Any]], pending_datasets: Sequence[str]
+    state: ProjectState, name: str, features: Sequence[Mapping[str, Any]], pending_datasets: Sequence[str]
 ) -> dict[str, Any]:
-    inputs = snapshot.task_inputs(name)
-    known = not set(pending_datasets) & set(snapshot.file.tasks[name].datasets)
+    inputs = task_inputs(state, name)
+    known = not set(pending_datasets) & set(state.file.tasks[name].datasets)
     warnings, error = [], None
     try:
-        warnings = foresee(snapshot, name) if known else []
+        warnings = foresee(state, name) if known else []
     except ProjectError as refusal:
         error = str(refusal)
     changing = [
-        f"{dataset}/samples" for dataset in snapshot.file.tasks[name].datasets if dataset in pending_datasets
+        f"{dataset}/samples" for dataset in state.file.tasks[name].datasets if dataset in pending_datasets
     ]
     changing += [
         f"{row['dataset']}/{row['feature']}"
@@ -113,35 +112,35 @@ def _task(
     trained = scored = True
     key = None
     if not changing and not error:
-        keys = task_keys(snapshot, name)
+        keys = task_keys(state, name)
         key = keys.model
         trained = not keys.has_model()
         scored = trained or read_if_whole(keys.scores_path) is None
-    reasons = _why_trained(snapshot, name, changing, key) if trained else []
+    reasons = _why_trained(state, name, changing, key) if trained else []
     if scored and not trained:
         reasons = ["its test labels or metrics changed, or its scores were lost"]
-    time = (estimate(snapshot, name, "model") if known else None) if trained else Estimate(0, True)
-    judged = snapshot.file.is_judged(name) and (trained or _lacks_replies(snapshot, name))
+    time = (estimate(state, name, "model") if known else None) if trained else Estimate(0, True)
+    judged = state.file.is_judged(name) and (trained or _lacks_replies(state, name))
     work = {"trained": trained, "scored": scored, "judged": judged}
     return {"task": name, **work, "reasons": reasons, **_time(time), "warnings": warnings, "error": error}
 
 
-def _lacks_replies(snapshot: Snapshot, name: str) -> bool:
+def _lacks_replies(state: ProjectState, name: str) -> bool:
     try:
-        stored_overlaps(snapshot, name)
+        stored_overlaps(state, name)
     except StaleError:
         return True
     return False
 
 
-def _why_trained(snapshot: Snapshot, name: str, changing: Sequence[str], key: str | None) -> list[str]:
-    if not (last_key := snapshot.indexes.current(name, "model")):
+def _why_trained(state: ProjectState, name: str, changing: Sequence[str], key: str | None) -> list[str]:
+    if not (last_key := state.file.indexes.current(name, "model")):
         return ["new"]
     reasons = [f"{', '.join(changing)} would change"] if changing else []
-    last = read_if_whole(snapshot.file.store.model(last_key).predictions, ["id"])
+    last = read_if_whole(state.file.store.model(last_key).predictions, ["id"])
     if last is None or last_key == key:
         return reasons or ["lost from the store, or damaged"]
-    before, task = provenance_of(last.schema), snapshot.file.tasks[name].all_settings()
+    before, task = provenance_of(last.schema), state.file.tasks[name].all_settings()
     reasons += changed_settings({key: before["task"].get(key, task[key]) for key in task}, task)
     if before["version"] != MODEL_VERSION:
         reasons.append("this release of Affectline trains it differently")

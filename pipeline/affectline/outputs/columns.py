@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from affectline.config.project_file import require_known
-from affectline.extraction.snapshot import Snapshot
-from affectline.extraction.survey import Survey
+from affectline.extraction.feature_index import FeatureIndex
+from affectline.extraction.state import ProjectState
 from affectline.store.copies import ColumnCopy, RowType, open_copies
 
 
 @dataclass(frozen=True)
 class Selection:
     feature: str
-    survey: Survey
+    index: FeatureIndex
     # Empty if no sample has the feature.
     columns: Mapping[str, RowType]
     # Whether the feature was named without a column.
@@ -23,32 +23,32 @@ class Selection:
 
     def open(self, folder: Path) -> tuple[np.ndarray, dict[str, ColumnCopy]]:
         """int64 [samples], each one's row in the copies or -1; and the copies, which are kept in `folder`."""
-        stored = self.survey.stored_keys()
+        stored = self.index.stored_keys()
         # Sorted, so that reordering a table or renaming its samples keeps the copies.
         row_of = {key: row for row, key in enumerate(sorted(set(stored.values())))}
-        rows = [row_of[stored[entry.id]] if entry.id in stored else -1 for entry in self.survey.entries]
-        return np.array(rows, np.int64), open_copies(self.survey.contents, list(row_of), self.columns, folder)
+        rows = [row_of[stored[entry.id]] if entry.id in stored else -1 for entry in self.index.entries]
+        return np.array(rows, np.int64), open_copies(self.index.contents, list(row_of), self.columns, folder)
 
 
-def select(snapshot: Snapshot, dataset: str, names: Sequence[str]) -> list[Selection]:
+def select(state: ProjectState, dataset: str, names: Sequence[str]) -> list[Selection]:
     """Raises StaleError unless the features are up to date."""
     asked: dict[str, list[str | None]] = {}
     for feature, dot, column in (name.partition(".") for name in names):
         asked.setdefault(feature, []).append(column if dot else None)
     selections = []
     for feature, named in asked.items():
-        survey = snapshot.complete_survey(dataset, feature)
-        columns = _stored_columns(survey)
+        index = state.feature(dataset, feature).complete_index()
+        columns = _stored_columns(index)
         for name in named:
             if name is not None and columns:
                 require_known(f"column of '{feature}' named", name, columns)
         chosen = {name: row_type for name, row_type in columns.items() if None in named or name in named}
-        selections.append(Selection(feature, survey, chosen, None in named))
+        selections.append(Selection(feature, index, chosen, None in named))
     return selections
 
 
-def _stored_columns(survey: Survey) -> dict[str, RowType]:
-    if not (keys := survey.stored_keys()):
+def _stored_columns(index: FeatureIndex) -> dict[str, RowType]:
+    if not (keys := index.stored_keys()):
         return {}
-    row = survey.contents.read([next(iter(keys.values()))]).drop_columns("key")
+    row = index.contents.read([next(iter(keys.values()))]).drop_columns("key")
     return {field.name: RowType.of(field.type) for field in row.schema}

@@ -11,8 +11,9 @@ from typing import Any
 
 from affectline.config.project_file import ProjectFile
 from affectline.errors import AffectlineError, StaleError
+from affectline.extraction.indexer import Indexer
 from affectline.extraction.outline import Outline, outline_of
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.extraction.watching import Watcher
 from affectline.outputs.report.withdrawal import FILE_NAME as REPORT_NAME
 from affectline.store.folders import walk
@@ -49,24 +50,23 @@ class Observer:
 
     def look(self, versions: Mapping[str, str]) -> Observation:
         """`versions` are those that the assets were made with. An asset without one is out of date."""
-        snapshot = Snapshot(self._file)
-        snapshot.hashes = self._kept_hashes(self._file.store.file_hashes)
-        snapshot.model_hashes = self._kept_hashes(self._file.store.model_hashes)
-        stamps, started_s = digest([self._stamps(snapshot, versions), versions]), time.monotonic()
+        hashes = map(self._kept_hashes, (self._file.store.file_hashes, self._file.store.model_hashes))
+        state = ProjectState.over(Indexer(self._file, False, *hashes))
+        stamps, started_s = digest([self._stamps(state, versions), versions]), time.monotonic()
         if self._last is None or self._last[0] != stamps or self._last[1] < started_s:
-            outline = outline_of(snapshot, before=self._outline)
-            observation = Observation(outline, self._reasons(snapshot, versions))
+            outline = outline_of(state, before=self._outline)
+            observation = Observation(outline, self._reasons(state, versions))
             self._last = stamps, started_s + (time.monotonic() - started_s) / REPEATING_SHARE, observation
         return self._last[2]
 
-    def _reasons(self, snapshot: Snapshot, versions: Mapping[str, str]) -> dict[str, str]:
+    def _reasons(self, state: ProjectState, versions: Mapping[str, str]) -> dict[str, str]:
         reasons = {}
         for asset in TopologicalSorter(self._inputs).static_order():
             if stale := [own for own in self._inputs[asset] if own in reasons]:
                 reasons[asset] = f"It is made from {', '.join(stale)}, which must be brought up to date."
                 continue
             try:
-                if asset not in versions or present_version(snapshot, asset) != versions[asset]:
+                if asset not in versions or present_version(state, asset) != versions[asset]:
                     reasons[asset] = _CHANGED
             except (AffectlineError, OSError) as error:
                 reasons[asset] = str(error)
@@ -79,7 +79,7 @@ class Observer:
             self._hashes[folder] = parts, FileHashes(folder, writable=False)
         return self._hashes[folder][1]
 
-    def _stamps(self, snapshot: Snapshot, versions: Mapping[str, str]) -> list[Any]:
+    def _stamps(self, state: ProjectState, versions: Mapping[str, str]) -> list[Any]:
         file = self._file
         stamps: list[Any] = [self._watcher.look()]
         for path in (file.root / REPORT_NAME, *walk(file.store.root)):
@@ -87,37 +87,35 @@ class Observer:
                 stamps += [stamp_of(path)] if path.is_file() else []
         for feature in sorted({Path(asset).name for asset in versions} & file.extractors.keys()):
             with suppress(AffectlineError):
-                stamps.append(snapshot.local_cache(feature).fingerprint)
+                stamps.append(state.indexer.local_cache(state.file.extractor(feature)).fingerprint)
         return stamps
 
 
-def present_version(snapshot: Snapshot, asset: str) -> str:
+def present_version(state: ProjectState, asset: str) -> str:
     """The version that a run would report for the asset. Raises StaleError if it would have work to do."""
     owner, _, name = asset.rpartition("/")
     match name:
         case "report":
-            if not (path := snapshot.file.root / REPORT_NAME).exists():
+            if not (path := state.file.root / REPORT_NAME).exists():
                 raise StaleError(f"{path} is missing.")
             return hashlib.sha256(path.read_bytes()).hexdigest()[:KEY_LENGTH]
         case "model":
-            if not (keys := task_keys(snapshot, owner)).has_model():
+            if not (keys := task_keys(state, owner)).has_model():
                 raise StaleError("The store has no model for the present features, labels and settings.")
             return keys.model
         case "scores":
-            if read_if_whole((keys := task_keys(snapshot, owner)).scores_path) is None:
+            if read_if_whole((keys := task_keys(state, owner)).scores_path) is None:
                 raise StaleError("The store has no scores for the present model and labels.")
             return keys.scores
         case "overlap":
-            return digest(stored_overlaps(snapshot, owner))
-    # Asked first, because without the store's hashes a survey would read the whole corpus.
-    if snapshot.indexes.load(owner, name, ["id"]) is None:
+            return digest(stored_overlaps(state, owner))
+    # Asked first, because without the store's hashes indexing would read the whole corpus.
+    if state.file.indexes.load(owner, name, ["id"]) is None:
         raise StaleError(_MISSING)
     if name == "samples":
-        return snapshot.version(owner, name)
-    if standing := snapshot.ledger.standing(owner, snapshot.local_cache(name)):
-        return standing.version
-    if pending := (survey := snapshot.survey(owner, name)).having("pending"):
-        raise StaleError(
-            f"{len(pending):,} of {len(survey.entries):,} samples are pending, such as '{pending[0].id}'."
-        )
-    return snapshot.ledger.version_as_read(owner, name)
+        return state.dataset(owner).version
+    feature = state.feature(owner, name)
+    if not feature.summary and (pending := feature.index.having("pending")):
+        total = len(feature.index.entries)
+        raise StaleError(f"{len(pending):,} of {total:,} samples are pending, such as '{pending[0].id}'.")
+    return feature.version

@@ -16,7 +16,7 @@ from affectline.config.project_file import ProjectFile, require_known
 from affectline.config.urls import refuse_url
 from affectline.datasets.roles import SPLITS
 from affectline.errors import ProjectError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.outputs.columns import select
 from affectline.samples import samples_table
 from affectline.store.copies import ColumnCopy
@@ -36,14 +36,14 @@ class TorchDataset(Dataset[dict[str, Any]]):
 
     def __init__(
         self,
-        snapshot: Snapshot,
+        state: ProjectState,
         dataset: str,
         features: Sequence[str],
         split: str | None,
         label: str,
         scratch: Path | None,
     ) -> None:
-        samples = samples_table(snapshot.samples(dataset))
+        samples = samples_table(state.dataset(dataset).samples)
         chosen = _in_split(samples, dataset, split)
         labels = _labels(samples, dataset, label)
         # Of all splits, so that a class has one number in each.
@@ -53,12 +53,12 @@ class TorchDataset(Dataset[dict[str, Any]]):
         self._ids = samples["id"].take(chosen).combine_chunks()
         self._labels = np.array([numbers.get(name, NO_LABEL) for name in labels], np.int64)[chosen]
         self._features: dict[str, tuple[np.ndarray, dict[str, ColumnCopy]]] = {}
-        folder = _folder(snapshot.file, scratch) / dataset
-        for selection in select(snapshot, dataset, features):
+        folder = _folder(state.file, scratch) / dataset
+        for selection in select(state, dataset, features):
             title = f"{dataset}/{selection.feature}"
             if not selection.columns:
                 raise ProjectError(f"No sample has {title}. `affectline status` says why.")
-            if failed := sum(selection.survey.states[at] == "failed" for at in chosen):
+            if failed := sum(selection.index.states[at] == "failed" for at in chosen):
                 logger.warning("%s failed for %d of the samples, in which it is masked.", title, failed)
             rows, copies = selection.open(folder / selection.feature)
             self._features[selection.feature] = rows[chosen], copies

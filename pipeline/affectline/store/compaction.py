@@ -55,7 +55,8 @@ def plan_merges(
         if len(kept) < len(part) or info.st_size < SMALL_BYTES:
             # A merged part must still say truly which device and libraries made its rows.
             origin = json.dumps(provenance_of(part.schema) | {"written_at": None}, sort_keys=True)
-            alike[origin].append(Piece(folder / name, kept, len(part), info.st_size))
+            # A feature that reads another can have columns whose shapes follow that one's.
+            alike[origin + str(part.schema.types)].append(Piece(folder / name, kept, len(part), info.st_size))
     for pieces in alike.values():
         yield from _fill(pieces)
 

@@ -17,6 +17,7 @@ from affectline.store.catalogue import read_catalogue, values_of
 from affectline.store.keys import digest
 from affectline.store.layout import RowKind, Store
 from affectline.store.parts import append_part, list_parts, read_part, revision_of
+from affectline.store.rows import StoredRow
 
 FLUSH_EVERY_S = 5.0
 FLUSH_AT_BYTES = 64 * 2**20
@@ -60,6 +61,16 @@ class CacheContents:
         """The names of the parts that these keys are read from."""
         names, rows = list(self.parts), [self.stored[key] for key in keys]
         return [names[at] for at in np.unique(np.searchsorted(list(self.parts.values()), rows, "right") - 1)]
+
+    def locate(self, keys: Sequence[str]) -> list[StoredRow]:
+        """Returns where each key's row is."""
+        folder, starts = self.cache.folder(), list(self.parts.values())
+        paths, rows = [folder / name for name in self.parts], [self.stored[key] for key in keys]
+        owners = (np.searchsorted(starts, rows, "right") - 1).tolist()
+        return [
+            StoredRow(paths[at], row - starts[at], key)
+            for at, row, key in zip(owners, rows, keys, strict=True)
+        ]
 
     def scan(
         self, keys: Sequence[str], columns: Sequence[str] | None

@@ -6,6 +6,7 @@ import os
 import stat
 import time
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -49,13 +50,18 @@ class FileHashes:
     def __init__(self, folder: Path, *, writable: bool) -> None:
         self._folder = folder
         self._writable = writable
-        self._known: dict[str, tuple[str, str]] = {}
         self._unsaved: list[dict[str, str]] = []
         self._saved_at_s = time.monotonic()
-        for _, part in read_parts(folder):
+
+    @cached_property
+    def _known(self) -> dict[str, tuple[str, str]]:
+        """path -> its stamp and hash. They are read on first use, which takes a second for a large corpus."""
+        known: dict[str, tuple[str, str]] = {}
+        for _, part in read_parts(self._folder):
             columns = part.to_pydict()
             entries = zip(columns["stamp"], columns["sha256"], strict=True)
-            self._known.update(zip(columns["path"], entries, strict=True))
+            known.update(zip(columns["path"], entries, strict=True))
+        return known
 
     def stamp_and_sha256(self, path: Path) -> tuple[str, str]:
         """The file's hash, with the stamp for which it holds. Raises OSError."""

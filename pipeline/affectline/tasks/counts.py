@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from affectline.extraction.survey import State
+from affectline.extraction.feature_index import SampleState
 from affectline.models.task_data import Row
 from affectline.tasks.plan import Plan
 
@@ -31,13 +31,13 @@ def count(plan: Plan, scored: Sequence[Row], folds: Mapping[tuple[str, str], int
     def in_training(row: Row, *traits: object) -> bool:
         return any(places[trait] - {folds[row.dataset, row.id]} for trait in traits)
 
-    surveys = [survey for (own, _), survey in plan.surveys.items() if own == dataset]
-    lacks_a_feature = len(surveys) < len({feature for _, feature in plan.surveys})
+    indexes = [index for (own, _), index in plan.indexes.items() if own == dataset]
+    lacks_a_feature = len(indexes) < len({feature for _, feature in plan.indexes})
 
-    def having(*states: State) -> int:
+    def having(*states: SampleState) -> int:
         if lacks_a_feature and "absent" in states:
             return len(scored)
-        ids = {entry.id for survey in surveys for entry in survey.having(*states)}
+        ids = {entry.id for index in indexes for entry in index.having(*states)}
         return sum(not ids.isdisjoint(row.seen_ids) for row in scored)
 
     grouped = plan.members[dataset].unit_name == "group"

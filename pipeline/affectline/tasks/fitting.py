@@ -40,7 +40,7 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
         defaultdict[str, list[Any]](list),
         Counter[tuple[Any, ...]](),
     )
-    with open_examples(model, task, plan.surveys, file, head) as examples:
+    with open_examples(model, task, plan.indexes, file, head) as examples:
         require_inputs(task, examples)
         examples = model.prepare(task, head, examples)
 
@@ -67,7 +67,7 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
         "head": plan.head,
         "classes": head.classes,
         "shapes": examples.shapes,
-        "recipes": {feature: survey.cache.recipe for (_, feature), survey in plan.surveys.items()},
+        "recipes": {feature: index.cache.recipe for (_, feature), index in plan.indexes.items()},
         "choices": choices,
     }
     if model.pretrained_key and plan.pretrained:

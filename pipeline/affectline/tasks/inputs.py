@@ -9,7 +9,7 @@ from torch import Tensor
 
 from affectline.config.project_file import ProjectFile
 from affectline.errors import ProjectError
-from affectline.extraction.survey import Survey
+from affectline.extraction.feature_index import FeatureIndex
 from affectline.features.encoders.devices import choose_device
 from affectline.models.contract import Model
 from affectline.models.task_data import TaskData
@@ -21,18 +21,22 @@ from affectline.models.windows import speaker_codes
 
 @contextmanager
 def open_examples(
-    model: Model, task: TaskData, surveys: Mapping[tuple[str, str], Survey], file: ProjectFile, head: Head
+    model: Model,
+    task: TaskData,
+    indexes: Mapping[tuple[str, str], FeatureIndex],
+    file: ProjectFile,
+    head: Head,
 ) -> Iterator[Examples]:
     """Copies what the model reads into temporary files in the project, a part of the store at a time."""
     device = choose_device(file.options.device)
     file.private.root.mkdir(exist_ok=True)
     streams: dict[str, Stream] = {}
     with ExitStack() as files:
-        for (dataset, feature), survey in sorted(surveys.items(), key=lambda item: item[0][1]):
+        for (dataset, feature), index in sorted(indexes.items(), key=lambda item: item[0][1]):
             view = model.view(file.extractors[feature])
-            keys = survey.stored_keys()
+            keys = index.stored_keys()
             rows = np.array([task.positions[dataset, id_] for id_ in keys])
-            for at, part in survey.contents.scan(list(keys.values()), view.columns):
+            for at, part in index.contents.scan(list(keys.values()), view.columns):
                 for name, (values, present) in view.read(part).items():
                     if name not in streams:
                         array = files.enter_context(closing(DiskArray(file.private.root, values.shape[1:])))

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
+from affectline.extraction.task_inputs import task_inputs
 from affectline.store.hashes import stamp_of
 from affectline.store.parts import read_if_whole
 from affectline.tasks.cautions import Cautions, cautions_of
@@ -39,51 +41,51 @@ class TaskKeys:
         return [self.scores, *(stamp_of(path) if path.exists() else None for path in paths)]
 
 
-def task_cautions(snapshot: Snapshot, name: str) -> list[Cautions]:
+def task_cautions(state: ProjectState, name: str) -> list[Cautions]:
     """Raises StaleError unless all of the task's features are up to date."""
-    datasets = snapshot.file.tasks[name].datasets
+    datasets = state.file.tasks[name].datasets
     inputs = [
-        task_keys(snapshot, name).scores,
-        [snapshot.version(dataset, "samples") for dataset in datasets],
+        task_keys(state, name).scores,
+        [state.dataset(dataset).version for dataset in datasets],
     ]
-    inputs.append(snapshot.file.tasks[name].label)
-    if (cautions := snapshot.receipts.recall(receipt := f"{name}/cautions", inputs)) is None:
-        cautions = cautions_of(plan := plan_task(snapshot, name))
+    inputs.append(state.file.tasks[name].label)
+    if (cautions := state.memo.get(memo_key := f"{name}/cautions", inputs)) is None:
+        cautions = cautions_of(plan := plan_task(state, name))
         # A table may have been edited since the keys were found.
         if plan.scores_key == inputs[0]:
-            snapshot.receipts.keep(receipt, inputs, cautions)
+            state.memo.put(memo_key, inputs, cautions)
     return list(cautions)
 
 
-def task_keys(snapshot: Snapshot, name: str, *, download: bool = False) -> TaskKeys:
+def task_keys(state: ProjectState, name: str, *, download: bool = False) -> TaskKeys:
     """Raises StaleError unless all of the task's features are up to date."""
-    receipt, inputs = f"{name}/model", _inputs(snapshot, name, download, snapshot.version)
-    if known := snapshot.receipts.recall(receipt, inputs):
+    memo_key, inputs = f"{name}/model", _inputs(state, name, download, attrgetter("version"))
+    if known := state.memo.get(memo_key, inputs):
         model, scores, paths, tested = known
         weights_path, predictions_path, scores_path = map(Path, paths)
         return TaskKeys(model, scores, weights_path, predictions_path, scores_path, tested)
-    keys = TaskKeys.of(plan_task(snapshot, name, download=download))
+    keys = TaskKeys.of(plan_task(state, name, download=download))
     # The plan reads tables and files that may have changed since the run first looked at them.
-    if snapshot.receipts.writable and inputs == _inputs(
-        snapshot, name, download, snapshot.ledger.version_as_read
-    ):
+    if state.memo.writable and inputs == _inputs(state, name, download, attrgetter("version_as_read")):
         paths = [str(path) for path in (keys.weights_path, keys.predictions_path, keys.scores_path)]
-        snapshot.receipts.keep(receipt, inputs, [keys.model, keys.scores, paths, keys.tested])
+        state.memo.put(memo_key, inputs, [keys.model, keys.scores, paths, keys.tested])
     return keys
 
 
-def _inputs(snapshot: Snapshot, name: str, download: bool, version: Callable[[str, str], str]) -> list[Any]:
+def _inputs(state: ProjectState, name: str, download: bool, version: Callable[[Any], str]) -> list[Any]:
     """Everything that `plan_task` looks at."""
-    pairs, task = snapshot.task_inputs(name), snapshot.file.tasks[name]
-    versions = [version(*pair) for pair in (*((own, "samples") for own in task.datasets), *pairs)]
-    versions += [snapshot.ledger.rows_stamp(*pair) for pair in pairs if pair[1] == "transcript"]
-    pretrained = find_pretrained(snapshot, name, download=download)
+    pairs, task = task_inputs(state, name), state.file.tasks[name]
+    versions = [
+        version(state.asset(*pair)) for pair in (*((own, "samples") for own in task.datasets), *pairs)
+    ]
+    versions += [state.feature(*pair).cache_stamp() for pair in pairs if pair[1] == "transcript"]
+    pretrained = find_pretrained(state, name, download=download)
     settings = task.all_settings()
     return [
-        str(snapshot.file.store.root),
+        str(state.file.store.root),
         settings,
         pairs,
         versions,
         pretrained and pretrained.digest,
-        wheels_state(snapshot),
+        wheels_state(state),
     ]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from affectline.config.task import Task
 from affectline.datasets.benchmark import Benchmark
-from affectline.extraction.survey import Survey
+from affectline.extraction.feature_index import FeatureIndex
 from affectline.models.task_data import Pretrained, Row, TaskData
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.spellings import classes_in, respellings
@@ -45,7 +45,7 @@ class Plan:
     head: Head
     rows: Sequence[Row]
     members: Mapping[str, Member]
-    surveys: Mapping[tuple[str, str], Survey]
+    indexes: Mapping[tuple[str, str], FeatureIndex]
     shared: SharedLines
     wheels: Path | None
     wheel_hashes: tuple[str, ...]
@@ -84,9 +84,7 @@ class Plan:
             head=self.head,
             seed=self.task.seed,
             cross_validated=bool(self.task.folds),
-            feature_kinds={
-                name: survey.cache.recipe["feature"] for (_, name), survey in self.surveys.items()
-            },
+            feature_kinds={name: index.cache.recipe["feature"] for (_, name), index in self.indexes.items()},
             classes=self._learnt,
             shared_classes={dataset: self.shared_labels(dataset) for dataset in self.members},
             open_benchmarks=[
@@ -185,14 +183,14 @@ class Plan:
         rows = [
             (self.learnable_label(row), *(getattr(row, name) for name in _KEYED_FIELDS)) for row in self.rows
         ]
-        features = sorted((pair, survey.stored_keys()) for pair, survey in self.surveys.items())
+        features = sorted((pair, index.stored_keys()) for pair, index in self.indexes.items())
         names = [dict(self.shared_labels(dataset)) for dataset in self.members]
         content = [MODEL_VERSION, settings, self.head, names, rows, features]
         return digest(content + self.task.model.key_parts(self.data))
 
     @cached_property
     def scores_key(self) -> str:
-        failed = sorted((pair, list(survey.failures())) for pair, survey in self.surveys.items())
+        failed = sorted((pair, list(index.failures())) for pair, index in self.indexes.items())
         members = [asdict(member) for member in self.members.values()]
         context: list[object] = [
             self.task.split,

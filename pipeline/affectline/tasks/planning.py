@@ -3,12 +3,15 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from weakref import WeakKeyDictionary
 
 from affectline.config.task import Task
 from affectline.datasets.benchmark import Benchmark
 from affectline.errors import ProjectError, did_you_mean
-from affectline.extraction.snapshot import Snapshot
-from affectline.extraction.survey import Survey
+from affectline.extraction.feature_index import FeatureIndex
+from affectline.extraction.indexer import Indexer
+from affectline.extraction.state import ProjectState, transcribed_samples
+from affectline.extraction.task_inputs import task_inputs
 from affectline.models.task_data import Pretrained, Row
 from affectline.samples import Sample
 from affectline.scoring.metrics import NEEDS_WHEELS
@@ -26,73 +29,75 @@ _USUAL_METRICS: dict[Head, tuple[Metric, ...]] = {
     "sentiment": ("waf_unibench", "waf_mmeverse"),
 }
 
+# For each run, which has one indexer: task -> what its last plan was made from, and that plan.
+_PLANS = WeakKeyDictionary[Indexer, dict[str, tuple[object, Plan]]]()
+
 logger = logging.getLogger(__name__)
 
 
-def plan_task(snapshot: Snapshot, name: str, *, download: bool = False) -> Plan:
+def plan_task(state: ProjectState, name: str, *, download: bool = False) -> Plan:
     """Raises StaleError unless all of the task's features are up to date."""
-    surveys = {pair: snapshot.complete_survey(*pair) for pair in snapshot.task_inputs(name)}
-    task = snapshot.file.tasks[name]
-    samples = {dataset: snapshot.samples(dataset) for dataset in task.datasets}
-    pretrained = find_pretrained(snapshot, name, download=download)
-    # A snapshot lasts for a whole run, in which any of these can change.
-    basis = surveys, samples, pretrained, wheels_state(snapshot)
-    if name not in snapshot.plans or snapshot.plans[name][0] != basis:
-        snapshot.plans[name] = basis, _make_plan(snapshot, name, *basis)
-    return snapshot.plans[name][1]
+    indexes = {pair: state.feature(*pair).complete_index() for pair in task_inputs(state, name)}
+    task = state.file.tasks[name]
+    samples = {dataset: state.dataset(dataset).samples for dataset in task.datasets}
+    pretrained = find_pretrained(state, name, download=download)
+    # A plan is slow to make, and any of these can change during a run.
+    basis = indexes, samples, pretrained, wheels_state(state)
+    plans = _PLANS.setdefault(state.indexer, {})
+    if name not in plans or plans[name][0] != basis:
+        plans[name] = basis, _make_plan(state, name, *basis)
+    return plans[name][1]
 
 
-def wheels_state(snapshot: Snapshot) -> tuple[str, ...] | str:
+def wheels_state(state: ProjectState) -> tuple[str, ...] | str:
     """Their hashes, or why there are none. That is an error only for a task that needs them."""
-    if (folder := snapshot.file.wheels) is None:
+    if (folder := state.file.wheels) is None:
         return ()
     try:
-        hashes = tuple(snapshot.model_hashes.stamp_and_sha256(path)[1] for path in wheel_files(folder))
+        hashes = tuple(state.indexer.model_hashes.stamp_and_sha256(path)[1] for path in wheel_files(folder))
     except (ProjectError, OSError) as error:
         return str(error)
-    snapshot.model_hashes.save()
+    state.indexer.model_hashes.save()
     return hashes
 
 
 def _make_plan(
-    snapshot: Snapshot,
+    state: ProjectState,
     name: str,
-    surveys: Mapping[tuple[str, str], Survey],
+    indexes: Mapping[tuple[str, str], FeatureIndex],
     samples: Mapping[str, Sequence[Sample]],
     pretrained: Pretrained | None,
     wheel_state: tuple[str, ...] | str,
 ) -> Plan:
-    task = snapshot.file.tasks[name]
+    task = state.file.tasks[name]
     if task.reads_words:
-        samples = {dataset: snapshot.samples_for(dataset, "text", complete=True) for dataset in samples}
-        surveys = {pair: survey for pair, survey in surveys.items() if pair[1] not in ("text", "transcript")}
+        samples = {dataset: transcribed_samples(state, dataset, complete=True) for dataset in samples}
+        indexes = {pair: index for pair, index in indexes.items() if pair[1] not in ("text", "transcript")}
     rows, first_with = [], dict[str, str]()
     for dataset, own in samples.items():
-        keys = [survey.stored_keys() for (owner, _), survey in surveys.items() if owner == dataset]
+        keys = [index.stored_keys() for (owner, _), index in indexes.items() if owner == dataset]
         rows += read_rows(name, task, dataset, own, keys, first_with)
-    return plan_of_rows(
-        snapshot, name, rows, samples, _trainable(name, surveys, rows), pretrained, wheel_state
-    )
+    return plan_of_rows(state, name, rows, samples, _trainable(name, indexes, rows), pretrained, wheel_state)
 
 
 def plan_of_rows(
-    snapshot: Snapshot,
+    state: ProjectState,
     name: str,
     rows: Sequence[Row],
     samples: Mapping[str, Sequence[Sample]],
-    surveys: Mapping[tuple[str, str], Survey],
+    indexes: Mapping[tuple[str, str], FeatureIndex],
     pretrained: Pretrained | None,
     wheel_state: tuple[str, ...] | str,
 ) -> Plan:
     """`rows` are those of `samples`, in their order."""
-    task = snapshot.file.tasks[name]
+    task = state.file.tasks[name]
     if (explained := task.model.explanation_column) and not any(row.explained for row in rows):
         closest = did_you_mean(
             explained,
             [column for own in samples.values() for column in extra_columns(own)],
         )
         raise ProjectError(f"tasks.{name}.reasons: no dataset has a column '{explained}'. {closest}")
-    benchmarks = {dataset: _benchmark(snapshot, task, dataset) for dataset in samples}
+    benchmarks = {dataset: _benchmark(state, task, dataset) for dataset in samples}
     head = _head(name, task, [benchmark.head for benchmark in benchmarks.values() if benchmark])
     # A benchmark's own scripts score whatever its file says.
     require_distinct(name, head, [row for row in rows if not benchmarks[row.dataset]])
@@ -104,11 +109,11 @@ def plan_of_rows(
             own, respelt[dataset] = (own, {}) if benchmark else spelt_alike(own, head)
             rows += own
     members = {
-        dataset: Member(unit_name(samples[dataset], dataset), own, _metrics(snapshot, name, head, own))
+        dataset: Member(unit_name(samples[dataset], dataset), own, _metrics(state, name, head, own))
         for dataset, own in benchmarks.items()
     }
     needs_wheels = any(NEEDS_WHEELS.intersection(member.metrics) for member in members.values())
-    wheels, hashes = (snapshot.file.wheels, wheel_state) if needs_wheels else (None, ())
+    wheels, hashes = (state.file.wheels, wheel_state) if needs_wheels else (None, ())
     if isinstance(hashes, str):
         raise ProjectError(hashes)
     if task.drop_shared_lines and sum(map(names_episodes, samples.values())) < 2:
@@ -117,14 +122,14 @@ def plan_of_rows(
             "or for EmoryNLP use the JSON or CSV files."
         )
     shared = find_shared_lines(rows, samples)
-    columns = {dataset: _label_column(snapshot, task, dataset) for dataset in samples}
+    columns = {dataset: _label_column(state, task, dataset) for dataset in samples}
     return Plan(
-        snapshot.file.store,
+        state.file.store,
         task,
         head,
         rows,
         members,
-        surveys,
+        indexes,
         shared,
         wheels,
         hashes,
@@ -134,30 +139,32 @@ def plan_of_rows(
     )
 
 
-def _label_column(snapshot: Snapshot, task: Task, dataset: str) -> str:
-    return str(snapshot.dataset_settings(dataset).get("columns", {}).get(task.label.casefold(), task.label))
+def _label_column(state: ProjectState, task: Task, dataset: str) -> str:
+    return str(
+        state.dataset(dataset).changed_settings.get("columns", {}).get(task.label.casefold(), task.label)
+    )
 
 
 def _trainable(
-    name: str, surveys: Mapping[tuple[str, str], Survey], rows: Sequence[Row]
-) -> dict[tuple[str, str], Survey]:
+    name: str, indexes: Mapping[tuple[str, str], FeatureIndex], rows: Sequence[Row]
+) -> dict[tuple[str, str], FeatureIndex]:
     """Without the features that no training sample has, which would meet weights that were never trained."""
     training = {(row.dataset, id_) for row in rows if row.split == "train" for id_ in row.seen_ids}
     holders: dict[str, set[tuple[str, str]]] = defaultdict(set)
-    for (dataset, feature), survey in surveys.items():
-        holders[feature].update((dataset, id_) for id_ in survey.stored_keys())
+    for (dataset, feature), index in indexes.items():
+        holders[feature].update((dataset, id_) for id_ in index.stored_keys())
     unused = [feature for feature, own in holders.items() if training and own and own.isdisjoint(training)]
     for feature in unused:
         logger.warning("tasks.%s: no training sample has '%s', so it is left out.", name, feature)
-    return {pair: survey for pair, survey in surveys.items() if pair[1] not in unused}
+    return {pair: index for pair, index in indexes.items() if pair[1] not in unused}
 
 
-def _benchmark(snapshot: Snapshot, task: Task, dataset: str) -> Benchmark | None:
-    samples = snapshot.samples(dataset)
+def _benchmark(state: ProjectState, task: Task, dataset: str) -> Benchmark | None:
+    samples = state.dataset(dataset).samples
     # Forecasting on a recognition corpus is not that corpus's benchmark, nor the reverse.
     if task.model.forecasts != any(sample.history for sample in samples):
         return None
-    return snapshot.file.datasets[dataset].benchmark(task.label.casefold(), task.split.casefold(), samples)
+    return state.file.datasets[dataset].benchmark(task.label.casefold(), task.split.casefold(), samples)
 
 
 def _head(name: str, task: Task, theirs: Sequence[Head]) -> Head:
@@ -172,9 +179,9 @@ def _head(name: str, task: Task, theirs: Sequence[Head]) -> Head:
     return head
 
 
-def _metrics(snapshot: Snapshot, name: str, head: Head, benchmark: Benchmark | None) -> tuple[Metric, ...]:
-    metrics = snapshot.file.tasks[name].metrics or (benchmark.metrics if benchmark else _USUAL_METRICS[head])
-    if snapshot.file.wheels or not (skipped := [metric for metric in metrics if metric in NEEDS_WHEELS]):
+def _metrics(state: ProjectState, name: str, head: Head, benchmark: Benchmark | None) -> tuple[Metric, ...]:
+    metrics = state.file.tasks[name].metrics or (benchmark.metrics if benchmark else _USUAL_METRICS[head])
+    if state.file.wheels or not (skipped := [metric for metric in metrics if metric in NEEDS_WHEELS]):
         return metrics
     logger.warning(
         "tasks.%s: %s is left out. Set `wheels` in the project file to the folder of the emotion wheels.",

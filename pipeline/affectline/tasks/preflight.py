@@ -7,7 +7,8 @@ from typing import Any
 
 from affectline.errors import AffectlineError, ProjectError
 from affectline.extraction.selection import REPORT, TASK_ASSETS, Key
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
+from affectline.extraction.task_inputs import task_inputs
 from affectline.extraction.updater import Updater
 from affectline.scoring.labels import MAX_CLASSES, require_class_count, require_sentiment
 from affectline.tasks.cautions import cautions_of, warning_lines
@@ -21,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 def without_futile_work(updater: Updater, assets: Sequence[Key]) -> tuple[list[Key], list[ProjectError]]:
     """A run's assets but for those that serve only tasks which cannot be trained, and those tasks' errors."""
-    tasks = updater.snapshot.file.tasks
+    tasks = updater.state.file.tasks
     asked = [name for name in tasks if any((name, own) in assets for own in TASK_ASSETS)]
     if not (refused := preflight(updater, asked)):
         return list(assets), []
@@ -43,56 +44,57 @@ def preflight(updater: Updater, tasks: Sequence[str]) -> dict[str, ProjectError]
 
     It lists their datasets' samples, which for episodes takes their cuts or transcripts.
     """
-    snapshot, refused = updater.snapshot, {}
+    file, refused = updater.state.file, {}
 
     def is_slow_to_list(name: str) -> bool:
-        return any(snapshot.file.datasets[own].usual_features for own in snapshot.file.tasks[name].datasets)
+        return any(file.datasets[own].usual_features for own in file.tasks[name].datasets)
 
     for name in sorted(tasks, key=is_slow_to_list):
-        task = snapshot.file.tasks[name]
+        task = file.tasks[name]
         # What is wrong with a dataset, or with the machine, is for its own step to report.
         with suppress(AffectlineError, OSError):
             for dataset in task.datasets:
                 updater.samples(dataset)
+            state = updater.state
             try:
-                if snapshot.receipts.recall(*(receipt := _receipt(snapshot, name))) is None:
-                    for line in (warnings := foresee(snapshot, name)):
+                if state.memo.get(*(memo_key := _memo_key(state, name))) is None:
+                    for line in (warnings := foresee(state, name)):
                         logger.warning("%s", line)
-                    snapshot.receipts.keep(*receipt, warnings)
-                find_pretrained(snapshot, name, download=True)
+                    state.receipts.keep(*memo_key, warnings)
+                find_pretrained(state, name, download=True)
             except ProjectError as error:
                 refused[name] = error
     return refused
 
 
-def foresee(snapshot: Snapshot, name: str) -> list[str]:
+def foresee(state: ProjectState, name: str) -> list[str]:
     """The warnings that the task's scores will have. Raises ProjectError if it cannot be trained or scored.
 
     Samples with equal inputs are not known yet, so without groups the folds can still turn out otherwise.
     """
-    if (warnings := snapshot.receipts.recall(*_receipt(snapshot, name))) is not None:
+    if (warnings := state.memo.get(*_memo_key(state, name))) is not None:
         return list(warnings)
-    task = snapshot.file.tasks[name]
-    samples = {dataset: snapshot.samples(dataset) for dataset in task.datasets}
+    task = state.file.tasks[name]
+    samples = {dataset: state.dataset(dataset).samples for dataset in task.datasets}
     rows = [row for dataset, own in samples.items() for row in read_rows(name, task, dataset, own, [], {})]
-    draft = plan_of_rows(snapshot, name, rows, samples, {}, None, wheels_state(snapshot))
+    draft = plan_of_rows(state, name, rows, samples, {}, None, wheels_state(state))
     try:
-        _require_inputs(snapshot, name)
+        _require_inputs(state, name)
         _require_labels(draft)
         return warning_lines(name, cautions_of(draft))
     except ProjectError as error:
         raise ProjectError(f"tasks.{name}: {error}") from error
 
 
-def _receipt(snapshot: Snapshot, name: str) -> tuple[str, list[Any]]:
-    task = snapshot.file.tasks[name]
-    versions = [snapshot.version(dataset, "samples") for dataset in task.datasets]
+def _memo_key(state: ProjectState, name: str) -> tuple[str, list[Any]]:
+    task = state.file.tasks[name]
+    versions = [state.dataset(dataset).version for dataset in task.datasets]
     settings = task.all_settings()
-    return f"{name}/preflight", [settings, versions, snapshot.task_inputs(name), wheels_state(snapshot)]
+    return f"{name}/preflight", [settings, versions, task_inputs(state, name), wheels_state(state)]
 
 
-def _require_inputs(snapshot: Snapshot, name: str) -> None:
-    task, having = snapshot.file.tasks[name], {dataset for dataset, _ in snapshot.task_inputs(name)}
+def _require_inputs(state: ProjectState, name: str) -> None:
+    task, having = state.file.tasks[name], {dataset for dataset, _ in task_inputs(state, name)}
     for dataset in task.datasets:
         if dataset not in having and not task.reads_words:
             raise ProjectError(

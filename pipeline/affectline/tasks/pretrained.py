@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from affectline.config.project_file import ProjectFile
 from affectline.errors import ProjectError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.features.weights import Weights, WeightsMissingError, find_weights
 from affectline.models.task_data import Pretrained
 from affectline.store.parts import provenance_of, read_if_whole
@@ -22,33 +22,33 @@ def pretrained_weights(file: ProjectFile, name: str, *, download: bool) -> Weigh
         raise type(error)(f"tasks.{name}.{model.pretrained_key}: {error}") from error
 
 
-def find_pretrained(snapshot: Snapshot, name: str, *, download: bool) -> Pretrained | None:
+def find_pretrained(state: ProjectState, name: str, *, download: bool) -> Pretrained | None:
     """Returns a task's pretrained weights with their digest, or None if its model starts from none.
 
     Without `download`, weights that are not here are taken to be those last used under their name.
     With it, the model is about to be used, so a package that it lacks is an error too.
     """
-    model = snapshot.file.tasks[name].model
+    model = state.file.tasks[name].model
     if download and (missing := model.missing_package()):
         raise ProjectError(f"tasks.{name}: {missing}")
     if not (key := model.pretrained_key):
         return None
     try:
-        weights = pretrained_weights(snapshot.file, name, download=download)
-        hashes = [snapshot.model_hashes.stamp_and_sha256(path)[1] for path in weights.files]
+        weights = pretrained_weights(state.file, name, download=download)
+        hashes = [state.indexer.model_hashes.stamp_and_sha256(path)[1] for path in weights.files]
     except WeightsMissingError:
         if download:
             raise
-        return Pretrained(None, _last_digest(snapshot, key, model.pretrained_name))
+        return Pretrained(None, _last_digest(state, key, model.pretrained_name))
     except OSError as error:
         raise ProjectError(f"tasks.{name}.{key}: {error}") from error
-    snapshot.model_hashes.save()
+    state.indexer.model_hashes.save()
     # A chat template that is renamed to chat_template.old is no longer read.
     return Pretrained(weights, replace(weights, names_matter=True).digest(hashes))
 
 
-def _last_digest(snapshot: Snapshot, key: str, pretrained_name: str | None) -> str:
-    paths = [model.predictions for model in snapshot.file.store.all_models()]
+def _last_digest(state: ProjectState, key: str, pretrained_name: str | None) -> str:
+    paths = [model.predictions for model in state.file.store.all_models()]
     stored = [provenance_of(part.schema) for path in paths if (part := read_if_whole(path, ["fold"]))]
     used = [
         (own["written_at"], own[key]) for own in stored if key in own and own["task"][key] == pretrained_name

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.claims import note_result
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.progress import Progress, no_progress
 from affectline.scoring.spellings import respelt
 from affectline.scoring.suites import suite_means
@@ -35,18 +35,18 @@ class ModelReport:
 
 
 def update_model(
-    snapshot: Snapshot,
+    state: ProjectState,
     name: str,
     progress: Progress = no_progress,
     make_room: Callable[[], None] = lambda: None,
 ) -> ModelReport:
     """`make_room` is called before training, which may need the memory that the encoders hold."""
-    keys = task_keys(snapshot, name, download=True)
+    keys = task_keys(state, name, download=True)
     if missing := not keys.has_model():
-        # Its own keys count: a table may have been edited since the run found that a receipt holds.
-        keys = TaskKeys.of(plan := plan_task(snapshot, name, download=True))
+        # Its own keys count: a table may have been edited since the run took them from the memo.
+        keys = TaskKeys.of(plan := plan_task(state, name, download=True))
         missing = not keys.has_model()
-    checkpoints = snapshot.file.private.checkpoints(keys.model)
+    checkpoints = state.file.private.checkpoints(keys.model)
     if missing:
         from affectline.tasks.fitting import fit_task
 
@@ -58,20 +58,20 @@ def update_model(
         try:
             for line in warning_lines(name, cautions_of(plan)):
                 logger.warning("%s", line)
-            fit_task(name, plan, snapshot.file, checkpoints, progress)
+            fit_task(name, plan, state.file, checkpoints, progress)
         except ProjectError as error:
             raise ProjectError(f"tasks.{name}: {error}") from error
     # Also if another project finished the model. `gc` keeps the checkpoints of one that is in use.
     shutil.rmtree(checkpoints, ignore_errors=True)
-    note_result(snapshot.file, name, "model", keys.model)
+    note_result(state.file, name, "model", keys.model)
     return ModelReport(name, missing, keys.model, keys.predictions_path)
 
 
-def update_scores(snapshot: Snapshot, name: str) -> tuple[str, pa.Table]:
+def update_scores(state: ProjectState, name: str) -> tuple[str, pa.Table]:
     """The scores' key, and the scores."""
-    keys = task_keys(snapshot, name)
+    keys = task_keys(state, name)
     if (scores := read_if_whole(keys.scores_path)) is None:
-        keys = TaskKeys.of(plan := plan_task(snapshot, name))
+        keys = TaskKeys.of(plan := plan_task(state, name))
         scores = score(plan, _predictions(plan, name), read_if_whole(plan.model_files.validation))
         provenance = {
             "version": SCORES_VERSION,
@@ -81,19 +81,19 @@ def update_scores(snapshot: Snapshot, name: str) -> tuple[str, pa.Table]:
         write_part(plan.scores_path, scores, provenance)
     for dataset in sorted(set(keys.tested) - set(scores["dataset"].to_pylist())):
         logger.warning("tasks.%s: '%s' has no test labels, so it is predicted and not scored.", name, dataset)
-    note_result(snapshot.file, name, "scores", keys.scores)
-    return keys.scores, _with_cautions(scores, snapshot, name)
+    note_result(state.file, name, "scores", keys.scores)
+    return keys.scores, _with_cautions(scores, state, name)
 
 
-def current_scores(snapshot: Snapshot, name: str) -> pa.Table:
+def current_scores(state: ProjectState, name: str) -> pa.Table:
     """Raises StaleError unless they are stored."""
-    return _with_cautions(stored(task_keys(snapshot, name).scores_path, name), snapshot, name)
+    return _with_cautions(stored(task_keys(state, name).scores_path, name), state, name)
 
 
-def _with_cautions(scores: pa.Table, snapshot: Snapshot, name: str) -> pa.Table:
+def _with_cautions(scores: pa.Table, state: ProjectState, name: str) -> pa.Table:
     """With `warnings` and `notes`. They follow from the labels, so older scores get them too."""
     tests = list(zip(scores["dataset"].to_pylist(), scores["protocol"].to_pylist(), strict=True))
-    cautions, found = dict[tuple[str, str], Cautions](), task_cautions(snapshot, name)
+    cautions, found = dict[tuple[str, str], Cautions](), task_cautions(state, name)
     for dataset in {dataset for dataset, _ in tests}:
         protocols = (test for test in dict.fromkeys(tests) if test[0] == dataset)
         cautions.update(zip(protocols, (own for own in found if own["dataset"] == dataset), strict=False))

@@ -144,7 +144,7 @@ def _context(plan: Plan, dataset: str, fold_by: str, by_fold: bool, reasons: Seq
         protocol = benchmark.protocol
     if task.drop_shared_lines:
         protocol += ", with shared lines withheld from training"
-    text = plan.surveys.get((dataset, "text"))
+    text = plan.indexes.get((dataset, "text"))
     # A suite's mean is of its own tests and metrics alone.
     counts = benchmark and not reasons and member.metrics[0] == benchmark.metrics[0]
     return {
@@ -155,8 +155,8 @@ def _context(plan: Plan, dataset: str, fold_by: str, by_fold: bool, reasons: Seq
         "split": None if task.folds else task.split,
         "trained_on": plan.trained_on,
         "fingerprints": [
-            f"{feature}/{survey.cache.fingerprint}"
-            for (own, feature), survey in plan.surveys.items()
+            f"{feature}/{index.cache.fingerprint}"
+            for (own, feature), index in plan.indexes.items()
             if own == dataset
         ],
         "suite": list(benchmark.suite) if benchmark and benchmark.suite and counts else None,

@@ -2,55 +2,55 @@
 
 from dataclasses import asdict
 
-from affectline.extraction.recorded import Recorded
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.saved_index import SavedIndex
+from affectline.extraction.state import ProjectState
 from affectline.features.eda import EdaExtractor
 from affectline.outputs.checks import features, splits
 from affectline.outputs.checks.finding import Check, Finding, Verdict
 
 
-def checks_of(snapshot: Snapshot, name: str) -> list[Check]:
+def checks_of(state: ProjectState, name: str) -> list[Check]:
     """For "samples" or a feature."""
     if name == "samples":
         return [splits.DISTINCT_MEDIA, splits.DISTINCT_GROUPS]
-    is_eda = isinstance(snapshot.extractor(name), EdaExtractor)
+    is_eda = isinstance(state.file.extractor(name), EdaExtractor)
     return [features.COVERAGE, features.FINITE, features.VARIED, *[features.SIGNAL_QUALITY] * is_eda]
 
 
-def check_asset(snapshot: Snapshot, dataset: str, name: str) -> list[Finding]:
+def check_asset(state: ProjectState, dataset: str, name: str) -> list[Finding]:
     """Of "samples" or a feature as the last run left it. Raises StaleError if none has."""
-    read = ["samples", *snapshot.features_of(dataset)] if name == "samples" else [name]
-    versions = {own: snapshot.indexes.current(dataset, own) for own in read}
-    verdicts = snapshot.receipts.remember(
+    read = ["samples", *state.dataset(dataset).features] if name == "samples" else [name]
+    versions = {own: state.file.indexes.current(dataset, own) for own in read}
+    verdicts = state.memo.get_or_compute(
         f"checks/{dataset}/{name}",
-        [versions, snapshot.file.options.max_failed_percent],
-        lambda: [asdict(verdict) for verdict in _verdicts(snapshot, dataset, name)],
+        [versions, state.file.options.max_failed_percent],
+        lambda: [asdict(verdict) for verdict in _verdicts(state, dataset, name)],
     )
     return [
         Finding.of(f"{dataset}/{name}", check, Verdict(**verdict))
-        for check, verdict in zip(checks_of(snapshot, name), verdicts, strict=True)
+        for check, verdict in zip(checks_of(state, name), verdicts, strict=True)
     ]
 
 
-def _verdicts(snapshot: Snapshot, dataset: str, name: str) -> list[Verdict]:
-    recorded = Recorded.of(snapshot, dataset, name)
+def _verdicts(state: ProjectState, dataset: str, name: str) -> list[Verdict]:
+    recorded = SavedIndex.of(state, dataset, name)
 
     def judge(check: Check) -> Verdict:
         match check:
             case splits.DISTINCT_MEDIA:
-                indexes = (snapshot.indexes.load(dataset, own) for own in snapshot.features_of(dataset))
+                indexes = (state.file.indexes.load(dataset, own) for own in state.dataset(dataset).features)
                 return splits.distinct_media(recorded.index, filter(None, indexes))
             case splits.DISTINCT_GROUPS:
                 return splits.distinct_groups(recorded.index)
             case features.COVERAGE:
                 stored, absent, failed = map(recorded.having, ("stored", "absent", "failed"))
-                limit_percent = snapshot.file.options.max_failed_percent
+                limit_percent = state.file.options.max_failed_percent
                 return features.coverage(len(stored), len(absent), failed["id"].to_pylist(), limit_percent)
             case features.FINITE:
                 return features.finite(recorded)
             case features.VARIED:
-                return features.varied(recorded, snapshot.extractor(name).summary_columns)
+                return features.varied(recorded, state.file.extractor(name).summary_columns)
             case _:
                 return features.signal_quality(recorded)
 
-    return list(map(judge, checks_of(snapshot, name)))
+    return list(map(judge, checks_of(state, name)))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from affectline.eda.quality import FLAGS
-from affectline.extraction.recorded import Recorded
+from affectline.extraction.saved_index import SavedIndex
 from affectline.outputs.checks.finding import EXAMPLES_SHOWN, Check, Verdict
 
 # A wristband's first second is a gap, and so is any stray value. Less than this is every recording's lot.
@@ -38,7 +38,7 @@ def coverage(stored: int, absent: int, failed_ids: Sequence[str], max_failed_per
     return Verdict(False, summary, figures, list(failed_ids[:EXAMPLES_SHOWN]))
 
 
-def finite(recorded: Recorded) -> Verdict:
+def finite(recorded: SavedIndex) -> Verdict:
     """The store takes no such row, so they are to be found among the failures."""
     refused = recorded.having("failed").filter(pc.match_substring(pc.field("reason"), "output is not finite"))
     if not len(refused):
@@ -47,7 +47,7 @@ def finite(recorded: Recorded) -> Verdict:
     return Verdict(False, summary, {"samples": len(refused)}, _first_ids(refused))
 
 
-def varied(recorded: Recorded, columns: tuple[str, ...]) -> Verdict:
+def varied(recorded: SavedIndex, columns: tuple[str, ...]) -> Verdict:
     """Stops at the first row that differs, which is nearly always the second."""
     if len(keys := pc.unique(recorded.having("stored")["key"]).to_pylist()) < 2:
         return Verdict(True, "There are fewer than two different inputs.")
@@ -64,7 +64,7 @@ def varied(recorded: Recorded, columns: tuple[str, ...]) -> Verdict:
     )
 
 
-def signal_quality(recorded: Recorded) -> Verdict:
+def signal_quality(recorded: SavedIndex) -> Verdict:
     """Of the samples that were stored. Those that are mostly faulty have failed."""
     stored = recorded.having("stored")
     faulty = np.zeros((len(stored), len(FLAGS)), bool)

@@ -17,7 +17,7 @@ from affectline.datasets.episodes.dataset import EpisodesDataset
 from affectline.datasets.recordings import RecordingsDataset
 from affectline.datasets.suites.suite import SuiteDataset
 from affectline.errors import AffectlineError, ProjectError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState, transcribed_samples
 from affectline.outputs.columns import Selection, select
 from affectline.outputs.export import emotion_llama
 from affectline.outputs.export.folder import SUMMARY, replace_export
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 def export_dataset(
-    snapshot: Snapshot,
+    state: ProjectState,
     dataset: str,
     formats: Sequence[str],
     features: Sequence[str] = (),
@@ -39,22 +39,22 @@ def export_dataset(
 ) -> dict[str, Any]:
     """Returns the export's summary. `formats` are of "parquet", "npy" and "clips". No `features` is all."""
     formats = sorted(set(formats))
-    samples = snapshot.samples(dataset)
-    folder = (folder or snapshot.file.root / "exports" / "-".join(formats) / dataset).expanduser().resolve()
-    _require_apart(folder, snapshot.file, formats)
+    samples = state.dataset(dataset).samples
+    folder = (folder or state.file.root / "exports" / "-".join(formats) / dataset).expanduser().resolve()
+    _require_apart(folder, state.file, formats)
     selections = []
     if formats != ["clips"]:
-        selections = select(snapshot, dataset, features or snapshot.features_of(dataset))
-        if "text" in snapshot.features_of(dataset):
-            samples = snapshot.samples_for(dataset, "text", complete=True)
+        selections = select(state, dataset, features or state.dataset(dataset).features)
+        if "text" in state.dataset(dataset).features:
+            samples = transcribed_samples(state, dataset, complete=True)
     elif features:
         raise ProjectError("Clips hold no features. Remove --feature, or add --format npy.")
     # A suite's own label files must go on finding its clips, some of which are named after YouTube's ids.
-    is_suite = isinstance(snapshot.file.datasets[dataset], SuiteDataset)
+    is_suite = isinstance(state.file.datasets[dataset], SuiteDataset)
     names = list(file_names([sample.id for sample in samples], allow_leading_dash=is_suite).values())
     export = _Export(dataset, formats, samples, _filled(samples_table(samples)), names, selections, progress)
     with replace_export(folder, dataset, formats, export.entries()) as new:
-        summary = export.write(new, snapshot.file.options.decode_deadline_s)
+        summary = export.write(new, state.file.options.decode_deadline_s)
         (new / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n")
     return {"folder": str(folder), **summary}
 
@@ -87,7 +87,7 @@ class _Export:
         for selection in self.selections:
             failures += [
                 {"id": id_, "feature": selection.feature, "reason": reason}
-                for id_, reason in selection.survey.failures().items()
+                for id_, reason in selection.index.failures().items()
             ]
         if "parquet" in self.formats:
             pq.write_table(self.table, folder / "samples.parquet")
@@ -105,7 +105,7 @@ class _Export:
     def _feature(self, folder: Path, selection: Selection) -> dict[str, Any]:
         if "parquet" not in self.formats:
             selection = emotion_llama.usual_columns(selection)
-        counts, scratch = selection.survey.counts(), folder.with_name("copies")
+        counts, scratch = selection.index.counts(), folder.with_name("copies")
         writers = sum(name in self.formats for name in ("parquet", "npy"))
         with self.progress(f"{self.dataset}/{selection.feature}", writers * counts["stored"]) as advance:
             rows, copies = selection.open(scratch)
@@ -125,8 +125,8 @@ class _Export:
             "exported": counts["stored"],
             "absent": counts["absent"],
             "failed": counts["failed"],
-            "fingerprint": selection.survey.cache.fingerprint,
-            "recipe": selection.survey.cache.recipe,
+            "fingerprint": selection.index.cache.fingerprint,
+            "recipe": selection.index.cache.recipe,
         }
 
     def _clips(self, folder: Path, deadline_s: float) -> tuple[dict[str, int], dict[str, str]]:

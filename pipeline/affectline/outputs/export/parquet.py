@@ -31,7 +31,7 @@ def write_feature_table(
     having = np.flatnonzero(rows >= 0)
     row_bytes = sum(copy.largest_row_bytes for copy in copies.values())
     step = min(max(ROW_GROUP_BYTES // max(row_bytes, 1), 1), _ROW_GROUP_ROWS)
-    cache = selection.survey.cache
+    cache = selection.index.cache
     provenance = {"affectline": json.dumps({"fingerprint": cache.fingerprint, "recipe": cache.recipe})}
 
     def group(positions: np.ndarray) -> pa.Table:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from affectline.errors import AffectlineError
-from affectline.extraction.snapshot import Snapshot
-from affectline.extraction.survey import State
+from affectline.extraction.feature_index import SampleState
+from affectline.extraction.state import ProjectState
 from affectline.outputs.report.previews import Preview, feature_preview
 
 FAILURES_SHOWN = 50
@@ -27,7 +27,7 @@ class Coverage:
     # Why its samples cannot be listed. It then has nothing else.
     problem: str | None
     sample_count: int
-    counts: Mapping[str, Mapping[State, int]]
+    counts: Mapping[str, Mapping[SampleState, int]]
     failures: Sequence[Failure] = ()
     previews: Sequence[Preview] = ()
 
@@ -37,22 +37,24 @@ class Coverage:
         return [feature for feature, own in self.counts.items() if own["stored"] and not own["pending"]]
 
 
-def coverage_of(snapshot: Snapshot, dataset: str) -> Coverage:
+def coverage_of(state: ProjectState, dataset: str) -> Coverage:
     try:
-        count = len(snapshot.samples(dataset))
-        surveys = {feature: snapshot.survey(dataset, feature) for feature in snapshot.features_of(dataset)}
+        count = len(state.dataset(dataset).samples)
+        indexes = {
+            feature: state.feature(dataset, feature).index for feature in state.dataset(dataset).features
+        }
     except AffectlineError as error:
-        return Coverage(dataset, within(snapshot.file.root, str(error)), 0, {})
+        return Coverage(dataset, within(state.file.root, str(error)), 0, {})
     features = defaultdict(list)
-    for feature, survey in surveys.items():
-        for failure in survey.failures().items():
+    for feature, index in indexes.items():
+        for failure in index.failures().items():
             features[failure].append(feature)
-    root = snapshot.file.root
+    root = state.file.root
     failures = [Failure(id_, own, within(root, reason)) for (id_, reason), own in features.items()]
-    previews = {feature: feature_preview(snapshot, dataset, feature) for feature in surveys}
+    previews = {feature: feature_preview(state, dataset, feature) for feature in indexes}
     if previews.get("people"):
         previews.pop("frames", None)
-    counts = {feature: survey.counts() for feature, survey in surveys.items()}
+    counts = {feature: index.counts() for feature, index in indexes.items()}
     return Coverage(dataset, None, count, counts, failures, list(filter(None, previews.values())))
 
 

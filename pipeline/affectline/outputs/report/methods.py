@@ -6,12 +6,13 @@ from importlib.metadata import version
 from pathlib import PurePath
 from typing import Any
 
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.features.weights import local_path
 from affectline.outputs.report.coverage import Coverage
 from affectline.outputs.report.references import CORPORA, REFERENCES, reference_of
 from affectline.outputs.report.results import Result
 from affectline.outputs.report.wording import counted, judge_name, metric_title
+from affectline.plugins.extractor import PluginExtractor
 from affectline.scoring.intervals import RESAMPLES
 
 # A field is the feature's model or detector, or else a key of REFERENCES.
@@ -32,8 +33,8 @@ _SPELT_OUT = {"datasets", "model", "label", "split", "features", "folds", "fold_
 
 
 class Methods:
-    def __init__(self, snapshot: Snapshot, coverages: Sequence[Coverage], results: Sequence[Result]) -> None:
-        self._snapshot = snapshot
+    def __init__(self, state: ProjectState, coverages: Sequence[Coverage], results: Sequence[Result]) -> None:
+        self._state = state
         self._cited: list[str] = []
         used = {dataset for result in results for dataset in result.plan.members}
         coverages = [own for own in coverages if own.finished or own.dataset in used]
@@ -55,22 +56,25 @@ class Methods:
         yield f"We processed {datasets} with Affectline {version('affectline')}."
         owners = {feature: own.dataset for own in coverages for feature in own.finished}
         for feature, dataset in owners.items():
-            extractor = self._snapshot.extractor(feature)
-            recipe = self._snapshot.survey(dataset, feature).cache.recipe
+            extractor = self._state.file.extractor(feature)
+            recipe = self._state.feature(dataset, feature).index.cache.recipe
             settings = {"pretrained": getattr(extractor, "pretrained", None), **recipe["settings"]}
             if recipe["decoder"] != "pyav":
                 settings["decoder"] = recipe["decoder"]
-            if feature in _FEATURES:
-                sentence = self._fill(_FEATURES[feature], extractor.model_dump())
+            if extractor.kind in _FEATURES:
+                sentence = self._fill(_FEATURES[extractor.kind], extractor.model_dump())
+                sentence += "" if feature == extractor.kind else f", as “{feature}”"
             else:
-                sentence = f"The feature “{feature}” came from a plug-in"
+                maker = "a plug-in" if isinstance(extractor, PluginExtractor) else "Affectline"
+                sentence = f"The feature “{feature}” came from {maker}"
+                sentence += f", which read “{extractor.upstream}”" if extractor.upstream else ""
             yield f"{sentence}{self._settings(settings)}."
         for own in coverages:
             if failed := len({failure.id for failure in own.failures}):
                 yield f"Some feature failed for {counted(failed, 'sample')} of “{own.dataset}”."
 
     def _dataset(self, coverage: Coverage) -> str:
-        kind = getattr(self._snapshot.file.datasets[coverage.dataset], "kind", "")
+        kind = getattr(self._state.file.datasets[coverage.dataset], "kind", "")
         corpus = f"{CORPORA[kind][0]} {self[CORPORA[kind][1]]}, " if kind in CORPORA else ""
         return f"“{coverage.dataset}” ({corpus}{counted(coverage.sample_count, 'sample')})"
 
@@ -85,7 +89,7 @@ class Methods:
             f"For the task “{result.task}”, the column “{task.label}” of {trained_on} was learnt by "
             f"{model}{self._settings(settings)}."
         )
-        if features := dict.fromkeys(feature for _, feature in plan.surveys):
+        if features := dict.fromkeys(feature for _, feature in plan.indexes):
             yield f"It read {_listed(features)}, each masked where a sample lacks it."
         if task.reads_words:
             yield task.model.words_description
@@ -120,7 +124,7 @@ class Methods:
 
     def _public(self, name: str) -> str:
         """A hub's name whole, and of a path on this machine only the end."""
-        is_path = name.startswith(("/", "~", ".")) or local_path(self._snapshot.file.root, name).exists()
+        is_path = name.startswith(("/", "~", ".")) or local_path(self._state.file.root, name).exists()
         return PurePath(name).name if is_path else name
 
     def _settings(self, settings: Mapping[str, Any]) -> str:

@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from affectline.config.project_file import ProjectFile
 from affectline.errors import AffectlineError, ProjectError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.outputs.report.withdrawal import (
     FILE_NAME,
     SIGNATURE,
@@ -34,24 +35,24 @@ class Report:
     size_bytes: int
 
 
-def update_report(snapshot: Snapshot) -> Report:
+def update_report(state: ProjectState) -> Report:
     """Whatever is not up to date, or is wrong, is shown as such."""
-    root = snapshot.file.root
+    root = state.file.root
     path, page = root / FILE_NAME, last_page(root)
     if page and SIGNATURE not in page:
         raise ProjectError(f"{path} was not written by Affectline, whose report goes there. Rename it.")
-    inputs = _inputs(snapshot)
-    if snapshot.receipts.recall("report", inputs) != _key(page):
+    inputs = _inputs(state)
+    if state.memo.get("report", inputs) != _key(page):
         from affectline.outputs.report.rendering import render
 
-        page = render(snapshot).encode(errors="backslashreplace")
-        snapshot.receipts.keep("report", inputs, _key(page))
+        page = render(state).encode(errors="backslashreplace")
+        state.memo.put("report", inputs, _key(page))
     show_page(root, page)
     return Report(path, _key(page), len(page))
 
 
 @contextmanager
-def keeping_report_true(snapshot: Snapshot) -> Iterator[None]:
+def keeping_report_true(file: ProjectFile, latest_state: Callable[[], ProjectState]) -> Iterator[None]:
     """For around any run, so that a report from before it is never left looking current.
 
     The page is withdrawn first, since a run that is killed has no later chance. If the run does not bring it
@@ -61,10 +62,10 @@ def keeping_report_true(snapshot: Snapshot) -> Iterator[None]:
     def catch_up() -> None:
         # The notice stays, and the run's own errors are the ones to hear of.
         with suppress(AffectlineError, OSError):
-            if is_withdrawn(snapshot.file.root):
-                update_report(snapshot)
+            if is_withdrawn(file.root):
+                update_report(latest_state())
 
-    withdraw_report(snapshot.file.root)
+    withdraw_report(file.root)
     try:
         yield
     except AffectlineError:
@@ -77,20 +78,20 @@ def _key(page: bytes) -> str:
     return hashlib.sha256(page).hexdigest()[:KEY_LENGTH]
 
 
-def _inputs(snapshot: Snapshot) -> list[Any]:
+def _inputs(state: ProjectState) -> list[Any]:
     """All that the page depends on, found without reading a sample if nothing has changed."""
-    file = snapshot.file
+    file = state.file
 
     def versions(dataset: str) -> list[str]:
-        return [snapshot.version(dataset, name) for name in ("samples", *snapshot.features_of(dataset))]
+        return [state.asset(dataset, name).version for name in ("samples", *state.dataset(dataset).features)]
 
     return [
         REPORT_VERSION,
         str(file.root),
         repr(file.options),
         [_or_problem(versions, dataset) for dataset in file.datasets],
-        [_or_problem(lambda name: task_keys(snapshot, name).stamps(), task) for task in file.tasks],
-        [_or_problem(partial(stored_overlaps, snapshot), task) for task in file.tasks],
+        [_or_problem(lambda name: task_keys(state, name).stamps(), task) for task in file.tasks],
+        [_or_problem(partial(stored_overlaps, state), task) for task in file.tasks],
     ]
 
 

@@ -1,4 +1,4 @@
-"""A picture of a feature or of a task. Receipts keep them, so an unchanged run imports no matplotlib."""
+"""A picture of a feature or of a task. The memo keeps them, so an unchanged run imports no matplotlib."""
 
 from base64 import b64decode, b64encode
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from affectline.errors import AffectlineError
-from affectline.extraction.snapshot import Snapshot
-from affectline.extraction.survey import Survey
+from affectline.extraction.feature_index import FeatureIndex
+from affectline.extraction.state import ProjectState
 from affectline.outputs.report.confusion import confusions
 from affectline.tasks.keys import task_keys
 from affectline.tasks.planning import plan_task
@@ -16,7 +16,7 @@ from affectline.tasks.results import predictions_with_gold
 
 # The sample that is shown is the most eventful of a dataset's first few.
 CANDIDATES = 24
-# feature -> what its picture shows, and the column that says how much happens in a sample
+# kind of feature -> what its picture shows, and the column that says how much happens in a sample
 _SUBJECTS = {
     "frames": ("Every second frame", None),
     "people": ("Person 0 (orange) and person 1 (blue)", "present"),
@@ -39,28 +39,28 @@ class Preview:
         return f"data:image/png;base64,{self.png_base64}"
 
 
-def feature_preview(snapshot: Snapshot, dataset: str, feature: str) -> Preview | None:
+def feature_preview(state: ProjectState, dataset: str, feature: str) -> Preview | None:
     """For `frames`, `people` and `eda`. None if nothing is stored, or the sample's file cannot be read."""
-    if feature not in _SUBJECTS:
+    if (kind := state.file.extractor(feature).kind) not in _SUBJECTS:
         return None
     try:
-        fields = snapshot.receipts.remember(
+        fields = state.memo.get_or_compute(
             f"previews/{dataset}/{feature}",
-            snapshot.version(dataset, feature),
-            lambda: _draw_feature(snapshot.survey(dataset, feature), feature),
+            state.feature(dataset, feature).version,
+            lambda: _draw_feature(state.feature(dataset, feature).index, kind),
         )
     except (AffectlineError, OSError):
         return None
     return Preview(*fields) if fields else None
 
 
-def confusion_previews(snapshot: Snapshot, name: str) -> list[Preview]:
+def confusion_previews(state: ProjectState, name: str) -> list[Preview]:
     """One for each dataset and protocol. Raises StaleError unless the task's model is up to date."""
 
     def draw() -> list[list[str]]:
         from affectline.outputs.report.figures import confusion_matrix
 
-        plan = plan_task(snapshot, name)
+        plan = plan_task(state, name)
         return [
             _fields(dataset + (f", folds by {fold_by}" if fold_by else ""), confusion_matrix(confusion))
             for (dataset, fold_by), confusion in confusions(
@@ -68,32 +68,32 @@ def confusion_previews(snapshot: Snapshot, name: str) -> list[Preview]:
             ).items()
         ]
 
-    drawn = snapshot.receipts.remember(f"previews/{name}/scores", task_keys(snapshot, name).stamps(), draw)
+    drawn = state.memo.get_or_compute(f"previews/{name}/scores", task_keys(state, name).stamps(), draw)
     return [Preview(*fields) for fields in drawn]
 
 
-def _draw_feature(survey: Survey, feature: str) -> list[str]:
-    if not (entries := survey.having("stored")[:CANDIDATES]):
+def _draw_feature(index: FeatureIndex, kind: str) -> list[str]:
+    if not (entries := index.having("stored")[:CANDIDATES]):
         return []
     from affectline.outputs.report.figures import contact_sheet, eda_decomposition
 
-    subject, events = _SUBJECTS[feature]
+    subject, events = _SUBJECTS[kind]
     keys = [entry.key or "" for entry in entries]
     at = (
-        int(np.argmax(list(map(np.sum, survey.contents.read(keys, [events])[events].to_pylist()))))
+        int(np.argmax(list(map(np.sum, index.contents.read(keys, [events])[events].to_pylist()))))
         if events
         else 0
     )
 
     def row(columns: list[str] | None) -> dict[str, Any]:
-        return survey.contents.read([keys[at]], columns).to_pylist()[0]
+        return index.contents.read([keys[at]], columns).to_pylist()[0]
 
     source = entries[at].source
     assert source is not None
-    if feature == "eda":
+    if kind == "eda":
         png = eda_decomposition(row(None))
     else:
-        png = contact_sheet(source, row(["present", "boxes"]) if feature == "people" else None)
+        png = contact_sheet(source, row(["present", "boxes"]) if kind == "people" else None)
     return _fields(f"{subject} of sample {entries[at].id}", png)
 
 

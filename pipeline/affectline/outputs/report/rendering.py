@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.outputs.report import wording
 from affectline.outputs.report.coverage import FAILURES_SHOWN, coverage_of
 from affectline.outputs.report.methods import Methods
@@ -11,12 +11,12 @@ from affectline.outputs.report.timelines import LINES_PER_PAGE, timelines_of
 from affectline.tasks.results import summarise_suites
 
 
-def render(snapshot: Snapshot) -> str:
-    coverages = [coverage_of(snapshot, dataset) for dataset in snapshot.file.datasets]
-    results, problems = results_of(snapshot)
+def render(state: ProjectState) -> str:
+    coverages = [coverage_of(state, dataset) for dataset in state.file.datasets]
+    results, problems = results_of(state)
     listed = [own for own in coverages if own.sample_count]
     timelines = [
-        timelines_of(snapshot, own.dataset, own.finished, results, LINES_PER_PAGE // len(listed))
+        timelines_of(state, own.dataset, own.finished, results, LINES_PER_PAGE // len(listed))
         for own in listed
     ]
     environment = Environment(
@@ -34,13 +34,13 @@ def render(snapshot: Snapshot) -> str:
         "short": wording.short,
     }
     return environment.get_template("page.html").render(
-        title=snapshot.file.root.name,
+        title=state.file.root.name,
         coverages=coverages,
         results=results,
         problems=problems,
         suites=summarise_suites([scored.summary for result in results for scored in result.scored]),
         timelines=timelines,
-        methods=Methods(snapshot, coverages, results),
+        methods=Methods(state, coverages, results),
         wording=wording,
         failures_shown=FAILURES_SHOWN,
     )

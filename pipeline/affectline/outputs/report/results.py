@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from affectline.errors import AffectlineError, StaleError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.outputs.report.confusion import Confusion, confusions
 from affectline.outputs.report.coverage import within
 from affectline.tasks.judging.tasks import stored_overlaps
@@ -45,24 +45,24 @@ class Result:
         return self.predictions.filter(pc.field("explanation").is_valid())[:EXPLANATIONS_SHOWN].to_pylist()
 
 
-def results_of(snapshot: Snapshot) -> tuple[list[Result], dict[str, str]]:
+def results_of(state: ProjectState) -> tuple[list[Result], dict[str, str]]:
     """The tasks that are up to date, and why each of the others is not."""
     results, problems = [], {}
-    for name in snapshot.file.tasks:
+    for name in state.file.tasks:
         try:
-            results.append(_result(snapshot, name))
+            results.append(_result(state, name))
         except AffectlineError as error:
-            problems[name] = within(snapshot.file.root, str(error))
+            problems[name] = within(state.file.root, str(error))
     return results, problems
 
 
-def _result(snapshot: Snapshot, name: str) -> Result:
+def _result(state: ProjectState, name: str) -> Result:
     try:
-        plan = plan_task(snapshot, name)
-        summaries = summarise(name, plan.task.model.name, current_scores(snapshot, name))
+        plan = plan_task(state, name)
+        summaries = summarise(name, plan.task.model.name, current_scores(state, name))
     except StaleError:
         # Running again is no remedy for a task that would be refused.
-        foresee(snapshot, name)
+        foresee(state, name)
         raise
     predictions = predictions_with_gold(plan, name)
     matrices = confusions(predictions, plan.head)
@@ -74,7 +74,7 @@ def _result(snapshot: Snapshot, name: str) -> Result:
             scored.append(Scored(summary, matrices.get((dataset, fold_by))))
     first = (pc.field("fold_by") == plan.protocols[0]) & (pc.field("seed") == plan.task.seed)
     try:
-        overlaps = stored_overlaps(snapshot, name)
+        overlaps = stored_overlaps(state, name)
     except StaleError:
         overlaps = None
     return Result(name, plan, scored, predictions.filter(first), overlaps)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState, transcribed_samples
 from affectline.outputs.report.confusion import compared_as
 from affectline.outputs.report.results import Result
 from affectline.samples import Sample
@@ -75,17 +75,17 @@ class _Trace:
 
 
 def timelines_of(
-    snapshot: Snapshot, dataset: str, features: Sequence[str], results: Sequence[Result], max_lines: int
+    state: ProjectState, dataset: str, features: Sequence[str], results: Sequence[Result], max_lines: int
 ) -> Timelines:
     """`features` are those that are up to date."""
     results = [result for result in results if dataset in result.plan.members][:TASKS_PER_TIMELINE]
     predictions = [result.predictions.filter(pc.field("dataset") == dataset) for result in results]
-    episodes = _episodes(snapshot.samples_for(dataset, "text", complete=False))
+    episodes = _episodes(transcribed_samples(state, dataset, complete=False))
     predicted_ids = {id_ for table in predictions for id_ in table["id"].to_pylist()}
     chosen = _choose(episodes, predicted_ids, max_lines)
     samples = [sample for own in chosen.values() for sample in own]
     lanes = _lanes(dataset, samples, results, predictions)
-    traces = _traces(snapshot, dataset, samples) if "eda" in features else {}
+    traces = _traces(state, dataset, samples) if "eda" in features else {}
     shown = [
         _timeline(", viewer ".join(filter(None, key)), own, len(episodes[key]), traces)
         for key, own in chosen.items()
@@ -153,15 +153,15 @@ def _shown(label: str, head: Head) -> str:
     return ", ".join(sorted(words(label))) if head == "multi" else compared_as(label, head)
 
 
-def _traces(snapshot: Snapshot, dataset: str, samples: Sequence[Sample]) -> dict[str, _Trace]:
+def _traces(state: ProjectState, dataset: str, samples: Sequence[Sample]) -> dict[str, _Trace]:
     """id -> its phasic component, thinned so that no peak is lost."""
-    survey = snapshot.survey(dataset, "eda")
-    keys = survey.stored_keys()
+    index = state.feature(dataset, "eda").index
+    keys = index.stored_keys()
     ids = [sample.id for sample in samples if sample.id in keys]
     points = min(EDA_POINTS_PER_DATASET // max(len(ids), 1), EDA_POINTS_PER_LINE)
     traces = {}
     columns = ["phasic", "std_microsiemens", "rate_hz"]
-    for positions, part in survey.contents.scan([keys[id_] for id_ in ids], columns):
+    for positions, part in index.contents.scan([keys[id_] for id_ in ids], columns):
         for at, phasic, std_microsiemens, rate_hz in zip(positions, *map(part.column, columns), strict=True):
             values = phasic.values.to_numpy() * std_microsiemens.as_py()
             starts = np.linspace(0, len(values), min(points, len(values)), endpoint=False).astype(int)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from affectline.config.judge import Judge
 from affectline.errors import StaleError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.progress import Progress
 from affectline.scoring.intervals import estimate
 from affectline.store.hashes import stamp_of
@@ -55,32 +55,32 @@ logger = logging.getLogger(__name__)
 
 
 def update_overlaps(
-    snapshot: Snapshot, name: str, retry_failed: bool, progress: Progress
+    state: ProjectState, name: str, retry_failed: bool, progress: Progress
 ) -> list[dict[str, Any]]:
     """One JSON object for each dataset and protocol of a task that `is_judged`."""
 
     def ask(replies: Replies) -> Settle:
         return Asker(replies, retry_failed, lambda title, total: progress(f"{name}/{title}", total)).settle
 
-    if not (overlaps := _remembered(snapshot, name, ask)):
+    if not (overlaps := _remembered(state, name, ask)):
         logger.warning("tasks.%s: no test sample has a written reason, so nothing is judged.", name)
     return overlaps
 
 
-def stored_overlaps(snapshot: Snapshot, name: str) -> list[dict[str, Any]]:
+def stored_overlaps(state: ProjectState, name: str) -> list[dict[str, Any]]:
     """The same without asking; empty if it is not judged. Raises StaleError if a reply is lacking."""
 
     def require(replies: Replies, title: str, questions: Sequence[Question[object]]) -> None:
         if not all(map(replies.has_outcome, questions)):
             raise StaleError(f"The judge has not seen the explanations of '{name}'. Run `affectline run`.")
 
-    return _remembered(snapshot, name, lambda replies: partial(require, replies))
+    return _remembered(state, name, lambda replies: partial(require, replies))
 
 
-def with_overlaps(scores: pa.Table, snapshot: Snapshot, name: str) -> pa.Table:
+def with_overlaps(scores: pa.Table, state: ProjectState, name: str) -> pa.Table:
     """A task's scores with the judged ones below them. A judge that is down does not withhold the others."""
     try:
-        overlaps = stored_overlaps(snapshot, name)
+        overlaps = stored_overlaps(state, name)
     except StaleError as error:
         logger.warning("%s", error)
         return scores
@@ -102,24 +102,24 @@ def with_overlaps(scores: pa.Table, snapshot: Snapshot, name: str) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default") if rows else scores
 
 
-def _remembered(snapshot: Snapshot, name: str, settler: Callable[[Replies], Settle]) -> list[dict[str, Any]]:
+def _remembered(state: ProjectState, name: str, settler: Callable[[Replies], Settle]) -> list[dict[str, Any]]:
     """Without making the task's plan or reading a reply, if nothing has changed."""
-    if not (judge := snapshot.file.options.judge) or not snapshot.file.is_judged(name):
+    if not (judge := state.file.options.judge) or not state.file.is_judged(name):
         return []
-    receipt, inputs = f"{name}/overlap", _inputs(snapshot, name, judge)
-    if (overlaps := snapshot.receipts.recall(receipt, inputs)) is None:
-        replies = Replies(snapshot.file.store, judge)
-        overlaps = _overlaps(plan_task(snapshot, name), name, replies, settler(replies))
+    memo_key, inputs = f"{name}/overlap", _inputs(state, name, judge)
+    if (overlaps := state.memo.get(memo_key, inputs)) is None:
+        replies = Replies(state.file.store, judge)
+        overlaps = _overlaps(plan_task(state, name), name, replies, settler(replies))
         # What is unjudged may be asked again, and new replies are not among the inputs yet.
-        if not any(own["unjudged_ids"] for own in overlaps) and inputs == _inputs(snapshot, name, judge):
-            snapshot.receipts.keep(receipt, inputs, overlaps)
+        if not any(own["unjudged_ids"] for own in overlaps) and inputs == _inputs(state, name, judge):
+            state.memo.put(memo_key, inputs, overlaps)
     return overlaps
 
 
-def _inputs(snapshot: Snapshot, name: str, judge: Judge) -> list[Any]:
-    keys, folder = task_keys(snapshot, name), folder_of(snapshot.file.store, judge)
+def _inputs(state: ProjectState, name: str, judge: Judge) -> list[Any]:
+    keys, folder = task_keys(state, name), folder_of(state.file.store, judge)
     # No key covers the test samples' references, and training again can write other explanations.
-    samples = [snapshot.version(dataset, "samples") for dataset in snapshot.file.tasks[name].datasets]
+    samples = [state.dataset(dataset).version for dataset in state.file.tasks[name].datasets]
     explanations = keys.predictions_path.exists() and stamp_of(keys.predictions_path)
     parts = [[part, info.st_size, info.st_ctime_ns] for part, info in list_parts(folder).items()]
     return [keys.scores, samples, explanations, str(folder), parts]

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from affectline.config.project_file import ProjectFile, require_known
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.changes import changed_recipe
-from affectline.extraction.snapshot import Snapshot
-from affectline.extraction.survey import Survey
+from affectline.extraction.feature_index import FeatureIndex
+from affectline.extraction.state import ProjectState
+from affectline.extraction.task_inputs import task_inputs
+from affectline.features.transcript import with_transcripts
 from affectline.models.task_data import Row
 from affectline.progress import Progress, no_progress
 from affectline.samples import Sample
@@ -17,6 +20,7 @@ from affectline.store.access import admits_jobs
 from affectline.store.parts import provenance_of, read_if_whole
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task
+from affectline.tasks.prediction.features import analyse_files, compute_features
 from affectline.tasks.prediction.files import FileReader
 from affectline.tasks.prediction.names import kind_of
 from affectline.tasks.prediction.workspace import open_workspace
@@ -24,44 +28,47 @@ from affectline.tasks.rows import read_rows
 
 
 def predict(
-    snapshot: Snapshot,
+    state: ProjectState,
     name: str,
     paths: Sequence[Path],
     dataset: str | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """A JSON object. `dataset`, the task's first by default, gives the classes and how files are read."""
-    require_known("task", name, snapshot.file.tasks)
-    task = snapshot.file.tasks[name]
+    require_known("task", name, state.file.tasks)
+    task = state.file.tasks[name]
     dataset = dataset or task.datasets[0]
     require_known(f"dataset of '{name}' named", dataset, task.datasets)
     for path in paths:
         kind_of(path)
-    if snapshot.writable and not admits_jobs(snapshot.file.store):
-        snapshot = Snapshot(snapshot.file)
-    with open_workspace(snapshot, progress) as (visitor, scratch):
-        plan, provenance = _trained(snapshot, name)
+    if state.indexer.writable and not admits_jobs(state.file.store):
+        state = ProjectState.of(state.file)
+    with open_workspace(state, progress) as (updater, scratch):
+        plan, provenance = _trained(state, name)
         # A feature that no sample had has a recipe, but no weights in the model.
-        features = list(dict.fromkeys(own for (_, own), its in plan.surveys.items() if its.stored_keys()))
+        features = list(dict.fromkeys(own for (_, own), its in plan.indexes.items() if its.stored_keys()))
         inputs = [*features, *["text"] * task.reads_words]
-        reader = FileReader(snapshot.file.datasets[dataset], snapshot.samples(dataset), visitor.analyse)
+        trained_on = state.dataset(dataset)
+        reader = FileReader(trained_on.settings, trained_on.samples, partial(analyse_files, updater))
         files = reader.read(paths)
-        transcribes = "text" in inputs and snapshot.origin_of(dataset, "text")
+        needed = trained_on.with_upstream(inputs)
         for path, own in files.items():
-            _require_usable(snapshot, name, path, own, [*inputs, *["transcript"] * bool(transcribes)])
+            _require_usable(state, name, path, own, needed)
         origins = [(path, sample.id) for path, own in files.items() for sample in own]
         samples = list(_apart(files))
-        surveys = visitor.surveys([own for own in features if own != "text"], samples, provenance["recipes"])
+        transcript = trained_on.upstream_of("text") if "text" in inputs else None
+        recipes = _upstream_recipes(state, dataset, features) | provenance["recipes"]
+        computed = compute_features(
+            updater, trained_on, [*features, *filter(None, [transcript])], samples, recipes
+        )
+        indexes = {feature: computed[feature] for feature in features if feature in computed}
         failures: dict[str, Mapping[str, str]] = {}
-        # As in training, no other feature is given a transcript.
-        if transcribes:
-            samples, failures["text"] = visitor.transcribed(samples)
+        if transcripts := computed.get(transcript or ""):
+            samples, failures["text"] = with_transcripts(samples, transcripts), transcripts.failures()
         rows = _rows(name, plan, dataset, samples)
-        if "text" in features:
-            surveys |= visitor.surveys(["text"], samples, provenance["recipes"])
-        for feature, survey in surveys.items():
-            failures[feature] = {**failures.get(feature, {}), **survey.failures()}
-        answers, had = _answers(scratch, plan, provenance, rows, surveys)
+        for feature, index in indexes.items():
+            failures[feature] = {**failures.get(feature, {}), **index.failures()}
+        answers, had = _answers(scratch, plan, provenance, rows, indexes)
 
     predictions = []
     for (path, id_), sample, row, answer in zip(origins, samples, rows, answers, strict=True):
@@ -86,13 +93,13 @@ def predict(
     }
 
 
-def _trained(snapshot: Snapshot, name: str) -> tuple[Plan, dict[str, Any]]:
+def _trained(state: ProjectState, name: str) -> tuple[Plan, dict[str, Any]]:
     """The plan of the task's current model, and what was stored about it."""
     try:
-        plan = plan_task(snapshot, name)
+        plan = plan_task(state, name)
         # Only a task that has been trained is a reason to download its pretrained weights.
         if plan.pretrained and plan.model_files.weights.exists():
-            plan = plan_task(snapshot, name, download=True)
+            plan = plan_task(state, name, download=True)
         if (
             part := read_if_whole(plan.model_files.predictions, ["fold"])
         ) and plan.model_files.weights.exists():
@@ -100,25 +107,32 @@ def _trained(snapshot: Snapshot, name: str) -> tuple[Plan, dict[str, Any]]:
         cause = "Its features, labels or settings have changed, or it has not been trained."
     except StaleError as error:
         cause = str(error).removesuffix(" Run `affectline run`.")
-    if changes := "; ".join(dict.fromkeys(_changes(snapshot, name))):
+    if changes := "; ".join(dict.fromkeys(_changes(state, name))):
         cause = f"Since the last run, {changes}. Undo that to use the model that was trained."
     raise StaleError(f"'{name}' has no current model. {cause} `affectline run --only {name}` trains one.")
 
 
-def _changes(snapshot: Snapshot, name: str) -> Iterator[str]:
-    for dataset, feature in snapshot.task_inputs(name):
-        if (index := snapshot.indexes.load(dataset, feature, ["state"])) is not None:
-            recipe, extractor = snapshot.local_cache(feature).recipe, snapshot.extractor(feature)
+def _upstream_recipes(state: ProjectState, dataset: str, features: Sequence[str]) -> dict[str, Any]:
+    """Returns the recipes of the features that these read. Of a transcript only the words count."""
+    names = set(state.dataset(dataset).with_upstream(features)).difference(features, ["transcript"])
+    return {name: state.feature(dataset, name).index.cache.recipe for name in names}
+
+
+def _changes(state: ProjectState, name: str) -> Iterator[str]:
+    for dataset, feature in task_inputs(state, name):
+        if (index := state.file.indexes.load(dataset, feature, ["state"])) is not None:
+            extractor = state.file.extractor(feature)
+            recipe = state.indexer.local_cache(extractor).recipe
             for change in changed_recipe(provenance_of(index.schema), recipe, extractor):
                 yield f"features.{feature} has changed ({change})"
 
 
 def _require_usable(
-    snapshot: Snapshot, name: str, path: Path, samples: Sequence[Sample], inputs: Sequence[str]
+    state: ProjectState, name: str, path: Path, samples: Sequence[Sample], inputs: Sequence[str]
 ) -> None:
     if not samples:
         raise ProjectError(f"{path} has no spoken line. Leave it out.")
-    if not any(snapshot.extractor(feature).source(sample) for feature in inputs for sample in samples):
+    if not any(state.file.extractor(feature).source(sample) for feature in inputs for sample in samples):
         raise ProjectError(
             f"'{name}' reads {', '.join(inputs)}, and {path} gives none of that. Name another file or task."
         )
@@ -148,15 +162,15 @@ def _answers(
     plan: Plan,
     provenance: Mapping[str, Any],
     rows: Sequence[Row],
-    surveys: Mapping[str, Survey],
+    indexes: Mapping[str, FeatureIndex],
 ) -> tuple[list[dict[str, Any]], dict[str, set[str]]]:
     """Each row's answer, and feature -> the ids that have it."""
     had = {"text": {row.id for row in rows if row.text}}
-    if not had["text"] and not any(survey.stored_keys() for survey in surveys.values()):
+    if not had["text"] and not any(index.stored_keys() for index in indexes.values()):
         return [{} for _ in rows], had
     from affectline.tasks.prediction.trained import answer
 
-    answers, seen = answer(plan, provenance["shapes"], rows, surveys, file)
+    answers, seen = answer(plan, provenance["shapes"], rows, indexes, file)
     for feature, mask in seen.items():
         had[feature] = {row.id for row, present in zip(rows, mask, strict=True) if present}
     return answers, had

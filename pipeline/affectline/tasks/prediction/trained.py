@@ -15,7 +15,7 @@ from torch import Tensor
 
 from affectline.config.project_file import ProjectFile
 from affectline.errors import ProjectError, StaleError
-from affectline.extraction.survey import Survey
+from affectline.extraction.feature_index import FeatureIndex
 from affectline.models.contract import Predictions, Shapes
 from affectline.models.task_data import Row, TaskFold
 from affectline.models.training.disk_array import DiskArray
@@ -31,13 +31,13 @@ from affectline.tasks.plan import Plan
 
 
 def answer(
-    plan: Plan, shapes: Shapes, rows: Sequence[Row], surveys: Mapping[str, Survey], file: ProjectFile
+    plan: Plan, shapes: Shapes, rows: Sequence[Row], indexes: Mapping[str, FeatureIndex], file: ProjectFile
 ) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
     """Each row's answer as a JSON object, and feature -> bool [rows] for whether the model saw it."""
     dataset, task = rows[0].dataset, plan.task
     head, folds = head_of(plan), list(islice(folds_of(plan), task.folds or 1))
     new, weights = replace(plan.data, rows=rows, labels=[None] * len(rows)), _load(plan.model_files)
-    stored = {(dataset, feature): survey for feature, survey in surveys.items()}
+    stored = {(dataset, feature): index for feature, index in indexes.items()}
     with open_examples(task.model, new, stored, file, head) as examples, ExitStack() as files:
         seen = {feature: examples.only(feature).sees(np.arange(len(rows))) for feature in examples.features}
         streams = {

@@ -8,23 +8,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from affectline.errors import StaleError
-from affectline.extraction.snapshot import Snapshot
+from affectline.extraction.state import ProjectState
 from affectline.store.feature_cache import CacheContents, FeatureCache
 from affectline.store.layout import Store
 from affectline.store.parts import provenance_of
 
 
 @dataclass(frozen=True)
-class Recorded:
+class SavedIndex:
     title: str
     store: Store
     index: pa.Table
 
     @classmethod
-    def of(cls, snapshot: Snapshot, dataset: str, name: str) -> "Recorded":
-        if (index := snapshot.indexes.load(dataset, name)) is None:
+    def of(cls, state: ProjectState, dataset: str, name: str) -> "SavedIndex":
+        if (index := state.file.indexes.load(dataset, name)) is None:
             raise StaleError(f"{dataset}/{name} has not been computed. Run `affectline run`.")
-        return cls(f"{dataset}/{name}", snapshot.file.store, index)
+        return cls(f"{dataset}/{name}", state.file.store, index)
 
     def having(self, state: str) -> pa.Table:
         return self.index.filter(pc.field("state") == state)

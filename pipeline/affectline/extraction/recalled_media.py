@@ -10,23 +10,20 @@ import pyarrow as pa
 from affectline.datasets.contract import Dataset
 from affectline.samples import Sample, samples_from_table
 
-# These corpora also come without media, so where a folder is missing their samples name no file.
-_SUITES = ("mmeverse", "mer_unibench")
-_KINDS = ("meld", "iemocap", "hi_ef", *_SUITES)
 # A role, and the fields that go with it.
 _FILES = {"media": ("media", "start_s", "end_s"), "audio": ("audio",)}
 
 
-def with_left_behind(
+def with_recalled_media(
     dataset: Dataset, samples: list[Sample], saved: Callable[[], pa.Table | None]
 ) -> list[Sample]:
-    """With the files that the last run's `saved` samples named, for each role that none of these has."""
-    if (kind := getattr(dataset, "kind", None)) not in _KINDS:
+    """Gives the samples the files that the last run's `saved` ones named, for each role that none has."""
+    if not dataset.media_is_optional:
         return samples
 
     def is_named(path: Path | None) -> bool:
         # A suite calls a missing video NAME.mp4, whichever container it was in.
-        return path is not None and (kind not in _SUITES or os.path.lexists(path))
+        return path is not None and (not dataset.names_missing_media or os.path.lexists(path))
 
     lacking = [role for role in _FILES if not any(is_named(getattr(sample, role)) for sample in samples)]
     if not lacking or (table := saved()) is None:

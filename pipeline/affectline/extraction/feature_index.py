@@ -1,7 +1,7 @@
-"""Where each sample of a dataset stands for one feature: its key, and what the store holds under it."""
+"""A feature's index of a dataset: each sample's key, and what the cache holds under it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -10,14 +10,15 @@ import pyarrow as pa
 
 from affectline.errors import AbsentModalityError, AffectlineError, BadInputError, StaleError
 from affectline.extraction.last_run import LastRun
-from affectline.features.contract import Extractor, Source
+from affectline.features.contract import Source
 from affectline.runners.contract import Input
 from affectline.samples import Sample
 from affectline.store.feature_cache import CacheContents, FeatureCache
 from affectline.store.hashes import FileHashes
 from affectline.store.keys import digest
+from affectline.store.rows import StoredRow
 
-State = Literal["stored", "absent", "failed", "pending"]
+SampleState = Literal["stored", "absent", "failed", "pending"]
 
 INDEX_COLUMNS = ("id", "key", "state", "reason", "path", "sha256")
 MISSING = "the file is missing; restore it, or correct its name in the dataset"
@@ -25,6 +26,8 @@ MISSING = "the file is missing; restore it, or correct its name in the dataset"
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """One sample in an index."""
+
     id: str
     # None if the sample lacks the modality.
     source: Source | None = None
@@ -36,11 +39,12 @@ class Entry:
     problem: str | None = None
 
 
-def identify(
-    samples: Sequence[Sample], extractor: Extractor, fingerprint: str, hashes: FileHashes, last_run: LastRun
+def keyed_entries(
+    sources: Iterable[tuple[Sample, Source | None]], fingerprint: str, hashes: FileHashes, last_run: LastRun
 ) -> list[Entry]:
+    """Gives each sample its key: a digest of the fingerprint, its files' content and its source's details."""
     entries = []
-    for sample, source in zip(samples, extractor.sources(samples), strict=True):
+    for sample, source in sources:
         if source is None:
             entries.append(Entry(sample.id))
             continue
@@ -69,7 +73,9 @@ def _unreadable(error: Exception) -> str:
 
 
 @dataclass(frozen=True)
-class Survey:
+class FeatureIndex:
+    """The samples' entries, looked up in the feature's cache at one moment."""
+
     cache: FeatureCache
     # From before the contents were read, so that it cannot vouch for later ones.
     cache_stamp: str
@@ -77,14 +83,14 @@ class Survey:
     entries: Sequence[Entry]
 
     @classmethod
-    def of(cls, cache: FeatureCache, entries: Sequence[Entry], *, writable: bool) -> "Survey":
+    def look_up(cls, cache: FeatureCache, entries: Sequence[Entry], *, writable: bool) -> "FeatureIndex":
         return cls(cache, cache.stamp(), cache.contents(writable=writable), entries)
 
     @cached_property
-    def states(self) -> list[State]:
+    def states(self) -> list[SampleState]:
         return [self._state(entry) for entry in self.entries]
 
-    def _state(self, entry: Entry) -> State:
+    def _state(self, entry: Entry) -> SampleState:
         if entry.key in self.contents.stored:
             return "stored"
         if entry.source is None or entry.key in self.contents.absent:
@@ -94,17 +100,30 @@ class Survey:
     def _cause(self, entry: Entry) -> str | None:
         return self.contents.failed.get(entry.key or "") or entry.problem
 
-    def counts(self) -> Counter[State]:
+    def counts(self) -> Counter[SampleState]:
         return Counter(self.states)
 
-    def having(self, *states: State) -> list[Entry]:
+    def having(self, *states: SampleState) -> list[Entry]:
+        """Returns the entries that are in any of these states."""
         return [entry for entry, state in zip(self.entries, self.states, strict=True) if state in states]
 
     def stored_keys(self) -> dict[str, str]:
-        """id -> key, in sample order."""
+        """Returns id -> key for the stored samples, in their order."""
         return {entry.id: entry.key for entry in self.having("stored") if entry.key}
 
+    def stored_rows(self) -> dict[str, StoredRow]:
+        """Returns id -> where its row is."""
+        keys = self.stored_keys()
+        return dict(zip(keys, self.contents.locate(list(keys.values())), strict=True))
+
+    def rows(self, columns: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
+        """Reads id -> its stored row, as Python values."""
+        if not (keys := self.stored_keys()):
+            return {}
+        return dict(zip(keys, self.contents.read(list(keys.values()), columns).to_pylist(), strict=True))
+
     def require_complete(self, title: str) -> None:
+        """Raises StaleError if any sample is pending."""
         if pending := self.having("pending"):
             raise StaleError(
                 f"{title} is not up to date: {len(pending):,} of {len(self.entries):,} samples, such as "
@@ -112,22 +131,16 @@ class Survey:
                 "Run `affectline run`."
             )
 
-    def after(self, origin: "Survey") -> "Survey":
-        """With the samples that are pending or failed in `origin` being so here as well."""
+    def blocked_by(self, upstream: "FeatureIndex") -> "FeatureIndex":
+        """Marks the samples that are pending or failed upstream as such, so that none passes for absent."""
         blocked = {
-            entry.id: Entry(entry.id, entry.source, problem=origin._cause(entry))
-            for entry in origin.having("pending", "failed")
+            entry.id: Entry(entry.id, entry.source, problem=upstream._cause(entry))
+            for entry in upstream.having("pending", "failed")
         }
         return replace(self, entries=[blocked.get(entry.id, entry) for entry in self.entries])
 
-    def rows(self, columns: Sequence[str] | None = None) -> dict[str, dict[str, Any]]:
-        """id -> its stored row, as Python values."""
-        if not (keys := self.stored_keys()):
-            return {}
-        return dict(zip(keys, self.contents.read(list(keys.values()), columns).to_pylist(), strict=True))
-
     def outcomes(self) -> list[dict[str, Any] | AffectlineError]:
-        """For each sample of a complete survey, its row or why it has none."""
+        """Returns each sample's row, or the error that says why it has none. No sample may be pending."""
         rows, outcomes = self.rows(), list[dict[str, Any] | AffectlineError]()
         for entry, state in zip(self.entries, self.states, strict=True):
             if state == "absent":
@@ -136,23 +149,25 @@ class Survey:
                 outcomes.append(rows[entry.id] if state == "stored" else BadInputError(self._cause(entry)))
         return outcomes
 
-    def inputs(self, *states: State) -> dict[str, Input]:
-        """One input for each distinct key among the samples in these states."""
-        return {
-            entry.key: Input(entry.source, entry.stamp)
-            for entry in self.having(*states)
-            if entry.key and entry.source
+    def inputs(self, *states: SampleState) -> dict[str, Input]:
+        """Returns one input for each distinct key among the samples in these states."""
+        inputs = {
+            own.key: Input(own.source, own.stamp) for own in self.having(*states) if own.key and own.source
         }
+        # Upstream rows come in the order of their parts, so that each part is read once.
+        rows = sorted((own.source.row, key) for key, own in inputs.items() if own.source.row)
+        return {key: inputs[key] for _, key in rows} | inputs
 
     def failures(self) -> dict[str, str]:
-        """id -> the file and the cause."""
+        """Returns id -> the file and the cause, for the failed samples."""
         return {
-            entry.id: f"{entry.source.path or 'text'}: {self._cause(entry)}"
+            entry.id: f"{_place(entry.source)}: {self._cause(entry)}"
             for entry in self.having("failed")
             if entry.source
         }
 
-    def index(self) -> pa.Table:
+    def table(self) -> pa.Table:
+        """Returns the index as it is saved, with `INDEX_COLUMNS`."""
         rows = [
             (
                 entry.id,
@@ -167,3 +182,7 @@ class Survey:
         return pa.table(
             {name: pa.array([row[at] for row in rows], pa.string()) for at, name in enumerate(INDEX_COLUMNS)}
         )
+
+
+def _place(source: Source) -> str:
+    return str(source.path or ("the feature that it reads" if source.row else "text"))

@@ -1,6 +1,6 @@
-"""Results that are slow to work out, kept with a digest of all that went into them.
+"""Memoisation on disk: results that are slow to work out, kept with a digest of their inputs.
 
-A receipt only ever saves time. Without it, or with other inputs, the result is worked out again.
+The memo only ever saves time. Without an entry, or with other inputs, the result is worked out again.
 """
 
 import json
@@ -21,28 +21,28 @@ _CODE = digest(sorted(map(stamp_of, Path(__file__).parents[1].rglob("[!.]*.py"))
 
 
 @dataclass(frozen=True)
-class Receipts:
-    """One receipt under each name. Inputs and values are whatever JSON can hold."""
+class Memo:
+    """Holds one value under each name. Inputs and values are whatever JSON can hold."""
 
     folder: Path
     writable: bool
 
-    def recall(self, name: str, inputs: Any) -> Any:
-        """None unless the receipt is for these inputs."""
+    def get(self, name: str, inputs: Any) -> Any:
+        """Returns the value that was put with these inputs, or None."""
         with suppress(OSError, ValueError):
-            seal, value = json.loads(self._path(name).read_bytes())
-            if seal == digest([_CODE, inputs, value]):
+            checksum, value = json.loads(self._path(name).read_bytes())
+            if checksum == digest([_CODE, inputs, value]):
                 return value
         return None
 
-    def keep(self, name: str, inputs: Any, value: Any) -> None:
+    def put(self, name: str, inputs: Any, value: Any) -> None:
         if self.writable:
             text = json.dumps([digest([_CODE, inputs, value]), value])
             publish(self._path(name), lambda temporary: temporary.write_text(text))
 
-    def remember(self, name: str, inputs: Any, compute: Callable[[], _Value]) -> _Value:
-        if (value := self.recall(name, inputs)) is None:
-            self.keep(name, inputs, value := compute())
+    def get_or_compute(self, name: str, inputs: Any, compute: Callable[[], _Value]) -> _Value:
+        if (value := self.get(name, inputs)) is None:
+            self.put(name, inputs, value := compute())
         return value
 
     def _path(self, name: str) -> Path:

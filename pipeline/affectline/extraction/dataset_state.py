@@ -1,0 +1,261 @@
+"""One dataset as it stands: its samples, and which features it has."""
+
+import hashlib
+import logging
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from affectline.datasets.contract import Analyse, Dataset
+from affectline.errors import AffectlineError, StaleError
+from affectline.extraction.feature_index import FeatureIndex
+from affectline.extraction.indexer import Indexer
+from affectline.extraction.recalled_media import with_recalled_media
+from affectline.features.kinds import USUAL_FEATURES
+from affectline.formats.tables.rows import MAX_BYTES
+from affectline.samples import Sample, samples_from_table, samples_table
+from affectline.store.index import version_of
+from affectline.store.keys import digest
+from affectline.store.layout import analysis_index
+from affectline.store.parts import provenance_of
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class DatasetSummary:
+    """What a run memoises of a dataset, so that the next need not read its tables."""
+
+    version: str
+    sample_count: int
+    features: Sequence[str]
+    # Logged again whenever the summary stands in for reading.
+    warnings: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The result of reading a dataset."""
+
+    samples: list[Sample]
+    # None if the tables are unknown, or were edited while they were read.
+    tables_digest: str | None = None
+    warnings: Sequence[str] = ()
+    # index name -> what the reading needed to know of whole files, such as an episode's cuts
+    analyses: Mapping[str, FeatureIndex] = field(default_factory=dict)
+    # Set, and there are no samples, if one of the analyses has yet to be computed.
+    stale: StaleError | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class DatasetState:
+    """Each property is worked out when it is first asked for, and never changes afterwards."""
+
+    indexer: Indexer
+    name: str
+    # Whether media that is not on this machine is taken to be as the last run saw it.
+    recalls_media: bool
+    # What a run has read and saved.
+    known_listing: Listing | None = None
+    known_summary: DatasetSummary | None = None
+
+    @property
+    def settings(self) -> Dataset:
+        return self.indexer.file.datasets[self.name]
+
+    @property
+    def changed_settings(self) -> dict[str, Any]:
+        """The settings that bear on the samples and are not at their default."""
+        return self.settings.model_dump(mode="json", exclude={"features"}, exclude_defaults=True)
+
+    @cached_property
+    def summary(self) -> DatasetSummary | None:
+        """What the last run memoised, if reading the dataset again would give the same."""
+        if self.known_summary or not self._tables_digest:
+            return self.known_summary
+        value = self.indexer.memo.get(*self._memo_key())
+        if not value or self.indexer.file.indexes.load(self.name, "samples", ["id"]) is None:
+            return None
+        for warning in value["warnings"]:
+            logger.warning("%s", warning)
+        return DatasetSummary(**value)
+
+    @cached_property
+    def listing(self) -> Listing:
+        """The dataset's files as read now, or the last run's samples if the files are not on this machine."""
+        if self.known_listing:
+            return self.known_listing
+        if not self._is_here() and (table := self.saved_samples()) is not None:
+            return Listing(samples_from_table(table), self._tables_digest)
+        analyses: dict[str, FeatureIndex] = {}
+
+        def look_up(feature: str, files: Sequence[Sample]) -> list[dict[str, Any] | AffectlineError]:
+            if not files:
+                return []
+            name, extractor = analysis_index(feature), self.indexer.file.extractor(feature)
+            analyses[name] = index = self.indexer.index_as_reader(self.name, name, extractor, files)
+            index.require_complete(f"{self.name}/samples")
+            return index.outcomes()
+
+        try:
+            listing = replace(self._read(look_up), analyses=analyses)
+        except StaleError as error:
+            return Listing([], self._tables_digest, analyses=analyses, stale=error)
+        if self.recalls_media:
+            return replace(
+                listing, samples=with_recalled_media(self.settings, listing.samples, self.saved_samples)
+            )
+        return listing
+
+    @property
+    def samples(self) -> list[Sample]:
+        """Raises StaleError if a run has to look into the dataset's media before they are known."""
+        if stale := self.listing.stale:
+            raise StaleError(*stale.args)
+        return self.listing.samples
+
+    @property
+    def sample_count(self) -> int:
+        return self.summary.sample_count if self.summary else len(self.samples)
+
+    @property
+    def version(self) -> str:
+        """A digest of the samples. If the tables have not changed, it is known without reading them."""
+        return self.summary.version if self.summary else self.version_as_read
+
+    @cached_property
+    def version_as_read(self) -> str:
+        """The version of `samples`. It differs from `version` if a table was edited before they were read."""
+        samples = self.samples
+        if self.summary and not self.was_edited():
+            return self.summary.version
+        return version_of(samples_table(samples), {"dataset": self.changed_settings})
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        """The names of those that the dataset asks for and what they read, or else the usual that apply."""
+        if self.summary:
+            return tuple(self.summary.features)
+        settings, extractors = self.settings, self.indexer.file.extractors
+        if (named := settings.usual_features if settings.features is None else settings.features) is None:
+            return tuple(
+                name for name in USUAL_FEATURES if any(map(extractors[name].applies_to, self.samples))
+            )
+        features = list(dict.fromkeys(named))
+        # In this order a feature comes before the one that it reads, so one pass finds a whole chain.
+        for name, extractor in reversed(list(extractors.items())):
+            if name not in features or extractor.upstream is None or extractor.upstream in features:
+                continue
+            # A dataset with usual features has no samples until a run has looked into its media.
+            if extractor.needs_upstream(self.samples if settings.usual_features is None else ()):
+                features.insert(0, extractor.upstream)
+        return tuple(features)
+
+    def upstream_of(self, feature: str) -> str | None:
+        """Returns the feature that this one reads in this dataset, if any."""
+        upstream = self.indexer.file.extractor(feature).upstream
+        return upstream if upstream and upstream in self.features else None
+
+    def with_upstream(self, features: Iterable[str]) -> list[str]:
+        """Returns these features, after all that they read."""
+        features = list(features)
+        upstream = list(filter(None, map(self.upstream_of, features)))
+        return list(dict.fromkeys([*(self.with_upstream(upstream) if upstream else ()), *features]))
+
+    def saved_samples(self) -> pa.Table | None:
+        """Returns the last run's samples, if the dataset had the same settings then."""
+        saved = self.indexer.file.indexes.load(self.name, "samples")
+        same = saved is not None and provenance_of(saved.schema)["dataset"] == self.changed_settings
+        return saved if same else None
+
+    def was_edited(self) -> bool:
+        """Whether the samples have been read, and from other tables than those that `summary` is about."""
+        return "listing" in vars(self) and self.listing.tables_digest != self._tables_digest
+
+    def read(self, analyse: Analyse) -> "DatasetState":
+        """Returns the state with the samples read from the dataset's files, which must be there."""
+        listing = vars(self).get("listing") or self.known_listing
+        if listing is None or listing.stale or not self._is_here():
+            listing = self._read(analyse)
+        return replace(self, known_listing=listing, known_summary=None)
+
+    def save(self) -> "DatasetState":
+        """Makes the samples the project's current ones, and returns the state with their summary."""
+        provenance = {"dataset": self.changed_settings}
+        version = self.indexer.file.indexes.save(
+            self.name, "samples", samples_table(self.samples), provenance
+        )
+        summary = DatasetSummary(version, len(self.samples), self.features, self.listing.warnings)
+        if self._tables_digest:
+            self.indexer.memo.put(*self._memo_key(), asdict(summary))
+        return replace(self, known_listing=self.listing, known_summary=summary)
+
+    @cached_property
+    def _tables_digest(self) -> str | None:
+        return self.known_listing.tables_digest if self.known_listing else self._digest_tables()
+
+    def _is_here(self) -> bool:
+        return self.settings.is_here(self.indexer.file.root)
+
+    def _memo_key(self) -> tuple[str, Any]:
+        """A summary counts only while the index that it sums up is the project's current one."""
+        current = self.indexer.file.indexes.current(self.name, "samples")
+        return f"{self.name}/samples", [self.settings.model_dump(mode="json"), self._tables_digest, current]
+
+    def _read(self, analyse: Analyse) -> Listing:
+        settings, before = self.settings, self._tables_digest
+
+        def in_language(samples: Sequence[Sample]) -> list[Sample]:
+            return [replace(sample, language=settings.language) for sample in samples]
+
+        with _recording_warnings() as records:
+            samples = settings.read(self.indexer.file.root, lambda name, own: analyse(name, in_language(own)))
+        return Listing(
+            in_language(samples) if settings.language else samples,
+            before if before == self._digest_tables() else None,
+            [record.getMessage() for record in records],
+        )
+
+    def _digest_tables(self) -> str | None:
+        """Returns a digest of all that the samples are read from, or None if the kind does not tell."""
+        try:
+            paths = self.settings.inputs(self.indexer.file.root)
+            # A table's own link is not followed to find its media.
+            seen = [[str(path.parent.resolve() / path.name), _content(path)] for path in paths or ()]
+        except (OSError, ValueError, RuntimeError):
+            # Reading the dataset says what is wrong.
+            return None
+        # A cell may start with ~/.
+        return digest([seen, os.environ.get("HOME")]) if seen else None
+
+
+@contextmanager
+def _recording_warnings() -> Iterator[list[logging.LogRecord]]:
+    handler, records = BufferingHandler(sys.maxsize), list[logging.LogRecord]()
+    handler.setLevel(logging.WARNING)
+    logging.getLogger("affectline").addHandler(handler)
+    try:
+        yield records
+    finally:
+        logging.getLogger("affectline").removeHandler(handler)
+        records += handler.buffer
+
+
+def _content(path: Path) -> Any:
+    """Returns a file's hash, or the names in a folder."""
+    if path.is_dir():
+        with os.scandir(path) as entries:
+            return {own.name: _content(path / own.name) if own.is_dir() else own.is_file() for own in entries}
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        # A longer table is refused when it is read.
+        return hashlib.sha256(file.read(min(path.stat().st_size, MAX_BYTES + 1))).hexdigest()

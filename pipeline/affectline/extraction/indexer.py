@@ -1,0 +1,139 @@
+"""Working out a feature's fingerprint from its weights, and its samples' keys from their files."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from affectline.config.project_file import ProjectFile
+from affectline.errors import ProjectError
+from affectline.extraction.feature_index import MISSING, FeatureIndex, keyed_entries
+from affectline.extraction.last_run import LastRun
+from affectline.extraction.memo import Memo
+from affectline.extraction.rechecks import rechecked
+from affectline.features.contract import Extractor
+from affectline.features.weights import Weights, WeightsMissingError, local_path
+from affectline.samples import Sample
+from affectline.store.feature_cache import FeatureCache
+from affectline.store.hashes import FileHashes, stamp_of
+
+# No cache has this in its recipe, so every sample counts as pending.
+UNKNOWN_WEIGHTS = "unknown"
+
+
+@dataclass(frozen=True)
+class HashedWeights:
+    weights: Weights | None
+    stamps: tuple[str, ...]
+    digest: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Indexer:
+    """Makes the indexes of one project. If it is `writable`, it stores the hashes that it works out."""
+
+    file: ProjectFile
+    writable: bool
+    file_hashes: FileHashes
+    # Apart from the media's, which take a second to load for a large corpus.
+    model_hashes: FileHashes
+    # path -> its stamp. A dataset's features mostly read the same files.
+    _stamps: dict[str, str] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, file: ProjectFile, *, writable: bool) -> "Indexer":
+        folders = file.store.file_hashes, file.store.model_hashes
+        return cls(file, writable, *(FileHashes(folder, writable=writable) for folder in folders))
+
+    @property
+    def memo(self) -> Memo:
+        return Memo(self.file.private.receipts, self.writable)
+
+    def stamp(self, path: str) -> str:
+        """Returns the file's stamp as it was when first asked for, or why it has none."""
+        if (stamp := self._stamps.get(path)) is None:
+            try:
+                stamp = stamp_of(path)
+            except (OSError, ValueError) as error:
+                stamp = MISSING if isinstance(error, FileNotFoundError) else "unreadable"
+            self._stamps[path] = stamp
+        return stamp
+
+    def hash_weights(self, extractor: Extractor, *, download: bool) -> HashedWeights:
+        if (weights := extractor.find_weights(self.file.root, download=download)) is None:
+            return HashedWeights(None, (), None)
+        try:
+            stamps, hashes = zip(*map(self.model_hashes.stamp_and_sha256, weights.files), strict=True)
+        except OSError as error:
+            raise ProjectError(f"{error.filename} cannot be read ({error.strerror}). Check it.") from error
+        self.model_hashes.save()
+        return HashedWeights(weights, stamps, weights.digest(hashes))
+
+    def cache(self, extractor: Extractor, weights_digest: str | None) -> FeatureCache:
+        return FeatureCache(self.file.store, extractor.recipe(weights_digest))
+
+    def local_cache(self, extractor: Extractor) -> FeatureCache:
+        """Returns the feature's cache for the weights on this machine. Downloads nothing."""
+        return self.cache(extractor, self._known_weights(extractor, LastRun()))
+
+    def index(
+        self,
+        extractor: Extractor,
+        cache: FeatureCache,
+        samples: Sequence[Sample],
+        upstream: FeatureIndex | None = None,
+        *,
+        ids: Collection[str] | None = None,
+        last_run: LastRun | None = None,
+    ) -> FeatureIndex:
+        """Keys the samples, or those with these `ids`, and looks them up. Other files are not even hashed."""
+        last_run = last_run or LastRun()
+        sources = extractor.sources_from(samples, upstream) if upstream else extractor.sources(samples)
+        pairs = (pair for pair in zip(samples, sources, strict=True) if ids is None or pair[0].id in ids)
+        try:
+            entries = keyed_entries(pairs, cache.fingerprint, self.file_hashes, last_run)
+        finally:
+            self.file_hashes.save()
+        index = FeatureIndex.look_up(cache, entries, writable=self.writable)
+        if was_misread := extractor.misreading_test():
+            index = rechecked(index, was_misread, last_run, writable=self.writable)
+        return index.blocked_by(upstream) if upstream else index
+
+    def index_as_reader(
+        self,
+        dataset: str,
+        index_name: str,
+        extractor: Extractor,
+        samples: Sequence[Sample],
+        upstream: FeatureIndex | None = None,
+    ) -> FeatureIndex:
+        """Like `index`, but takes files and weights that are not on this machine as the last run saw them."""
+        saved = self.file.indexes.load(dataset, index_name)
+        last_run = LastRun.of(saved, self.file.root, map(extractor.source, samples))
+        cache = self.cache(extractor, self._known_weights(extractor, last_run))
+        return self.index(extractor, cache, samples, upstream, last_run=last_run)
+
+    def provenance(self, extractor: Extractor, cache: FeatureCache) -> dict[str, Any]:
+        """Returns what is saved with an index, to tell later what it was made with."""
+        return {
+            "fingerprint": cache.fingerprint,
+            "recipe": cache.recipe,
+            "model": extractor.weight_names(),
+            "root": str(self.file.root),
+        }
+
+    def save(self, dataset: str, index_name: str, extractor: Extractor, index: FeatureIndex) -> str:
+        """Makes the index the project's current one of this name, and returns its version."""
+        return self.file.indexes.save(
+            dataset, index_name, index.table(), self.provenance(extractor, index.cache)
+        )
+
+    def _known_weights(self, extractor: Extractor, last_run: LastRun) -> str | None:
+        names = extractor.weight_names()
+        recorded = last_run.weights_digest(names)
+        # Without the media nothing can be computed again, so the local copy of a hub model is irrelevant.
+        if recorded and last_run.away and not any(local_path(self.file.root, own).exists() for own in names):
+            return recorded
+        try:
+            return self.hash_weights(extractor, download=False).digest
+        except WeightsMissingError:
+            return recorded or UNKNOWN_WEIGHTS

@@ -1,0 +1,39 @@
+"""Refusing to run where the media has gone, which would replace the map from ids to features."""
+
+from pathlib import Path
+
+from affectline.errors import ProjectError
+from affectline.extraction.dataset_state import DatasetState
+from affectline.extraction.feature_index import FeatureIndex
+from affectline.extraction.recalled_media import with_recalled_media
+from affectline.features.kinds import USUAL_FEATURES
+
+
+def require_media_named(dataset: DatasetState) -> None:
+    """Refuses samples that name no file where the last run's did, as some corpora's do without a folder."""
+    settings, samples = dataset.settings, dataset.samples
+    if (before := with_recalled_media(settings, samples, dataset.saved_samples)) is samples:
+        return
+    for feature in USUAL_FEATURES if settings.features is None else settings.features:
+        source = dataset.indexer.file.extractor(feature).source
+        if not any(map(source, samples)) and (lost := next(filter(None, map(source, before)), None)):
+            _refuse_if_it_had_rows(dataset, feature, lost.path)
+
+
+def require_media_readable(dataset: DatasetState, feature: str, index: FeatureIndex) -> None:
+    """Refuses an index none of whose files can be read. A lone sample's missing file is only a failure."""
+    # A feature that reads another shows that one's files for its failures, and has none of its own.
+    if dataset.upstream_of(feature):
+        return
+    files = [(entry.source.path, entry.key) for entry in index.entries if entry.source and entry.source.path]
+    if len(files) > 1 and not any(key for _, key in files):
+        _refuse_if_it_had_rows(dataset, feature, files[0][0])
+
+
+def _refuse_if_it_had_rows(dataset: DatasetState, feature: str, example: Path | None) -> None:
+    saved = dataset.indexer.file.indexes.load(dataset.name, feature, ["state"])
+    if saved is not None and "stored" in saved["state"].to_pylist():
+        raise ProjectError(
+            f"None of the files of {dataset.name}/{feature} can be read, such as {example}. Mount the drive, "
+            "correct the dataset's `path`, or leave this out of its `features`. Nothing was changed."
+        )

@@ -1,0 +1,34 @@
+"""Which features a task needs."""
+
+from affectline.config.project_file import require_known
+from affectline.errors import ProjectError, did_you_mean
+from affectline.extraction.state import ProjectState
+
+
+def task_inputs(state: ProjectState, name: str) -> list[tuple[str, str]]:
+    """Returns the (dataset, feature) pairs that a task learns from."""
+    require_known("task", name, state.file.tasks)
+    task = state.file.tasks[name]
+    pairs = [
+        (dataset, feature)
+        for dataset in task.datasets
+        for feature in state.dataset(dataset).features
+        if state.file.extractor(feature).summary_columns
+    ]
+    offered = dict.fromkeys(feature for _, feature in pairs)
+    transcripts = []
+    if task.model.reads_words:
+        # It reads the words themselves, and no embedding of them.
+        offered["text"] = None
+        pairs = [pair for pair in pairs if pair[1] != "text"]
+        if task.reads_words:
+            transcripts = [
+                (own, "transcript") for own in task.datasets if state.dataset(own).upstream_of("text")
+            ]
+    for feature in task.features or ():
+        if feature not in offered:
+            raise ProjectError(
+                f"tasks.{name}.features: its datasets have no '{feature}' to learn from. "
+                + did_you_mean(feature, offered)
+            )
+    return [pair for pair in pairs if task.features is None or pair[1] in task.features] + transcripts
