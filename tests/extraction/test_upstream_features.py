@@ -148,6 +148,10 @@ def test_a_name_is_not_part_of_a_key(lab):
     assert update(lab) == {"renamed": 0}
     collect(lab.file())
     assert column(lab, "renamed", "values").max() > 1
+    for index in (lab.root / "store/index/d/renamed").iterdir():
+        index.write_bytes(b"damaged")
+    collect(lab.file())
+    assert update(lab) == {"renamed": 0}
 
 
 def test_two_features_of_a_built_in_kind_are_assets_and_inputs_of_their_own(sandbox, small_models):
@@ -167,7 +171,7 @@ def test_two_features_of_a_built_in_kind_are_assets_and_inputs_of_their_own(sand
     assert np.array_equal(sandbox.array("frames", "embedding"), sandbox.array("copy", "embedding"))
     assert not np.allclose(sandbox.array("text", "embedding"), sandbox.array("early", "embedding"))
     assert {"text alone", "early alone"} < outcome.scores[0]["baselines"].keys()
-    assert "as “early” (layer = 0" in outcome.report_path.read_text()
+    assert "Text was encoded with text, as “early”" in outcome.report_path.read_text()
 
 
 @pytest.mark.parametrize(

@@ -177,7 +177,7 @@ def test_an_edit_during_a_run_leaves_no_memo_of_what_was_before(tmp_path, small_
     update(root)
     before, running = task_keys(state_of(root), "task"), state_of(root)
     (root / ".affectline/receipts/task/model.json").unlink()
-    running.version("made", "prosody")
+    assert running.feature("made", "prosody").version
     edit(root)
     assert task_keys(running, "task") != before
     undo()

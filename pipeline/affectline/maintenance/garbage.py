@@ -11,6 +11,7 @@ from typing import Any
 from affectline.errors import ProjectError
 from affectline.extraction.claims import claims_of, has_identity
 from affectline.extraction.state import ProjectState
+from affectline.features.kinds import ANALYSES, EXTRACTORS
 from affectline.maintenance.damage import SET_ASIDE
 from affectline.maintenance.needs import needs_of
 from affectline.store.claims import Claims
@@ -92,24 +93,26 @@ class _WantedRows:
     def __init__(self, store: Store, claimed: Collection[Path]) -> None:
         self._store, self._whole = store, set(claimed)
         self._keys: dict[tuple[str, str], set[str]] = defaultdict(set)
-        # Features with a claimed index that cannot be read, and so may name any of their rows.
+        # The names of claimed indexes that cannot be read, and so may name any row of their kind of feature.
         self._unknown = set()
         for path in claimed:
             if (name := store.index_name(path)) is None or name == "samples":
                 continue
-            feature = name.removeprefix(ANALYSIS_PREFIX)
             if (index := read_if_whole(path)) is None:
-                self._unknown.add(feature)
+                self._unknown.add(name.removeprefix(ANALYSIS_PREFIX))
                 continue
-            fingerprint, keys = provenance_of(index.schema)["fingerprint"], index["key"].to_pylist()
+            provenance, keys = provenance_of(index.schema), index["key"].to_pylist()
+            feature, fingerprint = provenance["recipe"]["feature"], provenance["fingerprint"]
             self._keys[feature, fingerprint].update(filter(None, keys))
             # A file that could not be read has no key, and may only be on a drive that was not mounted.
             if (None, "failed") in zip(keys, index["state"].to_pylist(), strict=True):
                 self._whole.add(store.rows(RowKind.STORED, feature, fingerprint))
 
     def of(self, feature: str, fingerprint: str) -> set[str] | None:
-        """None is all of them."""
-        if feature in self._unknown or self._store.rows(RowKind.STORED, feature, fingerprint) in self._whole:
+        """Returns the keys that are needed of one cache, or None if all are."""
+        # Only a built-in kind's name is sure to tell a feature's kind.
+        is_unknown = feature in self._unknown or bool(self._unknown - EXTRACTORS.keys() - ANALYSES.keys())
+        if is_unknown or self._store.rows(RowKind.STORED, feature, fingerprint) in self._whole:
             return None
         return self._keys[feature, fingerprint]
 
