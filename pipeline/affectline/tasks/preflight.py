@@ -60,7 +60,7 @@ def preflight(updater: Updater, tasks: Sequence[str]) -> dict[str, ProjectError]
                 if state.memo.get(*(memo_key := _memo_key(state, name))) is None:
                     for line in (warnings := foresee(state, name)):
                         logger.warning("%s", line)
-                    state.receipts.keep(*memo_key, warnings)
+                    state.memo.put(*memo_key, warnings)
                 find_pretrained(state, name, download=True)
             except ProjectError as error:
                 refused[name] = error
