@@ -21,10 +21,11 @@ logger = logging.getLogger(__name__)
 
 
 class Project:
-    """Needs no Dagster, weights or media. Only `torch_dataset` imports torch or writes anything.
+    """A project's samples, features and scores. Reading them needs no Dagster, weights or media.
 
     Every call looks at the project as it is now. If inputs or settings have changed since `affectline run`,
-    it raises StaleError and never returns the old values. It logs each warning once.
+    it raises StaleError and never returns the old values. It logs each warning once. Only `torch_dataset`
+    imports torch or writes anything.
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
@@ -35,12 +36,12 @@ class Project:
         return f"affectline.open({str(self.root)!r})"
 
     def samples(self, dataset: str) -> pa.Table:
-        """`id`, the roles, then the dataset's other columns."""
+        """Returns the dataset's samples: `id`, the roles, then its other columns."""
         with self._state() as state:
             return samples_table(state.dataset(dataset).samples)
 
     def features(self, dataset: str, feature: str) -> pa.Table:
-        """`id` and the feature's columns, in sample order. Absent and failed samples have no row."""
+        """Returns `id` and the feature's columns, in sample order. Absent and failed samples have no row."""
         with self._state() as state:
             index = state.feature(dataset, feature).complete_index()
         keys = index.stored_keys()
@@ -58,7 +59,7 @@ class Project:
         label: str = "label",
         scratch: str | os.PathLike[str] | None = None,
     ) -> "TorchDataset":
-        """The samples for a DataLoader, which takes the result's `collate` as its `collate_fn`.
+        """Returns the samples for a DataLoader, which takes the result's `collate` as its `collate_fn`.
 
         `features` are names such as "frames" or "frames.tokens". Those columns are copied once to a form that
         is quick to read in any order: into the project's .affectline folder, or else under `scratch`.
@@ -70,7 +71,7 @@ class Project:
             return TorchDataset(state, dataset, names, split, label, Path(scratch) if scratch else None)
 
     def failures(self, dataset: str) -> pa.Table:
-        """`id`, `feature` and `reason`, which names the file and the cause. Warns of untried samples."""
+        """Returns `id`, `feature` and `reason` of each failure. Warns of samples that are yet to be tried."""
         rows = []
         with self._state() as state:
             for feature in state.dataset(dataset).features:
@@ -87,7 +88,7 @@ class Project:
         return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(("id", "feature", "reason"), pa.string())))
 
     def predictions(self, task: str) -> pa.Table:
-        """`dataset`, `id`, `fold_by`, `fold`, `seed`, the predicted `label`, `probabilities`, and `gold`."""
+        """Returns `dataset`, `id`, `fold_by`, `fold`, `seed`, `label`, `probabilities` and `gold`."""
         from affectline.tasks.planning import plan_task
         from affectline.tasks.results import predictions_with_gold
 
@@ -95,7 +96,7 @@ class Project:
             return predictions_with_gold(plan_task(state, task), task)
 
     def scores(self, task: str) -> pa.Table:
-        """One row for each dataset, protocol, system and metric, with its `value` and how it came about."""
+        """Returns one row for each dataset, protocol, system and metric, with its `value` and context."""
         from affectline.tasks.judging.tasks import with_overlaps
         from affectline.tasks.results import current_scores
 

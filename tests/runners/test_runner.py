@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from affectline.features.contract import Encoder, Source
-from affectline.features.cuts import CutsExtractor
 from affectline.features.eda import EdaExtractor
+from affectline.features.file_analyses import CutsExtractor
 from affectline.runners import decode_queue
 from affectline.runners.active_job import ActiveJob
 from affectline.runners.batches import Batcher

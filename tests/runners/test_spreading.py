@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from affectline.errors import AffectlineError, ProjectError, StaleError
 from affectline.features.contract import Source
-from affectline.features.cuts import CutsExtractor
+from affectline.features.file_analyses import CutsExtractor
 from affectline.features.text import TextExtractor
 from affectline.features.transcript import TranscriptExtractor
 from affectline.features.weights import Weights

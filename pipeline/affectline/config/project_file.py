@@ -31,6 +31,8 @@ _TAKEN = (*EXTRACTORS, *KINDS, *RESERVED_NAMES)
 
 @dataclass(frozen=True)
 class ProjectFile:
+    """A checked affectline.toml, and the places that it names."""
+
     root: Path
     options: Options
     datasets: Mapping[str, Dataset]
@@ -74,6 +76,7 @@ class ProjectFile:
 
 
 def read_project_file(folder: Path) -> ProjectFile:
+    """Reads and checks a project's file, and loads its plug-ins. Raises ProjectError."""
     refuse_url("A project's folder", folder)
     folder = folder.expanduser().resolve()
     path = folder if folder.name == FILE_NAME else folder / FILE_NAME
@@ -96,6 +99,7 @@ def read_project_file(folder: Path) -> ProjectFile:
 
 
 def require_known(kind: str, name: str, known: Mapping[str, Any] | tuple[str, ...]) -> None:
+    """Raises ProjectError, with the closest name, unless this one is known."""
     if name not in known:
         raise ProjectError(f"There is no {kind} '{name}'. {did_you_mean(name, known)}")
 
@@ -140,7 +144,7 @@ def _check_names(section: str, tables: Mapping[str, Any]) -> None:
 
 
 def _paths(options: Options) -> Iterator[tuple[str, str]]:
-    """Each key that may name a file or a folder, with its text. A plug-in's own keys mean what it likes."""
+    """Yields each key that may name a file or a folder, with its text. A plug-in's own keys are left out."""
     own = options.model_dump(include={"store", "wheels", "dagster_home", "plugins"})
     for name, table in options.datasets.items():
         built_in = str(table.get("kind", "table")) in KINDS
@@ -153,7 +157,7 @@ def _paths(options: Options) -> Iterator[tuple[str, str]]:
 
 
 def texts_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """Every string in a setting, at any depth, after its dotted key. Names of columns are left out."""
+    """Yields every string in a setting, at any depth, with its dotted key. Column names are left out."""
     if isinstance(value, str):
         yield key, value
     elif isinstance(value, list | tuple):
@@ -166,7 +170,7 @@ def texts_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _mentioned(options: Options) -> Iterator[str]:
-    """Every name of a feature or a kind of dataset in the file, which has not been checked yet."""
+    """Yields every name in the file that could be an installed plug-in's."""
     for name, table in options.features.items():
         yield from (name, str(table.get("kind", name)))
     for table in options.datasets.values():

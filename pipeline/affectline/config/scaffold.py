@@ -18,6 +18,8 @@ from affectline.settings import Precision
 
 @dataclass(frozen=True)
 class Machine:
+    """This machine's device, and the profile and precision that suit it."""
+
     device: str
     profile: Profile
     precision: Precision
@@ -38,6 +40,7 @@ def refuse_existing(folder: Path) -> None:
 def write_project_file(
     folder: Path, proposals: Sequence[Proposal], profile: Profile, precision: Precision
 ) -> Path:
+    """Writes the proposed datasets and tasks, under names that do not clash, and returns the path."""
     datasets: dict[str, Any] = {}
     tasks: dict[str, Any] = {}
     for proposal in proposals:
@@ -70,6 +73,6 @@ def _unused(name: str, taken: Mapping[str, Any]) -> str:
 
 
 def _path_from(folder: Path, path: Path) -> str:
-    """Relative for data in or beside the project, so that the two can be moved together."""
+    """Returns a relative path for data in or beside the project, so that the two can move together."""
     folder, path = folder.resolve(), path.absolute()
     return os.path.relpath(path, folder) if path.is_relative_to(folder.parent) else str(path)

@@ -131,7 +131,11 @@ class Indexer:
         names = extractor.weight_names()
         recorded = last_run.weights_digest(names)
         # Without the media nothing can be computed again, so the local copy of a hub model is irrelevant.
-        if recorded and last_run.away and not any(local_path(self.file.root, own).exists() for own in names):
+        if (
+            recorded
+            and last_run.media_is_away
+            and not any(local_path(self.file.root, own).exists() for own in names)
+        ):
             return recorded
         try:
             return self.hash_weights(extractor, download=False).digest

@@ -14,24 +14,28 @@ from affectline.store.parts import provenance_of
 
 @dataclass(frozen=True)
 class LastRun:
+    """A feature's saved index, which stands in for files and weights that are not here."""
+
     # id -> its row of the index
     rows: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     provenance: Mapping[str, Any] = field(default_factory=dict)
     root: Path = Path()
     # None of the files is here. One missing file among others is a failure, as it would be for a run.
-    away: bool = False
+    media_is_away: bool = False
 
     @classmethod
     def of(cls, index: pa.Table | None, root: Path, sources: Iterable[Source | None]) -> "LastRun":
         if index is None:
             return cls()
         paths = [source.path for source in sources if source and source.path]
-        away = bool(paths) and not any(map(os.path.exists, paths))
-        return cls({row["id"]: row for row in index.to_pylist()}, provenance_of(index.schema), root, away)
+        media_is_away = bool(paths) and not any(map(os.path.exists, paths))
+        return cls(
+            {row["id"]: row for row in index.to_pylist()}, provenance_of(index.schema), root, media_is_away
+        )
 
     def stands_in_for(self, path: Path, recorded: str) -> bool:
         """Whether the hash of the file that was at `recorded` can be taken for that of `path`."""
-        if not self.away:
+        if not self.media_is_away:
             return False
         moved_with_project = os.path.relpath(path, self.root) == os.path.relpath(
             recorded, self.provenance["root"]
@@ -39,10 +43,10 @@ class LastRun:
         return moved_with_project or str(path) == recorded
 
     def failure(self, id_: str, key: str | None) -> str | None:
-        """Why the sample failed, if it had this key."""
+        """Returns why the sample failed, if it had this key."""
         row = self.rows.get(id_)
         return row["reason"] if row and row["key"] == key and row["state"] == "failed" else None
 
     def weights_digest(self, names: tuple[str, ...]) -> str | None:
-        """That of the weights which these names meant then."""
+        """Returns the digest of the weights that these names meant in that run."""
         return self.provenance["recipe"]["weights"] if self.provenance.get("model") == list(names) else None

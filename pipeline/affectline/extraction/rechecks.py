@@ -29,7 +29,7 @@ _verdicts: dict[tuple[Callable[[Source], bool], str], bool] = {}
 def rechecked(
     index: FeatureIndex, was_misread: Callable[[Source], bool], last_run: LastRun, *, writable: bool
 ) -> FeatureIndex:
-    """The index with the new keys of misread inputs. If `writable`, what was found is recorded."""
+    """Returns the index with new keys for misread inputs. If `writable`, the findings are stored."""
     keys, older = dict(index.contents.rechecked), index.contents.older_keys()
     if due := [entry for entry in index.entries if entry.key in older and entry.key not in keys]:
         keys |= _check(index, due, was_misread, writable)
@@ -49,7 +49,7 @@ def rechecked(
 def _check(
     index: FeatureIndex, entries: Sequence[Entry], was_misread: Callable[[Source], bool], writable: bool
 ) -> dict[str, str]:
-    """old key -> its key from now on, for the inputs that are on this machine."""
+    """Returns old key -> its key from now on, for the inputs that are on this machine."""
     keys, writer = {}, CacheWriter(index.cache, {})
     feature, patience_s = index.cache.recipe["feature"], time.monotonic() + READER_LIMIT_S
     for done, entry in enumerate(entries):
@@ -75,7 +75,7 @@ def _check(
 
 
 def _verdict(entry: Entry, was_misread: Callable[[Source], bool]) -> bool | None:
-    """None if the file is not here, or is no longer the one that the key names."""
+    """Whether the input was misread, or None if its file is not here or has changed since it was keyed."""
     if entry.source is None or entry.stamp is None:
         return None
     if (question := (was_misread, digest([entry.sha256, entry.source.details]))) not in _verdicts:

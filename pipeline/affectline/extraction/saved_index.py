@@ -1,4 +1,4 @@
-"""A dataset's samples, or one of its features, as the last run left them. Looks at no source file."""
+"""Reading a dataset's samples, or one of its features, as the last run saved them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from affectline.store.parts import provenance_of
 
 @dataclass(frozen=True)
 class SavedIndex:
+    """A saved index, and the rows that it names. It looks at no source file."""
+
     title: str
     store: Store
     index: pa.Table
@@ -27,6 +29,7 @@ class SavedIndex:
         return cls(f"{dataset}/{name}", state.file.store, index)
 
     def having(self, state: str) -> pa.Table:
+        """Returns the index's rows that are in this state."""
         return self.index.filter(pc.field("state") == state)
 
     @cached_property
@@ -36,13 +39,13 @@ class SavedIndex:
     def scan(
         self, keys: Sequence[str], columns: Sequence[str] | None
     ) -> Iterator[tuple[list[int], pa.Table]]:
-        """A part at a time, each with its rows' positions in `keys`."""
+        """Yields the keys' rows a part at a time, each with its rows' positions in `keys`."""
         if not all(key in self._contents.stored for key in keys):
             raise StaleError(f"Some of {self.title} is no longer in the store. Run `affectline run`.")
         return self._contents.scan(keys, columns)
 
     def columns(self) -> dict[str, str]:
-        """name -> type, as in "float32 [16, 384]": the samples' filled columns, or those of a feature."""
+        """Returns name -> type, as in "float32 [16, 384]", for the columns that hold values."""
         if self.title.endswith("/samples"):
             filled = [
                 name for name in self.index.column_names if self.index[name].null_count < len(self.index)

@@ -22,7 +22,7 @@ class Selection:
 
 
 def named_assets(state: ProjectState, only: Sequence[str]) -> list[Key]:
-    """All of them, if `only` is empty or names the report. A wrong dataset has only its samples."""
+    """Returns the assets that `only` names: all, if it is empty or names the report."""
     file, errors = state.file, []
     assets: list[Key] = []
     for dataset in file.datasets:
@@ -48,7 +48,7 @@ def named_assets(state: ProjectState, only: Sequence[str]) -> list[Key]:
 
 
 def select(state: ProjectState, only: Sequence[str]) -> Selection:
-    """The named assets with what they need. A wrong dataset that is not among them raises nothing."""
+    """Returns the named assets with what they need. A wrong dataset that is not among them is ignored."""
     file, wanted = state.file, set(named_assets(state, only)) - {REPORT}
     tasks = [task for task in file.tasks if wanted & {(task, name) for name in TASK_ASSETS}]
     for task in tasks:

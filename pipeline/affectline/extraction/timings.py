@@ -32,6 +32,8 @@ _DECISIVE = (
 
 @dataclass(frozen=True)
 class Timing:
+    """How long one feature or model took in an earlier run."""
+
     settings: dict[str, Any]
     # The samples that were computed or trained on, and the time until the last was done.
     count: int
@@ -89,7 +91,7 @@ def timed(progress: Progress, latest_state: Callable[[], ProjectState]) -> Progr
 
 
 def estimate(state: ProjectState, owner: str, name: str, count: int | None = None) -> Estimate | None:
-    """For `count` samples of a dataset's feature, or for a task's "model". None if no such thing has run."""
+    """Estimates the time of `count` samples of a feature, or of a task's "model". None without a timing."""
     settings, own = _settings(state, owner, name), state.file.private.timing(owner, name)
     others = [] if name == "model" else state.file.private.all_timings(name)
     for path in [own, *others]:

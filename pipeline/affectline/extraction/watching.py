@@ -18,13 +18,15 @@ _NOT_SOURCES = {".html", ".log", ".out"}
 
 
 class Watcher:
+    """Tells the `watch` sensor whether any source has changed."""
+
     def __init__(self, file: ProjectFile) -> None:
         self._file = file
         # dataset -> what it was read from, and the files that its samples name
         self._named: dict[str, tuple[Any, list[str]]] = {}
 
     def look(self) -> str:
-        """A digest that changes when a source is added, written to or removed, or a setting differs."""
+        """Returns a digest that changes when a source is added, written or removed, or a setting differs."""
         state = ProjectState.of(self._file)
         datasets = [self._look_at(state, name) for name in self._file.datasets]
         # These cover a plug-in's code.
@@ -43,7 +45,7 @@ class Watcher:
         return [listed, _stamps(self._named[dataset][1])]
 
     def _listed(self, dataset: str) -> Iterator[Path]:
-        """The dataset's table or the files in its folder, and whatever else its settings name."""
+        """Yields the dataset's table or the files in its folder, and whatever else its settings name."""
         root, settings = self._file.root, self._file.datasets[dataset]
         places = [settings.location(root)]
         for _, text in texts_in(settings.model_dump(exclude={"path", "kind", "features"})):
@@ -63,7 +65,7 @@ class Watcher:
 
 
 def _named_files(state: ProjectState, dataset: str) -> list[str]:
-    """A table's media can be anywhere, and need not have arrived yet."""
+    """Returns the files that the samples name outside the dataset's folder, present or not."""
     samples: list[Sample] = []
     try:
         samples = state.file.datasets[dataset].read(state.file.root)

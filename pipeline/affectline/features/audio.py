@@ -1,22 +1,20 @@
 """`audio`: Whisper's encoder states, pooled to 64 tokens."""
 
-from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from affectline.features.contract import Encoder, Source
-from affectline.features.decoders import RATE_HZ, SoundDecoder, sound_source
-from affectline.features.misreadings import sound_was_misread
+from affectline.features.contract import Encoder
+from affectline.features.decoders import RATE_HZ, SoundDecoder
 from affectline.features.pretrained import PretrainedExtractor
+from affectline.features.sound import SoundExtractor
 from affectline.features.weights import Weights
-from affectline.samples import Sample
 from affectline.store.arrays import to_numpy
 
 
-class AudioExtractor(PretrainedExtractor):
+class AudioExtractor(PretrainedExtractor, SoundExtractor):
     window: Literal["padded", "trimmed"]
     # The encoder block whose output is taken, as `text` counts them. None is the last.
     layer: int | None = Field(default=None, ge=1, strict=True)
@@ -25,15 +23,6 @@ class AudioExtractor(PretrainedExtractor):
     description = "Whisper's encoder states, pooled to 64 tokens, and their mean."
     version = 1
     summary_columns = ("mean",)
-
-    def source(self, sample: Sample) -> Source | None:
-        return sound_source(sample)
-
-    def misreading_test(self) -> Callable[[Source], bool]:
-        return sound_was_misread
-
-    def decoder_name(self) -> str:
-        return "pyav"
 
     def expected_decoder(self, weights: Weights | None) -> SoundDecoder:
         return SoundDecoder(RATE_HZ)

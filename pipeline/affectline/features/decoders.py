@@ -1,4 +1,4 @@
-"""How extractors ask for pictures and sound, in a form that lets one pass over a file serve many samples."""
+"""The decoders of pictures and sound. One pass over a file serves the requests of many samples."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -41,7 +41,7 @@ class Sound:
 
 @dataclass(frozen=True)
 class PictureDecoder:
-    """The 16 frames of a source's span."""
+    """Decodes the 16 frames of a source's span."""
 
     # An upright RGB image -> uint8 [H, W, 3], called as each frame is decoded.
     convert: Callable[[Image.Image], np.ndarray]
@@ -55,7 +55,7 @@ class PictureDecoder:
 
 @dataclass(frozen=True)
 class SoundDecoder:
-    """The mono waveform of a source's span, from the track in the source's language."""
+    """Decodes the mono waveform of a source's span, from the track in the source's language."""
 
     rate_hz: int
     # Further work on the waveform, still in the decoding process. The `start_s` of the source that it is
@@ -67,7 +67,7 @@ class SoundDecoder:
 
 
 def require_library(library: VideoLibrary) -> None:
-    """Does not import it: decord and CUDA in one process can crash."""
+    """Raises ProjectError unless it is installed. Importing decord beside CUDA could crash."""
     if library == "decord" and not find_spec("decord"):
         raise ProjectError(
             '`decoder = "decord"` needs decord, which is not installed. '
@@ -76,7 +76,7 @@ def require_library(library: VideoLibrary) -> None:
 
 
 def decode_together(requests: Sequence[Request]) -> Iterator[tuple[int, Any]]:
-    """For requests sorted by file and start: each one's index with its result or its own error.
+    """Yields each request's index with its result or its error. Requests are sorted by file and start.
 
     They may come in any order, and each is what its decoder would have given alone.
     """
@@ -125,7 +125,7 @@ def _sounds(
 
 
 def _by_decord(decoder: PictureDecoder, source: Source) -> Any:
-    """Never in a shared pass: what decord returns depends on where it has been."""
+    """Decodes one span alone, because what decord returns depends on where it has been."""
     from affectline.formats.media.decord_video import read_frames
 
     return _read_with(read_frames, decoder, source)
@@ -154,6 +154,7 @@ def _alone(decoder: PictureDecoder | SoundDecoder, source: Source) -> Any:
 
 
 def _outcome(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Returns the function's result, or the AffectlineError that it raised."""
     try:
         return function(*arguments)
     except AffectlineError as error:
@@ -165,10 +166,12 @@ def _span(source: Source) -> tuple[float | None, float | None]:
 
 
 def picture_source(sample: Sample) -> Source | None:
+    """Returns the sample's span of its video."""
     return Source(sample.media, {"start_s": sample.start_s, "end_s": sample.end_s}) if sample.media else None
 
 
 def sound_source(sample: Sample) -> Source | None:
+    """Returns the sample's own sound file, or else its span of its media."""
     whole: dict[str, Any] = {"start_s": None, "end_s": None}
     source = Source(sample.audio, whole) if sample.audio else picture_source(sample)
     if source and sample.language:

@@ -66,8 +66,8 @@ class EdaExtractor(Extractor):
     def load(self, weights: Weights | None, device: str) -> Encoder:
         return Encoder(
             decode=self._decode,
-            encode=_Analyst(self).encode,
-            length=lambda excerpt: len(excerpt.recording.signal),
+            encode=_EdaEncoder(self).encode,
+            length=lambda prepared: len(prepared.recording.signal),
             batch_length=SAMPLES_PER_BATCH,
             concurrent_batches=min(usable_cores(), MAX_THREADS),
             quick_files=True,
@@ -77,6 +77,7 @@ class EdaExtractor(Extractor):
         return prepare_span(locate(source), **self.model_dump(include=_CUT_KEYS))
 
     def summarise(self, rows: pa.Table) -> np.ndarray:
+        """Returns statistics of the three components and of the responses, [rows, 10]."""
         vectors = []
         for row, rate_hz in enumerate(rows["rate_hz"].to_pylist()):
             phasic, tonic, driver = (rows[name][row].values.to_numpy() for name in _COMPONENTS)
@@ -90,25 +91,27 @@ class EdaExtractor(Extractor):
 
 @dataclass
 class _Analysis:
-    """Of a whole recording. The first thread to need it makes it, and the others wait."""
+    """A whole recording's decomposition. The first thread to need it makes it, and the others wait."""
 
     samples: int
     lock: threading.Lock = field(default_factory=threading.Lock)
     result: tuple[Decomposition, Responses] | BadInputError | None = None
 
 
-class _Analyst:
+class _EdaEncoder:
+    """Decomposes each recording once, and cuts its samples' spans from the result."""
+
     def __init__(self, settings: EdaExtractor) -> None:
         self._settings = settings
         # Several, because the decoders' passes over neighbouring recordings interleave.
         self._recent: OrderedDict[str, _Analysis] = OrderedDict()
         self._lock = threading.Lock()
 
-    def encode(self, excerpts: Sequence[PreparedSpan]) -> list[Arrays | BadInputError]:
+    def encode(self, spans: Sequence[PreparedSpan]) -> list[Arrays | BadInputError]:
         results: list[Arrays | BadInputError] = []
-        for excerpt in excerpts:
+        for prepared in spans:
             try:
-                results.append(_columns(excerpt, *self._analysis(excerpt.recording)))
+                results.append(_columns(prepared, *self._analysis(prepared.recording)))
             except BadInputError as error:
                 results.append(error)
         return results
@@ -140,8 +143,8 @@ class _Analyst:
         )
 
 
-def _columns(excerpt: PreparedSpan, parts: Decomposition, responses: Responses) -> Arrays:
-    whole, span = excerpt.recording, excerpt.span
+def _columns(prepared: PreparedSpan, parts: Decomposition, responses: Responses) -> Arrays:
+    whole, span = prepared.recording, prepared.span
     # Cutting afterwards keeps the tail of a response that began before the span out of the tonic part.
     mixed, phasic, tonic, driver = (
         values[span] for values in (whole.signal, parts.phasic, parts.tonic, parts.driver)
@@ -154,7 +157,7 @@ def _columns(excerpt: PreparedSpan, parts: Decomposition, responses: Responses) 
         "std_microsiemens": whole.std_microsiemens,
         "responses_per_min": len(amplitudes) / minutes,
         "response_microsiemens_per_min": amplitudes.sum() / minutes,
-        **{f"{flag}_share": share for flag, share in excerpt.shares.items()},
+        **{f"{flag}_share": share for flag, share in prepared.shares.items()},
         "residual_rms": np.sqrt(np.mean((mixed - phasic - tonic) ** 2)),
         "duality_gap": parts.duality_gap,
     }
@@ -166,7 +169,7 @@ def _columns(excerpt: PreparedSpan, parts: Decomposition, responses: Responses) 
         "response_onset_s": (responses.onsets[own] - span.start) / whole.rate_hz,
         "response_rise_s": (responses.peaks[own] - responses.onsets[own]) / whole.rate_hz,
         "response_microsiemens": amplitudes.astype(np.float32),
-        "flags": np.array(excerpt.flags, str),
+        "flags": np.array(prepared.flags, str),
         "iterations": np.array(parts.iterations, np.int32),
         **{name: np.array(value, np.float64) for name, value in scalars.items()},
     }

@@ -1,4 +1,4 @@
-"""From a sample to its recording, and to its place in that recording."""
+"""Finding a sample's EDA recording, and its span in that recording."""
 
 import os
 from functools import lru_cache
@@ -18,6 +18,7 @@ from affectline.store.hashes import stamp_of
 
 
 def eda_source(sample: Sample) -> Source | None:
+    """Returns the recording's files with the span and the reading options, which all go into the key."""
     if sample.eda is None:
         return None
     reading = ReadOptions(sample.eda_rate_hz, sample.eda_column, sample.eda_unit, sample.eda_device)
@@ -36,6 +37,7 @@ def eda_source(sample: Sample) -> Source | None:
 
 
 def locate(source: Source) -> RecordingSpan:
+    """Reads the recording, and finds the span in it. Raises BadInputError or AbsentModalityError."""
     if source.fault:
         raise BadInputError(source.fault)
     details = source.details

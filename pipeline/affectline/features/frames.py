@@ -29,7 +29,7 @@ SOUND_SUFFIXES = {".aac", ".aif", ".aiff", ".flac", ".m4a", ".mp3", ".oga", ".og
 
 
 class VisionExtractor(PretrainedExtractor):
-    """What `frames` and `people` have in common."""
+    """The settings and input that `frames` and `people` share."""
 
     # For an open_clip architecture: a release's tag, or a checkpoint file.
     pretrained: str | None = None

@@ -1,4 +1,4 @@
-"""Files from the Hugging Face hub, or from a mirror that serves files and nothing else, through its cache."""
+"""Downloading files into the Hugging Face cache, from the hub or from a mirror that has no listings."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -37,7 +37,7 @@ def is_unfinished(snapshot: Path) -> bool:
 
 
 def hub_file(repository: str, *names: str, download: bool) -> Path:
-    """A model that is a single file, under the first of these names that it has. What is on disk wins."""
+    """Returns a one-file model under the first of these names that it has. What is on disk wins."""
     if cached := next(filter(None, (cached_file(repository, name) for name in names)), None):
         return cached
     if not download:
@@ -50,7 +50,7 @@ def hub_file(repository: str, *names: str, download: bool) -> Path:
 
 
 def listed_files(repository: str) -> list[str]:
-    """Empty if the hub gives no listing. Whether it can be reached at all shows when a file is asked for."""
+    """Returns the repository's files, or none if the hub gives no listing or cannot be reached."""
     import huggingface_hub as hub
 
     # Mirrors answer with any status, with a web page, or by hanging up.
@@ -60,7 +60,7 @@ def listed_files(repository: str) -> list[str]:
 
 
 def is_served(repository: str, name: str) -> bool:
-    """Raises unless the answer is a clear yes or no, since a file that is missed changes the fingerprint."""
+    """Whether the hub has the file. An unclear answer raises, as a missed file changes the fingerprint."""
     import huggingface_hub as hub
     from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
@@ -75,14 +75,14 @@ def is_served(repository: str, name: str) -> bool:
 
 
 def download_file(repository: str, name: str) -> Path:
-    """From `main`, as the models' own libraries ask for it: a mirror need not know a commit by its hash."""
+    """Downloads from `main`, as the models' libraries do: a mirror need not know a commit by its hash."""
     import huggingface_hub as hub
 
     return Path(hub.hf_hub_download(repository, name))
 
 
 def download_files(repository: str, names: Sequence[str]) -> Path:
-    """Returns their folder, which `is_unfinished` until the last of them is there."""
+    """Downloads the files and returns their folder, which `is_unfinished` until the last is there."""
     from huggingface_hub.constants import HF_HUB_CACHE
     from huggingface_hub.file_download import repo_folder_name
 
@@ -97,6 +97,7 @@ def download_files(repository: str, names: Sequence[str]) -> Path:
 
 @contextmanager
 def downloading(repository: str) -> Iterator[None]:
+    """Turns any error of a download into a WeightsMissingError with the remedy."""
     try:
         yield
     # The hub's client passes on its HTTP library's exceptions, which share no base class with its own.

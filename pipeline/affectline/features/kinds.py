@@ -4,8 +4,7 @@ from pkgutil import resolve_name
 from typing import Any, Literal
 
 from affectline.features.contract import Extractor
-from affectline.features.cuts import CutsExtractor
-from affectline.features.subtitle_tracks import SubtitleTracksExtractor
+from affectline.features.file_analyses import CutsExtractor, SubtitleTracksExtractor
 
 Profile = Literal["lite", "standard", "paper"]
 

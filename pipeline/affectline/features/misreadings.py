@@ -1,4 +1,4 @@
-"""Whether a source is of a kind that the readers of revision 0 got wrong."""
+"""Tests of whether an earlier release misread an input, whose cached row is then wrong."""
 
 from contextlib import suppress
 
@@ -7,7 +7,7 @@ from affectline.features.contract import Source
 
 
 def sound_was_misread(source: Source) -> bool:
-    """Stereo in opposite phase was mixed to silence."""
+    """Whether the sound is stereo in opposite phase, which was mixed to silence."""
     from affectline.formats.media.audio import SoundRequest, has_opposite_phase
 
     assert source.path is not None
@@ -18,7 +18,7 @@ def sound_was_misread(source: Source) -> bool:
 
 
 def pictures_were_misread(source: Source) -> bool:
-    """Video that is timed in the order of decoding was refused, or gave neighbours of the right frames."""
+    """Whether the video is timed in decoding order, so that it was refused or gave neighbouring frames."""
     from affectline.formats.media.decode_order import is_timed_in_decode_order
     from affectline.formats.media.track import open_track
 

@@ -59,7 +59,7 @@ def _decode(source: Source) -> Arrays:
 # All of a table's songs go to one decoder together. Faults are returned, so that they are remembered too.
 @lru_cache(1)
 def _read(path: Path, stamp: str) -> dict[str, np.ndarray | str] | str:
-    """song -> its values or what is wrong with them; or what is wrong with the whole table."""
+    """Returns song -> its values or what is wrong with them; or what is wrong with the whole table."""
     try:
         table = read_table(path, [_SONG])
         songs = [str(song) for song in table.integers(_SONG)]

@@ -19,7 +19,7 @@ from affectline.store.arrays import to_numpy
 
 @dataclass(frozen=True, kw_only=True)
 class PeopleWeights(Weights):
-    """`files` are the detector's and the vision model's, so that the fingerprint covers both."""
+    """The files of the detector and of the vision model, so that the fingerprint covers both."""
 
     detector: tuple[Path, ...]
     vision: Weights
@@ -98,7 +98,7 @@ class PeopleExtractor(VisionExtractor):
         )
 
     def summarise(self, rows: pa.Table) -> np.ndarray:
-        """The mean and the spread over time of one face: the speaker's, or else the first that is in shot.
+        """Returns the mean and spread over time of the speaker's face, or else of the first in shot.
 
         The mean has the expression that is held. The spread has how it moves, and no constant trait.
         """
@@ -112,5 +112,5 @@ class PeopleExtractor(VisionExtractor):
         return np.concatenate([mean, spread], axis=1).astype(np.float32)
 
     def has_summary(self, rows: pa.Table) -> np.ndarray:
-        """bool [rows]: false where nobody is in shot, so that the summary is to be masked."""
+        """Returns bool [rows], false where nobody is in shot."""
         return np.array([np.any(present) for present in rows["present"].to_pylist()])

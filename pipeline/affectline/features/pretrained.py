@@ -13,6 +13,8 @@ from affectline.settings import Precision
 
 
 class PretrainedExtractor(Extractor):
+    """A feature that runs a pretrained network. A subclass defines `_load`."""
+
     model: str = Field(min_length=1)
     precision: Precision
 

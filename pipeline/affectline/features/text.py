@@ -58,6 +58,7 @@ class TextExtractor(PretrainedExtractor):
         return Source(None, {"text": sample.text}) if sample.text else None
 
     def sources(self, samples: Sequence[Sample]) -> list[Source | None]:
+        """Returns each line with the earlier lines of its dialogue, and the prompt around it."""
         if not self.context and not self.prompt:
             return super().sources(samples)
         spoken: dict[str, list[str]] = defaultdict(list)
@@ -74,7 +75,7 @@ class TextExtractor(PretrainedExtractor):
         return sources
 
     def sources_from(self, samples: Sequence[Sample], upstream: UpstreamRows) -> list[Source | None]:
-        """A transcript's words are the input, so a line has one key whether it was typed or transcribed."""
+        """Takes a transcript's words as the input, so that a line has one key, typed or transcribed."""
         return self.sources(with_transcripts(samples, upstream))
 
     def needs_upstream(self, samples: Sequence[Sample]) -> bool:
@@ -108,5 +109,5 @@ class TextExtractor(PretrainedExtractor):
 
 
 def _around(prompt: str, speaker: str | None) -> list[str]:
-    """What stands before the line, between it and the blank, and after that."""
+    """Returns the prompt's parts: before the line, between it and the blank, and after that."""
     return [part.replace("{speaker}", speaker or "Someone") for part in re.split("{text}|{mask}", prompt)]

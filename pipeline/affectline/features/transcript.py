@@ -1,19 +1,19 @@
 """`transcript`: what Whisper hears, and when."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from affectline.features.contract import Encoder, Source, UpstreamRows
 from affectline.features.decoders import RATE_HZ, Sound, SoundDecoder, sound_source
-from affectline.features.misreadings import sound_was_misread
 from affectline.features.pretrained import PretrainedExtractor
+from affectline.features.sound import SoundExtractor
 from affectline.features.weights import Weights
 from affectline.samples import Sample
 
 
-class TranscriptExtractor(PretrainedExtractor):
+class TranscriptExtractor(PretrainedExtractor, SoundExtractor):
     kind = "transcript"
     description = "Whisper's transcript, with timed segments, for samples that come without text."
     version = 2
@@ -21,12 +21,6 @@ class TranscriptExtractor(PretrainedExtractor):
 
     def source(self, sample: Sample) -> Source | None:
         return None if sample.text else sound_source(sample)
-
-    def misreading_test(self) -> Callable[[Source], bool]:
-        return sound_was_misread
-
-    def decoder_name(self) -> str:
-        return "pyav"
 
     def _load(self, weights: Weights, device: str) -> Encoder:
         from affectline.features.encoders.transcription import Transcriber

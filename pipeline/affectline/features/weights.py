@@ -1,4 +1,4 @@
-"""From a model's name to the files that define it, without importing torch once they are on disk."""
+"""Finding the files of a pretrained model from its name. Once they are on disk, that needs no torch."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -44,6 +44,8 @@ _PREPROCESSING = ("mean", "std", "interpolation", "resize_mode")
 
 @dataclass(frozen=True)
 class Weights:
+    """The files of a pretrained model."""
+
     # A folder, or a single checkpoint.
     location: Path
     # Every file that decides the model's output, the checkpoint last.
@@ -54,7 +56,7 @@ class Weights:
     names_matter: bool = False
 
     def digest(self, hashes: Sequence[str]) -> str:
-        """What a recipe says of these weights, given the hash of each of their files."""
+        """Returns the weights' part of a fingerprint, given the hash of each of their files."""
         content = [hashes, self.open_clip]
         if self.names_matter:
             content.append([path.relative_to(self.location).as_posix() for path in self.files])
@@ -82,7 +84,7 @@ def local_path(root: Path, name: str) -> Path:
 def find_weights(
     root: Path, model: str, pretrained: str | None = None, *, companions: Sequence[str], download: bool
 ) -> Weights:
-    """`model` is a folder or file, an open_clip architecture, or a name on the Hugging Face hub."""
+    """Finds `model`, which is a folder or file, an open_clip architecture, or a name on the hub."""
     path = local_path(root, model)
     if pretrained is not None or ("/" not in model and not path.exists()):
         # Making the catalogue imports torch, which reading must not. Any run with this name has made it.
@@ -100,7 +102,7 @@ def find_weights(
 
 
 def _choose(names: Iterable[str], companions: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Of a model's files, those that describe it and those that hold its weights."""
+    """Returns the names of the files that describe a model, and of those that hold its weights."""
     names = sorted(name for name in names if "/" not in name)
 
     def matching(*patterns: str) -> list[str]:
@@ -134,7 +136,7 @@ def _folder_weights(folder: Path, companions: Sequence[str]) -> Weights:
 
 
 def _has_all_shards(folder: Path, shards: Sequence[str]) -> bool:
-    """By their list, or else by the last field of a shard's name, which is how many there are."""
+    """Whether all shards are there, by their list or else by the count that ends a shard's name."""
     with suppress(OSError, ValueError, LookupError):
         return _shards_in(folder / _SHARD_LISTS[shards[0].endswith(".bin")]) <= set(shards)
     return Path(shards[0]).stem.endswith(f"-{len(shards):05d}")
@@ -159,7 +161,7 @@ def _hub_weights(repository: str, companions: Sequence[str], download: bool) -> 
 
 
 def _hub_names(repository: str) -> list[str]:
-    """The repository's files by its listing or, without one, those of the usual names that it serves."""
+    """Returns the repository's listing or, without one, those of the usual names that it serves."""
     if {CONFIG, OPEN_CLIP_CONFIG} & set(names := hub.listed_files(repository)):
         return names
     if not (names := [name for name in (CONFIG, OPEN_CLIP_CONFIG) if hub.is_served(repository, name)]):

@@ -64,7 +64,7 @@ def _feature(
                 keys.add(entry.key)
                 reasons[why_missing(entry, last.rows.get(entry.id), changes, extractor)] += 1
     notes = [_missing_weights(state, extractor)]
-    if last.away:
+    if last.media_is_away:
         notes.append("None of its files is here, so a run would stop.")
     return {
         "dataset": dataset,

@@ -27,7 +27,7 @@ class Module(NamedTuple):
 
 @dataclass(frozen=True)
 class Code:
-    """A module and the user's other modules that it imports. It pickles whole, for other machines."""
+    """A module and the user's other modules that it imports. It can be pickled, for other machines."""
 
     name: str
     modules: Mapping[str, Module]
@@ -60,6 +60,7 @@ class Code:
         return digest([hashes.pop(self.name), hashes])
 
     def load(self) -> ModuleType:
+        """Imports the module from the source that was read, unless that has been done."""
         if _FINDER not in sys.meta_path:
             sys.meta_path.insert(0, _FINDER)
         if (
@@ -70,11 +71,11 @@ class Code:
             _FINDER.modules.update(self.modules)
             for name in self.modules:
                 sys.modules.pop(name, None)
-        with self.blamed():
+        with self.explaining_errors():
             return import_module(self.name)
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def explaining_errors(self) -> Iterator[None]:
         """Turns the plug-in's own exceptions into errors that name its file and line."""
         try:
             yield
@@ -107,7 +108,7 @@ def _read(path: Path) -> Module:
 
 
 def _add(name: str, modules: dict[str, Module], folder: Path, only: str, skipped: set[str]) -> None:
-    """The module of this name and the packages above it, as far as they are files under `folder`."""
+    """Adds the module of this name and the packages above it, as far as they are files under `folder`."""
     parts = name.split(".")
     if parts[0] in skipped or (only and parts[0] != only):
         return
@@ -124,7 +125,7 @@ def _add(name: str, modules: dict[str, Module], folder: Path, only: str, skipped
 
 
 def _gather(name: str, modules: dict[str, Module], folder: Path, only: str, skipped: set[str]) -> None:
-    """Whatever the module's import statements name, those inside functions too."""
+    """Adds every module that this one's import statements name, those inside functions too."""
     path, source = modules[name]
     package = name if path.name == "__init__.py" else name.rpartition(".")[0]
     try:

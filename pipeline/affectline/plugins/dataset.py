@@ -1,4 +1,4 @@
-"""A user's Corpus behind the datasets' contract."""
+"""The adapter that gives a user's Corpus the contract of the built-in datasets."""
 
 from collections.abc import Set
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field, SkipValidation
 
-from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.contract import Analyse, Dataset
 from affectline.datasets.eda_settings import EdaSettings
 from affectline.datasets.roles import assign_roles, read_samples
 from affectline.errors import ProjectError
@@ -29,7 +29,7 @@ class PluginDataset(Dataset, EdaSettings):
         if not (path := self.location(root)).exists():
             raise ProjectError(f"{path} does not exist. Correct the dataset's `path`.")
         corpus, method = self.plugin.kind.model_validate(self.settings), f"{self.plugin.class_name}.rows"
-        with self.plugin.code.blamed():
+        with self.plugin.code.explaining_errors():
             rows = [_cells(row, method) for row in corpus.rows(path)]
         if not rows:
             raise ProjectError(f"{method} found no sample in {path}. Check the dataset's `path`.")
@@ -41,10 +41,6 @@ class PluginDataset(Dataset, EdaSettings):
             return read_samples(table, assign_roles(table, {}), self)
         except TableError as error:
             raise ProjectError(f"{method}, {error.cause.replace('line', 'row', 1)}") from error
-
-    @classmethod
-    def recognise(cls, path: Path) -> Proposal | None:
-        return None
 
 
 def _cells(row: Any, method: str) -> dict[str, str]:

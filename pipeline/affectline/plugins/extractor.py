@@ -1,4 +1,4 @@
-"""A user's Feature behind the extractors' contract."""
+"""The adapter that gives a user's Feature the contract of the built-in features."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
@@ -111,7 +111,7 @@ class PluginExtractor(Extractor):
 
     def load(self, weights: Weights | None, device: str) -> Encoder:
         feature = self.plugin.kind.model_validate(self.table)
-        with self.plugin.code.blamed():
+        with self.plugin.code.explaining_errors():
             feature._loaded = feature.load(weights and weights.location, device)
         decoders: dict[str, Callable[[Source], Any]] = {
             "frames": PictureDecoder(inputs.Scale(feature.side_px), finish=inputs.pixels),
@@ -127,7 +127,7 @@ class PluginExtractor(Extractor):
         results: list[Arrays | AffectlineError] = []
         for decoded in batch:
             try:
-                with self.plugin.code.blamed():
+                with self.plugin.code.explaining_errors():
                     values = feature.compute(decoded)
             # An exception fails one sample, and is not remembered unless it is a BadInputError.
             except AffectlineError as error:
@@ -138,7 +138,7 @@ class PluginExtractor(Extractor):
         return results
 
     def _checked(self, values: Any) -> Arrays | AffectlineError:
-        """A wrong form is raised, since every sample would have it. A wrong value fails this one."""
+        """Checks `compute`'s result. A wrong form is raised, and a wrong value fails only this sample."""
         method = f"{self.plugin.class_name}.compute"
         if not isinstance(values, Mapping) or values.keys() != self.columns.keys():
             raise ProjectError(f"{method} must return a dict of exactly {', '.join(self.columns)}, or None.")
@@ -160,7 +160,7 @@ class PluginExtractor(Extractor):
         return arrays
 
     def summarise(self, rows: pa.Table) -> np.ndarray:
-        """Fixed columns whole, and the mean and standard deviation of the others."""
+        """Returns the fixed columns side by side, with the mean and standard deviation of each other one."""
         vectors = []
         for name in self.columns:
             if name in self.ragged:
@@ -172,7 +172,7 @@ class PluginExtractor(Extractor):
 
 
 def _in_order(setting: Any) -> Any:
-    """With each set, at any depth, as a sorted list. A set's own order differs between processes."""
+    """Returns the setting with every set as a sorted list, since a set's order differs between processes."""
     if isinstance(setting, Set):
         return sorted(map(_in_order, setting), key=str)
     if isinstance(setting, Mapping):
@@ -181,7 +181,7 @@ def _in_order(setting: Any) -> Any:
 
 
 def _as_float32(values: Any) -> np.ndarray:
-    """A copy, since the plug-in may fill the same array again. What is masked becomes NaN."""
+    """Returns a copy, since the plug-in may fill the same array again. What is masked becomes NaN."""
     array = np.ma.asarray(values)
     if array.dtype.kind == "c":
         raise TypeError("these are complex. Take `abs` of them, or give each part a column.")
@@ -189,7 +189,7 @@ def _as_float32(values: Any) -> np.ndarray:
 
 
 def _files_at(path: Path) -> Iterator[Path]:
-    """Without hidden ones. Unlike `rglob`, this follows links to folders."""
+    """Yields the files at or below the path, but no hidden ones. Unlike `rglob`, it follows links."""
     if path.is_file():
         yield path
     for child in sorted(path.glob("[!.]*")):

@@ -1,4 +1,4 @@
-"""What a user's Feature is given. This runs in the decoding processes, which never see the plug-in."""
+"""Decoding the input of a user's Feature. It runs in the decoding processes, without the plug-in."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -34,7 +34,7 @@ def text(source: Source) -> str:
 
 
 def recording(source: Source) -> Recording:
-    """The sample's span. The marks are left out, because their times are the whole recording's."""
+    """Returns the sample's span, without the marks, whose times are the whole recording's."""
     located = locate(source)
     whole = located.recording
     stop = None if located.end_s is None else round(located.end_s * whole.rate_hz)

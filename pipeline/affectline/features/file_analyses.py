@@ -1,9 +1,12 @@
-"""`subtitle_tracks`: the subtitles inside a video file, for datasets that list their samples from them."""
+"""What a dataset of episodes needs to know of a whole video before it has samples: cuts and subtitles."""
+
+from abc import abstractmethod
 
 import numpy as np
 
-from affectline.features.analysis import FileAnalysis
-from affectline.features.contract import Arrays, Source
+from affectline.features.contract import Arrays, Encoder, Extractor, Source
+from affectline.features.weights import Weights
+from affectline.samples import Sample
 
 _TRACK_COLUMNS = {
     "index": np.int32,
@@ -13,6 +16,39 @@ _TRACK_COLUMNS = {
     "is_default": np.bool_,
     "is_partial": np.bool_,
 }
+
+
+class FileAnalysis(Extractor):
+    """An extractor whose sample is a whole file. It is cached and fails like any feature."""
+
+    def source(self, sample: Sample) -> Source | None:
+        return Source(sample.media, {}) if sample.media else None
+
+    def decoder_name(self) -> str:
+        return "pyav"
+
+    def load(self, weights: Weights | None, device: str) -> Encoder:
+        return Encoder(self.analyse, list, lambda _: 1, 1)
+
+    @staticmethod
+    @abstractmethod
+    def analyse(source: Source) -> Arrays:
+        """Returns the file's columns. It runs in a decoding process."""
+
+
+class CutsExtractor(FileAnalysis):
+    kind = "cuts"
+    description = "When the shot changes, and how new the look after each change is."
+    version = 1
+    ragged = ("cut_s", "novelty")
+
+    @staticmethod
+    def analyse(source: Source) -> Arrays:
+        from affectline.formats.media.cuts import find_cuts
+
+        assert source.path is not None
+        cuts = find_cuts(source.path)
+        return {"cut_s": cuts.time_s, "novelty": cuts.novelty}
 
 
 class SubtitleTracksExtractor(FileAnalysis):

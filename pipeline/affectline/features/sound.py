@@ -1,0 +1,19 @@
+"""What the features that read a sample's sound have in common."""
+
+from collections.abc import Callable
+
+from affectline.features.contract import Extractor, Source
+from affectline.features.decoders import sound_source
+from affectline.features.misreadings import sound_was_misread
+from affectline.samples import Sample
+
+
+class SoundExtractor(Extractor):
+    def source(self, sample: Sample) -> Source | None:
+        return sound_source(sample)
+
+    def misreading_test(self) -> Callable[[Source], bool]:
+        return sound_was_misread
+
+    def decoder_name(self) -> str:
+        return "pyav"
