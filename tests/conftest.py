@@ -1,10 +1,18 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("random_edits")
+
 # Whichever process took one of these last would finish long after the other.
 SLOWEST_FILES = ("ui", "cache", "random_edits", "commands", "released_format", "upheaval", "sources")
+
+
+def pytest_configure():
+    # Torch, transformers and Dagster hold millions of lasting objects, which Python would keep searching.
+    gc.set_threshold(10_000)
 
 
 def pytest_collection_modifyitems(items):
@@ -22,13 +30,9 @@ def data():
 @pytest.fixture(scope="session")
 def small_models(tmp_path_factory):
     """A folder with a small seeded model for each of frames, audio and text."""
-    from seeded_models import save_text, save_vision, save_whisper
+    from seeded_models import save_small_models
 
-    folder = tmp_path_factory.mktemp("models")
-    save_vision(folder / "frames")
-    save_whisper(folder / "audio")
-    save_text(folder / "text")
-    return folder
+    return save_small_models(tmp_path_factory.mktemp("models"))
 
 
 @pytest.fixture

@@ -80,12 +80,13 @@ def test_a_model_loads_once_for_all_datasets_and_only_after_a_miss(sandbox, monk
 
 
 def test_projects_share_a_store_and_keep_their_own_samples(sandbox, tmp_path):
+    del sandbox.settings["tasks"]
     sandbox.settings["store"] = "../shared-store"
-    sandbox.run()
+    sandbox.update()
     first = sandbox.open()
     sandbox.root = shutil.copytree(sandbox.root, tmp_path / "second")
     sandbox.rows = sandbox.rows[1:]
-    assert computed(sandbox.run()) == {}
+    assert computed(sandbox.update()) == {}
     for folder in (first.root, sandbox.root):
         (folder / "labels.csv").unlink()
     assert [len(project.features("clips", "frames")) for project in (first, sandbox.open())] == [8, 7]
@@ -95,7 +96,7 @@ def test_old_values_are_never_served(sandbox):
     project = sandbox.open()
     with pytest.raises(affectline.StaleError, match="8 of 8"):
         project.features("clips", "frames")
-    sandbox.run()
+    sandbox.update()
     write_clip(sandbox.root / "3.mp4", seed=99)
     sandbox.settings["features"]["text"]["layer"] = 1
     sandbox.save()
@@ -117,7 +118,7 @@ def test_a_copy_reads_without_media_weights_torch_or_dagster(sandbox, small_mode
     shutil.copytree(small_models, sandbox.root / "models")
     for name, table in sandbox.settings["features"].items():
         table["model"] = f"models/{name}"
-    sandbox.run()
+    sandbox.update()
     expected = f"{sandbox.array('audio', 'mean').sum():.4f} {len(sandbox.open().scores('mood'))} 8"
     left_out = ["*.mp4", "[0-9].csv", ".affectline"]
     copy = shutil.copytree(sandbox.root, tmp_path / "copy", ignore=shutil.ignore_patterns(*left_out))
@@ -138,7 +139,8 @@ def test_a_copy_reads_without_media_weights_torch_or_dagster(sandbox, small_mode
 
 
 def test_a_run_without_any_media_keeps_the_features_readable(sandbox):
-    sandbox.run()
+    del sandbox.settings["tasks"]
+    sandbox.update()
     for path in sandbox.root.glob("*.mp4"):
         path.unlink()
     with pytest.raises(affectline.ProjectError, match="None of the files"):
@@ -189,11 +191,12 @@ def test_bad_files_are_rows_and_scores_still_count_them(sandbox):
 
 
 def test_eda_is_z_scored_and_decomposed_whole_before_it_is_cut(sandbox):
+    del sandbox.settings["tasks"]
     sandbox.settings["datasets"]["clips"]["features"] = ["eda"]
     sandbox.rows[1] |= {"eda": "0.csv", "end_s": "5"}
     (sandbox.root / "2.csv").write_text("time_s,eda\n" + "".join(f"{at},1.5\n" for at in range(40)))
     sandbox.rows[3]["end_s"] = "0.3"
-    sandbox.run()
+    sandbox.update()
     (recording,) = affectline.eda.read(sandbox.root / "0.csv")
     signal = recording.microsiemens
     expected = affectline.eda.decompose((signal - signal.mean()) / signal.std(), 4)

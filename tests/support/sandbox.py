@@ -11,8 +11,11 @@ from affectline.config.project_file import read_project_file
 from affectline.store.arrays import to_numpy
 from affectline_assets.launch import run_project
 from generated_media import write_clip
+from without_dagster import update
 
 FEATURES = ("frames", "audio", "text", "eda")
+# seed -> a clip's bytes, so that each is encoded once in a process
+_CLIPS = {}
 
 
 def write_eda(path, seed):
@@ -34,7 +37,10 @@ class Sandbox:
         self.save()
 
     def new_row(self, number):
-        write_clip(self.root / f"{number}.mp4", seed=number, seconds=1.5)
+        clip = self.root / f"{number}.mp4"
+        if number not in _CLIPS:
+            _CLIPS[number] = write_clip(clip, seed=number, seconds=1.5).read_bytes()
+        clip.write_bytes(_CLIPS[number])
         write_eda(self.root / f"{number}.csv", number)
         return {
             "id": f"s{number}",
@@ -54,11 +60,17 @@ class Sandbox:
             writer.writerows(self.rows)
 
     def run(self, **options):
+        """Saves the project and runs it through Dagster, as `affectline run` does."""
         self.save()
         outcome = run_project(read_project_file(self.root), **options)
         for error in outcome.errors:
             raise error
         return outcome
+
+    def update(self):
+        """Saves the project and updates it without Dagster, checks or a report, which is quicker."""
+        self.save()
+        return update(self.root)
 
     def open(self):
         return affectline.open(self.root)

@@ -46,6 +46,14 @@ def save_text(folder, seed=0):
     return folder
 
 
+def save_small_models(folder):
+    """Saves one model for each of frames, audio and text, in a folder of that name."""
+    save_vision(folder / "frames")
+    save_whisper(folder / "audio")
+    save_text(folder / "text")
+    return folder
+
+
 def save_open_clip(folder, architecture, seed=0, **overrides):
     """A folder in the hub's layout. Returns the model."""
     import open_clip

@@ -1,5 +1,7 @@
 """Bringing a project up to date through the library alone, which is quicker than a Dagster run."""
 
+from types import SimpleNamespace
+
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
 from affectline.extraction.writing import open_updater
@@ -11,12 +13,14 @@ def state_of(root):
 
 
 def update(root):
-    state = state_of(root)
-    with open_updater(state) as updater:
+    """Returns the reports on `features` and `models`, as a run's outcome holds them."""
+    features, models = [], []
+    with open_updater(state := state_of(root)) as updater:
         for dataset in state.file.datasets:
             updater.samples(dataset)
             for feature in updater.state.dataset(dataset).features:
-                updater.features(dataset, [feature])
+                features += updater.features(dataset, [feature])
         for task in state.file.tasks:
-            update_model(updater.state, task)
+            models.append(update_model(updater.state, task))
             update_scores(updater.state, task)
+    return SimpleNamespace(features=features, models=models)

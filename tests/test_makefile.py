@@ -14,7 +14,7 @@ def test_the_demo_installs_the_product_alone_and_the_tests_add_their_own(tmp_pat
         return [line.partition("--editable ")[2] for line in lines if "--editable" in line]
 
     for name in ("Makefile", "pyproject.toml", "constraints.txt"):
-        shutil.copy(Path(__file__).parents[2] / name, tmp_path)
+        shutil.copy(Path(__file__).parents[1] / name, tmp_path)
     assert installs("demo") == ["."]
     (tmp_path / ".venv").mkdir()
     subprocess.check_call(["make", "--touch", "demo"], cwd=tmp_path)

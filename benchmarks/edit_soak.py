@@ -1,0 +1,32 @@
+"""Edits small projects at random, and checks after each run that the cache computed only what was new.
+
+    python benchmarks/edit_soak.py --seeds 10
+
+At the end of each seed, the store must equal one that is built from nothing.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+from random_edits import EDITS_PER_ROUND, check_random_edits
+from seeded_models import save_small_models
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=12)
+    arguments = parser.parse_args()
+    # The tests take seed 0.
+    for seed in range(1, arguments.seeds + 1):
+        with tempfile.TemporaryDirectory() as name:
+            models = save_small_models(Path(name, "seeded"))
+            check_random_edits(Path(name), models, seed=seed, rounds=arguments.rounds)
+        print(f"Seed {seed}: the cache was right through {arguments.rounds * EDITS_PER_ROUND} edits.")
+
+
+if __name__ == "__main__":
+    main()
