@@ -51,7 +51,7 @@ def predict(
         trained_on = state.dataset(dataset)
         reader = FileReader(trained_on.settings, trained_on.samples, partial(analyse_files, updater))
         files = reader.read(paths)
-        needed = trained_on.with_upstream(inputs)
+        needed = list(dict.fromkeys([*inputs, *trained_on.with_upstream(inputs)]))
         for path, own in files.items():
             _require_usable(state, name, path, own, needed)
         origins = [(path, sample.id) for path, own in files.items() for sample in own]
