@@ -11,7 +11,10 @@ INTERRUPTED = 130
 
 @contextmanager
 def ending_quietly_if_interrupted() -> Iterator[None]:
-    """Catching KeyboardInterrupt is not enough: a library that is being imported may raise another error."""
+    """Exits with status 130 and no traceback after Ctrl-C.
+
+    Catching KeyboardInterrupt is not enough: a library that is being imported may raise another error.
+    """
     interrupted = False
     usual_handler, usual_hook = signal.getsignal(signal.SIGINT), sys.unraisablehook
 

@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from functools import cache
+from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,8 @@ from affectline_cli.interrupts import ending_quietly_if_interrupted
 
 if TYPE_CHECKING:
     import typer
+
+COMMANDS = ("demo", "init", "fetch", "run", "ui", "status", "export", "predict", "score", "verify", "gc")
 
 
 def main() -> None:
@@ -27,27 +29,26 @@ def _run() -> None:
     import logging
 
     from affectline.errors import AffectlineError, ProjectError, explaining_shortages
-    from affectline_cli.display import WarningHandler, complain
-    from affectline_cli.stdout import divert_descriptor
+    from affectline_cli.console import WarningHandler, divert_native_stdout, print_error
 
-    app = _app()
+    # Only the command that is named is imported.
+    app = _app([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)
     for package in ("affectline", "affectline_assets"):
         logging.getLogger(package).addHandler(WarningHandler())
-    divert_descriptor()
+    divert_native_stdout()
     try:
         with explaining_shortages():
             app()
     except (AffectlineError, OSError) as error:
-        complain(str(error))
+        print_error(str(error))
         sys.exit(2 if isinstance(error, ProjectError) else 1)
 
 
-@cache
-def _app() -> "typer.Typer":
+def _app(names: Sequence[str]) -> "typer.Typer":
     import typer
 
+    from affectline_cli.console import reserving_stdout
     from affectline_cli.options import refusing_urls
-    from affectline_cli.stdout import reserving_stdout
 
     app = typer.Typer(
         help="Turn video, speech, dialogue and EDA into cached features, and those into scores.",
@@ -55,7 +56,8 @@ def _app() -> "typer.Typer":
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    names = ("demo", "init", "fetch", "run", "ui", "status", "export", "predict", "score", "verify", "gc")
+    # Without a callback, Typer would take a lone command for the whole program.
+    app.callback()(lambda: None)
     for name in names:
         command = import_module(f"affectline_cli.commands.{name}").command
         app.command(name)(reserving_stdout()(refusing_urls(command)))
@@ -65,4 +67,4 @@ def _app() -> "typer.Typer":
 def __getattr__(name: str) -> "typer.Typer":
     if name != "app":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _app()
+    return _app(COMMANDS)

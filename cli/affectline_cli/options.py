@@ -14,7 +14,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing el
 
 
 def refusing_urls(command: Callable[..., None]) -> Callable[..., None]:
-    """The command, with a check of every path that it is given."""
+    """Wraps a command so that it refuses a URL wherever it takes a path."""
 
     @wraps(command)
     def checked(**arguments: Any) -> None:

@@ -8,7 +8,7 @@ from rich import progress as bars
 from rich.text import Text
 
 from affectline.progress import LOG_EVERY_S
-from affectline_cli.display import err
+from affectline_cli.console import err
 
 
 class _RateColumn(bars.ProgressColumn):

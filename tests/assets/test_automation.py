@@ -11,7 +11,7 @@ from affectline.errors import ProjectError
 from affectline.extraction.watching import Watcher
 from affectline_assets import automation, turns
 from affectline_assets.launch import run_project
-from affectline_cli.ui import serve
+from affectline_cli.ui_server import serve
 
 
 def project(root, dataset=None, **options):

@@ -12,7 +12,7 @@ from affectline.outputs.report.page import update_report
 from affectline.tasks import fitting
 from affectline_assets.launch import run_project
 from affectline_assets.workbench import open_workbench
-from affectline_cli.run import run_and_report
+from affectline_cli.commands.run import run_and_report
 from made_up_features import project_with_features
 from without_dagster import state_of, update
 

@@ -19,7 +19,7 @@ from affectline.extraction.state import ProjectState
 from affectline.tasks.classes import share_classes
 from affectline.tasks.rows import read_rows
 from affectline.tasks.shared_lines import find_shared_lines
-from affectline_cli.task_scores import describe_scores
+from affectline_cli.printing.scores import describe_scores
 from generated_corpora import write_erato, write_hi_ef, write_iemocap
 from generated_friends import EMORYNLP, LINE, MELD, write_friends
 from generated_suites import write_csv

@@ -1,1 +1,1 @@
-"""One module for each command. Each imports its work late, so that `--help` is quick."""
+"""One module for each command. `--help` loads them all, so they import Dagster and decoders late."""

@@ -6,8 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from affectline_cli.display import complain, out, plain_table, say, say_failures, show_json
+from affectline.config.project_file import read_project_file
+from affectline.extraction.state import ProjectState
+from affectline.outputs.export.dataset import export_dataset
+from affectline_cli.console import out, plain_table, print_error, say, say_failures, show_json
 from affectline_cli.options import AsJson, Folder
+from affectline_cli.progress import show_progress
 
 
 class Format(StrEnum):
@@ -40,10 +44,6 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Write a dataset's features or clips for other tools."""
-    from affectline.config.project_file import read_project_file
-    from affectline.extraction.state import ProjectState
-    from affectline.outputs.export.dataset import export_dataset
-    from affectline_cli.progress import show_progress
 
     names = [format_.value for format_ in formats or [Format.parquet]]
     file = read_project_file(folder)
@@ -54,7 +54,7 @@ def command(
         _show(summary)
     allowed_percent = file.options.max_failed_percent
     if (clips := summary["clips"]) and 100 * clips["failed"] > allowed_percent * summary["samples"]:
-        complain(f"More clips failed than `max_failed_percent`, which is {allowed_percent:g}, allows.")
+        print_error(f"More clips failed than `max_failed_percent`, which is {allowed_percent:g}, allows.")
         raise typer.Exit(1)
 
 

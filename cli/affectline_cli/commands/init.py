@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
+from affectline.config.scaffold import inspect_machine, refuse_existing, write_project_file
+from affectline.datasets.kinds import recognise
 from affectline.features.kinds import Profile
 from affectline.settings import Precision
-from affectline_cli.display import say
+from affectline_cli.console import say
 from affectline_cli.options import Folder
 
 
@@ -23,8 +25,6 @@ def command(
     precision: Annotated[Precision | None, typer.Option(help="Default: the fastest on this machine.")] = None,
 ) -> None:
     """Recognise datasets and write affectline.toml."""
-    from affectline.config.scaffold import inspect_machine, refuse_existing, write_project_file
-    from affectline.datasets.kinds import recognise
 
     refuse_existing(folder)
     proposals = [recognise(path) for path in paths]

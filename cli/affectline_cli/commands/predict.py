@@ -5,8 +5,14 @@ from typing import Annotated
 
 import typer
 
-from affectline_cli.display import show_json
+from affectline.config.project_file import read_project_file
+from affectline.extraction.state import ProjectState
+from affectline.store.access import is_writable
+from affectline.tasks.prediction.applying import predict
+from affectline_cli.console import show_json
 from affectline_cli.options import AsJson, Folder
+from affectline_cli.printing.predictions import show_predictions
+from affectline_cli.progress import show_progress
 
 
 def command(
@@ -20,12 +26,6 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Apply a trained task to new files."""
-    from affectline.config.project_file import read_project_file
-    from affectline.extraction.state import ProjectState
-    from affectline.store.access import is_writable
-    from affectline.tasks.prediction.applying import predict
-    from affectline_cli.predictions import show_predictions
-    from affectline_cli.progress import show_progress
 
     file = read_project_file(folder)
     state = ProjectState.of(file, writable=is_writable(file.private.root), recalls_media=True)

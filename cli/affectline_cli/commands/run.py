@@ -1,11 +1,36 @@
-"""`affectline run`."""
+"""`affectline run`, also with `--shard` or `--dry-run`."""
 
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from affectline.config.project_file import FILE_NAME, ProjectFile, read_project_file
+from affectline.errors import AffectlineError, ProjectError
+from affectline.extraction.sharding import update_shard
+from affectline.extraction.state import ProjectState
+from affectline.extraction.updater import FeatureReport
+from affectline.extraction.writing import open_updater
+from affectline.maintenance.outlook import outlook
+from affectline.outputs.checks.features import COVERAGE, coverage
+from affectline.outputs.checks.finding import Finding
+from affectline.outputs.report.withdrawal import withdraw_report
+from affectline.runners.shards import Shard
+from affectline.tasks.results import summarise_suites
+from affectline_cli.console import print_error, print_warning, say, show_json
+from affectline_cli.interrupts import INTERRUPTED
 from affectline_cli.options import AsJson, Folder
+from affectline_cli.printing.dry_run import show_dry_run
+from affectline_cli.printing.summary import show_summary
+from affectline_cli.progress import show_progress
+
+if TYPE_CHECKING:
+    from affectline_assets.workbench import Outcome
+
+_CHECK_KEYS = ("asset", "check", "passed", "severity", "message")
 
 
 def command(
@@ -28,13 +53,138 @@ def command(
     if dry_run and shard is not None:
         raise typer.BadParameter("it covers the whole project, so leave out --shard.", param_hint="--dry-run")
     if dry_run:
-        from affectline_cli.dry_run import show_plan
-
-        raise typer.Exit(show_plan(folder, only or (), retry_failed, as_json))
+        raise typer.Exit(_dry_run(folder, only or (), retry_failed, as_json))
     if shard is not None:
-        from affectline_cli.shard import run_shard
-
-        raise typer.Exit(run_shard(folder, shard, only or (), retry_failed, as_json))
-    from affectline_cli.run import run_and_report
-
+        raise typer.Exit(_run_shard(folder, shard, only or (), retry_failed, as_json))
     raise typer.Exit(run_and_report(folder, only or (), retry_failed=retry_failed, as_json=as_json))
+
+
+def run_and_report(
+    folder: Path, only: Sequence[str] = (), *, retry_failed: bool = False, as_json: bool = False
+) -> int:
+    """Runs the project, prints its results, and returns the exit status."""
+    # Dry runs and shards do without Dagster.
+    from affectline_assets.launch import run_project
+
+    with _exiting_on_interrupt():
+        file = _read_or_withdraw_report(folder)
+        outcome = run_project(file, only=only, retry_failed=retry_failed, progress=show_progress)
+    outcome.checks = _with_coverage_checks(outcome.checks, outcome.features, file.options.max_failed_percent)
+    report = _outcome_json(outcome)
+    if as_json:
+        show_json(report)
+    else:
+        show_summary(report)
+        if len(outcome.models) == 1:
+            say(f"\nPredictions: {outcome.models[0].predictions_path}", "dim")
+        elif outcome.models:
+            say("\n`affectline run --json` names each task's file of predictions.", "dim")
+        if outcome.report_path:
+            say(f"Report: {outcome.report_path}", "dim")
+    return _print_problems(outcome.checks, outcome.errors)
+
+
+def _run_shard(folder: Path, shard: str, only: Sequence[str], retry_failed: bool, as_json: bool) -> int:
+    """Computes one shard of the features, prints its counts, and returns the exit status."""
+    with _exiting_on_interrupt():
+        part, file = Shard.parse(shard), read_project_file(folder)
+        state = ProjectState.of(file, writable=True)
+        with open_updater(state, retry_failed=retry_failed, progress=show_progress) as update:
+            results = list(update_shard(update, part, only))
+    features = [result for result in results if isinstance(result, FeatureReport)]
+    report = {**_features_json(features), "tasks": [], "overlaps": [], "suites": []}
+    if as_json:
+        show_json(report)
+    else:
+        show_summary(report)
+        say(f"\nThese are the samples of shard {shard}. After the last shard, run `affectline run`.", "dim")
+    findings = _with_coverage_checks([], features, file.options.max_failed_percent)
+    return _print_problems(findings, [result for result in results if isinstance(result, Exception)])
+
+
+def _dry_run(folder: Path, only: Sequence[str], retry_failed: bool, as_json: bool) -> int:
+    """Prints what a run would do, and returns the exit status: 2 if a task would be refused."""
+    plan = outlook(ProjectState.of(read_project_file(folder)), only, retry_failed=retry_failed)
+    if as_json:
+        show_json(plan)
+    else:
+        show_dry_run(plan)
+    for error in (errors := [row["error"] for row in plan["tasks"] if row["error"]]):
+        print_error(error)
+    return 2 if errors else 0
+
+
+def _read_or_withdraw_report(folder: Path) -> ProjectFile:
+    """Reads the project file. If it is wrong it has been edited, so the report is withdrawn."""
+    try:
+        return read_project_file(folder)
+    except ProjectError:
+        root = (folder.parent if folder.name == FILE_NAME else folder).expanduser()
+        with suppress(AffectlineError, OSError):
+            if (root / FILE_NAME).is_file():
+                withdraw_report(root)
+        raise
+
+
+def _outcome_json(outcome: "Outcome") -> dict[str, Any]:
+    models = {
+        model.task: {"trained": model.trained, "predictions": str(model.predictions_path)}
+        for model in outcome.models
+    }
+    return {
+        **_features_json(outcome.features),
+        "tasks": [summary | models[summary["task"]] for summary in outcome.scores],
+        "overlaps": outcome.overlaps,
+        "suites": summarise_suites(outcome.scores),
+        "checks": [{key: getattr(finding, key) for key in _CHECK_KEYS} for finding in outcome.checks],
+    }
+
+
+@contextmanager
+def _exiting_on_interrupt() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print_error("Interrupted. What was finished is stored; run again to carry on.")
+        # An orderly exit would wait for the batch that is being encoded, which can be a whole episode.
+        os._exit(INTERRUPTED)
+
+
+def _features_json(features: Sequence[FeatureReport]) -> dict[str, Any]:
+    return {
+        "features": [
+            {"dataset": entry.dataset, "feature": entry.feature, **entry.counts()} for entry in features
+        ],
+        "failures": [
+            {"dataset": entry.dataset, "feature": entry.feature, "id": id_, "reason": reason}
+            for entry in features
+            for id_, reason in entry.failures.items()
+        ],
+    }
+
+
+def _with_coverage_checks(
+    findings: Sequence[Finding], features: Sequence[FeatureReport], limit_percent: float
+) -> list[Finding]:
+    """Adds a coverage check for each feature that has none, as in a shard or after a step's error."""
+    checked, findings = {finding.asset for finding in findings}, list(findings)
+    for own in features:
+        if (asset := f"{own.dataset}/{own.feature}") not in checked:
+            verdict = coverage(own.computed + own.cached, own.absent, list(own.failures), limit_percent)
+            findings.append(Finding.of(asset, COVERAGE, verdict))
+    return findings
+
+
+def _print_problems(findings: Sequence[Finding], errors: Sequence[Exception]) -> int:
+    """Prints failed checks and errors, and returns the exit status. Raises an error that is a bug."""
+    for finding in findings:
+        if not finding.passed:
+            (print_error if finding.fails_run else print_warning)(f"{finding.asset}: {finding.message}")
+    for error in errors:
+        if not isinstance(error, AffectlineError | OSError):
+            raise error
+    for message in dict.fromkeys(map(str, errors)):
+        print_error(message)
+    if any(isinstance(error, ProjectError) for error in errors):
+        return 2
+    return 1 if errors or any(finding.fails_run for finding in findings) else 0

@@ -2,22 +2,22 @@
 
 from pathlib import Path
 
-from affectline_cli.display import say, show_json
+from affectline.config.project_file import read_project_file
+from affectline.extraction.state import ProjectState
+from affectline.outputs.status import project_status
+from affectline_cli.console import say, show_json
 from affectline_cli.options import AsJson, Folder
+from affectline_cli.printing.summary import show_summary
 
 
 def command(folder: Folder = Path(), as_json: AsJson = False) -> None:
     """Show coverage, failures and current scores."""
-    from affectline.config.project_file import read_project_file
-    from affectline.extraction.state import ProjectState
-    from affectline.outputs.status import project_status
-    from affectline_cli.summary import show_report
 
     report = project_status(ProjectState.of(read_project_file(folder)))
     if as_json:
         show_json(report)
         return
-    show_report(report)
+    show_summary(report)
     for key, title in (
         ("pending_datasets", "Datasets with new episodes"),
         ("pending_tasks", "Tasks without current scores"),

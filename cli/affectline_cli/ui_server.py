@@ -1,4 +1,4 @@
-"""`affectline ui`."""
+"""Serving the Dagster UI, and reloading its definitions when the project changes."""
 
 import json
 import os
@@ -22,11 +22,11 @@ from affectline_assets.definitions import PROJECT_VARIABLE
 from affectline_assets.instance import dagster_home, open_instance
 from affectline_assets.placing import GPU_POOL
 from affectline_assets.reloading import reload_request_path
-from affectline_cli.display import complain, say
+from affectline_cli.console import print_error, say
 
 HOST = "127.0.0.1"
 LOCATION = "affectline"
-LOOK_EVERY_S = 2.0
+POLL_EVERY_S = 2.0
 # Those of the latest runs, which the UI opens by itself.
 LOGS_CHECKED = 200
 # Dagster's minute is too short to list a corpus on a network drive, or to start a run on a busy machine.
@@ -56,7 +56,9 @@ def serve(folder: Path, port: int) -> None:
     os.chdir(home)
     # A script's background job ignores SIGINT. Dagster would copy that to SIGTERM, and could not be stopped.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Thread(target=_reload_after_edits, args=(file, _texts(file), port), daemon=True).start()
+    threading.Thread(
+        target=_reload_after_edits, args=(file, _watched_contents(file), port), daemon=True
+    ).start()
     sys.argv = ["dagster", "dev", "--host", HOST, "--port", str(port), "--log-level", "warning"]
     try:
         runpy.run_module("dagster", run_name="__main__")
@@ -80,24 +82,24 @@ def _require_free(port: int) -> None:
         ) from None
 
 
-def _texts(file: ProjectFile) -> list[bytes | None]:
-    """Of the project file, its plug-ins, and the request for a reload that a table's new column makes."""
+def _watched_contents(file: ProjectFile) -> list[bytes | None]:
+    """Reads the project file, its plug-ins, and the request for a reload that a new column makes."""
     paths = [file.root / Path(name).expanduser() for name in (FILE_NAME, *file.options.plugins)]
     return [path.read_bytes() if path.exists() else None for path in (*paths, reload_request_path(file))]
 
 
 def _reload_after_edits(file: ProjectFile, loaded: list[bytes | None], port: int) -> None:
-    """Otherwise the UI would show assets as current under settings that no longer hold."""
+    """Reloads the definitions after each edit, so that the UI never shows settings that no longer hold."""
     while True:
-        time.sleep(LOOK_EVERY_S)
+        time.sleep(POLL_EVERY_S)
         # The server may still be starting.
         with suppress(OSError, HTTPException):
-            if (edited := _texts(file)) == loaded:
+            if (edited := _watched_contents(file)) == loaded:
                 continue
             try:
                 file = _read(file.root)
             except ProjectError as error:
-                complain(f"{error} Runs will fail until this is corrected.")
+                print_error(f"{error} Runs will fail until this is corrected.")
             else:
                 with closing(HTTPConnection(HOST, port)) as server:
                     body = json.dumps({"query": _RELOAD})

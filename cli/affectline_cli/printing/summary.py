@@ -1,4 +1,4 @@
-"""The JSON of `run` or `status`, for people."""
+"""Printing the JSON of `run` or `status`."""
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -7,11 +7,11 @@ from typing import Any
 
 from rich.text import Text
 
-from affectline_cli.display import out, plain_table, say, say_failures
-from affectline_cli.task_scores import describe_overlap, describe_scores, describe_suite
+from affectline_cli.console import out, plain_table, say, say_failures
+from affectline_cli.printing.scores import describe_overlap, describe_scores, describe_suite
 
 
-def show_report(report: Mapping[str, Any]) -> None:
+def show_summary(report: Mapping[str, Any]) -> None:
     if report["features"]:
         _show_features(report["features"])
     _show_failures(report["failures"])

@@ -1,4 +1,4 @@
-"""A task's scores, for people."""
+"""Formatting the scores of a task, a suite or a judge."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -16,11 +16,11 @@ from affectline.outputs.report.wording import (
     published_rows,
     remarks,
 )
-from affectline_cli.display import plain_table
+from affectline_cli.console import plain_table
 
 
 def describe_scores(summary: Mapping[str, Any], console: Console) -> Iterator[Text | Table]:
-    """One of the `tasks` of `run` or `status`."""
+    """Yields the title, table and notes of one of the `tasks` of `run` or `status`."""
     samples = counted(summary["samples"], "sample")
     subject = summary["dataset"] + (f" ({summary['benchmark']})" if summary["benchmark"] else "")
     yield Text(f"\n{summary['task']} on {subject}: {samples}, {summary['protocol']}", "bold")
@@ -34,7 +34,7 @@ def describe_scores(summary: Mapping[str, Any], console: Console) -> Iterator[Te
 
 
 def _table(summary: Mapping[str, Any], published: Sequence[PublishedRow], gap: str) -> Table:
-    """`gap` comes before each interval."""
+    """Returns a table with a row for each system. `gap` comes before each interval."""
     table, metrics = plain_table(), list(summary["metrics"])
     table.add_column(f"%{gap}(95% interval)" if any(summary["intervals"].values()) else "%")
     for metric in metrics:
@@ -58,7 +58,7 @@ def describe_suite(mean: Mapping[str, Any]) -> str:
 
 
 def describe_overlap(overlap: Mapping[str, Any]) -> str:
-    """One of the `overlaps` of `run` or `status`."""
+    """Formats one of the `overlaps` of `run` or `status`."""
     subject = f"{overlap['task']} on {overlap['dataset']}"
     lines = [f"\n{subject}, explanations: {overlap['samples']:,} with a reference, {overlap['protocol']}"]
     for metric, unjudged in overlap["unjudged"].items():
@@ -76,7 +76,7 @@ def describe_judge(judge: Mapping[str, Any]) -> str:
 
 
 def _figure(figures: Mapping[str, Any], metric: str, digits: int = 0, gap: str = " ") -> str:
-    """`digits` are the interval's decimals."""
+    """Formats a metric with its spread and its interval, which has `digits` decimals."""
     value, spread, interval = (figures[key][metric] for key in ("metrics", "spreads", "intervals"))
     if value is None:
         return "undefined"

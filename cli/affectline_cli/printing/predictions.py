@@ -1,4 +1,4 @@
-"""The JSON of `predict`, for people."""
+"""Printing the JSON of `predict`."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from affectline.outputs.report.wording import clock, counted
-from affectline_cli.display import FAILURES_SHOWN, one_line, out, plain_table, say
+from affectline_cli.console import FAILURES_SHOWN, one_line, out, plain_table, say
 
 CLASSES_SHOWN = 3
 
@@ -16,7 +16,7 @@ def show_predictions(report: Mapping[str, Any]) -> None:
         predictions = list(group)
         say(f"\n{one_line(file)}", "bold")
         _show_answers(predictions)
-        _show_gaps(predictions)
+        _show_absent_and_failed(predictions)
     if report["models"] > 1:
         say(f"\nEach answer is the mean of {report['models']} models, one for each fold and seed.", "dim")
 
@@ -49,7 +49,7 @@ def _likeliest(probabilities: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {share:.0%}" for name, share in ranked)
 
 
-def _show_gaps(predictions: Sequence[Mapping[str, Any]]) -> None:
+def _show_absent_and_failed(predictions: Sequence[Mapping[str, Any]]) -> None:
     total = len(predictions)
     if absent := Counter(feature for own in predictions for feature in own["absent"]):
         names = (

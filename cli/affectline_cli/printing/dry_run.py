@@ -1,28 +1,12 @@
-"""`affectline run --dry-run`."""
+"""Printing the JSON of `run --dry-run` as a table."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from affectline.config.project_file import read_project_file
-from affectline.extraction.state import ProjectState
-from affectline.maintenance.outlook import outlook
-from affectline_cli.display import complain, out, plain_table, say, show_json
+from affectline_cli.console import out, plain_table, say
 
 
-def show_plan(folder: Path, only: Sequence[str], retry_failed: bool, as_json: bool) -> int:
-    """Returns the exit status: 2 if a task would be refused."""
-    plan = outlook(ProjectState.of(read_project_file(folder)), only, retry_failed=retry_failed)
-    if as_json:
-        show_json(plan)
-    else:
-        _describe(plan)
-    for error in (errors := [row["error"] for row in plan["tasks"] if row["error"]]):
-        complain(error)
-    return 2 if errors else 0
-
-
-def _describe(plan: Mapping[str, Any]) -> None:
+def show_dry_run(plan: Mapping[str, Any]) -> None:
     features = [row for row in plan["features"] if row["computed"]]
     tasks = [row for row in plan["tasks"] if row["scored"]]
     if features or tasks:

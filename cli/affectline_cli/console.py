@@ -1,9 +1,12 @@
-"""What the commands print. Names and reasons are the user's text, so nothing is read as markup."""
+"""What the commands print to. Names and reasons are the user's text, so nothing is read as markup."""
 
 import json
 import logging
+import os
 import re
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from rich import box
@@ -21,11 +24,11 @@ def say(message: str, style: str | None = None) -> None:
     out.print(message, style=style, soft_wrap=True)
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     err.print(message, style="red", soft_wrap=True)
 
 
-def warn(message: str) -> None:
+def print_warning(message: str) -> None:
     err.print(message, style="yellow", soft_wrap=True)
 
 
@@ -43,7 +46,7 @@ class WarningHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()) not in self._shown:
             self._shown.add(message)
-            warn(message)
+            print_warning(message)
 
 
 def plain_table() -> Table:
@@ -60,5 +63,20 @@ def say_failures(title: str, lines: Sequence[str], full_list: str) -> None:
 
 
 def one_line(text: str) -> str:
-    """A subtitle or a file's name must not be able to steer the terminal."""
+    """Replaces control characters, so that a subtitle or a file's name cannot steer the terminal."""
     return _CONTROLS.sub(" ", text)
+
+
+@contextmanager
+def reserving_stdout() -> Iterator[None]:
+    """Keeps stdout for `out` during a command, so that what a plug-in prints stays out of the JSON."""
+    out.file = sys.stdout
+    with redirect_stdout(sys.stderr):
+        yield
+
+
+def divert_native_stdout() -> None:
+    """Points descriptor 1, to which native code writes, at stderr. `sys.stdout` gets a new one."""
+    sys.stdout.flush()
+    sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
+    os.dup2(2, 1)

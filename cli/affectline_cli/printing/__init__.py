@@ -1,0 +1,1 @@
+"""The JSON of a command as text and tables for the terminal."""
