@@ -74,9 +74,9 @@ def _report(garbage: Garbage) -> dict[str, Any]:
     for group in garbage.merges:
         totals = folders[group[0].path.parent]
         totals["parts"] += len(group)
-        totals["into"] += any(piece.kept for piece in group)
-        totals["dropped_rows"] += sum(piece.rows - len(piece.kept) for piece in group)
-        totals["size_bytes"] += sum(piece.size_bytes - piece.kept_bytes for piece in group)
+        totals["into"] += any(part.kept for part in group)
+        totals["dropped_rows"] += sum(part.rows - len(part.kept) for part in group)
+        totals["size_bytes"] += sum(part.size_bytes - part.kept_bytes for part in group)
     removed, merged = (
         list(map(asdict, garbage.items)),
         [{"path": path, **own} for path, own in folders.items()],

@@ -41,7 +41,7 @@ def collect(file: ProjectFile, forget: Collection[str] = (), approved: Garbage |
             if path not in garbage.needs:
                 (file.indexes.pointers / owner / name).unlink()
         own = claims_of(file)
-        own.narrow_to(garbage.needs)
+        own.keep_only(garbage.needs)
         if own.owner()["path"] is None:
             own.sign(file.root)
         merged = []

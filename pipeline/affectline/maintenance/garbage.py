@@ -15,7 +15,7 @@ from affectline.features.kinds import ANALYSES, EXTRACTORS
 from affectline.maintenance.damage import SET_ASIDE
 from affectline.maintenance.needs import needs_of
 from affectline.store.claims import Claims
-from affectline.store.compaction import Piece, plan_joins, plan_merges
+from affectline.store.compaction import PartToMerge, plan_log_merges, plan_merges
 from affectline.store.copies import idle_copies
 from affectline.store.folders import size_bytes, walk
 from affectline.store.layout import ANALYSIS_PREFIX, RowKind, Store
@@ -36,7 +36,7 @@ class Item:
 @dataclass(frozen=True)
 class Garbage:
     items: Sequence[Item]
-    merges: Sequence[Sequence[Piece]]
+    merges: Sequence[Sequence[PartToMerge]]
     # This project's claims from now on, and whether other projects' `gc` could then remove more.
     needs: Collection[Path]
     releases: bool
@@ -48,7 +48,7 @@ class Garbage:
         return not (self.items or self.merges or self.releases or self.forgotten)
 
     def touched(self) -> set[Path]:
-        return {item.path for item in self.items} | {piece.path for group in self.merges for piece in group}
+        return {item.path for item in self.items} | {part.path for group in self.merges for part in group}
 
 
 def find_garbage(state: ProjectState, forget: Collection[str] = ()) -> Garbage:
@@ -62,7 +62,7 @@ def find_garbage(state: ProjectState, forget: Collection[str] = ()) -> Garbage:
     needs = needs_of(state, own.paths() if own else ())
     claimed = needs.union(*(claims.paths() for claims in others))
 
-    items, merges, rows = [], list[list[Piece]](), _WantedRows(store, claimed)
+    items, merges, rows = [], list[list[PartToMerge]](), _WantedRows(store, claimed)
     for kind, feature, fingerprint, folder in store.all_cache_folders():
         wanted = rows.of(feature, fingerprint)
         if wanted is not None and not wanted:
@@ -72,7 +72,7 @@ def find_garbage(state: ProjectState, forget: Collection[str] = ()) -> Garbage:
     for folder in (store.file_hashes, store.model_hashes):
         merges += plan_merges(folder, None, newest_wins=True, by="path")
     for folder in store.all_replies():
-        merges += plan_joins(folder)
+        merges += plan_log_merges(folder)
     models = [model.folder for model in store.all_models()]
     for name, paths in (("model", models), ("scores", store.all_scores()), ("index", store.all_indexes())):
         items += [Item(name, path, size_bytes(path)) for path in paths if path not in claimed]

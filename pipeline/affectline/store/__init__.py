@@ -1,1 +1,1 @@
-"""The content-addressed cache: keys and immutable Parquet parts. Needs only pyarrow and numpy."""
+"""The content-addressed cache: its layout, keys and immutable Parquet parts. Needs only pyarrow and numpy."""

@@ -1,4 +1,4 @@
-"""Whether a store can be written to. A colleague's or a mounted one often cannot."""
+"""Checking whether a store can be written to. A colleague's or a mounted one often cannot."""
 
 import errno
 import tempfile
@@ -17,7 +17,7 @@ class ReadOnlyError(ProjectError):
 
 
 def is_writable(folder: Path) -> bool:
-    """Whether a file can be made in the folder, or else in the nearest one above it that exists."""
+    """Returns whether a file can be made in the folder, or else in the nearest one above it that exists."""
     try:
         # Permission bits do not show access lists, nor what a file server allows.
         tempfile.TemporaryFile(dir=next(own for own in (folder, *folder.parents) if own.exists())).close()
@@ -27,7 +27,10 @@ def is_writable(folder: Path) -> bool:
 
 
 def admits_jobs(store: Store) -> bool:
-    """By the folder of its leases: a group's store is often open while the folders in it are one member's."""
+    """Returns whether a run can write to the store.
+
+    It asks the folder of leases: a group's store is often open while the folders in it are one member's.
+    """
     return is_writable(store.leases)
 
 
@@ -42,7 +45,7 @@ def require_writable(store: Store) -> None:
 
 @contextmanager
 def explaining_denials(folder: Path) -> Iterator[None]:
-    """For writing to one folder. In a shared store it may be closed although the others are open."""
+    """Raises ReadOnlyError if a write fails because this folder is read-only."""
     try:
         yield
     except OSError as error:

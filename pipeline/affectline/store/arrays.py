@@ -7,7 +7,7 @@ import pyarrow as pa
 
 
 def to_column(values: Sequence[np.ndarray], *, ragged: bool = False) -> pa.Array:
-    """One row per value: nested fixed-size lists, or plain lists for `ragged` one-dimensional values."""
+    """Returns a column with a row for each array: nested fixed-size lists, or plain lists if `ragged`."""
     if ragged:
         offsets = np.cumsum([0, *map(len, values)])
         return pa.LargeListArray.from_arrays(offsets, _flat(np.concatenate(values)))
@@ -24,7 +24,7 @@ def _flat(values: np.ndarray) -> pa.Array:
 
 
 def to_numpy(column: pa.ChunkedArray) -> np.ndarray:
-    """A column of fixed shape S as an array [rows, *S]."""
+    """Returns a column of fixed shape S as an array [rows, *S]."""
     flat, shape = column.combine_chunks(), [len(column)]
     while pa.types.is_fixed_size_list(flat.type):
         shape.append(flat.type.list_size)

@@ -16,7 +16,7 @@ WORTH_PARTS = 32
 
 
 def read_catalogue(folder: Path, path: Path, columns: Sequence[str], writable: bool) -> pa.Table:
-    """A row for each whole part, oldest first: its name as `part`, and each of `columns` as a list."""
+    """Returns a row for each intact part, oldest first: its name as `part`, and `columns` as lists."""
     schema = pa.schema(
         {"part": pa.string(), "stamp": pa.string()} | dict.fromkeys(columns, pa.list_(pa.string()))
     )
@@ -42,5 +42,5 @@ def read_catalogue(folder: Path, path: Path, columns: Sequence[str], writable: b
 
 
 def values_of(catalogue: pa.Table, column: str) -> list[str]:
-    """Those of all parts, end to end."""
+    """Returns one column's values from all of a catalogue's parts, end to end."""
     return pc.list_flatten(catalogue[column]).to_numpy().tolist()

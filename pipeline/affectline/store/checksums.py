@@ -6,14 +6,14 @@ from pathlib import Path
 
 _KEY = b"affectline.crc32"
 _ZEROS = b"00000000"
-# An entry of the footer's metadata, which `fill_in` completes.
+# An entry of the footer's metadata, which `write_checksum` completes.
 BLANK = {_KEY: _ZEROS}
 # As Thrift spells the key and the start of a value of 8 bytes. JSON cannot hold these.
 _MARK = _KEY + b"\x18\x08"
 
 
-def fill_in(path: Path) -> None:
-    """Write into a file's blank the CRC-32 of the file as it is now."""
+def write_checksum(path: Path) -> None:
+    """Writes the CRC-32 of a file into the blank in its footer."""
     with path.open("r+b") as file:
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             at, checksum = content.rfind(_MARK) + len(_MARK), zlib.crc32(content)
@@ -22,7 +22,7 @@ def fill_in(path: Path) -> None:
 
 
 def matches(content: bytes) -> bool | None:
-    """None if the file has no checksum."""
+    """Returns whether a file's content matches its checksum, or None if it has none."""
     if (mark := content.rfind(_MARK)) < 0:
         return None
     start, view = mark + len(_MARK), memoryview(content)

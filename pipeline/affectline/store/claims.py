@@ -1,7 +1,8 @@
-"""What each project uses of a store, written in the store, so that `gc` never has to reach the project.
+"""Claims: a project's record, in the store, of the paths that it uses and that `gc` must keep.
 
 A claim is an empty file named after a path in the store. Runs only add claims, and only the project's own
-`gc` withdraws any. So a project keeps its features whether it is moved, unmounted or on another machine.
+`gc` withdraws any. So a project keeps its features whether it is moved, unmounted or on another machine. A
+claim on a feature's folder keeps all its rows, and one on an index keeps the rows that it names.
 """
 
 import json
@@ -39,17 +40,18 @@ class Claims:
                 if not (claim := self.store.claim(self.project_id, path)).exists():
                     claim.touch()
 
-    def narrow_to(self, paths: Collection[Path]) -> None:
+    def keep_only(self, paths: Collection[Path]) -> None:
         self.add(*paths)
         for path in self.paths().difference(paths):
             self.store.claim(self.project_id, path).unlink()
 
     def sign(self, root: Path) -> None:
-        """Say whose these are, for people."""
+        """Records the project's folder and machine, which `gc` shows to other projects' users."""
         text = json.dumps({"path": str(root), "host": socket.gethostname()})
         publish(self.store.project_record(self.project_id), lambda temporary: temporary.write_text(text))
 
     def owner(self) -> dict[str, Any]:
+        """Returns the project's id, folder, machine and last run, with None for what is unknown."""
         about = {"id": self.project_id, "path": None, "host": None, "last_run": None}
         with suppress(OSError, ValueError):
             path = self.store.project_record(self.project_id)

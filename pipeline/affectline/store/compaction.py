@@ -25,7 +25,7 @@ SMALL_BYTES = FLUSH_AT_BYTES // 4
 
 
 @dataclass(frozen=True)
-class Piece:
+class PartToMerge:
     """A part, and the rows of it that stay."""
 
     path: Path
@@ -40,56 +40,58 @@ class Piece:
 
 def plan_merges(
     folder: Path, wanted: Container[str] | None, *, newest_wins: bool, by: str = "key"
-) -> Iterator[list[Piece]]:
-    """Each list becomes one part. With `wanted` None, only the losing copies of a key are dropped."""
+) -> Iterator[list[PartToMerge]]:
+    """Yields groups of parts that are to become one part each.
+
+    Of a key's copies only the winning one stays, and only if the key is `wanted`. None wants every key.
+    """
     listing, seen, step = list(list_parts(folder).items()), set(), -1 if newest_wins else 1
-    alike: dict[str, list[Piece]] = defaultdict(list)
+    alike: dict[str, list[PartToMerge]] = defaultdict(list)
     for name, info in listing[::step]:
-        if (part := read_if_whole(folder / name, [by])) is None:
+        if (table := read_if_whole(folder / name, [by])) is None:
             continue
         kept = []
-        for row, key in list(enumerate(part[by].to_pylist()))[::step]:
+        for row, key in list(enumerate(table[by].to_pylist()))[::step]:
             if key not in seen and (wanted is None or key in wanted):
                 seen.add(key)
                 kept.append(row)
-        if len(kept) < len(part) or info.st_size < SMALL_BYTES:
+        if len(kept) < len(table) or info.st_size < SMALL_BYTES:
             # A merged part must still say truly which device and libraries made its rows.
-            origin = json.dumps(provenance_of(part.schema) | {"written_at": None}, sort_keys=True)
-            # A feature that reads another can have columns whose shapes follow that one's.
-            alike[origin + str(part.schema.types)].append(Piece(folder / name, kept, len(part), info.st_size))
-    for pieces in alike.values():
-        yield from _fill(pieces)
+            origin = json.dumps(provenance_of(table.schema) | {"written_at": None}, sort_keys=True)
+            alike[origin].append(PartToMerge(folder / name, kept, len(table), info.st_size))
+    for parts in alike.values():
+        yield from _group_by_size(parts)
 
 
-def plan_joins(folder: Path) -> Iterator[list[Piece]]:
-    """For parts that are one log: every row stays, and only neighbours are merged, which keeps the order."""
-    pieces = [
-        Piece(path, range(len(part)), len(part), size_bytes(path))
-        for path, part in read_parts(folder, ["key"])
+def plan_log_merges(folder: Path) -> Iterator[list[PartToMerge]]:
+    """Yields groups of neighbouring parts to merge, so that every row stays and keeps its order."""
+    parts = [
+        PartToMerge(path, range(len(table)), len(table), size_bytes(path))
+        for path, table in read_parts(folder, ["key"])
     ]
-    for small, neighbours in groupby(pieces, lambda piece: piece.size_bytes < SMALL_BYTES):
-        yield from _fill(list(neighbours)) if small else ()
+    for small, neighbours in groupby(parts, lambda part: part.size_bytes < SMALL_BYTES):
+        yield from _group_by_size(list(neighbours)) if small else ()
 
 
-def _fill(pieces: Sequence[Piece]) -> list[list[Piece]]:
-    """Without the groups that merging would leave as they are."""
-    groups: list[list[Piece]] = []
+def _group_by_size(parts: Sequence[PartToMerge]) -> list[list[PartToMerge]]:
+    """Splits parts into groups of one full part's size, less those that merging would not change."""
+    groups: list[list[PartToMerge]] = []
     filled_bytes = 0
-    for piece in pieces:
-        if not groups or filled_bytes + piece.kept_bytes > FLUSH_AT_BYTES:
+    for part in parts:
+        if not groups or filled_bytes + part.kept_bytes > FLUSH_AT_BYTES:
             groups.append([])
             filled_bytes = 0
-        groups[-1].append(piece)
-        filled_bytes += piece.kept_bytes
+        groups[-1].append(part)
+        filled_bytes += part.kept_bytes
     return [group for group in groups if len(group) > 1 or len(group[0].kept) < group[0].rows]
 
 
-def merge(pieces: Sequence[Piece]) -> None:
-    """The new part appears before the old ones go, so no kept row is ever missing."""
-    if tables := [read_part(piece.path).take(list(piece.kept)) for piece in pieces if piece.kept]:
+def merge(parts: Sequence[PartToMerge]) -> None:
+    """Writes the kept rows as one part and then removes the old parts, so no kept row is ever missing."""
+    if tables := [read_part(part.path).take(list(part.kept)) for part in parts if part.kept]:
         # In the first one's place in the order of names, so that the same copy of a key wins as before.
-        first, provenance = pieces[0].path, provenance_of(tables[0].schema)
+        first, provenance = parts[0].path, provenance_of(tables[0].schema)
         path = first.with_name(part_name(first.stem.partition("-")[0], provenance))
         write_part(path, pa.concat_tables(tables), provenance)
-    for piece in pieces:
-        piece.path.unlink(missing_ok=True)
+    for part in parts:
+        part.path.unlink(missing_ok=True)

@@ -35,6 +35,8 @@ _LOCK = ".lock"
 
 @dataclass(frozen=True)
 class RowType:
+    """The dtype and shape of one row of a column."""
+
     # `object` is text.
     dtype: np.dtype
     # A ragged column's starts with -1.
@@ -58,7 +60,7 @@ class RowType:
 
 
 class ColumnCopy:
-    """Can be forked and pickled."""
+    """An open copy of one column. It can be forked and pickled."""
 
     def __init__(self, path: Path, row_type: RowType, count: int) -> None:
         self.path, self.row_type = path, row_type
@@ -89,47 +91,50 @@ class ColumnCopy:
 def open_copies(
     contents: CacheContents, keys: Sequence[str], columns: Mapping[str, RowType], folder: Path
 ) -> dict[str, ColumnCopy]:
-    """Row n is that of `keys[n]`. Makes the missing copies, in place of the idle ones of other rows."""
+    """Opens a copy of each column, in which row n is that of `keys[n]`.
+
+    Makes the copies that are missing, and removes the idle ones of other rows.
+    """
     # A row that is deleted and computed again keeps its key, and need not keep its values.
     origin = digest([VERSION, keys, contents.parts_with(keys)])
     copies = {}
     folder.mkdir(parents=True, exist_ok=True)
     # The processes of one training job all arrive here together, and the first copies for the rest.
-    with _turn(folder, wait=True):
-        for path in _idle(folder):
+    with _folder_lock(folder, wait=True):
+        for path in _idle_copies_in(folder):
             if not path.name.startswith(origin):
                 path.unlink()
         for column, row_type in columns.items():
             path = folder / f"{origin}-{digest(column)}.rows"
-            if not _is_whole(path, len(keys)):
+            if not _is_complete(path, len(keys)):
                 publish(path, partial(_write, contents, keys, column, row_type))
             copies[column] = ColumnCopy(path, row_type, len(keys))
     return copies
 
 
 def idle_copies(root: Path) -> list[Path]:
-    """The copies under `root` that no process has open, and what killed processes left of theirs."""
-    return list(_all_idle(root))
+    """Lists the copies under `root` that no process has open, and the unfinished ones of killed processes."""
+    return list(_all_idle_copies(root))
 
 
 def remove_idle_copies(root: Path) -> None:
-    for path in _all_idle(root):
+    for path in _all_idle_copies(root):
         path.unlink()
 
 
-def _all_idle(root: Path) -> Iterator[Path]:
+def _all_idle_copies(root: Path) -> Iterator[Path]:
     for lock in sorted(root.rglob(_LOCK)):
-        with suppress(BlockingIOError), _turn(lock.parent, wait=False):
-            yield from _idle(lock.parent)
+        with suppress(BlockingIOError), _folder_lock(lock.parent, wait=False):
+            yield from _idle_copies_in(lock.parent)
 
 
 @contextmanager
-def _turn(folder: Path, *, wait: bool) -> Iterator[None]:
+def _folder_lock(folder: Path, *, wait: bool) -> Iterator[None]:
     with (folder / _LOCK).open("a") as lock, locked(lock, wait=wait):
         yield
 
 
-def _idle(folder: Path) -> Iterator[Path]:
+def _idle_copies_in(folder: Path) -> Iterator[Path]:
     for path in sorted([*folder.glob("*.rows"), *folder.glob(".*.tmp")]):
         try:
             with path.open("r+b") as file, locked(file, wait=False):
@@ -139,8 +144,8 @@ def _idle(folder: Path) -> Iterator[Path]:
         yield path
 
 
-def _is_whole(path: Path, count: int) -> bool:
-    """An interrupted transfer of the project's folder can leave half a file under the final name."""
+def _is_complete(path: Path, count: int) -> bool:
+    """Returns whether a copy has all its bytes. An interrupted transfer of the project can leave half."""
     if not path.exists() or (size := path.stat().st_size) < _SPAN_BYTES * count:
         return False
     return np.fromfile(path, np.int64, 2 * count).max() == size

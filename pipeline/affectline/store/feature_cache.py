@@ -1,4 +1,4 @@
-"""Everything that one fingerprint of one feature has produced."""
+"""Reading and writing the rows that one fingerprint of one feature has produced."""
 
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -34,7 +34,7 @@ REVISION = 1
 
 @dataclass(frozen=True)
 class CacheContents:
-    """A cache's keys at one moment."""
+    """The keys that a feature's cache held at one moment, through which its rows are read."""
 
     cache: "FeatureCache"
     # key -> its row, counting through all of `parts`
@@ -50,7 +50,7 @@ class CacheContents:
     catalogues: Sequence[pa.Table]
 
     def older_keys(self) -> set[str]:
-        """Those with a row that was written before the present `REVISION`."""
+        """Returns the keys with a row that was written before the present `REVISION`."""
         keys = set()
         for catalogue in self.catalogues:
             is_older = [revision_of(name) < REVISION for name in catalogue["part"].to_pylist()]
@@ -58,7 +58,7 @@ class CacheContents:
         return keys
 
     def parts_with(self, keys: Sequence[str]) -> list[str]:
-        """The names of the parts that these keys are read from."""
+        """Returns the names of the parts that these keys are read from."""
         names, rows = list(self.parts), [self.stored[key] for key in keys]
         return [names[at] for at in np.unique(np.searchsorted(list(self.parts.values()), rows, "right") - 1)]
 
@@ -75,7 +75,7 @@ class CacheContents:
     def scan(
         self, keys: Sequence[str], columns: Sequence[str] | None
     ) -> Iterator[tuple[list[int], pa.Table]]:
-        """The rows of `keys`, a part at a time, each with its rows' positions in `keys`."""
+        """Yields the rows of `keys` a part at a time, each with its rows' positions in `keys`."""
         if not keys:
             return
         folder, names, starts = self.cache.folder(), list(self.parts), list(self.parts.values())
@@ -100,13 +100,15 @@ class CacheContents:
                 yield [gone[at] for at in found], table
 
     def read(self, keys: Sequence[str], columns: Sequence[str] | None = None) -> pa.Table:
-        """One row for each of at least one key, in their order."""
+        """Returns a row for each key, in their order. There must be at least one key."""
         positions, tables = zip(*self.scan(keys, columns), strict=True)
         return pa.concat_tables(tables).replace_schema_metadata().take(np.argsort(np.concatenate(positions)))
 
 
 @dataclass(frozen=True)
 class FeatureCache:
+    """The rows of one fingerprint of one feature in a store."""
+
     store: Store
     # Everything that decides the output besides the input: settings, weights, decoder, version.
     recipe: Mapping[str, Any]
@@ -119,7 +121,7 @@ class FeatureCache:
         return self.store.rows(kind, self.recipe["feature"], self.fingerprint)
 
     def stamp(self) -> str:
-        """Changes whenever a part is added, removed or altered. Opens none."""
+        """Returns a digest that changes whenever a part is added, removed or altered. Opens no part."""
         return digest(
             [
                 f"{kind}/{name}:{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
@@ -129,7 +131,7 @@ class FeatureCache:
         )
 
     def contents(self, *, writable: bool = False) -> CacheContents:
-        """If `writable`, this also brings the catalogues up to date."""
+        """Lists the cache's keys. If `writable`, it also brings the catalogues up to date."""
         features, absent, failures, rechecks = (
             read_catalogue(
                 self.folder(kind),

@@ -22,7 +22,7 @@ COARSE_TICK_S = 2.0
 
 
 def stamp_of(path: Path | str) -> str:
-    """What changes whenever the file does. Unlike mtime, ctime cannot be set back."""
+    """Returns a string that changes whenever the file does. It holds the ctime, which cannot be set back."""
     # Making a Path takes longer than the system call.
     info = os.stat(path)  # noqa: PTH116
     if stat.S_ISREG(info.st_mode):
@@ -42,11 +42,13 @@ def is_unchanged(path: Path, stamp: str | None) -> bool:
 
 
 def are_unchanged(paths: Sequence[Path], stamp: str | None) -> bool:
-    """For a stamp from `FileHashes.of_all`."""
+    """Returns whether the files still have a stamp that `FileHashes.of_all` gave."""
     return stamp is not None and all(map(is_unchanged, paths, stamp.split()))
 
 
 class FileHashes:
+    """The SHA-256 of files, kept in a folder of the store with the stamp for which each holds."""
+
     def __init__(self, folder: Path, *, writable: bool) -> None:
         self._folder = folder
         self._writable = writable
@@ -64,7 +66,7 @@ class FileHashes:
         return known
 
     def stamp_and_sha256(self, path: Path) -> tuple[str, str]:
-        """The file's hash, with the stamp for which it holds. Raises OSError."""
+        """Returns the file's stamp and its hash. Raises OSError."""
         # Parquet strings are UTF-8, and a file name need not be.
         name, stamp = os.fsencode(path).decode(errors="backslashreplace"), stamp_of(path)
         if (known := self._known.get(name)) and known[0] == stamp:
@@ -79,7 +81,7 @@ class FileHashes:
         return stamp, sha256
 
     def of_all(self, paths: Sequence[Path]) -> tuple[str, str]:
-        """One stamp and hash for files that are read together. A lone file keeps its own."""
+        """Returns one stamp and one hash for files that are read together. A lone file keeps its own."""
         stamps, hashes = zip(*map(self.stamp_and_sha256, paths), strict=True)
         joint = hashes[0] if len(hashes) == 1 else hashlib.sha256(" ".join(hashes).encode()).hexdigest()
         return " ".join(stamps), joint
@@ -91,7 +93,7 @@ class FileHashes:
 
 
 def _sha256(path: Path) -> str:
-    """Of a file's bytes, or of the numbers and bytes of all a folder's pictures."""
+    """Hashes a file's bytes, or the numbers and bytes of all a folder's pictures."""
     if path.is_dir():
         pictures = [[number, _sha256(path / name)] for number, name in numbered_pictures(path)]
         return digest(["pictures", pictures])
@@ -101,7 +103,7 @@ def _sha256(path: Path) -> str:
 
 
 def _wait_out_tick(path: Path) -> None:
-    """Return once any further write to the file is sure to change its stamp."""
+    """Waits until any further write to the file is sure to change its stamp."""
     changed_ns = path.stat().st_ctime_ns
     tick_s = FINE_TICK_S if changed_ns % 10**9 else COARSE_TICK_S
     if abs(age_s := (time.time_ns() - changed_ns) / 1e9) < tick_s:

@@ -1,4 +1,4 @@
-"""What a project's last run saw: its samples, and which key each one has.
+"""Indexes: the samples that a project's last run saw, and the key that each has for each feature.
 
 Indexes are immutable files of the store, named by their content, so projects that share a store cannot
 overwrite each other's. Each project has one pointer to each of its current indexes.
@@ -17,6 +17,7 @@ from affectline.store.parts import publish, read_if_whole, write_part
 
 
 def version_of(table: pa.Table, provenance: Mapping[str, Any]) -> str:
+    """Returns the digest of an index's content, which names its file."""
     filled = {
         name: table[name].to_pylist() for name in table.column_names if table[name].null_count < len(table)
     }
@@ -24,7 +25,7 @@ def version_of(table: pa.Table, provenance: Mapping[str, Any]) -> str:
 
 
 def read_pointer(path: Path) -> str | None:
-    """None for one that is missing or damaged."""
+    """Returns the key in a pointer's file, or None if the file is missing or damaged."""
     return key.decode() if path.is_file() and (key := path.read_bytes()).isalnum() else None
 
 
@@ -35,11 +36,13 @@ def write_pointer(path: Path, key: str) -> None:
 
 @dataclass(frozen=True)
 class Indexes:
+    """One project's indexes in a store, and the folder of its pointers to the current ones."""
+
     store: Store
     pointers: Path
 
     def save(self, dataset: str, name: str, table: pa.Table, provenance: Mapping[str, Any]) -> str:
-        """Make `table` the current index `name` of the dataset, and return the digest of its content."""
+        """Makes `table` the current index `name` of the dataset, and returns its version."""
         version = version_of(table, provenance)
         path = self.store.index(dataset, name, version)
         if read_if_whole(path) is None:
@@ -48,10 +51,12 @@ class Indexes:
         return version
 
     def load(self, dataset: str, name: str, columns: Sequence[str] | None = None) -> pa.Table | None:
+        """Returns the current index, or None if there is none or it is damaged."""
         version = self.current(dataset, name)
         return read_if_whole(self.store.index(dataset, name, version), columns) if version else None
 
     def current(self, dataset: str, name: str) -> str | None:
+        """Returns the version of the current index, or None."""
         return read_pointer(self.pointers / dataset / name)
 
     def all_pointers(self) -> list[Path]:

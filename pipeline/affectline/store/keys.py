@@ -1,4 +1,4 @@
-"""How things are named in the store. Changing anything here orphans every existing store."""
+"""The digest from which all keys are made. Changing it orphans every existing store."""
 
 import hashlib
 import json
@@ -9,6 +9,6 @@ KEY_LENGTH = 32
 
 
 def digest(value: Any) -> str:
-    """The key of anything that JSON can hold."""
+    """Returns the key of anything that JSON can hold."""
     canonical = json.dumps(value, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(canonical.encode()).hexdigest()[:KEY_LENGTH]

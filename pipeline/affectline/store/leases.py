@@ -1,4 +1,4 @@
-"""Who is at work on a store: any number of jobs, or one `gc`.
+"""Leases, which say who is writing to a store: any number of jobs, or one `gc`.
 
 A lease is an empty file, so it can be taken on a full disk. On its own machine it ends with its process,
 which a file lock or else the process's number tells. On others it ends when it is no longer renewed.
@@ -53,7 +53,7 @@ class Lease:
         try:
             with self.path.open("rb") as file:
                 if self.holder["host"] == socket.gethostname() and (
-                    flock(file, shared=True, wait=False) or not _exists(int(self.holder["pid"]))
+                    flock(file, shared=True, wait=False) or not _process_exists(int(self.holder["pid"]))
                 ):
                     return False
                 return time.time() - os.fstat(file.fileno()).st_mtime < LAPSES_AFTER_S
@@ -84,7 +84,7 @@ def leases_in(folder: Path) -> list[Lease]:
 
 @contextmanager
 def writing_to(store: Store) -> Iterator[None]:
-    """Waits for a `gc` to finish, and keeps any from starting."""
+    """Holds a job's lease, which keeps `gc` from starting. Waits for one that is running."""
     # Both sides take their lease before they look for the other's, so at least one of them sees it.
     with hold_lease(store.leases, "job"):
         waited = False
@@ -98,7 +98,7 @@ def writing_to(store: Store) -> Iterator[None]:
 
 @contextmanager
 def alone_in(store: Store) -> Iterator[None]:
-    """Raises StoreBusyError if anything else is at work."""
+    """Holds the lease of `gc`. Raises StoreBusyError if anything else is writing to the store."""
     with hold_lease(store.leases, "gc") as own:
         for lease in require_idle(store, own):
             lease.path.unlink(missing_ok=True)
@@ -106,7 +106,7 @@ def alone_in(store: Store) -> Iterator[None]:
 
 
 def require_idle(store: Store, own: Lease | None = None) -> list[Lease]:
-    """The leases that killed processes left. Raises StoreBusyError for one that is live."""
+    """Raises StoreBusyError if another lease is live. Returns those that killed processes left."""
     others = [lease for lease in leases(store) if lease != own]
     for lease in filter(Lease.is_live, others):
         raise StoreBusyError(
@@ -118,6 +118,7 @@ def require_idle(store: Store, own: Lease | None = None) -> list[Lease]:
 
 @contextmanager
 def hold_lease(folder: Path, role: str) -> Iterator[Lease]:
+    """Makes a lease in the folder, and renews it until the block ends."""
     pid = os.getpid()
     name = f"{role}+{pid}+{uuid.uuid4().hex[:12]}+{socket.gethostname()}"
     path, unlocked = folder / name, folder / f".{name}.tmp"
@@ -145,7 +146,7 @@ def hold_lease(folder: Path, role: str) -> Iterator[Lease]:
                 path.unlink(missing_ok=True)
 
 
-def _exists(pid: int) -> bool:
+def _process_exists(pid: int) -> bool:
     try:
         os.kill(pid, 0)
     except OSError as error:

@@ -41,7 +41,7 @@ def locked(file: IO[Any], *, shared: bool = False, wait: bool = True) -> Iterato
 
 
 def _is_contested(own: Lease, rivals: list[str]) -> bool:
-    """Removes the leases of rivals that have ended."""
+    """Returns whether a rival's lease is live, and removes those that have ended."""
     for lease in leases_in(own.path.parent):
         if lease != own and lease.role in rivals:
             if lease.is_live():

@@ -1,4 +1,4 @@
-"""Single files of the store: written whole or not at all, and never changed afterwards."""
+"""Parts: the store's Parquet files, each written whole with its provenance and never changed."""
 
 import json
 import logging
@@ -68,18 +68,18 @@ def write_part(path: Path, table: pa.Table, provenance: Mapping[str, Any]) -> No
         ):
             writer.write_table(table)
             writer.add_key_value_metadata(checksums.BLANK)
-        checksums.fill_in(temporary)
+        checksums.write_checksum(temporary)
 
     publish(path, write)
 
 
 def append_part(folder: Path, table: pa.Table, provenance: Mapping[str, Any]) -> None:
-    """Add a part under a name that no other writer can pick, and that sorts by time."""
+    """Adds a part under a name that no other writer can pick, and that sorts by time."""
     write_part(folder / part_name(f"{time.time_ns():020d}", provenance), table, provenance)
 
 
 def part_name(moment: str, provenance: Mapping[str, Any]) -> str:
-    """It ends in the provenance's `revision`, if any, so that listing a folder tells older parts apart."""
+    """Returns a new name, ending in the provenance's `revision` so that a listing shows older parts."""
     revision = f"-r{provenance['revision']}" if "revision" in provenance else ""
     return f"{moment}-{uuid.uuid4().hex[:12]}{revision}.parquet"
 
@@ -89,7 +89,7 @@ def revision_of(name: str) -> int:
 
 
 def read_part(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    """Checks the whole file if all columns are read, and otherwise the pages that are."""
+    """Reads a part and verifies all of it, or only the pages of `columns`. Raises DamagedPartError."""
     with path.open("rb") as file:
         try:
             content = file.read() if columns is None else None
@@ -114,7 +114,7 @@ def read_part(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
 
 
 def read_if_whole(path: Path, columns: Sequence[str] | None = None) -> pa.Table | None:
-    """None for a missing or damaged file: what it held counts as not computed."""
+    """Reads a part, or returns None if it is missing or damaged and so counts as not computed."""
     try:
         return read_part(path, columns)
     except FileNotFoundError:
@@ -125,7 +125,7 @@ def read_if_whole(path: Path, columns: Sequence[str] | None = None) -> pa.Table 
 
 
 def list_parts(folder: Path) -> dict[str, os.stat_result]:
-    """A folder's parts by name, oldest first."""
+    """Lists a folder's parts by name, oldest first."""
     while True:
         try:
             with os.scandir(folder) as entries:
@@ -142,7 +142,7 @@ def list_parts(folder: Path) -> dict[str, os.stat_result]:
 
 
 def read_parts(folder: Path, columns: Sequence[str] | None = None) -> list[tuple[Path, pa.Table]]:
-    """Every whole part of a folder, oldest first."""
+    """Reads every intact part of a folder, oldest first."""
     while True:
         parts = {folder / name: read_if_whole(folder / name, columns) for name in list_parts(folder)}
         if not were_merged(parts):
@@ -150,7 +150,7 @@ def read_parts(folder: Path, columns: Sequence[str] | None = None) -> list[tuple
 
 
 def were_merged(parts: Mapping[Path, pa.Table | None]) -> bool:
-    """Whether one has gone since it was listed. `gc` then put its rows in a part that the listing lacks."""
+    """Returns whether a part has gone since it was listed, because `gc` merged it into a new one."""
     return any(part is None and not os.path.lexists(path) for path, part in parts.items())
 
 
