@@ -12,10 +12,10 @@ import dagster as dg
 
 from affectline.config.project_file import FILE_NAME, ProjectFile
 from affectline.errors import AffectlineError, ProjectError, explaining_shortages
-from affectline.store.access import is_writable
+from affectline.store.files import write_atomically
 from affectline.store.keys import digest
 from affectline.store.locks import locked
-from affectline.store.parts import publish
+from affectline.store.permissions import is_writable
 from affectline_assets.databases import (
     can_hold_databases,
     set_aside_damaged_history,
@@ -69,7 +69,7 @@ def dagster_folder(file: ProjectFile) -> Path:
         raise ProjectError(f"{folder} is read-only. The project can be read as it is; to run it, copy it.")
     # A power cut can leave it empty, which would turn Dagster's telemetry on.
     if not (settings.exists() and settings.read_bytes().strip(b"\0 \r\n")):
-        publish(settings, lambda temporary: temporary.write_text(_SETTINGS))
+        write_atomically(settings, _SETTINGS)
     return settings.parent
 
 
@@ -93,7 +93,7 @@ def dagster_home(file: ProjectFile) -> Path:
         )
     settings, copy = (own / _SETTINGS_NAME).read_bytes(), home / _SETTINGS_NAME
     if not copy.exists() or copy.read_bytes() != settings:
-        publish(copy, lambda temporary: temporary.write_bytes(settings))
+        write_atomically(copy, settings)
     return home
 
 

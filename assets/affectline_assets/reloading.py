@@ -13,8 +13,8 @@ import dagster as dg
 from affectline.config.project_file import ProjectFile
 from affectline.extraction.outline import Outline, outline_of
 from affectline.extraction.state import ProjectState
+from affectline.store.files import write_atomically
 from affectline.store.keys import digest
-from affectline.store.parts import publish
 from affectline_assets.instance import open_instance
 
 _OUTLINE_VARIABLE = "AFFECTLINE_SERVED_OUTLINE"
@@ -47,7 +47,7 @@ def reload_request_path(file: ProjectFile) -> Path:
 def reload_requester(file: ProjectFile, loaded: Outline) -> Callable[[], None]:
     """However often the function is called, it asks for one reload of these definitions."""
     text = json.dumps({"request": uuid.uuid4().hex, _names(file): loaded})
-    return lambda: publish(reload_request_path(file), lambda temporary: temporary.write_text(text))
+    return lambda: write_atomically(reload_request_path(file), text)
 
 
 def _names(file: ProjectFile) -> str:

@@ -312,12 +312,14 @@ def test_a_job_waits_for_it_and_renews_its_lease(tmp_path, monkeypatch):
     order = []
 
     def job():
-        with leases.writing_to(Store(tmp_path)):
+        with leases.job_lease(Store(tmp_path)):
             order.append("job")
 
-    with leases.alone_in(Store(tmp_path)):
+    with leases.gc_lease(Store(tmp_path)):
         (thread := threading.Thread(target=job)).start()
-        while not (jobs := [lease.path for lease in leases.leases(Store(tmp_path)) if lease.role == "job"]):
+        while not (
+            jobs := [lease.path for lease in leases.list_leases(Store(tmp_path)) if lease.role == "job"]
+        ):
             time.sleep(0.01)
         os.utime(jobs[0], (0, 0))
         time.sleep(0.3)

@@ -9,7 +9,7 @@ from affectline.maintenance.collection import collect
 from affectline.maintenance.damage import verify_store
 from affectline.store.layout import ModelFiles
 from affectline.store.parts import DamagedPartError, write_part
-from affectline.store.seals import seal_folder
+from affectline.store.weights_checksum import write_weights_checksum
 from affectline_cli.main import app
 from generated_media import truncate
 from plugin_projects import NoiseProject, tree
@@ -71,7 +71,7 @@ def test_a_model_goes_whole_if_either_of_its_files_is_damaged(lab, name):
     folder = lab.root / "store" / "models" / ("a" * 32)
     write_part(folder / "predictions.parquet", pa.table({"id": ["s0"]}), {})
     (folder / "weights.safetensors").write_bytes(bytes(100))
-    seal_folder(ModelFiles(folder))
+    write_weights_checksum(ModelFiles(folder))
     assert not verify_store(lab.file()).damaged
     flip(folder / name)
     assert [damage.path for damage in verify_store(lab.file()).damaged] == [folder]

@@ -15,8 +15,9 @@ from affectline.errors import AffectlineError, ShortageError
 from affectline.features.kinds import EXTRACTORS
 from affectline.store import feature_cache, parts
 from affectline.store.arrays import to_numpy
-from affectline.store.copies import RowType, open_copies
+from affectline.store.column_copies import RowType, open_copies
 from affectline.store.feature_cache import CacheWriter, FeatureCache
+from affectline.store.files import write_atomically
 from affectline.store.hashes import FINE_TICK_S, FileHashes
 from affectline.store.keys import digest
 from affectline.store.layout import Store
@@ -94,7 +95,7 @@ def test_a_failed_write_leaves_nothing(tmp_path):
         raise OSError(28, "No space left on device")
 
     with pytest.raises(ShortageError, match="No space"):
-        parts.publish(tmp_path / "part.parquet", write)
+        write_atomically(tmp_path / "part.parquet", write)
     assert not list(tmp_path.iterdir())
 
 

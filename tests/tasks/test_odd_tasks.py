@@ -12,7 +12,7 @@ import affectline
 from affectline.models.training import trainer
 from affectline.outputs.status import project_status
 from affectline.store.parts import write_part
-from affectline.store.seals import is_seal_broken
+from affectline.store.weights_checksum import weights_are_damaged
 from affectline.tasks import fitting
 from affectline.tasks.keys import task_keys
 from affectline.tasks.planning import plan_task
@@ -138,7 +138,7 @@ def test_a_model_that_counts_as_complete_has_its_seal(tmp_path, small_models, mo
         train(project_with_features(tmp_path, small_models, talk("train", "test"), TEXT))
     (weights,) = tmp_path.glob("store/models/*/weights.safetensors")
     weights.write_bytes(weights.read_bytes() + b" ")
-    assert is_seal_broken(weights.parent)
+    assert weights_are_damaged(weights.parent)
 
 
 def test_wheels_that_are_edited_during_a_run_give_other_scores(tmp_path, small_models):

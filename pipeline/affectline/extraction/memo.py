@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from affectline.store.files import write_atomically
 from affectline.store.hashes import stamp_of
 from affectline.store.keys import digest
-from affectline.store.parts import publish
 
 _Value = TypeVar("_Value")
 
@@ -38,7 +38,7 @@ class Memo:
     def put(self, name: str, inputs: Any, value: Any) -> None:
         if self.writable:
             text = json.dumps([digest([_CODE, inputs, value]), value])
-            publish(self._path(name), lambda temporary: temporary.write_text(text))
+            write_atomically(self._path(name), text)
 
     def get_or_compute(self, name: str, inputs: Any, compute: Callable[[], _Value]) -> _Value:
         if (value := self.get(name, inputs)) is None:

@@ -13,7 +13,7 @@ from affectline.extraction.state import ProjectState
 from affectline.features.kinds import ANALYSES
 from affectline.models.kinds import IDENTIFYING_KEYS
 from affectline.progress import Progress
-from affectline.store.parts import publish
+from affectline.store.files import write_atomically
 
 # A timing of fewer samples than this does not replace one of more.
 ENOUGH = 100
@@ -122,7 +122,7 @@ def _keep(state: ProjectState, owner: str, name: str, timing: Timing) -> None:
     if before is None or before.settings != timing.settings or timing.count >= min(before.count, ENOUGH):
         # The work's own error, if there is one, is the one to hear of.
         with suppress(ShortageError):
-            publish(path, lambda temporary: temporary.write_text(json.dumps(asdict(timing))))
+            write_atomically(path, json.dumps(asdict(timing)))
 
 
 def _load(path: Path) -> Timing | None:

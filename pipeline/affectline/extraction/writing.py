@@ -16,8 +16,8 @@ from affectline.runners.contract import Job, Runner
 from affectline.runners.machine import MachineRunner
 from affectline.runners.ray_cluster import RayRunner
 from affectline.runners.worker import WorkerSettings
-from affectline.store.access import require_writable
-from affectline.store.leases import writing_to
+from affectline.store.leases import job_lease
+from affectline.store.permissions import require_writable
 
 
 def open_runner(file: ProjectFile) -> Runner:
@@ -35,8 +35,8 @@ def open_updater(
     """Opens the store for writing. Every writer does so, which keeps `gc` from interfering."""
     file = state.file
     require_writable(file.store)
-    with writing_to(file.store):
-        claims_of(file).sign(file.root)
+    with job_lease(file.store):
+        claims_of(file).record_owner(file.root)
         _claim_current(file)
         try:
             with closing(_ClaimingRunner(open_runner(file), file)) as runner:

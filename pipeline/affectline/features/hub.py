@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from affectline.errors import ProjectError
+from affectline.store.files import write_atomically
 from affectline.store.leases import NO_LOCKS
-from affectline.store.parts import publish
 
 # In a repository's folder of the cache, while it is downloaded: the names of the files to come.
 _UNFINISHED = "affectline-unfinished.json"
@@ -87,7 +87,7 @@ def download_files(repository: str, names: Sequence[str]) -> Path:
     from huggingface_hub.file_download import repo_folder_name
 
     note = Path(HF_HUB_CACHE) / repo_folder_name(repo_id=repository, repo_type="model") / _UNFINISHED
-    publish(note, lambda temporary: temporary.write_text(json.dumps(list(names))))
+    write_atomically(note, json.dumps(list(names)))
     folder, *others = {download_file(repository, name).parent for name in names}
     if others:
         raise OSError("it changed during the download")

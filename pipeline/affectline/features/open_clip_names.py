@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from affectline.store.parts import publish
+from affectline.store.files import write_atomically
 
 
 def catalogue_path() -> Path:
@@ -29,5 +29,5 @@ def open_clip_catalogue() -> dict[str, dict[str, dict[str, Any]]]:
             }
             for architecture in open_clip.list_models()
         }
-        publish(path, lambda temporary: temporary.write_text(json.dumps(catalogue)))
+        write_atomically(path, json.dumps(catalogue))
     return json.loads(path.read_bytes())

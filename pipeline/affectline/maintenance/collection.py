@@ -11,11 +11,11 @@ from affectline.config.project_file import ProjectFile, read_project_file
 from affectline.extraction.claims import claims_of
 from affectline.extraction.state import ProjectState
 from affectline.maintenance.garbage import Garbage, find_garbage
-from affectline.store.access import require_writable
+from affectline.store.column_copies import remove_idle_copies
 from affectline.store.compaction import merge
-from affectline.store.copies import remove_idle_copies
-from affectline.store.leases import StoreBusyError, alone_in
+from affectline.store.leases import StoreBusyError, gc_lease
 from affectline.store.parts import DamagedPartError
+from affectline.store.permissions import require_writable
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 def collect(file: ProjectFile, forget: Collection[str] = (), approved: Garbage | None = None) -> Garbage:
     """Removes and merges, never beyond what was `approved`, and returns what it did."""
     require_writable(file.store)
-    with alone_in(file.store):
+    with gc_lease(file.store):
         # A whole run can have come and gone while the user was being asked.
         garbage = find_garbage(ProjectState.of(read_project_file(file.root)), forget)
         if approved is not None and not garbage.touched() <= approved.touched():
@@ -43,7 +43,7 @@ def collect(file: ProjectFile, forget: Collection[str] = (), approved: Garbage |
         own = claims_of(file)
         own.keep_only(garbage.needs)
         if own.owner()["path"] is None:
-            own.sign(file.root)
+            own.record_owner(file.root)
         merged = []
         for group in garbage.merges:
             try:

@@ -9,11 +9,11 @@ from pathlib import Path
 from affectline.config.project_file import ProjectFile
 from affectline.errors import explaining_shortages
 from affectline.progress import Progress, no_progress
-from affectline.store.folders import size_bytes
+from affectline.store.files import size_bytes
 from affectline.store.keys import KEY_LENGTH
 from affectline.store.layout import ModelFiles
 from affectline.store.parts import DamagedPartError, list_parts, read_part
-from affectline.store.seals import is_seal_broken
+from affectline.store.weights_checksum import weights_are_damaged
 
 SET_ASIDE = re.compile(r"\..+\.[0-9a-f]{12}\.damaged")
 # Returns what is wrong, if anything.
@@ -78,7 +78,7 @@ def _check_model(folder: Path) -> str | None:
     for name in list_parts(folder):
         if cause := _check_part(folder / name):
             return f"{name}: {cause}"
-    return "its weights do not match their checksum" if is_seal_broken(ModelFiles(folder)) else None
+    return "its weights do not match their checksum" if weights_are_damaged(ModelFiles(folder)) else None
 
 
 def _check_pointer(path: Path) -> str | None:

@@ -15,12 +15,12 @@ from affectline.features.kinds import ANALYSES, EXTRACTORS
 from affectline.maintenance.damage import SET_ASIDE
 from affectline.maintenance.needs import needs_of
 from affectline.store.claims import Claims
+from affectline.store.column_copies import idle_copies
 from affectline.store.compaction import PartToMerge, plan_log_merges, plan_merges
-from affectline.store.copies import idle_copies
-from affectline.store.folders import size_bytes, walk
+from affectline.store.files import TEMPORARY, size_bytes, walk
 from affectline.store.layout import ANALYSIS_PREFIX, RowKind, Store
 from affectline.store.leases import LAPSES_AFTER_S
-from affectline.store.parts import TEMPORARY, list_parts, provenance_of, read_if_whole
+from affectline.store.parts import list_parts, provenance_of, read_if_intact
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class _WantedRows:
         for path in claimed:
             if (name := store.index_name(path)) is None or name == "samples":
                 continue
-            if (index := read_if_whole(path)) is None:
+            if (index := read_if_intact(path)) is None:
                 self._unknown.add(name.removeprefix(ANALYSIS_PREFIX))
                 continue
             provenance, keys = provenance_of(index.schema), index["key"].to_pylist()
@@ -119,7 +119,7 @@ class _WantedRows:
 
 def _made_with(folder: Path) -> dict[str, Any] | None:
     for name in list_parts(folder):
-        part = read_if_whole(folder / name, ["key"])
+        part = read_if_intact(folder / name, ["key"])
         if part is not None and "recipe" in (provenance := provenance_of(part.schema)):
             model = " ".join(provenance.get("model", ()))
             return ({"model": model} if model else {}) | provenance["recipe"].get("settings", {})

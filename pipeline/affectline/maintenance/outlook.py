@@ -15,7 +15,7 @@ from affectline.extraction.timings import Estimate, estimate
 from affectline.features.contract import Extractor
 from affectline.features.weights import WeightsMissingError
 from affectline.store.layout import ANALYSIS_PREFIX
-from affectline.store.parts import provenance_of, read_if_whole
+from affectline.store.parts import provenance_of, read_if_intact
 from affectline.tasks.judging.tasks import stored_overlaps
 from affectline.tasks.keys import task_keys
 from affectline.tasks.plan import MODEL_VERSION
@@ -115,7 +115,7 @@ def _task(
         keys = task_keys(state, name)
         key = keys.model
         trained = not keys.has_model()
-        scored = trained or read_if_whole(keys.scores_path) is None
+        scored = trained or read_if_intact(keys.scores_path) is None
     reasons = _why_trained(state, name, changing, key) if trained else []
     if scored and not trained:
         reasons = ["its test labels or metrics changed, or its scores were lost"]
@@ -137,7 +137,7 @@ def _why_trained(state: ProjectState, name: str, changing: Sequence[str], key: s
     if not (last_key := state.file.indexes.current(name, "model")):
         return ["new"]
     reasons = [f"{', '.join(changing)} would change"] if changing else []
-    last = read_if_whole(state.file.store.model(last_key).predictions, ["id"])
+    last = read_if_intact(state.file.store.model(last_key).predictions, ["id"])
     if last is None or last_key == key:
         return reasons or ["lost from the store, or damaged"]
     before, task = provenance_of(last.schema), state.file.tasks[name].all_settings()

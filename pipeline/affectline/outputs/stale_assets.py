@@ -16,10 +16,10 @@ from affectline.extraction.outline import Outline, outline_of
 from affectline.extraction.state import ProjectState
 from affectline.extraction.watching import Watcher
 from affectline.outputs.report.withdrawal import FILE_NAME as REPORT_NAME
-from affectline.store.folders import walk
+from affectline.store.files import walk
 from affectline.store.hashes import FileHashes, stamp_of
 from affectline.store.keys import KEY_LENGTH, digest
-from affectline.store.parts import list_parts, read_if_whole
+from affectline.store.parts import list_parts, read_if_intact
 from affectline.tasks.judging.tasks import stored_overlaps
 from affectline.tasks.keys import task_keys
 
@@ -104,7 +104,7 @@ def present_version(state: ProjectState, asset: str) -> str:
                 raise StaleError("The store has no model for the present features, labels and settings.")
             return keys.model
         case "scores":
-            if read_if_whole((keys := task_keys(state, owner)).scores_path) is None:
+            if read_if_intact((keys := task_keys(state, owner)).scores_path) is None:
                 raise StaleError("The store has no scores for the present model and labels.")
             return keys.scores
         case "overlap":

@@ -6,7 +6,7 @@ from affectline.errors import StaleError
 from affectline.extraction.state import ProjectState
 from affectline.outputs.report.withdrawal import FILE_NAME as REPORT_NAME
 from affectline.outputs.report.withdrawal import is_withdrawn
-from affectline.store.leases import leases
+from affectline.store.leases import list_leases
 from affectline.tasks.judging.tasks import stored_overlaps
 from affectline.tasks.keys import task_keys
 from affectline.tasks.results import current_scores, summarise, summarise_suites
@@ -44,7 +44,7 @@ def project_status(state: ProjectState) -> dict[str, list[Any]]:
         "pending_tasks": pending_tasks,
         # What a run would make again although nothing is pending.
         "missing": missing,
-        "running": [lease.holder for lease in leases(state.file.store) if lease.is_live()],
+        "running": [lease.holder for lease in list_leases(state.file.store) if lease.is_live()],
     }
 
 

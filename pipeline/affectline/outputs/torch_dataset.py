@@ -19,7 +19,8 @@ from affectline.errors import ProjectError
 from affectline.extraction.state import ProjectState
 from affectline.outputs.columns import select
 from affectline.samples import samples_table
-from affectline.store.copies import ColumnCopy
+from affectline.store.arrays import filled_columns
+from affectline.store.column_copies import ColumnCopy
 from affectline.store.keys import digest
 
 # What cross_entropy ignores.
@@ -116,11 +117,8 @@ def _in_split(samples: pa.Table, dataset: str, split: str | None) -> np.ndarray:
 
 def _labels(samples: pa.Table, dataset: str, column: str) -> list[str]:
     """In lower case, as a task reads them. Empty for a sample without one."""
-    names = {
-        name.casefold(): name
-        for name in samples.column_names
-        if name == "label" or (samples[name].type == pa.string() and samples[name].null_count < len(samples))
-    }
+    texts = [field.name for field in filled_columns(samples).schema if field.type == pa.string()]
+    names = {name.casefold(): name for name in samples.column_names if name == "label" or name in texts}
     require_known(f"column of '{dataset}' named", column.casefold(), names)
     return [(cell or "").lower() for cell in samples[names[column.casefold()]].to_pylist()]
 

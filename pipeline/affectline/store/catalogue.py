@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from affectline.store.parts import list_parts, read_if_whole, were_merged, write_part
+from affectline.store.parts import list_parts, read_if_intact, were_merged, write_part
 
 # Opening fewer parts than this is quicker than writing a catalogue.
 WORTH_PARTS = 32
@@ -22,11 +22,11 @@ def read_catalogue(folder: Path, path: Path, columns: Sequence[str], writable: b
     )
     while True:
         stamps = {name: f"{info.st_size}:{info.st_mtime_ns}" for name, info in list_parts(folder).items()}
-        known = (stamps and read_if_whole(path)) or schema.empty_table()
+        known = (stamps and read_if_intact(path)) or schema.empty_table()
         entries = zip(known["part"].to_pylist(), known["stamp"].to_pylist(), strict=True)
         known = known.filter(pa.array([stamps.get(name) == stamp for name, stamp in entries], pa.bool_()))
         paths = [folder / name for name in stamps.keys() - known["part"].to_pylist()]
-        if not were_merged(others := {path: read_if_whole(path, columns) for path in paths}):
+        if not were_merged(others := {path: read_if_intact(path, columns) for path in paths}):
             break
     whole = {
         path.name: part

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from affectline.errors import explaining_shortages
+from affectline.store.files import write_atomically
 from affectline.store.layout import Store
-from affectline.store.parts import publish
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ class Claims:
         for path in self.paths().difference(paths):
             self.store.claim(self.project_id, path).unlink()
 
-    def sign(self, root: Path) -> None:
+    def record_owner(self, root: Path) -> None:
         """Records the project's folder and machine, which `gc` shows to other projects' users."""
         text = json.dumps({"path": str(root), "host": socket.gethostname()})
-        publish(self.store.project_record(self.project_id), lambda temporary: temporary.write_text(text))
+        write_atomically(self.store.project_record(self.project_id), text)
 
     def owner(self) -> dict[str, Any]:
         """Returns the project's id, folder, machine and last run, with None for what is unknown."""

@@ -10,12 +10,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from affectline.store.feature_cache import FLUSH_AT_BYTES
-from affectline.store.folders import size_bytes
+from affectline.store.files import size_bytes
 from affectline.store.parts import (
     list_parts,
     part_name,
     provenance_of,
-    read_if_whole,
+    read_if_intact,
     read_part,
     read_parts,
     write_part,
@@ -48,7 +48,7 @@ def plan_merges(
     listing, seen, step = list(list_parts(folder).items()), set(), -1 if newest_wins else 1
     alike: dict[str, list[PartToMerge]] = defaultdict(list)
     for name, info in listing[::step]:
-        if (table := read_if_whole(folder / name, [by])) is None:
+        if (table := read_if_intact(folder / name, [by])) is None:
             continue
         kept = []
         for row, key in list(enumerate(table[by].to_pylist()))[::step]:

@@ -11,17 +11,16 @@ from typing import Any
 
 import pyarrow as pa
 
+from affectline.store.arrays import filled_columns
+from affectline.store.files import write_atomically
 from affectline.store.keys import digest
 from affectline.store.layout import Store
-from affectline.store.parts import publish, read_if_whole, write_part
+from affectline.store.parts import read_if_intact, write_part
 
 
 def version_of(table: pa.Table, provenance: Mapping[str, Any]) -> str:
     """Returns the digest of an index's content, which names its file."""
-    filled = {
-        name: table[name].to_pylist() for name in table.column_names if table[name].null_count < len(table)
-    }
-    return digest([table.column_names, filled, provenance])
+    return digest([table.column_names, filled_columns(table).to_pydict(), provenance])
 
 
 def read_pointer(path: Path) -> str | None:
@@ -31,7 +30,7 @@ def read_pointer(path: Path) -> str | None:
 
 def write_pointer(path: Path, key: str) -> None:
     if read_pointer(path) != key:
-        publish(path, lambda temporary: temporary.write_text(key))
+        write_atomically(path, key)
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Indexes:
         """Makes `table` the current index `name` of the dataset, and returns its version."""
         version = version_of(table, provenance)
         path = self.store.index(dataset, name, version)
-        if read_if_whole(path) is None:
+        if read_if_intact(path) is None:
             write_part(path, table, provenance)
         write_pointer(self.pointers / dataset / name, version)
         return version
@@ -53,7 +52,7 @@ class Indexes:
     def load(self, dataset: str, name: str, columns: Sequence[str] | None = None) -> pa.Table | None:
         """Returns the current index, or None if there is none or it is damaged."""
         version = self.current(dataset, name)
-        return read_if_whole(self.store.index(dataset, name, version), columns) if version else None
+        return read_if_intact(self.store.index(dataset, name, version), columns) if version else None
 
     def current(self, dataset: str, name: str) -> str | None:
         """Returns the version of the current index, or None."""

@@ -74,7 +74,7 @@ def flock(file: IO[Any], *, shared: bool = False, wait: bool = True) -> bool:
     return True
 
 
-def leases(store: Store) -> list[Lease]:
+def list_leases(store: Store) -> list[Lease]:
     return leases_in(store.leases)
 
 
@@ -83,12 +83,12 @@ def leases_in(folder: Path) -> list[Lease]:
 
 
 @contextmanager
-def writing_to(store: Store) -> Iterator[None]:
+def job_lease(store: Store) -> Iterator[None]:
     """Holds a job's lease, which keeps `gc` from starting. Waits for one that is running."""
     # Both sides take their lease before they look for the other's, so at least one of them sees it.
     with hold_lease(store.leases, "job"):
         waited = False
-        while any(lease.role == "gc" and lease.is_live() for lease in leases(store)):
+        while any(lease.role == "gc" and lease.is_live() for lease in list_leases(store)):
             if not waited:
                 logger.warning("Waiting for `affectline gc` to finish with %s.", store.root)
             waited = True
@@ -97,7 +97,7 @@ def writing_to(store: Store) -> Iterator[None]:
 
 
 @contextmanager
-def alone_in(store: Store) -> Iterator[None]:
+def gc_lease(store: Store) -> Iterator[None]:
     """Holds the lease of `gc`. Raises StoreBusyError if anything else is writing to the store."""
     with hold_lease(store.leases, "gc") as own:
         for lease in require_idle(store, own):
@@ -107,7 +107,7 @@ def alone_in(store: Store) -> Iterator[None]:
 
 def require_idle(store: Store, own: Lease | None = None) -> list[Lease]:
     """Raises StoreBusyError if another lease is live. Returns those that killed processes left."""
-    others = [lease for lease in leases(store) if lease != own]
+    others = [lease for lease in list_leases(store) if lease != own]
     for lease in filter(Lease.is_live, others):
         raise StoreBusyError(
             f"Process {lease.holder['pid']} on {lease.holder['host']} is writing to {store.root}, so nothing "

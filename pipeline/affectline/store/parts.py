@@ -6,7 +6,7 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from affectline.errors import AffectlineError, explaining_shortages
+from affectline.errors import AffectlineError
 from affectline.store import checksums
-from affectline.store.access import explaining_denials
+from affectline.store.files import write_atomically
 
 FORMAT_VERSION = 1
-TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp")
 _METADATA_KEY = b"affectline"
 _REPAIR = "Run `affectline verify`, and `affectline run` then computes it again."
 
@@ -28,24 +27,6 @@ logger = logging.getLogger(__name__)
 
 class DamagedPartError(AffectlineError):
     """A file of the store no longer holds what was written."""
-
-
-def publish(path: Path, write: Callable[[Path], object]) -> None:
-    """Make `path` appear with its full content, or leave it as it was.
-
-    Raises ShortageError or ReadOnlyError.
-    """
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    with explaining_shortages(path.parent), explaining_denials(path.parent):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            write(temporary)
-            # Without this, a power cut can leave the final name on an empty file.
-            with temporary.open("rb") as file:
-                os.fsync(file.fileno())
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
 
 
 def write_part(path: Path, table: pa.Table, provenance: Mapping[str, Any]) -> None:
@@ -70,7 +51,7 @@ def write_part(path: Path, table: pa.Table, provenance: Mapping[str, Any]) -> No
             writer.add_key_value_metadata(checksums.BLANK)
         checksums.write_checksum(temporary)
 
-    publish(path, write)
+    write_atomically(path, write)
 
 
 def append_part(folder: Path, table: pa.Table, provenance: Mapping[str, Any]) -> None:
@@ -113,7 +94,7 @@ def read_part(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
             raise DamagedPartError(f"{path} is damaged ({str(error).strip()}). {_REPAIR}") from error
 
 
-def read_if_whole(path: Path, columns: Sequence[str] | None = None) -> pa.Table | None:
+def read_if_intact(path: Path, columns: Sequence[str] | None = None) -> pa.Table | None:
     """Reads a part, or returns None if it is missing or damaged and so counts as not computed."""
     try:
         return read_part(path, columns)
@@ -144,7 +125,7 @@ def list_parts(folder: Path) -> dict[str, os.stat_result]:
 def read_parts(folder: Path, columns: Sequence[str] | None = None) -> list[tuple[Path, pa.Table]]:
     """Reads every intact part of a folder, oldest first."""
     while True:
-        parts = {folder / name: read_if_whole(folder / name, columns) for name in list_parts(folder)}
+        parts = {folder / name: read_if_intact(folder / name, columns) for name in list_parts(folder)}
         if not were_merged(parts):
             return [(path, part) for path, part in parts.items() if part is not None]
 

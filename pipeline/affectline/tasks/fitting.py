@@ -21,8 +21,9 @@ from affectline.progress import Progress
 from affectline.scoring.labels import MAX_CLASSES, polarity
 from affectline.scoring.splits import Rows
 from affectline.store.arrays import to_column
-from affectline.store.parts import FORMAT_VERSION, publish, write_part
-from affectline.store.seals import seal_folder
+from affectline.store.files import write_atomically
+from affectline.store.parts import FORMAT_VERSION, write_part
+from affectline.store.weights_checksum import write_weights_checksum
 from affectline.tasks.folds import folds_of
 from affectline.tasks.inputs import open_examples, require_inputs
 from affectline.tasks.plan import MODEL_VERSION, Plan
@@ -73,8 +74,8 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
     if model.pretrained_key and plan.pretrained:
         provenance[model.pretrained_key] = plan.pretrained.digest
     content = save(tensors, {"affectline": json.dumps({**provenance, "format": FORMAT_VERSION})})
-    publish(plan.model_files.weights, lambda temporary: temporary.write_bytes(content))
-    seal_folder(plan.model_files)
+    write_atomically(plan.model_files.weights, content)
+    write_weights_checksum(plan.model_files)
     if validation:
         tallies = [
             dict(zip(_VALIDATION_COLUMNS, (*key, count), strict=True)) for key, count in validation.items()

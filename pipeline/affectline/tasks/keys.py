@@ -9,7 +9,7 @@ from typing import Any
 from affectline.extraction.state import ProjectState
 from affectline.extraction.task_inputs import task_inputs
 from affectline.store.hashes import stamp_of
-from affectline.store.parts import read_if_whole
+from affectline.store.parts import read_if_intact
 from affectline.tasks.cautions import Cautions, cautions_of
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task, wheels_state
@@ -33,7 +33,7 @@ class TaskKeys:
         return cls(plan.model_key, plan.scores_key, *paths, tested)
 
     def has_model(self) -> bool:
-        return self.weights_path.exists() and read_if_whole(self.predictions_path) is not None
+        return self.weights_path.exists() and read_if_intact(self.predictions_path) is not None
 
     def stamps(self) -> list[str | None]:
         """For what is shown of the task. Its files may be missing, or differ after training again."""

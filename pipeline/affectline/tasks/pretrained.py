@@ -7,7 +7,7 @@ from affectline.errors import ProjectError
 from affectline.extraction.state import ProjectState
 from affectline.features.weights import Weights, WeightsMissingError, find_weights
 from affectline.models.task_data import Pretrained
-from affectline.store.parts import provenance_of, read_if_whole
+from affectline.store.parts import provenance_of, read_if_intact
 
 
 def pretrained_weights(file: ProjectFile, name: str, *, download: bool) -> Weights:
@@ -49,7 +49,7 @@ def find_pretrained(state: ProjectState, name: str, *, download: bool) -> Pretra
 
 def _last_digest(state: ProjectState, key: str, pretrained_name: str | None) -> str:
     paths = [model.predictions for model in state.file.store.all_models()]
-    stored = [provenance_of(part.schema) for path in paths if (part := read_if_whole(path, ["fold"]))]
+    stored = [provenance_of(part.schema) for path in paths if (part := read_if_intact(path, ["fold"]))]
     used = [
         (own["written_at"], own[key]) for own in stored if key in own and own["task"][key] == pretrained_name
     ]

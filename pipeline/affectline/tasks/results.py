@@ -16,7 +16,7 @@ from affectline.extraction.state import ProjectState
 from affectline.progress import Progress, no_progress
 from affectline.scoring.spellings import respelt
 from affectline.scoring.suites import suite_means
-from affectline.store.parts import provenance_of, read_if_whole, read_parts, write_part
+from affectline.store.parts import provenance_of, read_if_intact, read_parts, write_part
 from affectline.tasks.cautions import Cautions, cautions_of, warning_lines
 from affectline.tasks.keys import TaskKeys, task_cautions, task_keys
 from affectline.tasks.plan import SCORES_VERSION, Plan
@@ -70,9 +70,9 @@ def update_model(
 def update_scores(state: ProjectState, name: str) -> tuple[str, pa.Table]:
     """The scores' key, and the scores."""
     keys = task_keys(state, name)
-    if (scores := read_if_whole(keys.scores_path)) is None:
+    if (scores := read_if_intact(keys.scores_path)) is None:
         keys = TaskKeys.of(plan := plan_task(state, name))
-        scores = score(plan, _predictions(plan, name), read_if_whole(plan.model_files.validation))
+        scores = score(plan, _predictions(plan, name), read_if_intact(plan.model_files.validation))
         provenance = {
             "version": SCORES_VERSION,
             "model": plan.model_key,
@@ -116,7 +116,7 @@ def _predictions(plan: Plan, name: str) -> pa.Table:
 
 
 def stored(path: Path, name: str) -> pa.Table:
-    if (table := read_if_whole(path)) is None:
+    if (table := read_if_intact(path)) is None:
         raise StaleError(
             f"'{name}' has not been run on the present features, labels and settings. Run `affectline run`."
         )

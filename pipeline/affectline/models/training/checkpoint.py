@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from affectline.store.parts import publish
+from affectline.store.files import write_atomically
 
 SAVE_EVERY_S = 120.0
 
@@ -48,7 +48,7 @@ class Checkpoint:
         }
         tensors = {f"{group}/{key}": own.cpu() for group in groups for key, own in groups[group].items()}
         numbers = {"numbers": json.dumps([state.step, state.best_loss, state.best_epoch])}
-        publish(self._path, lambda temporary: save_file(tensors, temporary, numbers))
+        write_atomically(self._path, lambda temporary: save_file(tensors, temporary, numbers))
         self._saved_s = time.monotonic()
 
     def restore(self, network: nn.Module, optimiser: torch.optim.Optimizer) -> TrainingState | None:

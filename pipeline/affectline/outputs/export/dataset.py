@@ -25,6 +25,7 @@ from affectline.outputs.export.names import file_names
 from affectline.outputs.export.parquet import write_feature_table
 from affectline.progress import Progress, no_progress
 from affectline.samples import Sample, samples_table
+from affectline.store.arrays import filled_columns
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +53,9 @@ def export_dataset(
     # A suite's own label files must go on finding its clips, some of which are named after YouTube's ids.
     is_suite = isinstance(state.file.datasets[dataset], SuiteDataset)
     names = list(file_names([sample.id for sample in samples], allow_leading_dash=is_suite).values())
-    export = _Export(dataset, formats, samples, _filled(samples_table(samples)), names, selections, progress)
+    export = _Export(
+        dataset, formats, samples, filled_columns(samples_table(samples)), names, selections, progress
+    )
     with replace_export(folder, dataset, formats, export.entries()) as new:
         summary = export.write(new, state.file.options.decode_deadline_s)
         (new / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n")
@@ -156,11 +159,6 @@ class _Export:
             logger.warning(message, len(renamed), *renamed[0], path.name)
         if "npy" in self.formats and "split" not in self.table.column_names:
             logger.warning("'%s' has no split. Fill in `mode` in %s to train on it.", self.dataset, path.name)
-
-
-def _filled(table: pa.Table) -> pa.Table:
-    """Without the columns that no sample has a value in."""
-    return table.select([name for name in table.column_names if table[name].null_count < len(table)])
 
 
 def _require_apart(folder: Path, file: ProjectFile, formats: Sequence[str]) -> None:

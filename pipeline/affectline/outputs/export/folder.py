@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from affectline.errors import AffectlineError, ProjectError
-from affectline.store.access import ReadOnlyError, is_writable
+from affectline.store.files import write_atomically
 from affectline.store.locks import LEASES_FOLDER, locked
-from affectline.store.parts import publish
+from affectline.store.permissions import ReadOnlyError, is_writable
 
 # Put in place last, so that its presence marks a whole export.
 SUMMARY = "export.json"
@@ -76,7 +76,7 @@ def _load(record: Path) -> dict[str, Any]:
 
 
 def _save(record: Path, content: dict[str, Any]) -> None:
-    publish(record, lambda temporary: temporary.write_text(json.dumps(content)))
+    write_atomically(record, json.dumps(content))
 
 
 def _require_same_kind(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:

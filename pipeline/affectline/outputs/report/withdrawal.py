@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
+from affectline.store.files import write_atomically
 from affectline.store.layout import PrivateFolder
-from affectline.store.parts import publish
 
 FILE_NAME = "report.html"
 SIGNATURE = b'<meta name="generator" content="Affectline">'
@@ -32,8 +32,8 @@ def withdraw_report(root: Path) -> None:
     """Puts a notice in the place of the page, if there is one that Affectline wrote."""
     path = root / FILE_NAME
     if path.is_file() and (page := path.read_bytes()) != _NOTICE and SIGNATURE in page:
-        publish(PrivateFolder(root).earlier_report, lambda temporary: shutil.copy2(path, temporary))
-        publish(path, lambda temporary: temporary.write_bytes(_NOTICE))
+        write_atomically(PrivateFolder(root).earlier_report, lambda temporary: shutil.copy2(path, temporary))
+        write_atomically(path, _NOTICE)
 
 
 def is_withdrawn(root: Path) -> bool:
@@ -50,9 +50,9 @@ def last_page(root: Path) -> bytes:
 def show_page(root: Path, page: bytes) -> None:
     """A page that has not changed keeps the time at which it was written."""
     if page != last_page(root):
-        publish(root / FILE_NAME, lambda temporary: temporary.write_bytes(page))
+        write_atomically(root / FILE_NAME, page)
     elif is_withdrawn(root):
-        publish(
+        write_atomically(
             root / FILE_NAME, lambda temporary: shutil.copy2(PrivateFolder(root).earlier_report, temporary)
         )
     PrivateFolder(root).earlier_report.unlink(missing_ok=True)

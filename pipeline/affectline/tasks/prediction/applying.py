@@ -16,8 +16,8 @@ from affectline.features.transcript import with_transcripts
 from affectline.models.task_data import Row
 from affectline.progress import Progress, no_progress
 from affectline.samples import Sample
-from affectline.store.access import admits_jobs
-from affectline.store.parts import provenance_of, read_if_whole
+from affectline.store.parts import provenance_of, read_if_intact
+from affectline.store.permissions import is_store_writable
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task
 from affectline.tasks.prediction.features import analyse_files, compute_features
@@ -41,7 +41,7 @@ def predict(
     require_known(f"dataset of '{name}' named", dataset, task.datasets)
     for path in paths:
         kind_of(path)
-    if state.indexer.writable and not admits_jobs(state.file.store):
+    if state.indexer.writable and not is_store_writable(state.file.store):
         state = ProjectState.of(state.file)
     with open_workspace(state, progress) as (updater, scratch):
         plan, provenance = _trained(state, name)
@@ -101,7 +101,7 @@ def _trained(state: ProjectState, name: str) -> tuple[Plan, dict[str, Any]]:
         if plan.pretrained and plan.model_files.weights.exists():
             plan = plan_task(state, name, download=True)
         if (
-            part := read_if_whole(plan.model_files.predictions, ["fold"])
+            part := read_if_intact(plan.model_files.predictions, ["fold"])
         ) and plan.model_files.weights.exists():
             return plan, provenance_of(part.schema)
         cause = "Its features, labels or settings have changed, or it has not been trained."

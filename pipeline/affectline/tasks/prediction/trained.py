@@ -23,7 +23,7 @@ from affectline.models.training.examples import Stream
 from affectline.models.training.heads import Head
 from affectline.scoring.spellings import respelt
 from affectline.store.layout import ModelFiles
-from affectline.store.seals import is_seal_broken
+from affectline.store.weights_checksum import weights_are_damaged
 from affectline.tasks.fitting import head_of
 from affectline.tasks.folds import folds_of
 from affectline.tasks.inputs import open_examples
@@ -56,7 +56,7 @@ def answer(
 
 def _load(model: ModelFiles) -> dict[str, Tensor]:
     path = model.weights
-    if is_seal_broken(model):
+    if weights_are_damaged(model):
         raise StaleError(f"{path} is damaged. Run `affectline verify`, then `affectline run`.")
     try:
         return load_file(path)

@@ -23,9 +23,9 @@ import pyarrow as pa
 from affectline.errors import AffectlineError, ProjectError
 from affectline.store.arrays import to_numpy
 from affectline.store.feature_cache import CacheContents
+from affectline.store.files import write_atomically
 from affectline.store.keys import digest
 from affectline.store.locks import locked
-from affectline.store.parts import publish
 
 # Raise it whenever the layout of a copy changes.
 VERSION = 1
@@ -107,7 +107,7 @@ def open_copies(
         for column, row_type in columns.items():
             path = folder / f"{origin}-{digest(column)}.rows"
             if not _is_complete(path, len(keys)):
-                publish(path, partial(_write, contents, keys, column, row_type))
+                write_atomically(path, partial(_write, contents, keys, column, row_type))
             copies[column] = ColumnCopy(path, row_type, len(keys))
     return copies
 

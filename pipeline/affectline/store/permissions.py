@@ -26,7 +26,7 @@ def is_writable(folder: Path) -> bool:
     return True
 
 
-def admits_jobs(store: Store) -> bool:
+def is_store_writable(store: Store) -> bool:
     """Returns whether a run can write to the store.
 
     It asks the folder of leases: a group's store is often open while the folders in it are one member's.
@@ -35,7 +35,7 @@ def admits_jobs(store: Store) -> bool:
 
 
 def require_writable(store: Store) -> None:
-    if not admits_jobs(store):
+    if not is_store_writable(store):
         raise ReadOnlyError(
             f"The store {store.root} is read-only. `status`, `export`, `predict` and `affectline.open` can "
             "use it as it is. To change it, get permission to write there, or copy it and name the copy as "
