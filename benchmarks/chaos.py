@@ -19,8 +19,8 @@ import time
 from pathlib import Path
 
 from affectline.config.project_file import read_project_file
-from affectline.maintenance.collection import collect
-from affectline.maintenance.damage import verify_store
+from affectline.maintenance.remove_garbage import collect_garbage
+from affectline.maintenance.verify import verify_store
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from fault_injection import Run, features, index_of, parts, write_corpus, write_project
@@ -145,7 +145,7 @@ def main():
 
         before = len(parts(root))
         verify_store(read_project_file(root))
-        collect(read_project_file(root))
+        collect_garbage(read_project_file(root))
         show("parts_before_and_after_gc", [before, len(parts(root))])
         show("equal_after_gc", all(features(own) == features(clean) for own in roots))
 

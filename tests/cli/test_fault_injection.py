@@ -10,8 +10,8 @@ import pytest
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
 from affectline.extraction.writing import open_updater
-from affectline.maintenance.collection import collect
-from affectline.maintenance.damage import verify_store
+from affectline.maintenance.remove_garbage import collect_garbage
+from affectline.maintenance.verify import verify_store
 from fault_injection import Run, features, index_of, parts, write_corpus, write_project
 from generated_media import truncate
 
@@ -40,7 +40,7 @@ def test_the_features_after_every_mishap_are_those_of_a_clean_run(tmp_path, monk
         assert 0 < stored * SAMPLE_S / len(parts(root)) <= 10
         assert run.lost * SAMPLE_S <= 10
     # The killed run holds nothing up.
-    collect(read_project_file(root))
+    collect_garbage(read_project_file(root))
 
     write_project(root, table, tmp_path / "store", decode_deadline_s=2)
     with Run(root, SAMPLE_S / 2) as run:
@@ -65,6 +65,6 @@ def test_the_features_after_every_mishap_are_those_of_a_clean_run(tmp_path, monk
             assert not run.survivors()
     assert features(root) == features(other) == features(clean)
     assert [damage.path for damage in verify_store(read_project_file(root)).damaged] == [cut]
-    collect(read_project_file(root))
+    collect_garbage(read_project_file(root))
     assert len(parts(root)) == 1
     assert features(root) == features(other) == features(clean)

@@ -12,8 +12,8 @@ from affectline.extraction.updater import steps
 from affectline.extraction.writing import open_updater
 from affectline.features import kinds
 from affectline.features.contract import Encoder, Extractor, read_upstream_row
-from affectline.maintenance.collection import collect
-from affectline.maintenance.outlook import outlook
+from affectline.maintenance.dry_run import describe_pending_work
+from affectline.maintenance.remove_garbage import collect_garbage
 from affectline.runners.shards import Shard
 from affectline.store import rows
 from affectline.store.arrays import to_numpy
@@ -63,7 +63,9 @@ def test_a_chain_of_features_follows_every_change_upstream(lab):
     lab.file()
     with pytest.raises(StaleError, match="d/twice"):
         column(lab, "twice")
-    reasons = {own["feature"]: own["reasons"] for own in outlook(state_of(lab.root))["features"]}
+    reasons = {
+        own["feature"]: own["reasons"] for own in describe_pending_work(state_of(lab.root))["features"]
+    }
     assert reasons["twice"] == {"its top is yet to be made": 1}
     assert update(lab) == {"noise": 1, "top": 1, "twice": 1}
     lab.scale(3.0)
@@ -146,11 +148,11 @@ def test_a_name_is_not_part_of_a_key(lab):
     lab.settings["features"]["renamed"] = lab.settings["features"].pop("loud")
     lab.settings["datasets"]["d"]["features"] = ["renamed"]
     assert update(lab) == {"renamed": 0}
-    collect(lab.file())
+    collect_garbage(lab.file())
     assert column(lab, "renamed", "values").max() > 1
     for index in (lab.root / "store/index/d/renamed").iterdir():
         index.write_bytes(b"damaged")
-    collect(lab.file())
+    collect_garbage(lab.file())
     assert update(lab) == {"renamed": 0}
 
 

@@ -8,8 +8,8 @@ from affectline.config.project_file import read_project_file
 from affectline.errors import ProjectError
 from affectline.extraction.state import ProjectState
 from affectline.extraction.timings import Timing
-from affectline.maintenance.collection import collect
-from affectline.maintenance.outlook import outlook
+from affectline.maintenance.dry_run import describe_pending_work
+from affectline.maintenance.remove_garbage import collect_garbage
 from affectline_cli.main import app
 from generated_media import truncate, write_clip
 from mock_judge import mock_judge
@@ -26,7 +26,7 @@ def dry_run(root, *arguments):
 def reasons_then_run(lab, **options):
     """The plan's counts must be those of the run."""
     file, before = lab.file(), tree(lab.root)
-    (row,) = outlook(ProjectState.of(file), **options)["features"]
+    (row,) = describe_pending_work(ProjectState.of(file), **options)["features"]
     assert tree(lab.root) == before
     counts = lab.update(**options).counts()
     assert row["computed"] + row["failed"] == counts["computed"] + counts["failed"]
@@ -88,7 +88,7 @@ def test_nothing_is_downloaded_and_only_narrows_it(tmp_path):
     lab.settings["tasks"] = {"mood": {"datasets": ["d"], "features": ["noise"], "folds": 2}}
 
     def planned(*only):
-        plan = outlook(ProjectState.of(lab.file()), only)
+        plan = describe_pending_work(ProjectState.of(lab.file()), only)
         return {
             row.get("feature") or row["task"]: row.get("notes") for row in plan["features"] + plan["tasks"]
         }
@@ -138,7 +138,7 @@ def test_a_whole_project_is_planned_as_it_is_run_and_collected(sandbox, small_mo
         "clips/text would change",
         "seed: 0 -> 1",
     ]
-    kinds = [item.kind for item in collect(read_project_file(sandbox.root)).items]
+    kinds = [item.kind for item in collect_garbage(read_project_file(sandbox.root)).items]
     assert (kinds.count("features"), kinds.count("model"), kinds.count("scores")) == (2, 2, 2)
     assert reasons_then_run() == []
 
@@ -150,12 +150,12 @@ def test_new_episodes_show_as_files_to_read_and_hold_up_no_gc(tmp_path):
     (lab.root / "show/S01E01.srt").write_text("1\n00:00:00,200 --> 00:00:01,500\nHello there.\n")
     assert lab.update().computed == 1
     write_clip(lab.root / "show/S01E02.mp4", seed=1)
-    plan = outlook(ProjectState.of(lab.file()))
+    plan = describe_pending_work(ProjectState.of(lab.file()))
     assert [(row["feature"], row["reasons"]) for row in plan["features"]] == [
         ("files.subtitle_tracks", {"new": 1})
     ]
     assert (plan["pending_datasets"], plan["seconds"]) == (["d"], None)
-    assert not collect(lab.file()).items
+    assert not collect_garbage(lab.file()).items
 
 
 def test_it_warns_that_a_judge_would_be_asked(tmp_path):

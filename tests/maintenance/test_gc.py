@@ -14,9 +14,9 @@ from affectline.config.judge import Judge
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.state import ProjectState
 from affectline.extraction.writing import open_updater
-from affectline.maintenance import collection
-from affectline.maintenance.collection import collect
-from affectline.maintenance.garbage import find_garbage
+from affectline.maintenance import remove_garbage
+from affectline.maintenance.find_garbage import find_garbage
+from affectline.maintenance.remove_garbage import collect_garbage
 from affectline.store import catalogue, compaction, feature_cache, hashes, leases, parts
 from affectline.store.layout import Store
 from affectline.store.leases import StoreBusyError
@@ -76,7 +76,7 @@ def test_it_keeps_both_the_last_run_and_the_present_settings(lab):
     lab.scale(2.0)
     lab.update()
     lab.scale(1.0)
-    collect(lab.file())
+    collect_garbage(lab.file())
     for scale in (1.0, 2.0):
         lab.scale(scale)
         assert lab.update().computed == 0
@@ -164,7 +164,11 @@ def test_hashes_are_merged_down_to_each_files_latest(lab, monkeypatch):
 def test_replies_are_merged_in_order_beside_a_reader_and_a_writer(lab, monkeypatch):
     """`affectline score` takes no lease."""
     judge, question = Judge(url="http://127.0.0.1:1/v1", model="judge"), Question(("a prompt",), str)
-    writer, list_parts, merge = Replies(Store(lab.root / "store"), judge), parts.list_parts, collection.merge
+    writer, list_parts, merge = (
+        Replies(Store(lab.root / "store"), judge),
+        parts.list_parts,
+        remove_garbage.merge,
+    )
 
     def reply(text):
         writer.add(question, Reply(text))
@@ -179,7 +183,7 @@ def test_replies_are_merged_in_order_beside_a_reader_and_a_writer(lab, monkeypat
     for text in ("a", "a", os.urandom(20_000).hex(), "b", "c", "d"):
         reply(text)
     monkeypatch.setattr(compaction, "SMALL_BYTES", 10_000)
-    monkeypatch.setattr(collection, "merge", lambda group: (reply("late"), merge(group)))
+    monkeypatch.setattr(remove_garbage, "merge", lambda group: (reply("late"), merge(group)))
     monkeypatch.setattr(parts, "list_parts", list_then_collect)
     assert Replies(Store(lab.root / "store"), judge).to(question) == writer.to(question)
     assert (len(writer.to(question)), len(list_parts(writer.folder))) == (8, 5)
@@ -190,7 +194,7 @@ def test_a_damaged_part_is_not_merged_into_a_sound_one(lab, caplog):
     lab.update()
     before = lab.parts()
     damage(before[0], at=0.2, length=1, seed=0)
-    assert not collect(lab.file()).merges
+    assert not collect_garbage(lab.file()).merges
     assert lab.parts() == before
     assert "affectline verify" in caplog.text
 
@@ -208,7 +212,7 @@ def test_another_project_keeps_its_features_when_it_cannot_be_reached(pair, tmp_
     # It is still the same project, so what it gives up in its new place is free.
     second.scale(2.0)
     second.update()
-    assert len(collect(second.file()).others) == 1
+    assert len(collect_garbage(second.file()).others) == 1
     assert len(first.parts()) == 1
 
 
@@ -220,7 +224,7 @@ def test_a_copy_of_a_project_is_another_project(pair, tmp_path):
     first.root = shutil.copytree(original, tmp_path / "copy")
     first.scale(2.0)
     first.update()
-    collect(first.file())
+    collect_garbage(first.file())
     first.root = original
     first.scale(3.0)
     assert first.update().computed == 0
@@ -230,13 +234,13 @@ def test_forgetting_a_project_frees_what_only_it_used(pair):
     first, second = pair
     second.texts.append("its own")
     second.update()
-    (other,) = collect(first.file()).others
+    (other,) = collect_garbage(first.file()).others
     assert stored_rows(first) == 7
     with pytest.raises(ProjectError, match="no other project"):
-        collect(first.file(), ["../features"])
-    collect(first.file(), [other.folder.name])
+        collect_garbage(first.file(), ["../features"])
+    collect_garbage(first.file(), [other.folder.name])
     assert stored_rows(first) == 6
-    assert not collect(first.file()).others
+    assert not collect_garbage(first.file()).others
 
 
 def test_the_work_of_an_interrupted_run_is_kept_by_everyone(pair, monkeypatch):
@@ -247,7 +251,7 @@ def test_the_work_of_an_interrupted_run_is_kept_by_everyone(pair, monkeypatch):
         with pytest.raises(AttributeError):
             second.update()
     for lab in (first, second, first):
-        collect(lab.file())
+        collect_garbage(lab.file())
     assert second.update().computed == 0
 
 
@@ -270,7 +274,7 @@ def test_features_of_files_that_cannot_be_read_just_now_are_kept(tmp_path):
     assert lab.update().computed == 2
     (lab.root / "2.csv").rename(tmp_path / "2.csv")
     assert lab.update().failed == 1
-    collect(lab.file())
+    collect_garbage(lab.file())
     (tmp_path / "2.csv").rename(lab.root / "2.csv")
     assert lab.update().counts() == {"computed": 0, "cached": 2, "absent": 0, "failed": 0}
 
@@ -286,7 +290,12 @@ def test_only_the_stores_own_files_go_and_never_a_judges_replies(lab):
         (store / name).write_text("x")
         if "1111" not in name:
             os.utime(store / name, (0, 0))
-    assert [item.kind for item in collect(lab.file()).items] == ["model", "scores", "leftover", "copy"]
+    assert [item.kind for item in collect_garbage(lab.file()).items] == [
+        "model",
+        "scores",
+        "leftover",
+        "copy",
+    ]
     assert [name for name in [*kept, *gone] if (store / name).exists()] == kept
 
 
@@ -296,14 +305,14 @@ def test_it_does_nothing_while_a_job_runs_here_or_elsewhere(pair):
         open_updater(ProjectState.of(second.file(), writable=True)),
         pytest.raises(StoreBusyError, match=str(os.getpid())),
     ):
-        collect(first.file())
+        collect_garbage(first.file())
     running = first.file().store.root / "running"
     (running / f"job+7+killed+{socket.gethostname()}").touch()
     (remote := running / "job+8+far+node9").touch()
     with pytest.raises(StoreBusyError, match="8 on node9"):
-        collect(first.file())
+        collect_garbage(first.file())
     os.utime(remote, (0, time.time() - leases.LAPSES_AFTER_S - 1))
-    collect(first.file())
+    collect_garbage(first.file())
     assert not list(running.iterdir())
 
 
@@ -335,7 +344,7 @@ def test_it_removes_nothing_that_it_did_not_show(lab):
     lab.scale(2.0)
     lab.update()
     with pytest.raises(StoreBusyError, match="changed meanwhile"):
-        collect(lab.file(), approved=shown)
+        collect_garbage(lab.file(), approved=shown)
     assert len(lab.parts()) == 2
 
 
@@ -350,12 +359,12 @@ def test_unfinished_work_is_kept_on_a_machine_that_lacks_its_weights(tmp_path, m
         patch.setattr("affectline.extraction.indexer.Indexer.save", lambda *_: "")
         lab.update()
     weights.rename(tmp_path / "weights")
-    collect(lab.file())
+    collect_garbage(lab.file())
     (tmp_path / "weights").rename(weights)
     assert checkpoint.exists()
     assert lab.update().computed == 0
     del lab.settings["tasks"]
-    collect(lab.file())
+    collect_garbage(lab.file())
     assert not checkpoint.exists()
 
 
@@ -364,5 +373,5 @@ def test_a_project_around_another_does_not_take_its_store_for_its_own(tmp_path):
     inner.update()
     outer.scale(2.0)
     outer.update()
-    collect(outer.file())
+    collect_garbage(outer.file())
     assert inner.update().computed == 0

@@ -5,8 +5,8 @@ import pytest
 from typer.testing import CliRunner
 
 import affectline
-from affectline.maintenance.collection import collect
-from affectline.maintenance.damage import verify_store
+from affectline.maintenance.remove_garbage import collect_garbage
+from affectline.maintenance.verify import verify_store
 from affectline.store.layout import ModelFiles
 from affectline.store.parts import DamagedPartError, write_part
 from affectline.store.weights_checksum import write_weights_checksum
@@ -53,7 +53,7 @@ def test_damage_is_found_and_the_next_run_repairs_just_that(lab, spoil, pattern,
     assert lab.update().counts() == {"computed": computed, "cached": 7 - computed, "absent": 0, "failed": 1}
     assert lab.values() == values
     assert verify(lab) == (0, [])
-    assert "leftover" in [item.kind for item in collect(lab.file()).items]
+    assert "leftover" in [item.kind for item in collect_garbage(lab.file()).items]
     assert not list(lab.root.rglob("*.damaged"))
 
 

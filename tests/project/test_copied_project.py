@@ -13,7 +13,7 @@ import affectline
 from affectline.config.project_file import read_project_file
 from affectline.errors import ProjectError
 from affectline.extraction.state import ProjectState
-from affectline.maintenance.collection import collect
+from affectline.maintenance.remove_garbage import collect_garbage
 from affectline.tasks.results import update_model, update_scores
 from export_project import LABELS, values, write_export_project
 from generated_corpora import write, write_erato, write_hi_ef, write_iemocap
@@ -142,7 +142,7 @@ def test_neither_gc_nor_a_run_takes_a_corpus_with_missing_folders_for_one_withou
     for folder in folders:
         shutil.rmtree(tmp_path / "corpus" / folder)
 
-    assert not collect(state.file).items
+    assert not collect_garbage(state.file).items
     with pytest.raises(ProjectError, match="None of the files of d/frames"):
         update(tmp_path)
     assert affectline.open(tmp_path).features("d", "frames") == before

@@ -24,7 +24,7 @@ from affectline.extraction.state import ProjectState
 from affectline.features.acoustics import describe
 from affectline.features.librosa_cache import shared_folder
 from affectline.features.prosody import DESCRIPTORS
-from affectline.maintenance.collection import collect
+from affectline.maintenance.remove_garbage import collect_garbage
 from affectline.outputs.status import project_status
 from affectline.store.arrays import to_numpy
 from affectline.tasks.prediction.applying import predict
@@ -267,7 +267,7 @@ def test_a_run_computes_what_was_misread_and_nothing_else(root, released, monkey
 
     # What was found is in the store, and stays there through `gc`.
     monkeypatch.setattr(rechecks, "_verdict", lambda *_: pytest.fail("an input was checked again"))
-    collect(read_project_file(root))
+    collect_garbage(read_project_file(root))
     assert run(root) == ({}, [])
     for path in root.glob("*.wav"):
         path.unlink()

@@ -16,7 +16,7 @@ import pytest
 import affectline
 from affectline.config.project_file import read_project_file
 from affectline.errors import AffectlineError
-from affectline.maintenance.collection import collect
+from affectline.maintenance.remove_garbage import collect_garbage
 from affectline.outputs.export.folder import replace_export
 from affectline.store import leases
 from affectline.store.column_copies import idle_copies
@@ -72,12 +72,12 @@ def test_gc_keeps_the_copies_that_a_torch_dataset_reads(study):
     os.waitpid(child, 0)
     del first
     gc.collect()
-    collect(file)
+    collect_garbage(file)
     assert (len(list(study.rglob("*.rows"))), idle_copies(study)) == (1, [])
     assert second[2]["level.level"] == 3
     del second
     gc.collect()
-    collect(file)
+    collect_garbage(file)
     assert not list(study.rglob("*.rows"))
 
 

@@ -9,7 +9,7 @@ import affectline
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
 from affectline.extraction.updater import Updater
-from affectline.maintenance.outlook import outlook
+from affectline.maintenance.dry_run import describe_pending_work
 from affectline.tasks import planning
 from affectline_assets.launch import run_project
 from affectline_cli.main import app
@@ -18,7 +18,7 @@ from score_command import scored
 
 
 def warnings_of(root):
-    (task,) = outlook(ProjectState.of(read_project_file(root)))["tasks"]
+    (task,) = describe_pending_work(ProjectState.of(read_project_file(root)))["tasks"]
     return task["warnings"]
 
 

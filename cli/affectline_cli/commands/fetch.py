@@ -7,7 +7,7 @@ import typer
 from rich.filesize import decimal
 
 from affectline.config.project_file import read_project_file
-from affectline.maintenance.fetching import fetch_models
+from affectline.maintenance.fetch import fetch_models
 from affectline_cli.console import print_error, print_warning, say, show_json
 from affectline_cli.options import AsJson, Folder
 

@@ -12,8 +12,8 @@ from rich.filesize import decimal
 
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
-from affectline.maintenance.collection import collect
-from affectline.maintenance.garbage import Garbage, find_garbage
+from affectline.maintenance.find_garbage import Garbage, find_garbage
+from affectline.maintenance.remove_garbage import collect_garbage
 from affectline.store.leases import require_idle
 from affectline_cli.console import out, plain_table, say, show_json
 from affectline_cli.options import AsJson, Folder
@@ -40,7 +40,7 @@ def command(
     file = read_project_file(folder)
     forget = forget or []
     require_idle(file.store)
-    garbage = collect(file, forget) if yes else find_garbage(ProjectState.of(file), forget)
+    garbage = collect_garbage(file, forget) if yes else find_garbage(ProjectState.of(file), forget)
     report = _report(garbage) | {"done": yes}
     if as_json:
         show_json(report)
@@ -57,7 +57,7 @@ def command(
         if not _confirm(f"\nThis frees {decimal(report['size_bytes'])}. Go on?"):
             say("Nothing was changed. `--yes` goes on without asking.")
             return
-        report = _report(collect(file, forget, garbage))
+        report = _report(collect_garbage(file, forget, garbage))
     say(f"Freed {decimal(report['size_bytes'])}.")
 
 

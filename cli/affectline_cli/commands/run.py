@@ -14,7 +14,7 @@ from affectline.extraction.sharding import update_shard
 from affectline.extraction.state import ProjectState
 from affectline.extraction.updater import FeatureReport
 from affectline.extraction.writing import open_updater
-from affectline.maintenance.outlook import outlook
+from affectline.maintenance.dry_run import describe_pending_work
 from affectline.outputs.checks.features import COVERAGE, coverage
 from affectline.outputs.checks.finding import Finding
 from affectline.outputs.report.withdrawal import withdraw_report
@@ -104,7 +104,7 @@ def _run_shard(folder: Path, shard: str, only: Sequence[str], retry_failed: bool
 
 def _dry_run(folder: Path, only: Sequence[str], retry_failed: bool, as_json: bool) -> int:
     """Prints what a run would do, and returns the exit status: 2 if a task would be refused."""
-    plan = outlook(ProjectState.of(read_project_file(folder)), only, retry_failed=retry_failed)
+    plan = describe_pending_work(ProjectState.of(read_project_file(folder)), only, retry_failed=retry_failed)
     if as_json:
         show_json(plan)
     else:

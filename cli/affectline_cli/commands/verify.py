@@ -7,7 +7,7 @@ import typer
 from rich.filesize import decimal
 
 from affectline.config.project_file import read_project_file
-from affectline.maintenance.damage import verify_store
+from affectline.maintenance.verify import verify_store
 from affectline_cli.console import say, show_json
 from affectline_cli.options import AsJson, Folder
 from affectline_cli.progress import show_progress

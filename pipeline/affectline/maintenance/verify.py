@@ -29,14 +29,14 @@ class Damage:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verification:
     checked: int
     size_bytes: int
     damaged: list[Damage]
 
 
-def verify_store(file: ProjectFile, progress: Progress = no_progress) -> Verdict:
-    """Safe beside running jobs, since files appear whole and never change."""
+def verify_store(file: ProjectFile, progress: Progress = no_progress) -> Verification:
+    """Checks every file, and sets the damaged aside. Jobs may run meanwhile, since files never change."""
     checks, damaged, total_bytes = list(_checks(file)), [], 0
     with progress("verify", len(checks)) as advance:
         for path, check in checks:
@@ -50,7 +50,7 @@ def verify_store(file: ProjectFile, progress: Progress = no_progress) -> Verdict
             if cause:
                 damaged.append(Damage(path, cause, _set_aside(path)))
             advance(1)
-    return Verdict(len(checks), total_bytes, damaged)
+    return Verification(len(checks), total_bytes, damaged)
 
 
 def _checks(file: ProjectFile) -> Iterator[tuple[Path, Check]]:
@@ -74,7 +74,7 @@ def _check_part(path: Path) -> str | None:
 
 
 def _check_model(folder: Path) -> str | None:
-    """Weights and predictions are only of use together."""
+    """Returns what is wrong with any file of a model, whose files are only of use together."""
     for name in list_parts(folder):
         if cause := _check_part(folder / name):
             return f"{name}: {cause}"

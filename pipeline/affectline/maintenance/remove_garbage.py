@@ -10,7 +10,7 @@ from pathlib import Path
 from affectline.config.project_file import ProjectFile, read_project_file
 from affectline.extraction.claims import claims_of
 from affectline.extraction.state import ProjectState
-from affectline.maintenance.garbage import Garbage, find_garbage
+from affectline.maintenance.find_garbage import Garbage, find_garbage
 from affectline.store.column_copies import remove_idle_copies
 from affectline.store.compaction import merge
 from affectline.store.leases import StoreBusyError, gc_lease
@@ -20,7 +20,9 @@ from affectline.store.permissions import require_writable
 logger = logging.getLogger(__name__)
 
 
-def collect(file: ProjectFile, forget: Collection[str] = (), approved: Garbage | None = None) -> Garbage:
+def collect_garbage(
+    file: ProjectFile, forget: Collection[str] = (), approved: Garbage | None = None
+) -> Garbage:
     """Removes and merges, never beyond what was `approved`, and returns what it did."""
     require_writable(file.store)
     with gc_lease(file.store):
@@ -38,10 +40,10 @@ def collect(file: ProjectFile, forget: Collection[str] = (), approved: Garbage |
         for claims in garbage.forgotten:
             _remove(claims.folder)
         for owner, name, path in file.indexes.all_current():
-            if path not in garbage.needs:
+            if path not in garbage.in_use:
                 (file.indexes.pointers / owner / name).unlink()
         own = claims_of(file)
-        own.keep_only(garbage.needs)
+        own.keep_only(garbage.in_use)
         if own.owner()["path"] is None:
             own.record_owner(file.root)
         merged = []

@@ -12,8 +12,8 @@ from affectline.errors import ProjectError
 from affectline.extraction.claims import claims_of, has_identity
 from affectline.extraction.state import ProjectState
 from affectline.features.kinds import ANALYSES, EXTRACTORS
-from affectline.maintenance.damage import SET_ASIDE
-from affectline.maintenance.needs import needs_of
+from affectline.maintenance.paths_in_use import paths_in_use
+from affectline.maintenance.verify import SET_ASIDE
 from affectline.store.claims import Claims
 from affectline.store.column_copies import idle_copies
 from affectline.store.compaction import PartToMerge, plan_log_merges, plan_merges
@@ -24,7 +24,7 @@ from affectline.store.parts import list_parts, provenance_of, read_if_intact
 
 
 @dataclass(frozen=True)
-class Item:
+class GarbageItem:
     # "features", "model", "scores", "index", "checkpoint", "leftover" or "copy"
     kind: str
     path: Path
@@ -35,38 +35,41 @@ class Item:
 
 @dataclass(frozen=True)
 class Garbage:
-    items: Sequence[Item]
+    """All that `gc` would remove or merge."""
+
+    items: Sequence[GarbageItem]
     merges: Sequence[Sequence[PartToMerge]]
     # This project's claims from now on, and whether other projects' `gc` could then remove more.
-    needs: Collection[Path]
-    releases: bool
+    in_use: Collection[Path]
+    drops_claims: bool
     others: Sequence[Claims]
     forgotten: Sequence[Claims]
 
     @property
     def is_empty(self) -> bool:
-        return not (self.items or self.merges or self.releases or self.forgotten)
+        return not (self.items or self.merges or self.drops_claims or self.forgotten)
 
     def touched(self) -> set[Path]:
+        """Returns every path that would be removed or rewritten."""
         return {item.path for item in self.items} | {part.path for group in self.merges for part in group}
 
 
 def find_garbage(state: ProjectState, forget: Collection[str] = ()) -> Garbage:
-    """`forget` names other projects, by id, whose claims no longer count."""
+    """Finds what no project claims. `forget` holds the ids of other projects whose claims are ignored."""
     file, store = state.file, state.file.store
     own = claims_of(file) if has_identity(file) else None
     known = {id_: Claims(store, id_) for id_ in store.all_project_ids() if Claims(store, id_) != own}
     for id_ in set(forget) - known.keys():
         raise ProjectError(f"--forget: no other project has the id '{id_}'. `affectline gc` lists them.")
     others = [claims for id_, claims in known.items() if id_ not in forget]
-    needs = needs_of(state, own.paths() if own else ())
-    claimed = needs.union(*(claims.paths() for claims in others))
+    in_use = paths_in_use(state, own.paths() if own else ())
+    claimed = in_use.union(*(claims.paths() for claims in others))
 
-    items, merges, rows = [], list[list[PartToMerge]](), _WantedRows(store, claimed)
+    items, merges, rows = [], list[list[PartToMerge]](), _ClaimedRows(store, claimed)
     for kind, feature, fingerprint, folder in store.all_cache_folders():
         wanted = rows.of(feature, fingerprint)
         if wanted is not None and not wanted:
-            items.append(Item("features", folder, size_bytes(folder), _made_with(folder)))
+            items.append(GarbageItem("features", folder, size_bytes(folder), _made_with(folder)))
         elif kind is not None:
             merges += plan_merges(folder, wanted, newest_wins=kind != RowKind.STORED)
     for folder in (store.file_hashes, store.model_hashes):
@@ -75,21 +78,23 @@ def find_garbage(state: ProjectState, forget: Collection[str] = ()) -> Garbage:
         merges += plan_log_merges(folder)
     models = [model.folder for model in store.all_models()]
     for name, paths in (("model", models), ("scores", store.all_scores()), ("index", store.all_indexes())):
-        items += [Item(name, path, size_bytes(path)) for path in paths if path not in claimed]
+        items += [GarbageItem(name, path, size_bytes(path)) for path in paths if path not in claimed]
     for path in file.private.all_checkpoints():
-        if store.model(path.name).folder not in needs:
-            items.append(Item("checkpoint", path, size_bytes(path)))
+        if store.model(path.name).folder not in in_use:
+            items.append(GarbageItem("checkpoint", path, size_bytes(path)))
     folders, copies = {item.path for item in items}, file.private.copies
     # A set, because the store may lie in `.affectline`.
     for path in sorted({*_leftovers(store.root), *_leftovers(file.private.root)}):
         if path.parent not in folders and not path.is_relative_to(copies):
-            items.append(Item("leftover", path, size_bytes(path)))
-    items += [Item("copy", path, size_bytes(path)) for path in idle_copies(copies)]
-    releases = bool(others and own and own.paths() - needs)
-    return Garbage(items, merges, needs, releases, others, [known[id_] for id_ in sorted(set(forget))])
+            items.append(GarbageItem("leftover", path, size_bytes(path)))
+    items += [GarbageItem("copy", path, size_bytes(path)) for path in idle_copies(copies)]
+    drops_claims = bool(others and own and own.paths() - in_use)
+    return Garbage(items, merges, in_use, drops_claims, others, [known[id_] for id_ in sorted(set(forget))])
 
 
-class _WantedRows:
+class _ClaimedRows:
+    """The keys that claims keep, for each fingerprint of each feature."""
+
     def __init__(self, store: Store, claimed: Collection[Path]) -> None:
         self._store, self._whole = store, set(claimed)
         self._keys: dict[tuple[str, str], set[str]] = defaultdict(set)
@@ -109,7 +114,7 @@ class _WantedRows:
                 self._whole.add(store.rows(RowKind.STORED, feature, fingerprint))
 
     def of(self, feature: str, fingerprint: str) -> set[str] | None:
-        """Returns the keys that are needed of one cache, or None if all are."""
+        """Returns the keys to keep, or None to keep all."""
         # Only a built-in kind's name is sure to tell a feature's kind.
         is_unknown = feature in self._unknown or bool(self._unknown - EXTRACTORS.keys() - ANALYSES.keys())
         if is_unknown or self._store.rows(RowKind.STORED, feature, fingerprint) in self._whole:
@@ -118,6 +123,7 @@ class _WantedRows:
 
 
 def _made_with(folder: Path) -> dict[str, Any] | None:
+    """Returns the model and the settings that made a folder's rows, if a part says."""
     for name in list_parts(folder):
         part = read_if_intact(folder / name, ["key"])
         if part is not None and "recipe" in (provenance := provenance_of(part.schema)):
@@ -127,7 +133,7 @@ def _made_with(folder: Path) -> dict[str, Any] | None:
 
 
 def _leftovers(root: Path) -> Iterator[Path]:
-    """What `verify` set aside, and what killed writers left. Some writers, such as the UI, hold no lease."""
+    """Yields what `verify` set aside, and old temporary files. A new one may be the UI's, with no lease."""
     for path in walk(root):
         with suppress(FileNotFoundError):
             if SET_ASIDE.fullmatch(path.name) or (

@@ -29,31 +29,33 @@ class FetchedModel:
 
 
 @dataclass
-class Fetch:
+class FetchReport:
     models: list[FetchedModel] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def fetch_models(file: ProjectFile) -> Fetch:
-    """A model that cannot be had is reported with its error, and does not hold up the others."""
-    state, fetch = ProjectState.of(file), Fetch()
-    features = [name for dataset in file.datasets for name in _features(state, dataset, fetch.notes)]
+def fetch_models(file: ProjectFile) -> FetchReport:
+    """Downloads the missing models. One that fails is reported, and does not hold up the others."""
+    state, fetch = ProjectState.of(file), FetchReport()
+    features = [name for dataset in file.datasets for name in _possible_features(state, dataset, fetch.notes)]
     for name in dict.fromkeys(features):
         extractor = file.extractors[name]
         if names := extractor.weight_names():
-            fetch.models.append(_fetch(f"features.{name}", names, partial(extractor.find_weights, file.root)))
+            fetch.models.append(
+                _fetch_model(f"features.{name}", names, partial(extractor.find_weights, file.root))
+            )
     for name, task in file.tasks.items():
         if pretrained := task.model.pretrained_name:
             fetch.models.append(
-                _fetch(f"tasks.{name}", (pretrained,), partial(pretrained_weights, file, name))
+                _fetch_model(f"tasks.{name}", (pretrained,), partial(pretrained_weights, file, name))
             )
         if missing := task.model.missing_package():
             fetch.notes.append(f"tasks.{name}: {missing}")
     return fetch
 
 
-def _features(state: ProjectState, dataset: str, notes: list[str]) -> Iterator[str]:
-    """Those that the dataset has or, if its samples cannot be listed yet, all that it may come to have."""
+def _possible_features(state: ProjectState, dataset: str, notes: list[str]) -> Iterator[str]:
+    """Yields the dataset's features or, if its samples cannot be listed yet, all that it may have."""
     settings = state.file.datasets[dataset]
     # Any episode, a later one included, may turn out to have no subtitles.
     if settings.may_transcribe:
@@ -70,7 +72,7 @@ def _features(state: ProjectState, dataset: str, notes: list[str]) -> Iterator[s
     yield from features
 
 
-def _fetch(used_by: str, names: tuple[str, ...], find: Callable[..., Weights | None]) -> FetchedModel:
+def _fetch_model(used_by: str, names: tuple[str, ...], find: Callable[..., Weights | None]) -> FetchedModel:
     try:
         try:
             weights, downloaded = find(download=False), False
@@ -86,7 +88,7 @@ def _fetch(used_by: str, names: tuple[str, ...], find: Callable[..., Weights | N
 
 
 def _text_tower(weights: Weights) -> str | None:
-    """The hub model whose configuration open_clip asks for as it builds these weights' network, if any."""
+    """Returns the hub model whose configuration open_clip needs to build this network, if any."""
     # Loading says what is wrong with a configuration that cannot be read.
     with suppress(OSError, ValueError, LookupError):
         if weights.open_clip:

@@ -1,4 +1,4 @@
-"""What this project needs of its store: whatever its last runs used, and whatever its settings name now."""
+"""Finding what a project uses of its store: what its last runs used, and what its settings name now."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -14,9 +14,9 @@ from affectline.tasks.keys import task_keys
 from affectline.tasks.pretrained import find_pretrained
 
 
-def needs_of(state: ProjectState, claimed: Collection[Path]) -> set[Path]:
-    """As paths to claim. `claimed` are the project's claims so far."""
-    file, needs, caches = state.file, set(), list[FeatureCache]()
+def paths_in_use(state: ProjectState, claimed: Collection[Path]) -> set[Path]:
+    """Returns the paths that the project has to claim. `claimed` are its claims so far."""
+    file, in_use, caches = state.file, set(), list[FeatureCache]()
     for dataset in file.datasets:
         listing = state.dataset(dataset).listing
         indexes = dict(listing.analyses)
@@ -34,20 +34,20 @@ def needs_of(state: ProjectState, claimed: Collection[Path]) -> set[Path]:
     for cache in caches:
         if cache.recipe["weights"] == UNKNOWN_WEIGHTS:
             # Another machine has the weights, and any of the project's fingerprints may be theirs.
-            needs |= {path for path in claimed if path.parent == cache.folder().parent}
+            in_use |= {path for path in claimed if path.parent == cache.folder().parent}
         else:
-            needs.add(cache.folder())
+            in_use.add(cache.folder())
     for task in file.tasks:
         # A task that is not up to date keeps its last model, below.
         with suppress(AffectlineError):
             if (pretrained := find_pretrained(state, task, download=False)) and not pretrained.weights:
                 # Without the weights there is no telling which of the checkpoints is this task's.
                 checkpoints = file.private.all_checkpoints()
-                needs |= {file.store.model(path.name).folder for path in checkpoints}
+                in_use |= {file.store.model(path.name).folder for path in checkpoints}
             keys = task_keys(state, task)
-            needs |= {file.store.model(keys.model).folder, keys.scores_path}
+            in_use |= {file.store.model(keys.model).folder, keys.scores_path}
     current = file.indexes.all_current()
-    return needs | {path for owner, name, path in current if _is_in_project(state, owner, name)}
+    return in_use | {path for owner, name, path in current if _is_in_project(state, owner, name)}
 
 
 def _is_in_project(state: ProjectState, owner: str, name: str) -> bool:

@@ -22,22 +22,26 @@ from affectline.tasks.plan import MODEL_VERSION
 from affectline.tasks.preflight import foresee
 
 
-def outlook(state: ProjectState, only: Sequence[str] = (), *, retry_failed: bool = False) -> dict[str, Any]:
-    """The JSON of `run --dry-run`."""
+def describe_pending_work(
+    state: ProjectState, only: Sequence[str] = (), *, retry_failed: bool = False
+) -> dict[str, Any]:
+    """Returns the JSON of `run --dry-run`."""
     selection = select(state, only)
     features, pending_datasets = [], []
     for dataset, names in selection.features.items():
         listing = state.dataset(dataset).listing
-        rows = [_feature(state, dataset, name, own, retry_failed) for name, own in listing.analyses.items()]
+        rows = [
+            _feature_row(state, dataset, name, own, retry_failed) for name, own in listing.analyses.items()
+        ]
         features += [row for row in rows if row["computed"]]
         if not listing.stale:
             features += [
-                _feature(state, dataset, name, state.feature(dataset, name).index, retry_failed)
+                _feature_row(state, dataset, name, state.feature(dataset, name).index, retry_failed)
                 for name in names
             ]
         else:
             pending_datasets.append(dataset)
-    tasks = [_task(state, name, features, pending_datasets) for name in selection.tasks]
+    tasks = [_task_row(state, name, features, pending_datasets) for name in selection.tasks]
     times_s = [row["seconds"] for row in [*features, *tasks]]
     return {
         "features": features,
@@ -47,7 +51,7 @@ def outlook(state: ProjectState, only: Sequence[str] = (), *, retry_failed: bool
     }
 
 
-def _feature(
+def _feature_row(
     state: ProjectState, dataset: str, name: str, index: FeatureIndex, retry_failed: bool
 ) -> dict[str, Any]:
     extractor = state.file.extractor(name.removeprefix(ANALYSIS_PREFIX))
@@ -63,7 +67,7 @@ def _feature(
             else:
                 keys.add(entry.key)
                 reasons[why_missing(entry, last.rows.get(entry.id), changes, extractor)] += 1
-    notes = [_missing_weights(state, extractor)]
+    notes = [_missing_weights_note(state, extractor)]
     if last.media_is_away:
         notes.append("None of its files is here, so a run would stop.")
     return {
@@ -74,7 +78,9 @@ def _feature(
         "absent": counts["absent"],
         "failed": counts["failed"],
         "reasons": dict(reasons.most_common()),
-        **_time(estimate(state, dataset, extractor.name, reasons.total()) if reasons else Estimate(0, True)),
+        **_time_fields(
+            estimate(state, dataset, extractor.name, reasons.total()) if reasons else Estimate(0, True)
+        ),
         "notes": list(filter(None, notes)),
     }
 
@@ -83,7 +89,7 @@ def _is_tried_again(entry: Entry, index: FeatureIndex, retry_failed: bool) -> bo
     return entry.key is not None and (retry_failed or entry.key not in index.contents.failed)
 
 
-def _missing_weights(state: ProjectState, extractor: Extractor) -> str | None:
+def _missing_weights_note(state: ProjectState, extractor: Extractor) -> str | None:
     try:
         extractor.find_weights(state.file.root, download=False)
     except WeightsMissingError as error:
@@ -91,7 +97,7 @@ def _missing_weights(state: ProjectState, extractor: Extractor) -> str | None:
     return None
 
 
-def _task(
+def _task_row(
     state: ProjectState, name: str, features: Sequence[Mapping[str, Any]], pending_datasets: Sequence[str]
 ) -> dict[str, Any]:
     inputs = task_inputs(state, name)
@@ -122,7 +128,14 @@ def _task(
     time = (estimate(state, name, "model") if known else None) if trained else Estimate(0, True)
     judged = state.file.is_judged(name) and (trained or _lacks_replies(state, name))
     work = {"trained": trained, "scored": scored, "judged": judged}
-    return {"task": name, **work, "reasons": reasons, **_time(time), "warnings": warnings, "error": error}
+    return {
+        "task": name,
+        **work,
+        "reasons": reasons,
+        **_time_fields(time),
+        "warnings": warnings,
+        "error": error,
+    }
 
 
 def _lacks_replies(state: ProjectState, name: str) -> bool:
@@ -147,5 +160,5 @@ def _why_trained(state: ProjectState, name: str, changing: Sequence[str], key: s
     return reasons or ["its samples, labels, splits or features changed"]
 
 
-def _time(time: Estimate | None) -> dict[str, Any]:
+def _time_fields(time: Estimate | None) -> dict[str, Any]:
     return {"seconds": time and round(time.seconds, 1), "timed_alike": time and time.like_for_like}
