@@ -18,7 +18,7 @@ import dagster as dg
 
 from affectline.config.project_file import ProjectFile
 from affectline.extraction.outline import Outline
-from affectline.outputs.stale_assets import Observer
+from affectline.outputs.stale_assets import StalenessChecker
 from affectline.store.keys import digest
 from affectline_assets.automation import LOOKING_SHARE
 from affectline_assets.turns import IN_PROGRESS
@@ -52,7 +52,7 @@ class Sources:
             for spec in asset.specs
         }
         names = {_name(key): list(map(_name, inputs)) for key, inputs in self._inputs.items()}
-        self._observer = Observer(file, outline, names)
+        self._checker = StalenessChecker(file, outline, names)
         self._recorded: object = None
         # As of the last look.
         self.outline = outline
@@ -67,8 +67,8 @@ class Sources:
             if all(_made_with(made[key], own) == versions.get(own) for own in self._inputs[key])
         }
         with _without_warnings():
-            observation = self._observer.look(in_sync)
-        self.outline = observation.outline
+            staleness = self._checker.check(in_sync)
+        self.outline = staleness.outline
         if made != self._materializations(instance):
             return []
         observations = []
@@ -76,7 +76,7 @@ class Sources:
             version, state = _made_with(made.get(key, {}), source_of(key)), UP_TO_DATE
             if key not in made:
                 state = "It has not been materialized."
-            elif reason := observation.reasons.get(_name(key)):
+            elif reason := staleness.reasons.get(_name(key)):
                 version, state = digest(version), reason
             metadata = {"state": dg.MetadataValue.text(state)}
             observations.append(

@@ -19,7 +19,7 @@ from affectline.extraction.state import ProjectState
 from affectline.extraction.updater import FeatureReport, Updater
 from affectline.extraction.writing import open_updater
 from affectline.outputs.checks.finding import Finding
-from affectline.outputs.report.page import keeping_report_true
+from affectline.outputs.report.page import hiding_stale_report
 from affectline.progress import LOG_EVERY_S, Progress, no_progress
 from affectline.tasks.preflight import preflight
 from affectline.tasks.results import ModelReport
@@ -90,7 +90,7 @@ def open_workbench(
 ) -> Iterator[Workbench]:
     opened: Updater | None = None
     with (
-        keeping_report_true(state.file, lambda: opened.state if opened else state),
+        hiding_stale_report(state.file, lambda: opened.state if opened else state),
         open_updater(state, retry_failed=retry_failed, progress=progress) as update,
     ):
         opened = update

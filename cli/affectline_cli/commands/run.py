@@ -17,7 +17,7 @@ from affectline.extraction.writing import open_updater
 from affectline.maintenance.dry_run import describe_pending_work
 from affectline.outputs.checks.features import COVERAGE, coverage
 from affectline.outputs.checks.finding import Finding
-from affectline.outputs.report.withdrawal import withdraw_report
+from affectline.outputs.report.page_file import hide_report
 from affectline.runners.shards import Shard
 from affectline.tasks.results import summarise_suites
 from affectline_cli.console import print_error, print_warning, say, show_json
@@ -67,7 +67,7 @@ def run_and_report(
     from affectline_assets.launch import run_project
 
     with _exiting_on_interrupt():
-        file = _read_or_withdraw_report(folder)
+        file = _read_or_hide_report(folder)
         outcome = run_project(file, only=only, retry_failed=retry_failed, progress=show_progress)
     outcome.checks = _with_coverage_checks(outcome.checks, outcome.features, file.options.max_failed_percent)
     report = _outcome_json(outcome)
@@ -114,15 +114,15 @@ def _dry_run(folder: Path, only: Sequence[str], retry_failed: bool, as_json: boo
     return 2 if errors else 0
 
 
-def _read_or_withdraw_report(folder: Path) -> ProjectFile:
-    """Reads the project file. If it is wrong it has been edited, so the report is withdrawn."""
+def _read_or_hide_report(folder: Path) -> ProjectFile:
+    """Reads the project file. If it is wrong it has been edited, so the report is hidden."""
     try:
         return read_project_file(folder)
     except ProjectError:
         root = (folder.parent if folder.name == FILE_NAME else folder).expanduser()
         with suppress(AffectlineError, OSError):
             if (root / FILE_NAME).is_file():
-                withdraw_report(root)
+                hide_report(root)
         raise
 
 

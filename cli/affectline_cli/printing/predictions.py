@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from affectline.outputs.report.wording import clock, counted
+from affectline.outputs.report.formatting import format_count, format_time
 from affectline_cli.console import FAILURES_SHOWN, one_line, out, plain_table, say
 
 CLASSES_SHOWN = 3
@@ -25,7 +25,7 @@ def _show_answers(predictions: Sequence[Mapping[str, Any]]) -> None:
     several = len(predictions) > 1
     rows = [
         {
-            "time": None if own["start_s"] is None else clock(own["start_s"]),
+            "time": None if own["start_s"] is None else format_time(own["start_s"]),
             "id": own["id"] if several and own["start_s"] is None else None,
             "speaker": own["speaker"],
             "line": own["text"],
@@ -53,7 +53,7 @@ def _show_absent_and_failed(predictions: Sequence[Mapping[str, Any]]) -> None:
     total = len(predictions)
     if absent := Counter(feature for own in predictions for feature in own["absent"]):
         names = (
-            feature if count == total else f"{feature} (in {count:,} of {counted(total, 'line')})"
+            feature if count == total else f"{feature} (in {count:,} of {format_count(total, 'line')})"
             for feature, count in absent.items()
         )
         say(f"Absent, and so masked: {', '.join(names)}.", "yellow")

@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from affectline.outputs.report.wording import (
+from affectline.outputs.report.formatting import (
     PublishedRow,
     caveats,
-    counted,
+    format_count,
     judge_name,
     metric_title,
     published_rows,
@@ -21,7 +21,7 @@ from affectline_cli.console import plain_table
 
 def describe_scores(summary: Mapping[str, Any], console: Console) -> Iterator[Text | Table]:
     """Yields the title, table and notes of one of the `tasks` of `run` or `status`."""
-    samples = counted(summary["samples"], "sample")
+    samples = format_count(summary["samples"], "sample")
     subject = summary["dataset"] + (f" ({summary['benchmark']})" if summary["benchmark"] else "")
     yield Text(f"\n{summary['task']} on {subject}: {samples}, {summary['protocol']}", "bold")
     published, notes = published_rows(summary)

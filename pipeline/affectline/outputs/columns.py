@@ -13,7 +13,9 @@ from affectline.store.column_copies import ColumnCopy, RowType, open_copies
 
 
 @dataclass(frozen=True)
-class Selection:
+class SelectedColumns:
+    """The columns that were asked of one feature."""
+
     feature: str
     index: FeatureIndex
     # Empty if no sample has the feature.
@@ -22,7 +24,7 @@ class Selection:
     is_whole: bool
 
     def open(self, folder: Path) -> tuple[np.ndarray, dict[str, ColumnCopy]]:
-        """int64 [samples], each one's row in the copies or -1; and the copies, which are kept in `folder`."""
+        """Returns each sample's row in the copies or -1, as int64 [samples], and the copies in `folder`."""
         stored = self.index.stored_keys()
         # Sorted, so that reordering a table or renaming its samples keeps the copies.
         row_of = {key: row for row, key in enumerate(sorted(set(stored.values())))}
@@ -30,8 +32,8 @@ class Selection:
         return np.array(rows, np.int64), open_copies(self.index.contents, list(row_of), self.columns, folder)
 
 
-def select(state: ProjectState, dataset: str, names: Sequence[str]) -> list[Selection]:
-    """Raises StaleError unless the features are up to date."""
+def select_columns(state: ProjectState, dataset: str, names: Sequence[str]) -> list[SelectedColumns]:
+    """Resolves the names, and raises StaleError unless their features are up to date."""
     asked: dict[str, list[str | None]] = {}
     for feature, dot, column in (name.partition(".") for name in names):
         asked.setdefault(feature, []).append(column if dot else None)
@@ -43,7 +45,7 @@ def select(state: ProjectState, dataset: str, names: Sequence[str]) -> list[Sele
             if name is not None and columns:
                 require_known(f"column of '{feature}' named", name, columns)
         chosen = {name: row_type for name, row_type in columns.items() if None in named or name in named}
-        selections.append(Selection(feature, index, chosen, None in named))
+        selections.append(SelectedColumns(feature, index, chosen, None in named))
     return selections
 
 

@@ -1,6 +1,5 @@
-"""Telling again and again which assets are out of date. Computes, downloads and writes nothing."""
+"""Finding which assets are out of date, cheaply enough to repeat. Computes, downloads and writes nothing."""
 
-import hashlib
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,10 +14,10 @@ from affectline.extraction.indexer import Indexer
 from affectline.extraction.outline import Outline, outline_of
 from affectline.extraction.state import ProjectState
 from affectline.extraction.watching import Watcher
-from affectline.outputs.report.withdrawal import FILE_NAME as REPORT_NAME
+from affectline.outputs.report.page_file import REPORT_NAME, page_key
 from affectline.store.files import walk
 from affectline.store.hashes import FileHashes, stamp_of
-from affectline.store.keys import KEY_LENGTH, digest
+from affectline.store.keys import digest
 from affectline.store.parts import list_parts, read_if_intact
 from affectline.tasks.judging.tasks import stored_overlaps
 from affectline.tasks.keys import task_keys
@@ -32,31 +31,31 @@ _MISSING = "It is missing from the store."
 
 
 @dataclass(frozen=True)
-class Observation:
+class Staleness:
     outline: Outline
     # asset -> why it is out of date
     reasons: dict[str, str]
 
 
-class Observer:
-    """Assets are named as in "clips/frames". While no file changes, a look is one `stat` of each."""
+class StalenessChecker:
+    """Checks assets, named as in "clips/frames". While no file changes, that is one `stat` of each."""
 
     def __init__(self, file: ProjectFile, outline: Outline, inputs: Mapping[str, Sequence[str]]) -> None:
         """`inputs` holds every asset, with those that it is made from."""
         self._file, self._outline, self._inputs = file, outline, inputs
         self._watcher = Watcher(file)
         self._hashes: dict[Path, tuple[list[str], FileHashes]] = {}
-        self._last: tuple[str, float, Observation] | None = None
+        self._last: tuple[str, float, Staleness] | None = None
 
-    def look(self, versions: Mapping[str, str]) -> Observation:
-        """`versions` are those that the assets were made with. An asset without one is out of date."""
+    def check(self, versions: Mapping[str, str]) -> Staleness:
+        """Returns why each stale asset is so, given the versions that the assets were made with."""
         hashes = map(self._kept_hashes, (self._file.store.file_hashes, self._file.store.model_hashes))
         state = ProjectState.over(Indexer(self._file, False, *hashes))
         stamps, started_s = digest([self._stamps(state, versions), versions]), time.monotonic()
         if self._last is None or self._last[0] != stamps or self._last[1] < started_s:
             outline = outline_of(state, before=self._outline)
-            observation = Observation(outline, self._reasons(state, versions))
-            self._last = stamps, started_s + (time.monotonic() - started_s) / REPEATING_SHARE, observation
+            staleness = Staleness(outline, self._reasons(state, versions))
+            self._last = stamps, started_s + (time.monotonic() - started_s) / REPEATING_SHARE, staleness
         return self._last[2]
 
     def _reasons(self, state: ProjectState, versions: Mapping[str, str]) -> dict[str, str]:
@@ -73,7 +72,7 @@ class Observer:
         return reasons
 
     def _kept_hashes(self, folder: Path) -> FileHashes:
-        """So that a changed file is read once, although only a run stores its hash."""
+        """Returns hashes that last between checks, so that a changed file is read once."""
         parts = list(list_parts(folder))
         if folder not in self._hashes or self._hashes[folder][0] != parts:
             self._hashes[folder] = parts, FileHashes(folder, writable=False)
@@ -92,13 +91,13 @@ class Observer:
 
 
 def present_version(state: ProjectState, asset: str) -> str:
-    """The version that a run would report for the asset. Raises StaleError if it would have work to do."""
+    """Returns the version that a run would give the asset. Raises StaleError if it has work to do."""
     owner, _, name = asset.rpartition("/")
     match name:
         case "report":
             if not (path := state.file.root / REPORT_NAME).exists():
                 raise StaleError(f"{path} is missing.")
-            return hashlib.sha256(path.read_bytes()).hexdigest()[:KEY_LENGTH]
+            return page_key(path.read_bytes())
         case "model":
             if not (keys := task_keys(state, owner)).has_model():
                 raise StaleError("The store has no model for the present features, labels and settings.")

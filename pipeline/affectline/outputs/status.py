@@ -4,8 +4,7 @@ from typing import Any
 
 from affectline.errors import StaleError
 from affectline.extraction.state import ProjectState
-from affectline.outputs.report.withdrawal import FILE_NAME as REPORT_NAME
-from affectline.outputs.report.withdrawal import is_withdrawn
+from affectline.outputs.report.page_file import REPORT_NAME, is_report_hidden
 from affectline.store.leases import list_leases
 from affectline.tasks.judging.tasks import stored_overlaps
 from affectline.tasks.keys import task_keys
@@ -13,6 +12,7 @@ from affectline.tasks.results import current_scores, summarise, summarise_suites
 
 
 def project_status(state: ProjectState) -> dict[str, list[Any]]:
+    """Returns the JSON of `affectline status`."""
     features, failures, tasks, overlaps, pending_datasets, pending_tasks = [], [], [], [], [], []
     missing = []
     for dataset in state.file.datasets:
@@ -32,7 +32,7 @@ def project_status(state: ProjectState) -> dict[str, list[Any]]:
             overlaps += stored_overlaps(state, name)
         except StaleError:
             pending_tasks.append(name)
-    if not (state.file.root / REPORT_NAME).exists() or is_withdrawn(state.file.root):
+    if not (state.file.root / REPORT_NAME).exists() or is_report_hidden(state.file.root):
         missing.append("report")
     return {
         "features": features,
@@ -49,7 +49,7 @@ def project_status(state: ProjectState) -> dict[str, list[Any]]:
 
 
 def _coverage(state: ProjectState, dataset: str, feature: str) -> tuple[dict[str, int], dict[str, str]]:
-    """The count of each state, and id -> why it failed."""
+    """Returns the number of samples in each state, and id -> the reason for each failure."""
     if own := state.feature(dataset, feature).summary:
         return {"cached": own.stored, "pending": 0, "absent": own.absent, "failed": own.failed}, own.failures
     index = state.feature(dataset, feature).index

@@ -17,7 +17,7 @@ from affectline.config.urls import refuse_url
 from affectline.datasets.roles import SPLITS
 from affectline.errors import ProjectError
 from affectline.extraction.state import ProjectState
-from affectline.outputs.columns import select
+from affectline.outputs.columns import select_columns
 from affectline.samples import samples_table
 from affectline.store.arrays import filled_columns
 from affectline.store.column_copies import ColumnCopy
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 class TorchDataset(Dataset[dict[str, Any]]):
-    """Each item has `id`, `label`, `label_text`, `mask.FEATURE`, and each `FEATURE.COLUMN`.
+    """A dataset whose items have `id`, `label`, `label_text`, `mask.FEATURE` and `FEATURE.COLUMN`.
 
     A ragged column comes with `mask.FEATURE.COLUMN`. Where a mask is false, the values are padding.
     """
@@ -55,7 +55,7 @@ class TorchDataset(Dataset[dict[str, Any]]):
         self._labels = np.array([numbers.get(name, NO_LABEL) for name in labels], np.int64)[chosen]
         self._features: dict[str, tuple[np.ndarray, dict[str, ColumnCopy]]] = {}
         folder = _folder(state.file, scratch) / dataset
-        for selection in select(state, dataset, features):
+        for selection in select_columns(state, dataset, features):
             title = f"{dataset}/{selection.feature}"
             if not selection.columns:
                 raise ProjectError(f"No sample has {title}. `affectline status` says why.")
@@ -91,7 +91,7 @@ class TorchDataset(Dataset[dict[str, Any]]):
 
     @staticmethod
     def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        """For DataLoader's `collate_fn`. Pads ragged columns to the batch's longest; text stays in lists."""
+        """Makes a batch, as DataLoader's `collate_fn`. Pads ragged columns, and keeps text in lists."""
         batch: dict[str, Any] = {}
         for name, first in items[0].items():
             values = [item[name] for item in items]
@@ -116,7 +116,7 @@ def _in_split(samples: pa.Table, dataset: str, split: str | None) -> np.ndarray:
 
 
 def _labels(samples: pa.Table, dataset: str, column: str) -> list[str]:
-    """In lower case, as a task reads them. Empty for a sample without one."""
+    """Returns each sample's label in lower case, as a task reads it, or "" if it has none."""
     texts = [field.name for field in filled_columns(samples).schema if field.type == pa.string()]
     names = {name.casefold(): name for name in samples.column_names if name == "label" or name in texts}
     require_known(f"column of '{dataset}' named", column.casefold(), names)

@@ -1,1 +1,1 @@
-"""What is worth knowing about a run's results before trusting them."""
+"""Checks of a run's samples, features and scores, which say whether the results can be trusted."""

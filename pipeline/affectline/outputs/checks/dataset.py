@@ -10,7 +10,7 @@ from affectline.outputs.checks.finding import Check, Finding, Verdict
 
 
 def checks_of(state: ProjectState, name: str) -> list[Check]:
-    """For "samples" or a feature."""
+    """Returns the checks that apply to "samples" or to a feature."""
     if name == "samples":
         return [splits.DISTINCT_MEDIA, splits.DISTINCT_GROUPS]
     is_eda = isinstance(state.file.extractor(name), EdaExtractor)
@@ -18,7 +18,7 @@ def checks_of(state: ProjectState, name: str) -> list[Check]:
 
 
 def check_asset(state: ProjectState, dataset: str, name: str) -> list[Finding]:
-    """Of "samples" or a feature as the last run left it. Raises StaleError if none has."""
+    """Checks "samples" or a feature as the last run left it. Raises StaleError if no run has."""
     read = ["samples", *state.dataset(dataset).features] if name == "samples" else [name]
     versions = {own: state.file.indexes.current(dataset, own) for own in read}
     verdicts = state.memo.get_or_compute(
@@ -35,7 +35,7 @@ def check_asset(state: ProjectState, dataset: str, name: str) -> list[Finding]:
 def _verdicts(state: ProjectState, dataset: str, name: str) -> list[Verdict]:
     recorded = SavedIndex.of(state, dataset, name)
 
-    def judge(check: Check) -> Verdict:
+    def run_check(check: Check) -> Verdict:
         match check:
             case splits.DISTINCT_MEDIA:
                 indexes = (state.file.indexes.load(dataset, own) for own in state.dataset(dataset).features)
@@ -53,4 +53,4 @@ def _verdicts(state: ProjectState, dataset: str, name: str) -> list[Verdict]:
             case _:
                 return features.signal_quality(recorded)
 
-    return list(map(judge, checks_of(state, name)))
+    return list(map(run_check, checks_of(state, name)))

@@ -24,7 +24,7 @@ SIGNAL_QUALITY = Check(
 
 
 def coverage(stored: int, absent: int, failed_ids: Sequence[str], max_failed_percent: float) -> Verdict:
-    """Of a dataset's samples, or of a shard's."""
+    """Checks the share of failures among a dataset's samples, or a shard's."""
     counts = {"stored": stored, "absent": absent, "failed": len(failed_ids)}
     total = sum(counts.values())
     percent = {state: 100 * count / max(total, 1) for state, count in counts.items()}
@@ -39,7 +39,7 @@ def coverage(stored: int, absent: int, failed_ids: Sequence[str], max_failed_per
 
 
 def finite(recorded: SavedIndex) -> Verdict:
-    """The store takes no such row, so they are to be found among the failures."""
+    """Checks that no output was NaN or infinite. The store refuses such rows, so they are failures."""
     refused = recorded.having("failed").filter(pc.match_substring(pc.field("reason"), "output is not finite"))
     if not len(refused):
         return Verdict(True, "Every value is finite.", {"samples": 0})
@@ -48,7 +48,7 @@ def finite(recorded: SavedIndex) -> Verdict:
 
 
 def varied(recorded: SavedIndex, columns: tuple[str, ...]) -> Verdict:
-    """Stops at the first row that differs, which is nearly always the second."""
+    """Checks that the rows are not all equal. It stops at the first that differs, usually the second."""
     if len(keys := pc.unique(recorded.having("stored")["key"]).to_pylist()) < 2:
         return Verdict(True, "There are fewer than two different inputs.")
     first = None
@@ -65,7 +65,7 @@ def varied(recorded: SavedIndex, columns: tuple[str, ...]) -> Verdict:
 
 
 def signal_quality(recorded: SavedIndex) -> Verdict:
-    """Of the samples that were stored. Those that are mostly faulty have failed."""
+    """Checks the stored EDA samples for faults. Those that are mostly faulty have already failed."""
     stored = recorded.having("stored")
     faulty = np.zeros((len(stored), len(FLAGS)), bool)
     unresponsive = 0

@@ -18,6 +18,8 @@ class Check:
 
 @dataclass(frozen=True)
 class Verdict:
+    """What a check found."""
+
     passed: bool
     # Holds none of the user's own text, which is in `examples`.
     summary: str
@@ -27,6 +29,8 @@ class Verdict:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding(Verdict):
+    """A verdict, with the check and the asset that it belongs to."""
+
     # As in "actors/frames".
     asset: str
     check: str

@@ -28,4 +28,6 @@ SCORE_CHECKS = {UNSEEN_TESTS: unseen_tests, MEANINGFUL: meaningful}
 
 
 def check_scores(task: str, summaries: Sequence[Mapping[str, Any]]) -> list[Finding]:
-    return [Finding.of(f"{task}/scores", check, judge(summaries)) for check, judge in SCORE_CHECKS.items()]
+    return [
+        Finding.of(f"{task}/scores", check, run_check(summaries)) for check, run_check in SCORE_CHECKS.items()
+    ]

@@ -25,39 +25,39 @@ _OVERLAPS = ("input", "group", "clip", "line")
 
 
 def distinct_media(samples: pa.Table, indexes: Iterable[pa.Table]) -> Verdict:
-    """Samples with one key in some feature's index have the same bytes and the same span."""
+    """Checks that no two splits have the same key, which means the same bytes and span."""
     if not _has_splits(samples):
         return _NO_SPLITS
     ids, splits = samples["id"].to_pylist(), samples["split"].to_pylist()
     split_of = dict(zip(ids, splits, strict=True))
     # Samples can share a table of song features by design, and a short line of text by chance.
     recordings = {path for role in _FILE_ROLES for path in samples[role].drop_null().to_pylist()}
-    twins: dict[str, str] = {}
+    duplicates: dict[str, str] = {}
     for index in indexes:
         rows = zip(*(index[name].to_pylist() for name in ("key", "id", "path")), strict=True)
         members = ((key, id_, split_of.get(id_)) for key, id_, path in rows if path in recordings)
-        for _, sides in _straddling(members):
+        for _, sides in _in_several_splits(members):
             text = " = ".join(f"{own[0]} ({split})" for split, own in sides.items())
-            twins |= {id_: text for own in sides.values() for id_ in own}
-    if not twins:
+            duplicates |= {id_: text for own in sides.values() for id_ in own}
+    if not duplicates:
         return Verdict(True, "No clip or recording is in two splits.", {"samples": 0})
-    summary = f"{len(twins):,} samples have the same clip or recording as one in another split."
-    examples = list(dict.fromkeys(twins.values()))[:EXAMPLES_SHOWN]
-    return Verdict(False, summary, {"samples": len(twins)}, examples)
+    summary = f"{len(duplicates):,} samples have the same clip or recording as one in another split."
+    examples = list(dict.fromkeys(duplicates.values()))[:EXAMPLES_SHOWN]
+    return Verdict(False, summary, {"samples": len(duplicates)}, examples)
 
 
 def distinct_groups(samples: pa.Table) -> Verdict:
     if not _has_splits(samples):
         return _NO_SPLITS
     members = zip(*(samples[name].to_pylist() for name in ("group", "id", "split")), strict=True)
-    if not (shared := [f"{group} ({', '.join(sides)})" for group, sides in _straddling(members)]):
+    if not (shared := [f"{group} ({', '.join(sides)})" for group, sides in _in_several_splits(members)]):
         return Verdict(True, "No group is in two splits.", {"groups": 0})
     summary = f"{len(shared):,} of the groups are in two splits, so its test is not on unseen groups."
     return Verdict(False, summary, {"groups": len(shared)}, shared[:EXAMPLES_SHOWN])
 
 
 def unseen_tests(summaries: Sequence[Mapping[str, Any]]) -> Verdict:
-    """From a task's scores, which count this for its own split or folds and across its datasets."""
+    """Checks that a task's scores count no tested sample that overlaps with the training samples."""
     examples = [
         f"{count:,} of {summary['samples']:,} samples of {summary['dataset']} ({summary['protocol']}) "
         f"have their {overlap} in training"
@@ -74,17 +74,17 @@ def _has_splits(samples: pa.Table) -> bool:
     return len(samples["split"].drop_null().unique()) > 1
 
 
-def _straddling(
+def _in_several_splits(
     members: Iterable[tuple[Hashable, str, str | None]],
 ) -> Iterator[tuple[Hashable, dict[str, list[str]]]]:
-    """From (trait, id, split): each trait that is in several splits, with split -> ids."""
-    by_trait = defaultdict(list)
-    for trait, id_, split in members:
-        if trait and split:
-            by_trait[trait].append((split, id_))
-    for trait, own in by_trait.items():
+    """Yields each value that is in several splits, with split -> ids, from (value, id, split)."""
+    by_value = defaultdict(list)
+    for value, id_, split in members:
+        if value and split:
+            by_value[value].append((split, id_))
+    for value, own in by_value.items():
         if any(split != own[0][0] for split, _ in own):
             sides = defaultdict(list)
             for split, id_ in own:
                 sides[split].append(id_)
-            yield trait, sides
+            yield value, sides

@@ -80,7 +80,7 @@ def cut_clips(
 
 
 def _cut(sample: Sample, video: Path, audio: Path, deadline_s: float) -> int:
-    """The number of frames in the video, or 0 for a sample without pictures."""
+    """Writes a sample's video and sound. Returns the number of frames, or 0 if it has no pictures."""
     if sample.fault:
         raise BadInputError(sample.fault)
     if sample.media and sample.media.is_dir():
@@ -123,7 +123,7 @@ def _write_wav(path: Path, waveform: np.ndarray) -> None:
 def _stream(
     path: Path, track: Track, start_s: float | None, end_s: float | None, key_s: float | None = None
 ) -> Any:
-    """The span of the stream that the features read. `key_s` is the keyframe that its pictures need."""
+    """Returns ffmpeg's input for the span that the features read. `key_s` is the keyframe that it needs."""
     from_s = seek_s = start_s or 0.0
     if key_s is not None and track.format in _UNINDEXED:
         seek_s = min(key_s - 1, from_s)

@@ -13,12 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from affectline.config.project_file import ProjectFile
-from affectline.datasets.episodes.dataset import EpisodesDataset
-from affectline.datasets.recordings import RecordingsDataset
-from affectline.datasets.suites.suite import SuiteDataset
 from affectline.errors import AffectlineError, ProjectError
 from affectline.extraction.state import ProjectState, transcribed_samples
-from affectline.outputs.columns import Selection, select
+from affectline.outputs.columns import SelectedColumns, select_columns
 from affectline.outputs.export import emotion_llama
 from affectline.outputs.export.folder import SUMMARY, replace_export
 from affectline.outputs.export.names import file_names
@@ -38,21 +35,21 @@ def export_dataset(
     folder: Path | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
-    """Returns the export's summary. `formats` are of "parquet", "npy" and "clips". No `features` is all."""
+    """Exports as "parquet", "npy" or "clips", and returns the summary. No `features` means all."""
     formats = sorted(set(formats))
     samples = state.dataset(dataset).samples
     folder = (folder or state.file.root / "exports" / "-".join(formats) / dataset).expanduser().resolve()
-    _require_apart(folder, state.file, formats)
+    _require_safe_folder(folder, state.file, formats)
     selections = []
     if formats != ["clips"]:
-        selections = select(state, dataset, features or state.dataset(dataset).features)
+        selections = select_columns(state, dataset, features or state.dataset(dataset).features)
         if "text" in state.dataset(dataset).features:
             samples = transcribed_samples(state, dataset, complete=True)
     elif features:
         raise ProjectError("Clips hold no features. Remove --feature, or add --format npy.")
     # A suite's own label files must go on finding its clips, some of which are named after YouTube's ids.
-    is_suite = isinstance(state.file.datasets[dataset], SuiteDataset)
-    names = list(file_names([sample.id for sample in samples], allow_leading_dash=is_suite).values())
+    keeps_names = state.file.datasets[dataset].keeps_clip_names
+    names = list(file_names([sample.id for sample in samples], allow_leading_dash=keeps_names).values())
     export = _Export(
         dataset, formats, samples, filled_columns(samples_table(samples)), names, selections, progress
     )
@@ -70,11 +67,11 @@ class _Export:
     table: pa.Table
     # Of the samples' files.
     names: Sequence[str]
-    selections: Sequence[Selection]
+    selections: Sequence[SelectedColumns]
     progress: Progress
 
     def entries(self) -> list[str]:
-        """What `write` makes at the top of the folder."""
+        """Returns the names that `write` makes at the top of the folder."""
         labels = f"{self.dataset}_label.csv"
         made = {
             "parquet": ["samples.parquet", *(f"{one.feature}.parquet" for one in self.selections)],
@@ -105,7 +102,7 @@ class _Export:
             "failures": failures,
         }
 
-    def _feature(self, folder: Path, selection: Selection) -> dict[str, Any]:
+    def _feature(self, folder: Path, selection: SelectedColumns) -> dict[str, Any]:
         if "parquet" not in self.formats:
             selection = emotion_llama.usual_columns(selection)
         counts, scratch = selection.index.counts(), folder.with_name("copies")
@@ -147,7 +144,7 @@ class _Export:
         return counts | {"failed": len(failures)}, failures
 
     def _labels(self, folder: Path, failed: set[str | None]) -> None:
-        """Without the samples that failed, for whose missing files the trainer would take zeros."""
+        """Writes the labels without failed samples, for whose missing files the trainer would take zeros."""
         kept = np.flatnonzero([sample.id not in failed for sample in self.samples])
         path = folder / f"{self.dataset}_label.csv"
         emotion_llama.write_labels(path, self.table.take(kept), [self.names[at] for at in kept.tolist()])
@@ -161,14 +158,15 @@ class _Export:
             logger.warning("'%s' has no split. Fill in `mode` in %s to train on it.", self.dataset, path.name)
 
 
-def _require_apart(folder: Path, file: ProjectFile, formats: Sequence[str]) -> None:
+def _require_safe_folder(folder: Path, file: ProjectFile, formats: Sequence[str]) -> None:
+    """Refuses a file, a folder in the store, and one that a dataset would read as its own."""
     if folder.exists() and not folder.is_dir():
         raise ProjectError(f"{folder} is a file. Name a folder with --to.")
     if folder.is_relative_to(file.store.root.resolve()):
         raise ProjectError(f"{folder} is in the store. Name another folder with --to.")
     for name, dataset in file.datasets.items():
-        takes_all = isinstance(dataset, EpisodesDataset | RecordingsDataset)
-        if takes_all and formats != ["parquet"] and folder.is_relative_to(dataset.location(file.root)):
+        reads_all = dataset.reads_whole_folder
+        if reads_all and formats != ["parquet"] and folder.is_relative_to(dataset.location(file.root)):
             raise ProjectError(
                 f"'{name}' would read the files in {folder} as its own. Name a folder outside it with --to."
             )

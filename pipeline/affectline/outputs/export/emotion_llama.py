@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from affectline.formats.tables.writing import write_csv
-from affectline.outputs.columns import Selection
+from affectline.outputs.columns import SelectedColumns
 from affectline.outputs.export.names import column_names, file_names
 from affectline.store.column_copies import ColumnCopy
 
@@ -20,8 +20,8 @@ _TOKENS = {"frames": ("EVA-ViT-G", 1408), "audio": ("whisper-large-v3", 1280)}
 logger = logging.getLogger(__name__)
 
 
-def usual_columns(selection: Selection) -> Selection:
-    """Of `frames` and `audio`, the trainer reads the tokens alone."""
+def usual_columns(selection: SelectedColumns) -> SelectedColumns:
+    """Keeps only the tokens of `frames` and `audio`, which is all that the trainer reads of them."""
     if not (selection.is_whole and selection.feature in _TOKENS and "tokens" in selection.columns):
         return selection
     return replace(selection, columns={"tokens": selection.columns["tokens"]})
@@ -35,7 +35,7 @@ def write_arrays(
     copies: Mapping[str, ColumnCopy],
     advance: Callable[[int], None],
 ) -> None:
-    """An array [1, *shape] for each column of each sample that has a row."""
+    """Writes an array [1, *shape] for each column of each sample that has a row."""
     folders = file_names([f"{feature}.{column}" for column in copies])
     if feature in _TOKENS and "tokens" in copies:
         theirs, width = _TOKENS[feature]
@@ -57,7 +57,7 @@ def write_arrays(
 
 
 def write_labels(path: Path, samples: pa.Table, names: Sequence[str]) -> None:
-    """With the columns that the loader for DFEW reads, and then the samples' others."""
+    """Writes a CSV file with the columns that the loader for DFEW reads, and then the samples' others."""
     others = samples.select([field.name for field in samples.schema if not pa.types.is_nested(field.type)])
     columns = others.to_pydict()
     split, label, text = (columns.pop(role, [None] * len(samples)) for role in ("split", "label", "text"))
@@ -69,5 +69,5 @@ def write_labels(path: Path, samples: pa.Table, names: Sequence[str]) -> None:
 
 
 def write_peaks(path: Path, frame_counts: Mapping[str, int]) -> None:
-    """The middle frame, which is what the loaders take when they cannot read an annotated peak."""
+    """Writes the middle frame as each clip's peak, as the loaders assume when none is annotated."""
     path.write_text(json.dumps({name: {"peak_index": count // 2} for name, count in frame_counts.items()}))

@@ -49,12 +49,12 @@ def replace_export(
             outgoing = _replaceable(folder, earlier["files"], entries)
             files = [stamp for path in new.iterdir() for stamp in _stamps(new, path)]
             # Should the process die from here on, the next export knows the files of both as its own.
-            _save(record, now | {"files": earlier["files"] + files})
+            write_atomically(record, json.dumps(now | {"files": earlier["files"] + files}))
             for path in sorted(outgoing, key=lambda path: path.name != SUMMARY):
                 path.rename(work / f"old-{path.name}")
             for path in sorted(new.iterdir(), key=lambda path: path.name == SUMMARY):
                 path.rename(folder / path.name)
-            _save(record, now | {"files": files})
+            write_atomically(record, json.dumps(now | {"files": files}))
         finally:
             shutil.rmtree(work, ignore_errors=True)
             if not record.exists():
@@ -75,10 +75,6 @@ def _load(record: Path) -> dict[str, Any]:
         ) from error
 
 
-def _save(record: Path, content: dict[str, Any]) -> None:
-    write_atomically(record, json.dumps(content))
-
-
 def _require_same_kind(folder: Path, earlier: dict[str, Any], now: dict[str, Any]) -> None:
     if not any(os.path.lexists(folder / name) for name in _top_names(earlier["files"])):
         return
@@ -92,7 +88,7 @@ def _require_same_kind(folder: Path, earlier: dict[str, Any], now: dict[str, Any
 
 
 def _replaceable(folder: Path, written: list[list[Any]], entries: Collection[str]) -> list[Path]:
-    """What has to make way. Raises ProjectError unless all of it is as an export left it."""
+    """Returns the paths to be replaced. Raises ProjectError unless all are as an export left them."""
     known = set(map(tuple, written))
     paths = [folder / name for name in sorted({*entries, *_top_names(written)})]
     paths = list(filter(os.path.lexists, paths))
@@ -111,7 +107,7 @@ def _top_names(written: list[list[Any]]) -> set[str]:
 
 
 def _stamps(folder: Path, path: Path) -> Iterator[tuple[str, int, int]]:
-    """The name, size and mtime of each file at or under `path`. Links are not followed."""
+    """Yields the name, size and mtime of each file at or under `path`. Links are not followed."""
     if path.is_dir() and not path.is_symlink():
         for child in path.iterdir():
             yield from _stamps(folder, child)

@@ -12,7 +12,7 @@ _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|na|-?nan|null|none
 
 
 def file_names(ids: Collection[str], *, allow_leading_dash: bool = False) -> dict[str, str]:
-    """id -> a name that is its own on every file system: the id itself where that will do."""
+    """Returns id -> a name that is safe and unique on every file system: the id itself if possible."""
     spellings = Counter(id_.lower() for id_ in ids)
 
     def name(id_: str) -> str:
@@ -26,7 +26,7 @@ def file_names(ids: Collection[str], *, allow_leading_dash: bool = False) -> dic
 
 
 def column_names(wanted: Iterable[str], taken: Iterable[str], prefix: str) -> list[str]:
-    """Each with `prefix` in front if its name is taken. SQL does not tell letter cases apart."""
+    """Returns the names, with `prefix` before any that is taken in any letter case, as SQL sees it."""
     used, names = {name.lower() for name in taken}, []
     for name in wanted:
         while name.lower() in used:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from affectline.outputs.columns import Selection
+from affectline.outputs.columns import SelectedColumns
 from affectline.outputs.export.names import column_names
 from affectline.store.arrays import to_column
 from affectline.store.column_copies import ColumnCopy
@@ -21,12 +21,12 @@ _ROW_GROUP_ROWS = 10_000
 def write_feature_table(
     path: Path,
     samples: pa.Table,
-    selection: Selection,
+    selection: SelectedColumns,
     rows: np.ndarray,
     copies: Mapping[str, ColumnCopy],
     advance: Callable[[int], None],
 ) -> None:
-    """The samples that have the feature, in their order. `rows` are their places in the copies, or -1."""
+    """Writes the samples that have the feature. `rows` are their places in the copies, or -1."""
     names = column_names(copies, samples.column_names, selection.feature)
     having = np.flatnonzero(rows >= 0)
     row_bytes = sum(copy.largest_row_bytes for copy in copies.values())

@@ -1,4 +1,4 @@
-"""Which classes a task's model takes for which."""
+"""Confusion matrices of a task's predictions."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -26,17 +26,17 @@ class Confusion:
 
     @property
     def shares(self) -> np.ndarray:
-        """Of each gold class's samples."""
+        """The counts as shares of each gold class's samples."""
         return self.counts / self.counts.sum(axis=1, keepdims=True)
 
 
 def compared_as(label: str, head: Head) -> str:
-    """The form in which the metrics compare a single label or a sentiment."""
+    """Returns a single label or a sentiment in the form in which the metrics compare it."""
     return (head == "sentiment" and polarity(label)) or class_name(label) or NO_ANSWER
 
 
 def confusions(predictions: pa.Table, head: Head) -> dict[tuple[str, str], Confusion]:
-    """(dataset, `fold_by`) -> the matrix of the first seed. Sets of labels have none.
+    """Returns (dataset, `fold_by`) -> the first seed's matrix. A multi-label task has none.
 
     `predictions` are those of `predictions_with_gold`.
     """

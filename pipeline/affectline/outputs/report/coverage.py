@@ -33,7 +33,7 @@ class Coverage:
 
     @property
     def finished(self) -> list[str]:
-        """The features that some samples have, and none waits for."""
+        """The features that are stored for some samples and pending for none."""
         return [feature for feature, own in self.counts.items() if own["stored"] and not own["pending"]]
 
 
@@ -44,13 +44,15 @@ def coverage_of(state: ProjectState, dataset: str) -> Coverage:
             feature: state.feature(dataset, feature).index for feature in state.dataset(dataset).features
         }
     except AffectlineError as error:
-        return Coverage(dataset, within(state.file.root, str(error)), 0, {})
+        return Coverage(dataset, with_relative_paths(state.file.root, str(error)), 0, {})
     features = defaultdict(list)
     for feature, index in indexes.items():
         for failure in index.failures().items():
             features[failure].append(feature)
     root = state.file.root
-    failures = [Failure(id_, own, within(root, reason)) for (id_, reason), own in features.items()]
+    failures = [
+        Failure(id_, own, with_relative_paths(root, reason)) for (id_, reason), own in features.items()
+    ]
     previews = {feature: feature_preview(state, dataset, feature) for feature in indexes}
     if previews.get("people"):
         previews.pop("frames", None)
@@ -58,6 +60,6 @@ def coverage_of(state: ProjectState, dataset: str) -> Coverage:
     return Coverage(dataset, None, count, counts, failures, list(filter(None, previews.values())))
 
 
-def within(root: Path, message: str) -> str:
-    """With paths from the project's folder, since the page may be read elsewhere."""
+def with_relative_paths(root: Path, message: str) -> str:
+    """Makes a message's paths relative to the project, since the page may be read elsewhere."""
     return message.replace(f"{root}{os.sep}", "")

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageOps
 from affectline.features.contract import Source
 from affectline.features.decoders import PictureDecoder
 from affectline.outputs.report.confusion import Confusion
-from affectline.outputs.report.wording import short
+from affectline.outputs.report.formatting import shorten
 
 TILE_PX = (224, 126)
 GAP_PX = 3
@@ -23,7 +23,7 @@ _DPI = 110
 
 
 def contact_sheet(source: Source, people: Mapping[str, Any] | None = None) -> bytes:
-    """The 8 frames that `people` looks at. With its row, person 0 is boxed in orange and person 1 in blue."""
+    """Draws the 8 frames that `people` reads. With its row, boxes person 0 in orange and 1 in blue."""
     sizes_px: list[tuple[int, int]] = []
 
     def tile(image: Image.Image) -> np.ndarray:
@@ -55,7 +55,7 @@ def contact_sheet(source: Source, people: Mapping[str, Any] | None = None) -> by
 
 
 def eda_decomposition(row: Mapping[str, Any]) -> bytes:
-    """One row of the `eda` feature, in microsiemens."""
+    """Plots one row of the `eda` feature, in microsiemens."""
     phasic, tonic = (np.array(row[name]) * row["std_microsiemens"] for name in ("phasic", "tonic"))
     tonic += row["mean_microsiemens"]
     time_s = np.arange(len(tonic)) / row["rate_hz"]
@@ -79,7 +79,7 @@ def eda_decomposition(row: Mapping[str, Any]) -> bytes:
 
 
 def confusion_matrix(confusion: Confusion) -> bytes:
-    """Cells give counts, and are shaded by their share of the row."""
+    """Draws the counts, each shaded by its share of the row."""
     rows, columns = confusion.counts.shape
     figure = Figure((1.9 + 0.5 * columns, 1.6 + 0.4 * rows), _DPI, layout="constrained")
     axes, shares = figure.subplots(), confusion.shares
@@ -89,16 +89,16 @@ def confusion_matrix(confusion: Confusion) -> bytes:
         axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, fontsize=8)
     plain: dict[str, Any] = {"parse_math": False, "fontsize": 9}
     slanted: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    axes.set_xticks(range(columns), map(_short, confusion.predicted), **plain, **slanted)
-    axes.set_yticks(range(rows), map(_short, confusion.gold), **plain)
+    axes.set_xticks(range(columns), map(_tick_label, confusion.predicted), **plain, **slanted)
+    axes.set_yticks(range(rows), map(_tick_label, confusion.gold), **plain)
     axes.set(xlabel="predicted", ylabel="gold")
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     return _png(figure)
 
 
-def _short(label: str) -> str:
-    return short(" ".join(label.split()), LABEL_LETTERS)
+def _tick_label(label: str) -> str:
+    return shorten(" ".join(label.split()), LABEL_LETTERS)
 
 
 def _png(figure: Figure) -> bytes:

@@ -1,4 +1,4 @@
-"""A methods section. It tells only of features and tasks that are up to date."""
+"""Writing a methods section for the features and tasks that are up to date."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,9 +9,9 @@ from typing import Any
 from affectline.extraction.state import ProjectState
 from affectline.features.weights import local_path
 from affectline.outputs.report.coverage import Coverage
+from affectline.outputs.report.formatting import format_count, judge_name, metric_title
 from affectline.outputs.report.references import CORPORA, REFERENCES, reference_of
-from affectline.outputs.report.results import Result
-from affectline.outputs.report.wording import counted, judge_name, metric_title
+from affectline.outputs.report.results import TaskResult
 from affectline.plugins.extractor import PluginExtractor
 from affectline.scoring.intervals import RESAMPLES
 
@@ -33,7 +33,9 @@ _SPELT_OUT = {"datasets", "model", "label", "split", "features", "folds", "fold_
 
 
 class Methods:
-    def __init__(self, state: ProjectState, coverages: Sequence[Coverage], results: Sequence[Result]) -> None:
+    def __init__(
+        self, state: ProjectState, coverages: Sequence[Coverage], results: Sequence[TaskResult]
+    ) -> None:
         self._state = state
         self._cited: list[str] = []
         used = {dataset for result in results for dataset in result.plan.members}
@@ -46,13 +48,13 @@ class Methods:
         self.references = [REFERENCES[key] for key in self._cited]
 
     def __getitem__(self, key: str) -> str:
-        """A citation. Works are numbered as they first appear."""
+        """Returns a citation such as "[1]". Works are numbered as they first appear."""
         if key not in self._cited:
             self._cited.append(key)
         return f"[{self._cited.index(key) + 1}]"
 
     def _data(self, coverages: Sequence[Coverage]) -> Iterator[str]:
-        datasets = _listed(map(self._dataset, coverages))
+        datasets = _join_with_and(map(self._dataset, coverages))
         yield f"We processed {datasets} with Affectline {version('affectline')}."
         owners = {feature: own.dataset for own in coverages for feature in own.finished}
         for feature, dataset in owners.items():
@@ -71,26 +73,26 @@ class Methods:
             yield f"{sentence}{self._settings(settings)}."
         for own in coverages:
             if failed := len({failure.id for failure in own.failures}):
-                yield f"Some feature failed for {counted(failed, 'sample')} of “{own.dataset}”."
+                yield f"Some feature failed for {format_count(failed, 'sample')} of “{own.dataset}”."
 
     def _dataset(self, coverage: Coverage) -> str:
         kind = getattr(self._state.file.datasets[coverage.dataset], "kind", "")
         corpus = f"{CORPORA[kind][0]} {self[CORPORA[kind][1]]}, " if kind in CORPORA else ""
-        return f"“{coverage.dataset}” ({corpus}{counted(coverage.sample_count, 'sample')})"
+        return f"“{coverage.dataset}” ({corpus}{format_count(coverage.sample_count, 'sample')})"
 
-    def _task(self, result: Result) -> Iterator[str]:
+    def _task(self, result: TaskResult) -> Iterator[str]:
         plan, task = result.plan, result.plan.task
         names = {key: task.model.pretrained_name} if (key := task.model.pretrained_key) else {}
         model = self._fill(task.model.description, names)
         in_words = _SPELT_OUT | names.keys() | task.model.selected_by.keys()
         settings = {key: value for key, value in task.changed_settings().items() if key not in in_words}
-        trained_on = _listed(f"“{dataset}”" for dataset in plan.trained_on)
+        trained_on = _join_with_and(f"“{dataset}”" for dataset in plan.trained_on)
         yield (
             f"For the task “{result.task}”, the column “{task.label}” of {trained_on} was learnt by "
             f"{model}{self._settings(settings)}."
         )
         if features := dict.fromkeys(feature for _, feature in plan.indexes):
-            yield f"It read {_listed(features)}, each masked where a sample lacks it."
+            yield f"It read {_join_with_and(features)}, each masked where a sample lacks it."
         if task.reads_words:
             yield task.model.words_description
         for overlap in (result.overlaps or ())[:1]:
@@ -103,15 +105,15 @@ class Methods:
             summary = scored.summary
             unit = plan.members[summary["dataset"]].unit_name
             yield (
-                f"On “{summary['dataset']}” ({counted(summary['samples'], 'sample')}; {summary['protocol']}) "
-                f"we report {_listed(map(metric_title, summary['metrics']))}"
+                f"On “{summary['dataset']}” ({format_count(summary['samples'], 'sample')}; {summary['protocol']}) "
+                f"we report {_join_with_and(map(metric_title, summary['metrics']))}"
                 + (f", resampling by {unit}." if any(summary["intervals"].values()) else ".")
             )
             if summary["departure"]:
                 yield f"That is not the benchmark's own test: {summary['departure']}."
 
     def _fill(self, template: str, names: Mapping[str, Any]) -> str:
-        """From left to right, which is the order of the citations."""
+        """Fills a sentence's fields from left to right, which is the order of the citations."""
         parts = template.replace("}", "{").split("{")
         parts[1::2] = [self._model(names[key]) if key in names else self[key] for key in parts[1::2]]
         return "".join(parts)
@@ -120,21 +122,21 @@ class Methods:
         if name == "cascade":
             return "OpenCV's face cascades"
         reference = reference_of(name.rstrip("/"))
-        return self._public(name) + (f" {self[reference]}" if reference else "")
+        return self._public_name(name) + (f" {self[reference]}" if reference else "")
 
-    def _public(self, name: str) -> str:
-        """A hub's name whole, and of a path on this machine only the end."""
+    def _public_name(self, name: str) -> str:
+        """Returns a hub model's whole name, or only the last part of a local path."""
         is_path = name.startswith(("/", "~", ".")) or local_path(self._state.file.root, name).exists()
         return PurePath(name).name if is_path else name
 
     def _settings(self, settings: Mapping[str, Any]) -> str:
         shown = {key: value for key, value in settings.items() if value is not None}
         if "pretrained" in shown:
-            shown["pretrained"] = self._public(shown["pretrained"])
+            shown["pretrained"] = self._public_name(shown["pretrained"])
         pairs = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in shown.items()]
         return f" ({', '.join(pairs)})" if pairs else ""
 
 
-def _listed(items: Iterable[str]) -> str:
+def _join_with_and(items: Iterable[str]) -> str:
     *others, last = items
     return f"{', '.join(others)} and {last}" if others else last

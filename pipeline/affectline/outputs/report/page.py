@@ -1,6 +1,5 @@
 """Bringing a project's report up to date."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,15 +10,15 @@ from typing import Any
 from affectline.config.project_file import ProjectFile
 from affectline.errors import AffectlineError, ProjectError
 from affectline.extraction.state import ProjectState
-from affectline.outputs.report.withdrawal import (
-    FILE_NAME,
+from affectline.outputs.report.page_file import (
+    REPORT_NAME,
     SIGNATURE,
-    is_withdrawn,
+    hide_report,
+    is_report_hidden,
     last_page,
-    show_page,
-    withdraw_report,
+    page_key,
+    write_page,
 )
-from affectline.store.keys import KEY_LENGTH
 from affectline.tasks.judging.tasks import stored_overlaps
 from affectline.tasks.keys import task_keys
 
@@ -36,36 +35,36 @@ class Report:
 
 
 def update_report(state: ProjectState) -> Report:
-    """Whatever is not up to date, or is wrong, is shown as such."""
+    """Writes the report if its inputs have changed. What is stale or wrong is shown as such."""
     root = state.file.root
-    path, page = root / FILE_NAME, last_page(root)
+    path, page = root / REPORT_NAME, last_page(root)
     if page and SIGNATURE not in page:
         raise ProjectError(f"{path} was not written by Affectline, whose report goes there. Rename it.")
     inputs = _inputs(state)
-    if state.memo.get("report", inputs) != _key(page):
+    if state.memo.get("report", inputs) != page_key(page):
         from affectline.outputs.report.rendering import render
 
         page = render(state).encode(errors="backslashreplace")
-        state.memo.put("report", inputs, _key(page))
-    show_page(root, page)
-    return Report(path, _key(page), len(page))
+        state.memo.put("report", inputs, page_key(page))
+    write_page(root, page)
+    return Report(path, page_key(page), len(page))
 
 
 @contextmanager
-def keeping_report_true(file: ProjectFile, latest_state: Callable[[], ProjectState]) -> Iterator[None]:
-    """For around any run, so that a report from before it is never left looking current.
+def hiding_stale_report(file: ProjectFile, latest_state: Callable[[], ProjectState]) -> Iterator[None]:
+    """Hides the report during a run, so that one from before it never looks current.
 
-    The page is withdrawn first, since a run that is killed has no later chance. If the run does not bring it
-    up to date, that is done afterwards, unless the user is waiting for an interrupt to take effect.
+    It is hidden first, since a run that is killed has no later chance. If the run does not bring it up to
+    date, that is done afterwards, unless the user is waiting for an interrupt to take effect.
     """
 
     def catch_up() -> None:
         # The notice stays, and the run's own errors are the ones to hear of.
         with suppress(AffectlineError, OSError):
-            if is_withdrawn(file.root):
+            if is_report_hidden(file.root):
                 update_report(latest_state())
 
-    withdraw_report(file.root)
+    hide_report(file.root)
     try:
         yield
     except AffectlineError:
@@ -74,12 +73,8 @@ def keeping_report_true(file: ProjectFile, latest_state: Callable[[], ProjectSta
     catch_up()
 
 
-def _key(page: bytes) -> str:
-    return hashlib.sha256(page).hexdigest()[:KEY_LENGTH]
-
-
 def _inputs(state: ProjectState) -> list[Any]:
-    """All that the page depends on, found without reading a sample if nothing has changed."""
+    """Returns all that the page depends on, without reading a sample if nothing has changed."""
     file = state.file
 
     def versions(dataset: str) -> list[str]:

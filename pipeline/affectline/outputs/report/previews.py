@@ -40,7 +40,7 @@ class Preview:
 
 
 def feature_preview(state: ProjectState, dataset: str, feature: str) -> Preview | None:
-    """For `frames`, `people` and `eda`. None if nothing is stored, or the sample's file cannot be read."""
+    """Returns a picture of one sample, or None if the feature has none or the file is unreadable."""
     if (kind := state.file.extractor(feature).kind) not in _SUBJECTS:
         return None
     try:
@@ -55,7 +55,7 @@ def feature_preview(state: ProjectState, dataset: str, feature: str) -> Preview 
 
 
 def confusion_previews(state: ProjectState, name: str) -> list[Preview]:
-    """One for each dataset and protocol. Raises StaleError unless the task's model is up to date."""
+    """Returns a matrix for each dataset and protocol. Raises StaleError for a stale model."""
 
     def draw() -> list[list[str]]:
         from affectline.outputs.report.figures import confusion_matrix

@@ -70,6 +70,6 @@ _FAMILIES = {
 
 
 def reference_of(model: str) -> str | None:
-    """None for a model whose name does not say what it is."""
+    """Returns the key of a model's paper, or None if its name does not say what it is."""
     name = model.rpartition("/")[2].lower()
     return next((key for pattern, key in _FAMILIES.items() if re.search(pattern, name)), None)

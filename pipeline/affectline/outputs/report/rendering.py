@@ -1,9 +1,9 @@
-"""The page's text. Jinja escapes every value, and the page has no script."""
+"""Rendering the report as HTML. Jinja escapes every value, and the page has no script."""
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from affectline.extraction.state import ProjectState
-from affectline.outputs.report import wording
+from affectline.outputs.report import formatting
 from affectline.outputs.report.coverage import FAILURES_SHOWN, coverage_of
 from affectline.outputs.report.methods import Methods
 from affectline.outputs.report.results import results_of
@@ -27,11 +27,11 @@ def render(state: ProjectState) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "clock": wording.clock,
-        "counted": wording.counted,
-        "metric": wording.metric_title,
+        "format_time": formatting.format_time,
+        "format_count": formatting.format_count,
+        "metric": formatting.metric_title,
         "number": "{:,}".format,
-        "short": wording.short,
+        "shorten": formatting.shorten,
     }
     return environment.get_template("page.html").render(
         title=state.file.root.name,
@@ -41,6 +41,6 @@ def render(state: ProjectState) -> str:
         suites=summarise_suites([scored.summary for result in results for scored in result.scored]),
         timelines=timelines,
         methods=Methods(state, coverages, results),
-        wording=wording,
+        formatting=formatting,
         failures_shown=FAILURES_SHOWN,
     )

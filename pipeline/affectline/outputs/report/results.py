@@ -1,4 +1,4 @@
-"""What each task has to show, or why it has nothing."""
+"""Gathering each task's scores and predictions for the report."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from affectline.errors import AffectlineError, StaleError
 from affectline.extraction.state import ProjectState
 from affectline.outputs.report.confusion import Confusion, confusions
-from affectline.outputs.report.coverage import within
+from affectline.outputs.report.coverage import with_relative_paths
 from affectline.tasks.judging.tasks import stored_overlaps
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task
@@ -21,18 +21,18 @@ EXPLANATIONS_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Scored:
-    """One dataset under one protocol."""
+class DatasetScores:
+    """A task's scores on one dataset under one protocol."""
 
     summary: Mapping[str, Any]
     confusion: Confusion | None
 
 
 @dataclass(frozen=True)
-class Result:
+class TaskResult:
     task: str
     plan: Plan
-    scored: Sequence[Scored]
+    scored: Sequence[DatasetScores]
     # Those of the first protocol and the first seed: at most one for each sample.
     predictions: pa.Table
     # None if the judge has yet to see the explanations.
@@ -45,18 +45,18 @@ class Result:
         return self.predictions.filter(pc.field("explanation").is_valid())[:EXPLANATIONS_SHOWN].to_pylist()
 
 
-def results_of(state: ProjectState) -> tuple[list[Result], dict[str, str]]:
-    """The tasks that are up to date, and why each of the others is not."""
+def results_of(state: ProjectState) -> tuple[list[TaskResult], dict[str, str]]:
+    """Returns the results of the tasks that are up to date, and why each of the others is not."""
     results, problems = [], {}
     for name in state.file.tasks:
         try:
             results.append(_result(state, name))
         except AffectlineError as error:
-            problems[name] = within(state.file.root, str(error))
+            problems[name] = with_relative_paths(state.file.root, str(error))
     return results, problems
 
 
-def _result(state: ProjectState, name: str) -> Result:
+def _result(state: ProjectState, name: str) -> TaskResult:
     try:
         plan = plan_task(state, name)
         summaries = summarise(name, plan.task.model.name, current_scores(state, name))
@@ -71,10 +71,10 @@ def _result(state: ProjectState, name: str) -> Result:
         # A dataset is scored under all of the task's protocols, in their order, or under none.
         own = [summary for summary in summaries if summary["dataset"] == dataset]
         for summary, fold_by in zip(own, plan.protocols, strict=False):
-            scored.append(Scored(summary, matrices.get((dataset, fold_by))))
+            scored.append(DatasetScores(summary, matrices.get((dataset, fold_by))))
     first = (pc.field("fold_by") == plan.protocols[0]) & (pc.field("seed") == plan.task.seed)
     try:
         overlaps = stored_overlaps(state, name)
     except StaleError:
         overlaps = None
-    return Result(name, plan, scored, predictions.filter(first), overlaps)
+    return TaskResult(name, plan, scored, predictions.filter(first), overlaps)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from affectline.extraction.state import ProjectState, transcribed_samples
 from affectline.outputs.report.confusion import compared_as
-from affectline.outputs.report.results import Result
+from affectline.outputs.report.results import TaskResult
 from affectline.samples import Sample
 from affectline.scoring.labels import words
 from affectline.settings import Head
@@ -26,6 +26,8 @@ _TICKS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 
 @dataclass(frozen=True)
 class Lane:
+    """One row of labels in a timeline: the gold labels, or a task's predictions."""
+
     title: str
     # id -> label
     labels: Mapping[str, str]
@@ -39,7 +41,7 @@ class Lane:
 
 
 @dataclass(frozen=True)
-class Line:
+class PlacedSample:
     sample: Sample
     left: float
     width: float
@@ -48,7 +50,7 @@ class Line:
 @dataclass(frozen=True)
 class Timeline:
     title: str
-    lines: Sequence[Line]
+    lines: Sequence[PlacedSample]
     # Before the limit.
     line_count: int
     # place -> seconds. Empty where the samples share no clock, and stand in their order.
@@ -75,14 +77,14 @@ class _Trace:
 
 
 def timelines_of(
-    state: ProjectState, dataset: str, features: Sequence[str], results: Sequence[Result], max_lines: int
+    state: ProjectState, dataset: str, features: Sequence[str], results: Sequence[TaskResult], max_lines: int
 ) -> Timelines:
-    """`features` are those that are up to date."""
+    """Returns a dataset's timelines. `features` are those that are up to date."""
     results = [result for result in results if dataset in result.plan.members][:TASKS_PER_TIMELINE]
     predictions = [result.predictions.filter(pc.field("dataset") == dataset) for result in results]
     episodes = _episodes(transcribed_samples(state, dataset, complete=False))
     predicted_ids = {id_ for table in predictions for id_ in table["id"].to_pylist()}
-    chosen = _choose(episodes, predicted_ids, max_lines)
+    chosen = _choose_episodes(episodes, predicted_ids, max_lines)
     samples = [sample for own in chosen.values() for sample in own]
     lanes = _lanes(dataset, samples, results, predictions)
     traces = _traces(state, dataset, samples) if "eda" in features else {}
@@ -95,7 +97,7 @@ def timelines_of(
 
 
 def _episodes(samples: Sequence[Sample]) -> dict[tuple[str, str | None], list[Sample]]:
-    """(title, viewer) -> samples. Without episodes: by the file they are cut from, dialogue or group."""
+    """Groups samples by (episode, viewer), or else by the file they are cut from, dialogue or group."""
     spans = Counter(sample.media for sample in samples if sample.media and sample.start_s is not None)
     # Two files may have one name.
     titles: dict[object, str] = {}
@@ -111,10 +113,10 @@ def _episodes(samples: Sequence[Sample]) -> dict[tuple[str, str | None], list[Sa
     return episodes
 
 
-def _choose(
+def _choose_episodes(
     episodes: Mapping[tuple[str, str | None], list[Sample]], predicted_ids: set[str], max_lines: int
 ) -> dict[tuple[str, str | None], list[Sample]]:
-    """Those with predictions first, and one viewer of every episode before a second of any."""
+    """Chooses those with predictions first, and one viewer of every episode before a second of any."""
     viewings, ranks = Counter[str](), {}
     for key, samples in episodes.items():
         ranks[key] = not any(sample.id in predicted_ids for sample in samples), viewings[key[0]]
@@ -131,7 +133,7 @@ def _choose(
 
 
 def _lanes(
-    dataset: str, samples: Sequence[Sample], results: Sequence[Result], predictions: Sequence[pa.Table]
+    dataset: str, samples: Sequence[Sample], results: Sequence[TaskResult], predictions: Sequence[pa.Table]
 ) -> list[Lane]:
     ids = pa.array([sample.id for sample in samples], pa.string())
     lanes, golds = [], dict[tuple[str, Head], Lane]()
@@ -139,22 +141,24 @@ def _lanes(
         plan = result.plan
         if (key := (plan.task.label, plan.head)) not in golds:
             rows = (plan.rows[plan.data.positions[dataset, sample.id]] for sample in samples)
-            labels = {row.id: _shown(row.label, plan.head) for row in rows if row.label is not None}
+            labels = {row.id: _label_text(row.label, plan.head) for row in rows if row.label is not None}
             lanes.append(golds.setdefault(key, Lane(f"gold {plan.task.label}", labels)))
         title = result.task if len(results) > 1 else "predicted"
         own = table.filter(pc.field("id").isin(ids)).select(["id", "label"]).to_pylist()
-        lanes.append(Lane(title, {row["id"]: _shown(row["label"], plan.head) for row in own}, golds[key]))
+        lanes.append(
+            Lane(title, {row["id"]: _label_text(row["label"], plan.head) for row in own}, golds[key])
+        )
     if not lanes and (labels := {sample.id: sample.label for sample in samples if sample.label}):
         return [Lane("gold label", labels)]
     return lanes
 
 
-def _shown(label: str, head: Head) -> str:
+def _label_text(label: str, head: Head) -> str:
     return ", ".join(sorted(words(label))) if head == "multi" else compared_as(label, head)
 
 
 def _traces(state: ProjectState, dataset: str, samples: Sequence[Sample]) -> dict[str, _Trace]:
-    """id -> its phasic component, thinned so that no peak is lost."""
+    """Returns id -> its phasic component, thinned so that no peak is lost."""
     index = state.feature(dataset, "eda").index
     keys = index.stored_keys()
     ids = [sample.id for sample in samples if sample.id in keys]
@@ -181,7 +185,7 @@ def _timeline(title: str, samples: Sequence[Sample], count: int, traces: Mapping
     length = max([spans.max(), *(spans[at, 0] + reach for at, reach in reaches.items())]) - start
     scale = 100 / max(length, 1e-3)
     lines = [
-        Line(sample, (first - start) * scale, (last - first) * scale)
+        PlacedSample(sample, (first - start) * scale, (last - first) * scale)
         for sample, (first, last) in zip(samples, spans, strict=True)
     ]
     peak = max((float(trace.microsiemens.max()) for trace in own.values()), default=0.0)

@@ -1,12 +1,14 @@
-"""Taking a project's report down while its scores may be out of date, and putting it back."""
+"""The report's file: writing it, and hiding it behind a notice while its scores may be out of date."""
 
+import hashlib
 import shutil
 from pathlib import Path
 
 from affectline.store.files import write_atomically
+from affectline.store.keys import KEY_LENGTH
 from affectline.store.layout import PrivateFolder
 
-FILE_NAME = "report.html"
+REPORT_NAME = "report.html"
 SIGNATURE = b'<meta name="generator" content="Affectline">'
 
 _NOTICE = b"""<!DOCTYPE html>
@@ -28,31 +30,34 @@ again.</p>
 """ % (SIGNATURE,)
 
 
-def withdraw_report(root: Path) -> None:
+def hide_report(root: Path) -> None:
     """Puts a notice in the place of the page, if there is one that Affectline wrote."""
-    path = root / FILE_NAME
+    path = root / REPORT_NAME
     if path.is_file() and (page := path.read_bytes()) != _NOTICE and SIGNATURE in page:
         write_atomically(PrivateFolder(root).earlier_report, lambda temporary: shutil.copy2(path, temporary))
         write_atomically(path, _NOTICE)
 
 
-def is_withdrawn(root: Path) -> bool:
-    path = root / FILE_NAME
+def is_report_hidden(root: Path) -> bool:
+    path = root / REPORT_NAME
     return path.is_file() and path.read_bytes() == _NOTICE
 
 
+def page_key(page: bytes) -> str:
+    return hashlib.sha256(page).hexdigest()[:KEY_LENGTH]
+
+
 def last_page(root: Path) -> bytes:
-    """The page that is up, or the one that was withdrawn. Empty if there is none."""
-    path = PrivateFolder(root).earlier_report if is_withdrawn(root) else root / FILE_NAME
+    """Returns the page that is shown or hidden, or no bytes if there is none."""
+    path = PrivateFolder(root).earlier_report if is_report_hidden(root) else root / REPORT_NAME
     return path.read_bytes() if path.exists() else b""
 
 
-def show_page(root: Path, page: bytes) -> None:
-    """A page that has not changed keeps the time at which it was written."""
+def write_page(root: Path, page: bytes) -> None:
+    """Shows the page. If it has not changed, its file keeps the time at which it was written."""
+    path, earlier = root / REPORT_NAME, PrivateFolder(root).earlier_report
     if page != last_page(root):
-        write_atomically(root / FILE_NAME, page)
-    elif is_withdrawn(root):
-        write_atomically(
-            root / FILE_NAME, lambda temporary: shutil.copy2(PrivateFolder(root).earlier_report, temporary)
-        )
-    PrivateFolder(root).earlier_report.unlink(missing_ok=True)
+        write_atomically(path, page)
+    elif is_report_hidden(root):
+        write_atomically(path, lambda temporary: shutil.copy2(earlier, temporary))
+    earlier.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""How results are put into words, in the terminal and on the page."""
+"""Formatting results as text, for the terminal and the report alike."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,16 +33,16 @@ def metric_title(metric: str) -> str:
     return _METRIC_TITLES.get(metric, metric)
 
 
-def counted(count: int, noun: str) -> str:
+def format_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + "s" * (count != 1)
 
 
-def short(text: str | None, letters: int) -> str:
+def shorten(text: str | None, letters: int) -> str:
     text = text or ""
     return text if len(text) <= letters else text[: letters - 1] + "…"
 
 
-def clock(seconds: float) -> str:
+def format_time(seconds: float) -> str:
     minutes, seconds = divmod(int(seconds), 60)
     return f"{minutes}:{seconds:02}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
@@ -54,7 +54,7 @@ def judge_name(judge: Mapping[str, Any]) -> str:
 
 
 def caveats(figure: Mapping[str, Any]) -> tuple[str, ...]:
-    """Of a published figure."""
+    """Returns the footnotes of a published figure."""
     verdict = "comparable" if figure["comparable"] else f"not comparable: {figure['difference'].rstrip('.')}"
     return (
         f"Published, and {verdict}.",
@@ -63,7 +63,7 @@ def caveats(figure: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def published_rows(summary: Mapping[str, Any]) -> tuple[list[PublishedRow], Sequence[str]]:
-    """A row for each published system, and the footnotes."""
+    """Returns a row for each published system, and the footnotes."""
     systems: dict[tuple[str, tuple[str, ...]], dict[str, float]] = {}
     for figure in summary["published"]:
         if figure["metric"] in summary["metrics"]:
@@ -77,6 +77,7 @@ def published_rows(summary: Mapping[str, Any]) -> tuple[list[PublishedRow], Sequ
 
 
 def remarks(summary: Mapping[str, Any]) -> Iterator[str]:
+    """Yields the notes that go under a task's table of scores."""
     if len(summary["seeds"]) > 1:
         yield f"Mean ± standard deviation of {len(summary['seeds'])} seeds."
     if summary["departure"]:
