@@ -79,13 +79,13 @@ def watch_sensors(file: ProjectFile) -> list[dg.SensorDefinition]:
 
 
 def _is_queued(instance: dg.DagsterInstance) -> bool:
-    """Whether a run of everything is waiting. Further ones would pile up behind a run that takes days."""
+    """Returns whether a run of everything is waiting. More would pile up behind a run that takes days."""
     queued = instance.get_runs(dg.RunsFilter(job_name=JOB_NAME, statuses=[dg.DagsterRunStatus.QUEUED]))
     return any(run.asset_selection is None for run in queued)
 
 
 def _local_time_zone() -> str:
-    """Dagster needs it by name, which Python does not give."""
+    """Returns the name of the machine's time zone, which Dagster needs and Python does not give."""
     source = os.environ.get("TZ", "").lstrip(":") or "/etc/localtime"
     name = (str(Path(source).resolve()) if source.startswith("/") else source).rpartition("zoneinfo/")[2]
     return name if name in available_timezones() else "UTC"

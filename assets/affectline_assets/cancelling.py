@@ -19,7 +19,7 @@ _FINISHED = (dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.Dagste
 
 @contextmanager
 def interrupt_when_cancelled(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
-    """For a run that Dagster did not start, and so cannot signal."""
+    """Sends this process SIGINT if the UI cancels its run, which Dagster did not start."""
     ended = threading.Event()
 
     def listen() -> None:
@@ -38,7 +38,7 @@ def interrupt_when_cancelled(instance: dg.DagsterInstance, run_id: str) -> Itera
 
 
 def cancel_launched_runs(instance: dg.DagsterInstance) -> None:
-    """Those that Dagster started. They would outlive its server, with nothing left to cancel them from."""
+    """Cancels the runs that Dagster started, which would otherwise outlive its server."""
     for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])):
         if run.remote_job_origin:
             # Ctrl-C reaches a run by itself, and its code server too.
@@ -47,7 +47,7 @@ def cancel_launched_runs(instance: dg.DagsterInstance) -> None:
 
 
 def exit_when_finished(instance: dg.DagsterInstance, run_id: str) -> None:
-    """In a process that Dagster started for this run alone.
+    """Ends a process that Dagster started for this run, as soon as the run has finished.
 
     After a cancellation, an orderly exit would wait for the batch that is being encoded, which can be a
     whole episode, while the next run starts on the same GPU.
@@ -64,7 +64,7 @@ def exit_when_finished(instance: dg.DagsterInstance, run_id: str) -> None:
 
 
 def _status(instance: dg.DagsterInstance, run_id: str) -> dg.DagsterRunStatus | None:
-    """None on a full disk, which the run itself reports."""
+    """Returns the run's status, or None on a full disk, which the run itself reports."""
     run = None
     with suppress(ShortageError), explaining_shortages():
         run = instance.get_run_by_id(run_id)

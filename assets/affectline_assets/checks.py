@@ -9,9 +9,9 @@ from affectline.extraction.saved_index import SavedIndex
 from affectline.extraction.state import ProjectState
 from affectline.outputs.checks.dataset import check_asset, checks_of
 from affectline.outputs.checks.finding import Check, Finding
-from affectline_assets.failures import failure_lines, failure_metadata
-from affectline_assets.placing import step_name
-from affectline_assets.workbench import Workbench
+from affectline_assets.metadata import failure_lines, failure_metadata
+from affectline_assets.names import step_name
+from affectline_assets.project_run import ProjectRun
 
 _SEVERITIES = {"error": dg.AssetCheckSeverity.ERROR, "warning": dg.AssetCheckSeverity.WARN}
 
@@ -35,7 +35,7 @@ def check_result(finding: Finding, failures: Mapping[str, str] | None = None) ->
 
 
 def dataset_checks(state: ProjectState, dataset: str, features: Sequence[str]) -> dg.AssetsDefinition:
-    """One step after all the features, since duplicates are found by their keys.
+    """Defines a dataset's checks as one step after all its features, whose keys show duplicates.
 
     An error fails this step, and with it the run. Models do not wait for it: they mask what has failed.
     """
@@ -45,11 +45,11 @@ def dataset_checks(state: ProjectState, dataset: str, features: Sequence[str]) -
     # Three underscores, because a feature may be called "checks".
     @dg.multi_asset_check(name=step_name(dataset, "_checks"), specs=specs, can_subset=True)
     def checks(
-        context: dg.AssetCheckExecutionContext, workbench: dg.ResourceParam[Workbench]
+        context: dg.AssetCheckExecutionContext, run: dg.ResourceParam[ProjectRun]
     ) -> Iterator[dg.AssetCheckResult]:
         selected = {(key.asset_key.path[1], key.name) for key in context.selected_asset_check_keys}
-        now = workbench.state
-        with workbench.step():
+        now = run.state
+        with run.step():
             findings = [
                 finding
                 for name in filter(dict(selected).__contains__, names)
@@ -58,7 +58,7 @@ def dataset_checks(state: ProjectState, dataset: str, features: Sequence[str]) -
                 if (name, finding.check) in selected
             ]
             failures = {own.asset: _failures(now, own.asset) for own in findings if own.fails_run}
-        workbench.outcome.checks.extend(findings)
+        run.outcome.checks.extend(findings)
         for finding in findings:
             yield check_result(finding, failures[finding.asset] if finding.fails_run else None)
         if failures:
@@ -70,7 +70,7 @@ def dataset_checks(state: ProjectState, dataset: str, features: Sequence[str]) -
 
 
 def _failures(state: ProjectState, asset: str) -> dict[str, str]:
-    """id -> the file and the cause, as the last run recorded them."""
+    """Returns id -> the file and the cause, as the last run recorded them."""
     dataset, name = asset.split("/")
     rows = [] if name == "samples" else SavedIndex.of(state, dataset, name).having("failed").to_pylist()
     return {row["id"]: f"{row['path'] or 'text'}: {row['reason']}" for row in rows}

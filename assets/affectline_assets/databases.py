@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def can_hold_databases(folder: Path) -> bool:
-    """Whether its file system has the locks on ranges of bytes that SQLite takes."""
+    """Returns whether the folder's file system has the locks on byte ranges that SQLite takes."""
     with (folder / "probe.lock").open("a+") as file:
         try:
             fcntl.lockf(file, fcntl.LOCK_SH)
@@ -29,7 +29,7 @@ def can_hold_databases(folder: Path) -> bool:
 
 
 def set_aside_damaged_history(home: Path) -> None:
-    """Dagster then starts that part of its records afresh."""
+    """Renames damaged run and schedule databases, which Dagster then starts afresh."""
     for folder, names in _DATABASES.items():
         for name in names:
             if damage := _damage(path := home / folder / name):
@@ -37,7 +37,7 @@ def set_aside_damaged_history(home: Path) -> None:
 
 
 def set_aside_damaged_logs(home: Path, run_ids: Iterable[str]) -> None:
-    """Each run's log is a database of its own."""
+    """Renames the damaged logs of these runs. Each log is a database of its own."""
     for run_id in run_ids:
         if damage := _damage(path := home / "history" / "runs" / f"{run_id}.db"):
             _set_aside(path, f"The log of run {run_id} is damaged ({damage})")

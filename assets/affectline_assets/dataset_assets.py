@@ -9,25 +9,24 @@ from affectline.extraction.state import ProjectState
 from affectline.extraction.updater import FeatureReport
 from affectline.outputs.report.previews import feature_preview
 from affectline.store.keys import digest
-from affectline_assets.failures import failure_lines, failure_metadata
-from affectline_assets.metadata import column_schema, previews
-from affectline_assets.placing import GPU_POOL, placed, step_name
-from affectline_assets.workbench import Workbench
+from affectline_assets.metadata import column_schema, failure_lines, failure_metadata, previews
+from affectline_assets.names import GPU_POOL, key_and_group, step_name
+from affectline_assets.project_run import ProjectRun
 
 
 def samples_asset(state: ProjectState, dataset: str) -> dg.AssetsDefinition:
     @dg.asset(
-        **placed(dataset, "samples"),
+        **key_and_group(dataset, "samples"),
         description="One row per sample, read from the dataset's files.",
         code_version=digest(state.dataset(dataset).changed_settings),
         kinds={"parquet"},
     )
-    def samples(workbench: dg.ResourceParam[Workbench]) -> dg.MaterializeResult[None]:
-        with workbench.step():
-            version = workbench.update.samples(dataset)
+    def samples(run: dg.ResourceParam[ProjectRun]) -> dg.MaterializeResult[None]:
+        with run.step():
+            version = run.updater.samples(dataset)
             metadata = {
-                "dagster/row_count": workbench.state.dataset(dataset).sample_count,
-                **column_schema(workbench.state, dataset, "samples", version),
+                "dagster/row_count": run.state.dataset(dataset).sample_count,
+                **column_schema(run.state, dataset, "samples", version),
             }
         return dg.MaterializeResult(data_version=dg.DataVersion(version), metadata=metadata)
 
@@ -37,10 +36,10 @@ def samples_asset(state: ProjectState, dataset: str) -> dg.AssetsDefinition:
 def features_asset(
     state: ProjectState, dataset: str, upstreams: Mapping[str, str | None]
 ) -> dg.AssetsDefinition:
-    """One step for features that share their passes over the files. Each has the feature that it reads."""
+    """Defines one step for features that share their passes over the files."""
     specs = [
         dg.AssetSpec(
-            **placed(dataset, name),
+            **key_and_group(dataset, name),
             deps=[dg.AssetKey([dataset, own]) for own in ("samples", upstream) if own],
             description=state.file.extractor(name).description,
             # Without the weights, which can arrive or change while the definitions stay loaded.
@@ -52,12 +51,12 @@ def features_asset(
     ]
 
     @dg.multi_asset(name=step_name(dataset, *upstreams), specs=specs, can_subset=True, pool=GPU_POOL)
-    def features(context: dg.AssetExecutionContext, workbench: dg.ResourceParam[Workbench]) -> Iterator[Any]:
+    def features(context: dg.AssetExecutionContext, run: dg.ResourceParam[ProjectRun]) -> Iterator[Any]:
         selected = [spec.key.path[1] for spec in specs if spec.key in context.selected_asset_keys]
-        with workbench.step():
-            present = [name for name in selected if name in workbench.state.dataset(dataset).features]
-            reports = workbench.features(dataset, present)
-            metadata = [_metadata(workbench.state, report) for report in reports]
+        with run.step():
+            present = [name for name in selected if name in run.state.dataset(dataset).features]
+            reports = run.features(dataset, present)
+            metadata = [_metadata(run.state, report) for report in reports]
         for report, own in zip(reports, metadata, strict=True):
             if report.failures:
                 context.log.warning(f"{dataset}/{report.feature}: {failure_lines(report.failures)}")

@@ -7,13 +7,13 @@ import dagster as dg
 
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
-from affectline_assets.assets import build_assets
 from affectline_assets.automation import JOB_NAME, schedules, watch_sensors
+from affectline_assets.graph import build_assets
 from affectline_assets.instance import dagster_folder
+from affectline_assets.project_run import run_resources
 from affectline_assets.reloading import reload_requester, served_outline
+from affectline_assets.run_lock import killed_runs_sensor
 from affectline_assets.sources import Sources, sources_sensor
-from affectline_assets.turns import killed_runs_sensor
-from affectline_assets.workbench import workbench_resource
 
 PROJECT_VARIABLE = "AFFECTLINE_PROJECT"
 
@@ -32,7 +32,7 @@ def defs() -> dg.Definitions:
             killed_runs_sensor(dagster_folder(file)),
             sources_sensor(sources, reload_requester(file, outline)),
         ],
-        resources={"workbench": workbench_resource(file)},
+        resources=run_resources(file),
         # A process for each step would import torch and load a shared model again every time.
         executor=dg.in_process_executor,
     )

@@ -21,7 +21,7 @@ from affectline_assets.databases import (
     set_aside_damaged_history,
     set_aside_damaged_logs,
 )
-from affectline_assets.turns import IN_PROGRESS
+from affectline_assets.run_lock import IN_PROGRESS
 
 _CAUSE_CHARACTERS = 300
 _SETTINGS_NAME = "dagster.yaml"
@@ -60,7 +60,7 @@ logger = logging.getLogger(__name__)
 
 
 def dagster_folder(file: ProjectFile) -> Path:
-    """The project's own folder, which every machine sees. It holds the runs' locks, and dagster.yaml.
+    """Returns the folder with the runs' locks and dagster.yaml, which every machine sees.
 
     That file is written once, and is the user's to edit after that.
     """
@@ -74,10 +74,10 @@ def dagster_folder(file: ProjectFile) -> Path:
 
 
 def dagster_home(file: ProjectFile) -> Path:
-    """The folder of the instance's databases: the project's own, or another with a copy of its settings."""
+    """Returns the folder of the databases: the project's own, or another with a copy of its settings."""
     home = own = dagster_folder(file)
     if file.options.dagster_home:
-        home = _home_in(_expanded(file, file.options.dagster_home), file)
+        home = _home_in(_expand_path(file, file.options.dagster_home), file)
     elif not can_hold_databases(own):
         home = _home_in(Path(tempfile.gettempdir()), file)
         logger.warning(
@@ -98,7 +98,7 @@ def dagster_home(file: ProjectFile) -> Path:
 
 
 def open_instance(file: ProjectFile) -> dg.DagsterInstance:
-    """Damaged databases are set aside first."""
+    """Opens the project's Dagster instance, after setting damaged databases aside."""
     home = dagster_home(file)
     # Two processes that create the instance's databases at once leave one of them with half a schema.
     with (home / "creation.lock").open("w") as lock, locked(lock):
@@ -124,7 +124,7 @@ def _load(home: Path, settings: Path) -> dg.DagsterInstance:
         ) from error
 
 
-def _expanded(file: ProjectFile, text: str) -> Path:
+def _expand_path(file: ProjectFile, text: str) -> Path:
     try:
         text = Template(text).substitute(
             {"TMPDIR": tempfile.gettempdir()} | {name: value for name, value in os.environ.items() if value}
@@ -136,7 +136,7 @@ def _expanded(file: ProjectFile, text: str) -> Path:
 
 
 def _home_in(folder: Path, file: ProjectFile) -> Path:
-    """A folder for this project and this user alone."""
+    """Makes a folder for this project and this user alone."""
     home = folder / f"affectline-{digest([str(file.root), os.getuid()])[:12]}"
     remedy = "Set `dagster_home` in the project file to a folder of your own on a local disk."
     try:

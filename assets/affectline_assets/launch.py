@@ -11,13 +11,13 @@ from affectline.extraction.selection import named_assets
 from affectline.extraction.state import ProjectState
 from affectline.progress import Progress, no_progress
 from affectline.tasks.preflight import without_futile_work
-from affectline_assets.assets import build_assets
 from affectline_assets.automation import JOB_NAME, schedules
 from affectline_assets.cancelling import interrupt_when_cancelled
+from affectline_assets.graph import build_assets
 from affectline_assets.instance import dagster_folder, open_instance
+from affectline_assets.project_run import RunOutcome, open_project_run
+from affectline_assets.run_lock import hold_run_lock
 from affectline_assets.sources import Sources
-from affectline_assets.turns import take_turn
-from affectline_assets.workbench import Outcome, open_workbench
 
 
 def run_project(
@@ -26,33 +26,33 @@ def run_project(
     only: Sequence[str] = (),
     retry_failed: bool = False,
     progress: Progress = no_progress,
-) -> Outcome:
-    """A step that fails stops only what depends on it; its error is in the outcome.
+) -> RunOutcome:
+    """Materializes the assets that `only` names, or all, and returns the results and errors.
 
-    So is that of a task which cannot be trained, and nothing is computed for its sake.
+    A step that fails stops only what depends on it. Nothing is computed for a task that cannot be trained.
     """
     # Only to refuse a wrong one, as any other wrong key is.
     schedules(file)
     run_id, state = str(uuid.uuid4()), ProjectState.of(file, writable=True)
     with (
         open_instance(file) as instance,
-        take_turn(dagster_folder(file), instance, run_id),
-        open_workbench(state, retry_failed=retry_failed, progress=progress) as workbench,
+        hold_run_lock(dagster_folder(file), instance, run_id),
+        open_project_run(state, retry_failed=retry_failed, progress=progress) as run,
         interrupt_when_cancelled(instance, run_id),
     ):
         named = named_assets(state, only)
         # A wrong table should not come to light hours into a run, nor stop one that does not need it.
         assets = build_assets(state, outline := outline_of(state, strict=not only))
-        wanted, refusals = without_futile_work(workbench.update, named)
-        workbench.outcome.errors.extend(refusals)
+        wanted, refusals = without_futile_work(run.updater, named)
+        run.outcome.errors.extend(refusals)
         if not wanted:
-            return workbench.outcome
-        workbench.download_models(wanted)
+            return run.outcome
+        run.download_models(wanted)
         selection = dg.AssetSelection.assets(*map(dg.AssetKey, wanted)).upstream()
         definitions = dg.Definitions(
             assets=assets,
             jobs=[dg.define_asset_job(JOB_NAME, selection)],
-            resources={"workbench": dg.ResourceDefinition.hardcoded_resource(workbench)},
+            resources={"run": dg.ResourceDefinition.hardcoded_resource(run)},
         )
         result = definitions.resolve_job_def(JOB_NAME).execute_in_process(
             run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
@@ -66,7 +66,7 @@ def run_project(
     if only:
         with open_instance(file) as instance:
             Sources(file, outline, assets).clear_outdated_marks(instance)
-    outcome = workbench.outcome
+    outcome = run.outcome
     if not (result.success or outcome.errors or any(finding.fails_run for finding in outcome.checks)):
         raise RuntimeError(f"Dagster's run {run_id} did not finish; `affectline ui` shows its log.")
     return outcome

@@ -1,9 +1,13 @@
-"""Column schemas and pictures for the UI. Each is worked out once for its asset's content."""
+"""Assets' metadata for the UI: column schemas, pictures and failures.
+
+Ids, paths and causes are users' text, so none of them is read as Markdown.
+"""
 
 import io
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
+from itertools import islice
 from typing import Any
 
 import dagster as dg
@@ -16,6 +20,7 @@ from affectline.outputs.report.previews import Preview
 # Every run's log holds its own copies of a picture, so they are kept small.
 PREVIEW_PIXELS = (720, 720)
 PREVIEW_QUALITY = 70
+FAILURES_SHOWN = 20
 
 
 def column_schema(state: ProjectState, dataset: str, name: str, version: Any) -> dict[str, Any]:
@@ -32,6 +37,24 @@ def previews(state: ProjectState, asset: str, drawn: Sequence[Preview]) -> dict[
         f"thumbnails/{asset}", list(map(astuple, drawn)), lambda: list(map(_markdown, drawn))
     )
     return {"preview": dg.MetadataValue.md("\n\n".join(pictures))} if pictures else {}
+
+
+def failure_lines(failures: Mapping[str, str]) -> str:
+    """Formats id -> the file and the cause, for a run's log."""
+    lines = [f"{id_}: {reason}" for id_, reason in islice(failures.items(), FAILURES_SHOWN)]
+    if (others := len(failures) - len(lines)) > 0:
+        lines.append(f"and {others:,} more, which `affectline status --json` lists")
+    return "\n  ".join([f"{len(failures):,} of the samples failed.", *lines])
+
+
+def failure_metadata(failures: Mapping[str, str]) -> dict[str, Any]:
+    """Returns metadata that shows the first failure, and more behind a click."""
+    if not failures:
+        return {}
+    return {
+        "first_failure": dg.MetadataValue.text(next(iter(failures.values()))),
+        "failures": dg.MetadataValue.json(dict(islice(failures.items(), FAILURES_SHOWN))),
+    }
 
 
 def _markdown(preview: Preview) -> str:

@@ -11,41 +11,41 @@ from affectline.store.keys import digest
 from affectline.tasks.judging.prompts import PROMPT_VERSION
 from affectline.tasks.judging.tasks import stored_overlaps, update_overlaps
 from affectline_assets.checks import check_result, check_spec
-from affectline_assets.placing import placed, step_name
-from affectline_assets.workbench import Workbench
+from affectline_assets.names import key_and_group, step_name
+from affectline_assets.project_run import ProjectRun
 
 JUDGED = Check("judged", "error", "No more explanations are unjudged than `max_failed_percent` allows.")
 
 
 def overlap_assets(state: ProjectState, name: str, model_version: str) -> list[dg.AssetsDefinition]:
-    """The asset and its check, if the project has a judge and the task has explanations."""
+    """Defines the asset and its check, if the project has a judge and the task has explanations."""
     if not (judge := state.file.options.judge) or not state.file.is_judged(name):
         return []
 
     @dg.asset(
-        **placed(name, "overlap"),
+        **key_and_group(name, "overlap"),
         deps=[dg.AssetKey([name, "model"])],
         description="How far the explanations agree with the written reasons, from 0 to 10, by a judge.",
         code_version=digest(
             [PROMPT_VERSION, judge.url, judge.model, model_version, *judge.changed_fields.items()]
         ),
     )
-    def overlap(workbench: dg.ResourceParam[Workbench]) -> dg.MaterializeResult[None]:
-        update = workbench.update
-        with workbench.step():
-            overlaps = update_overlaps(workbench.state, name, update.retry_failed, update.progress)
-        workbench.outcome.overlaps.extend(overlaps)
+    def overlap(run: dg.ResourceParam[ProjectRun]) -> dg.MaterializeResult[None]:
+        update = run.updater
+        with run.step():
+            overlaps = update_overlaps(run.state, name, update.retry_failed, update.progress)
+        run.outcome.overlaps.extend(overlaps)
         return dg.MaterializeResult(
             data_version=dg.DataVersion(digest(overlaps)), metadata=_metadata(overlaps)
         )
 
     # A step of its own, so that its failure does not hold up the report.
     @dg.multi_asset_check(name=step_name(name, "_judged"), specs=[check_spec([name, "overlap"], JUDGED)])
-    def judged(workbench: dg.ResourceParam[Workbench]) -> Iterator[dg.AssetCheckResult]:
-        now = workbench.state
-        with workbench.step():
+    def judged(run: dg.ResourceParam[ProjectRun]) -> Iterator[dg.AssetCheckResult]:
+        now = run.state
+        with run.step():
             verdict = _judged(stored_overlaps(now, name), now.file.options.max_failed_percent)
-        workbench.outcome.checks.append(finding := Finding.of(f"{name}/overlap", JUDGED, verdict))
+        run.outcome.checks.append(finding := Finding.of(f"{name}/overlap", JUDGED, verdict))
         yield check_result(finding)
         if finding.fails_run:
             raise dg.Failure(finding.summary)

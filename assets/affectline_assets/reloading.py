@@ -6,7 +6,6 @@ import os
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import dagster as dg
 
@@ -21,37 +20,32 @@ _OUTLINE_VARIABLE = "AFFECTLINE_SERVED_OUTLINE"
 
 
 def served_outline(state: ProjectState) -> Outline:
-    """In a run's process, the one that the run was planned on; elsewhere, the present one.
+    """Returns the present outline or, in a run's process, the one that the run was planned on.
 
     A run fails if one of its assets is no longer defined.
     """
     file = state.file
-    served = json.loads(os.environ.get(_OUTLINE_VARIABLE, "{}")).get(_names(file))
+    served = json.loads(os.environ.get(_OUTLINE_VARIABLE, "{}")).get(_project_digest(file))
     if served and multiprocessing.parent_process():
         # The run may have been queued before the reload.
         with suppress(FileNotFoundError, KeyError, ValueError):
-            earlier = json.loads(reload_request_path(file).read_text())[_names(file)]
-            if (lost := _features(earlier) - _features(served)) and lost & _planned(file):
+            earlier = json.loads(file.private.reload_request.read_text())[_project_digest(file)]
+            if (lost := _features(earlier) - _features(served)) and lost & _starting_assets(file):
                 return earlier
         return served
     outline = outline_of(state)
-    os.environ[_OUTLINE_VARIABLE] = json.dumps({_names(file): outline})
+    os.environ[_OUTLINE_VARIABLE] = json.dumps({_project_digest(file): outline})
     return outline
 
 
-def reload_request_path(file: ProjectFile) -> Path:
-    """`affectline ui` reloads the definitions whenever this file's content changes."""
-    return file.private.reload_record
-
-
 def reload_requester(file: ProjectFile, loaded: Outline) -> Callable[[], None]:
-    """However often the function is called, it asks for one reload of these definitions."""
-    text = json.dumps({"request": uuid.uuid4().hex, _names(file): loaded})
-    return lambda: write_atomically(reload_request_path(file), text)
+    """Returns a function that asks for one reload of these definitions, however often it is called."""
+    text = json.dumps({"request": uuid.uuid4().hex, _project_digest(file): loaded})
+    return lambda: write_atomically(file.private.reload_request, text)
 
 
-def _names(file: ProjectFile) -> str:
-    """An outline is of use only while the project file has the same datasets, features and tasks."""
+def _project_digest(file: ProjectFile) -> str:
+    """Digests the names of the datasets, features and tasks, without which an outline is void."""
     return digest([str(file.root), *map(sorted, (file.datasets, file.extractors, file.tasks))])
 
 
@@ -59,8 +53,8 @@ def _features(outline: Outline) -> set[dg.AssetKey]:
     return {dg.AssetKey([dataset, name]) for dataset, names in outline["features"].items() for name in names}
 
 
-def _planned(file: ProjectFile) -> set[dg.AssetKey | None]:
-    """The assets of the runs that are starting."""
+def _starting_assets(file: ProjectFile) -> set[dg.AssetKey | None]:
+    """Returns the assets of the runs that are starting."""
     with open_instance(file) as instance:
         return {
             entry.get_dagster_event().asset_key

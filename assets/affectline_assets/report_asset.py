@@ -6,11 +6,11 @@ import dagster as dg
 
 from affectline.outputs.report.page import REPORT_VERSION, update_report
 from affectline.store.keys import digest
-from affectline_assets.workbench import Workbench
+from affectline_assets.project_run import ProjectRun
 
 
 def report_asset(specs: Sequence[dg.AssetSpec]) -> dg.AssetsDefinition:
-    """After all of `specs`. It depends on the last of each chain alone, which keeps the graph readable."""
+    """Defines the report. It depends only on the ends of `specs`, which keeps the graph readable."""
     upstream = {dep.asset_key for spec in specs for dep in spec.deps}
 
     @dg.asset(
@@ -21,10 +21,10 @@ def report_asset(specs: Sequence[dg.AssetSpec]) -> dg.AssetsDefinition:
         code_version=digest([REPORT_VERSION, [spec.code_version for spec in specs]]),
         kinds={"html"},
     )
-    def report(workbench: dg.ResourceParam[Workbench]) -> dg.MaterializeResult[None]:
-        with workbench.step():
-            page = update_report(workbench.state)
-        workbench.outcome.report_path = page.path
+    def report(run: dg.ResourceParam[ProjectRun]) -> dg.MaterializeResult[None]:
+        with run.step():
+            page = update_report(run.state)
+        run.outcome.report_path = page.path
         return dg.MaterializeResult(
             data_version=dg.DataVersion(page.key), metadata={"path": page.path, "size_bytes": page.size_bytes}
         )

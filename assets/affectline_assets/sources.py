@@ -21,7 +21,7 @@ from affectline.extraction.outline import Outline
 from affectline.outputs.stale_assets import StalenessChecker
 from affectline.store.keys import digest
 from affectline_assets.automation import LOOKING_SHARE
-from affectline_assets.turns import IN_PROGRESS
+from affectline_assets.run_lock import IN_PROGRESS
 
 OBSERVE_EVERY_S = 5
 UP_TO_DATE = "Up to date."
@@ -43,7 +43,7 @@ def with_sources(asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
 
 
 class Sources:
-    """Those of one asset graph."""
+    """The observed sources of one asset graph."""
 
     def __init__(self, file: ProjectFile, outline: Outline, assets: Sequence[dg.AssetsDefinition]) -> None:
         self._inputs = {
@@ -58,7 +58,7 @@ class Sources:
         self.outline = outline
 
     def observe(self, instance: dg.DagsterInstance) -> list[dg.AssetObservation]:
-        """One for each source, or none if an asset was materialized meanwhile."""
+        """Returns an observation of each source, or none if an asset was materialized meanwhile."""
         made = self._materializations(instance)
         versions = {key: tags[_VERSION_TAG] for key, tags in made.items() if _VERSION_TAG in tags}
         in_sync = {
@@ -91,7 +91,11 @@ class Sources:
         state = observations, instance.event_log_storage.get_maximum_record_id()
         if state == self._recorded:
             return 0
-        changed = [own for own in observations if _gist(own) != _gist(_last(instance, own.asset_key))]
+        changed = [
+            own
+            for own in observations
+            if _version_and_metadata(own) != _version_and_metadata(_last_observation(instance, own.asset_key))
+        ]
         # A step notes its inputs' versions when it starts, and would end unsynced.
         if _is_running(instance):
             return 0
@@ -101,15 +105,16 @@ class Sources:
         return len(changed)
 
     def clear_outdated_marks(self, instance: dg.DagsterInstance) -> None:
-        """For after a run of some assets, which can make others right again. Looks only if any is marked."""
+        """Observes again if any asset is marked unsynced, as a partial run can mend others."""
         if any(
-            (last := _last(instance, source_of(key))) and _gist(last)[0] != _made_with(tags, source_of(key))
+            (last := _last_observation(instance, source_of(key)))
+            and _version_and_metadata(last)[0] != _made_with(tags, source_of(key))
             for key, tags in self._materializations(instance).items()
         ):
             self.record_changes(instance)
 
     def _materializations(self, instance: dg.DagsterInstance) -> dict[dg.AssetKey, dict[str, str]]:
-        """The tags of each asset's latest, which hold its version and those of its inputs."""
+        """Returns the tags of each asset's latest, which hold its and its inputs' versions."""
         events = instance.get_latest_materialization_events(list(self._inputs))
         return {key: dict(event.tags or {}) for key, event in events.items() if event}
 
@@ -171,12 +176,12 @@ def _made_with(tags: dict[str, str], key: dg.AssetKey) -> str:
     return tags.get(f"dagster/input_data_version/{_name(key)}", _UNOBSERVED)
 
 
-def _last(instance: dg.DagsterInstance, key: dg.AssetKey) -> dg.AssetObservation | None:
+def _last_observation(instance: dg.DagsterInstance, key: dg.AssetKey) -> dg.AssetObservation | None:
     records = instance.fetch_observations(key, limit=1).records
     return records[0].asset_observation if records else None
 
 
-def _gist(observation: dg.AssetObservation | None) -> tuple[str | None, Any]:
+def _version_and_metadata(observation: dg.AssetObservation | None) -> tuple[str | None, Any]:
     return (observation.tags.get(_VERSION_TAG), observation.metadata) if observation else (None, None)
 
 
@@ -186,7 +191,7 @@ def _is_running(instance: dg.DagsterInstance) -> bool:
 
 @contextmanager
 def _without_warnings() -> Iterator[None]:
-    """A dataset's warnings are for a run's log. Here they would be printed every few seconds."""
+    """Silences the datasets' warnings, which would otherwise be printed every few seconds."""
     logger = logging.getLogger("affectline")
     level = logger.level
     logger.setLevel(logging.ERROR)

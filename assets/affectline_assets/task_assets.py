@@ -16,9 +16,9 @@ from affectline.tasks.plan import MODEL_VERSION, SCORES_VERSION
 from affectline.tasks.results import summarise, update_model, update_scores
 from affectline_assets.checks import check_result, check_spec
 from affectline_assets.metadata import previews
+from affectline_assets.names import GPU_POOL, key_and_group
 from affectline_assets.overlap_asset import overlap_assets
-from affectline_assets.placing import GPU_POOL, placed
-from affectline_assets.workbench import Workbench
+from affectline_assets.project_run import ProjectRun
 
 _SCORE_COLUMNS = (
     "dataset",
@@ -36,68 +36,68 @@ _SCORE_COLUMNS = (
 def task_assets(
     state: ProjectState, name: str, inputs: Mapping[dg.AssetKey, str | None]
 ) -> list[dg.AssetsDefinition]:
-    """`inputs` are what the model depends on, each with its code version."""
+    """Defines a task's assets. `inputs` are what the model depends on, each with its code version."""
     task = state.file.tasks[name]
     # Dagster does not pass "out of date" down the graph, so a feature's new setting must show here too.
     model_version = digest([MODEL_VERSION, task.all_settings(), list(inputs.values())])
 
     @dg.asset(
-        **placed(name, "model"),
+        **key_and_group(name, "model"),
         deps=list(inputs),
         description=f"The `{task.model.name}` model's weights, and its predictions for the test samples.",
         code_version=model_version,
         kinds={task.model.badge},
         pool=GPU_POOL,
     )
-    def model(workbench: dg.ResourceParam[Workbench]) -> dg.MaterializeResult[None]:
-        with workbench.step():
-            _update_inputs(workbench, name)
-            report = update_model(
-                workbench.state, name, workbench.update.progress, workbench.update.runner.close
-            )
-        workbench.outcome.models.append(report)
+    def model(run: dg.ResourceParam[ProjectRun]) -> dg.MaterializeResult[None]:
+        with run.step():
+            _update_inputs(run, name)
+            report = update_model(run.state, name, run.updater.progress, run.updater.runner.close)
+        run.outcome.models.append(report)
         metadata: dict[str, Any] = {"trained": report.trained, "predictions": report.predictions_path}
         return dg.MaterializeResult(data_version=dg.DataVersion(report.key), metadata=metadata)
 
     @dg.asset(
-        **placed(name, "scores"),
+        **key_and_group(name, "scores"),
         deps=[model.key],
         description="Metrics in percent with 95% intervals, beside baselines and published figures.",
         code_version=digest([SCORES_VERSION, model_version]),
         kinds={"parquet"},
         check_specs=[check_spec([name, "scores"], check) for check in SCORE_CHECKS],
     )
-    def scores(workbench: dg.ResourceParam[Workbench]) -> dg.MaterializeResult:
-        now = workbench.state
-        with workbench.step():
+    def scores(run: dg.ResourceParam[ProjectRun]) -> dg.MaterializeResult:
+        now = run.state
+        with run.step():
             key, table = update_scores(now, name)
             pictures = previews(now, f"{name}/scores", confusion_previews(now, name))
         summaries = summarise(name, task.model.name, table)
         findings = check_scores(name, summaries)
-        workbench.outcome.scores.extend(summaries)
-        workbench.outcome.checks.extend(findings)
+        run.outcome.scores.extend(summaries)
+        run.outcome.checks.extend(findings)
         return dg.MaterializeResult(
             data_version=dg.DataVersion(key),
-            metadata=_plotted(summaries, several=len(task.fold_by or ()) > 1) | pictures | _table(table),
+            metadata=_metric_metadata(summaries, several=len(task.fold_by or ()) > 1)
+            | pictures
+            | _table(table),
             check_results=list(map(check_result, findings)),
         )
 
     return [model, scores, *overlap_assets(state, name, model_version)]
 
 
-def _update_inputs(workbench: Workbench, name: str) -> None:
-    """For a run that lacks some of them, such as one started before the UI's graph had a new feature."""
-    for dataset in workbench.state.file.tasks[name].datasets:
-        workbench.update.samples(dataset)
-        features = [feature for own, feature in task_inputs(workbench.state, name) if own == dataset]
-        for step in steps(workbench.state.file, workbench.state.dataset(dataset).with_upstream(features)):
-            workbench.features(dataset, step)
+def _update_inputs(run: ProjectRun, name: str) -> None:
+    """Updates the task's features, which a run lacks if it began before the UI's graph had them."""
+    for dataset in run.state.file.tasks[name].datasets:
+        run.updater.samples(dataset)
+        features = [feature for own, feature in task_inputs(run.state, name) if own == dataset]
+        for step in steps(run.state.file, run.state.dataset(dataset).with_upstream(features)):
+            run.features(dataset, step)
 
 
-def _plotted(summaries: Sequence[Mapping[str, Any]], *, several: bool) -> dict[str, Any]:
-    """Dagster plots each number's history under its name."""
+def _metric_metadata(summaries: Sequence[Mapping[str, Any]], *, several: bool) -> dict[str, Any]:
+    """Returns each metric under a name of its own, so that Dagster plots its history."""
     return {
-        "/".join([summary["dataset"], *[summary["protocol"]] * several, metric]): _cell(value)
+        "/".join([summary["dataset"], *[summary["protocol"]] * several, metric]): _rounded(value)
         for summary in summaries
         for metric, value in summary["metrics"].items()
     }
@@ -105,9 +105,11 @@ def _plotted(summaries: Sequence[Mapping[str, Any]], *, several: bool) -> dict[s
 
 def _table(scores: pa.Table) -> dict[str, Any]:
     columns = [name for name in _SCORE_COLUMNS if scores[name].null_count < len(scores)]
-    rows = [{name: _cell(value) for name, value in row.items()} for row in scores.select(columns).to_pylist()]
+    rows = [
+        {name: _rounded(value) for name, value in row.items()} for row in scores.select(columns).to_pylist()
+    ]
     return {"scores": dg.MetadataValue.table(list(map(dg.TableRecord, rows)))} if rows else {}
 
 
-def _cell(value: Any) -> Any:
+def _rounded(value: Any) -> Any:
     return round(value, 2) if isinstance(value, float) else value

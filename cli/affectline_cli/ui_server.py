@@ -20,8 +20,7 @@ from affectline_assets.cancelling import cancel_launched_runs
 from affectline_assets.databases import set_aside_damaged_logs
 from affectline_assets.definitions import PROJECT_VARIABLE
 from affectline_assets.instance import dagster_home, open_instance
-from affectline_assets.placing import GPU_POOL
-from affectline_assets.reloading import reload_request_path
+from affectline_assets.names import GPU_POOL
 from affectline_cli.console import print_error, say
 
 HOST = "127.0.0.1"
@@ -85,7 +84,7 @@ def _require_free(port: int) -> None:
 def _watched_contents(file: ProjectFile) -> list[bytes | None]:
     """Reads the project file, its plug-ins, and the request for a reload that a new column makes."""
     paths = [file.root / Path(name).expanduser() for name in (FILE_NAME, *file.options.plugins)]
-    return [path.read_bytes() if path.exists() else None for path in (*paths, reload_request_path(file))]
+    return [path.read_bytes() if path.exists() else None for path in (*paths, file.private.reload_request)]
 
 
 def _reload_after_edits(file: ProjectFile, loaded: list[bytes | None], port: int) -> None:

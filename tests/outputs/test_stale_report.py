@@ -11,7 +11,7 @@ from affectline.extraction.updater import Updater
 from affectline.outputs.report.page import update_report
 from affectline.tasks import fitting
 from affectline_assets.launch import run_project
-from affectline_assets.workbench import open_workbench
+from affectline_assets.project_run import open_project_run
 from affectline_cli.commands.run import run_and_report
 from made_up_features import project_with_features
 from without_dagster import state_of, update
@@ -77,17 +77,17 @@ def test_a_run_that_stops_on_a_wrong_file(root, name):
 
 def test_a_run_that_is_killed_or_interrupted_leaves_a_notice_until_the_next(root):
     before = (root / "report.html").stat().st_mtime_ns, (root / "report.html").read_bytes()
-    with pytest.raises(KeyboardInterrupt), open_workbench(state_of(root)):
+    with pytest.raises(KeyboardInterrupt), open_project_run(state_of(root)):
         assert scored(root) == []
         raise KeyboardInterrupt
     assert scored(root) == []
-    with open_workbench(state_of(root)):
+    with open_project_run(state_of(root)):
         pass
     assert ((root / "report.html").stat().st_mtime_ns, (root / "report.html").read_bytes()) == before
 
 
 def test_the_notice_is_replaced_after_the_projects_state_is_deleted(root):
-    with pytest.raises(KeyboardInterrupt), open_workbench(state_of(root)):
+    with pytest.raises(KeyboardInterrupt), open_project_run(state_of(root)):
         raise KeyboardInterrupt
     shutil.rmtree(root / ".affectline" / "receipts")
     (root / ".affectline" / "earlier-report.html").unlink()
@@ -97,6 +97,6 @@ def test_the_notice_is_replaced_after_the_projects_state_is_deleted(root):
 
 def test_someone_elses_page_is_left_alone(root):
     (root / "report.html").write_text("mine")
-    with open_workbench(state_of(root)):
+    with open_project_run(state_of(root)):
         pass
     assert (root / "report.html").read_text() == "mine"

@@ -11,6 +11,7 @@ from torch.nn.utils import clip_grad
 import affectline
 from affectline.models.training import trainer
 from affectline.outputs.status import project_status
+from affectline.store.layout import ModelFiles
 from affectline.store.parts import write_part
 from affectline.store.weights_checksum import weights_are_damaged
 from affectline.tasks import fitting
@@ -128,7 +129,7 @@ def test_scores_follow_a_model_that_is_trained_again(tmp_path, small_models, mon
     assert (before["metrics"]["accuracy"], after["metrics"]["accuracy"]) == (100, 0)
 
 
-def test_a_model_that_counts_as_complete_has_its_seal(tmp_path, small_models, monkeypatch):
+def test_a_model_that_counts_as_complete_has_its_checksum(tmp_path, small_models, monkeypatch):
     def write_and_die(*given):
         write_part(*given)
         raise KeyboardInterrupt
@@ -138,7 +139,7 @@ def test_a_model_that_counts_as_complete_has_its_seal(tmp_path, small_models, mo
         train(project_with_features(tmp_path, small_models, talk("train", "test"), TEXT))
     (weights,) = tmp_path.glob("store/models/*/weights.safetensors")
     weights.write_bytes(weights.read_bytes() + b" ")
-    assert weights_are_damaged(weights.parent)
+    assert weights_are_damaged(ModelFiles(weights.parent))
 
 
 def test_wheels_that_are_edited_during_a_run_give_other_scores(tmp_path, small_models):

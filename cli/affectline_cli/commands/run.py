@@ -28,7 +28,7 @@ from affectline_cli.printing.summary import show_summary
 from affectline_cli.progress import show_progress
 
 if TYPE_CHECKING:
-    from affectline_assets.workbench import Outcome
+    from affectline_assets.project_run import RunOutcome
 
 _CHECK_KEYS = ("asset", "check", "passed", "severity", "message")
 
@@ -126,7 +126,7 @@ def _read_or_hide_report(folder: Path) -> ProjectFile:
         raise
 
 
-def _outcome_json(outcome: "Outcome") -> dict[str, Any]:
+def _outcome_json(outcome: "RunOutcome") -> dict[str, Any]:
     models = {
         model.task: {"trained": model.trained, "predictions": str(model.predictions_path)}
         for model in outcome.models

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from affectline.errors import StaleError
 from affectline.extraction.state import ProjectState
+from affectline.store.arrays import filled_columns
 from affectline.store.feature_cache import CacheContents, FeatureCache
 from affectline.store.layout import Store
 from affectline.store.parts import provenance_of
@@ -47,10 +48,7 @@ class SavedIndex:
     def columns(self) -> dict[str, str]:
         """Returns name -> type, as in "float32 [16, 384]", for the columns that hold values."""
         if self.title.endswith("/samples"):
-            filled = [
-                name for name in self.index.column_names if self.index[name].null_count < len(self.index)
-            ]
-            return {name: _describe(self.index[name].type) for name in filled}
+            return {field.name: _describe(field.type) for field in filled_columns(self.index).schema}
         parts = self.scan(self.having("stored")["key"][:1].to_pylist(), None)
         fields = (field for _, part in parts for field in part.schema if field.name != "key")
         return {"id": "string"} | {field.name: _describe(field.type) for field in fields}

@@ -58,6 +58,8 @@ def plan_merges(
         if len(kept) < len(table) or info.st_size < SMALL_BYTES:
             # A merged part must still say truly which device and libraries made its rows.
             origin = json.dumps(provenance_of(table.schema) | {"written_at": None}, sort_keys=True)
+            # A feature that reads another can have columns whose shapes follow that one's.
+            origin += str(table.schema.types)
             alike[origin].append(PartToMerge(folder / name, kept, len(table), info.st_size))
     for parts in alike.values():
         yield from _group_by_size(parts)

@@ -183,7 +183,8 @@ class PrivateFolder:
         return self.root / "dagster"
 
     @property
-    def reload_record(self) -> Path:
+    def reload_request(self) -> Path:
+        """`affectline ui` reloads its definitions whenever this file's content changes."""
         return self.root / "reload.json"
 
     def timing(self, owner: str, name: str) -> Path:

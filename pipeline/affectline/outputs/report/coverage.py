@@ -53,11 +53,16 @@ def coverage_of(state: ProjectState, dataset: str) -> Coverage:
     failures = [
         Failure(id_, own, with_relative_paths(root, reason)) for (id_, reason), own in features.items()
     ]
-    previews = {feature: feature_preview(state, dataset, feature) for feature in indexes}
-    if previews.get("people"):
-        previews.pop("frames", None)
+    previews = [
+        (state.file.extractor(feature).kind, preview)
+        for feature in indexes
+        if (preview := feature_preview(state, dataset, feature))
+    ]
+    # The picture of the people shows the frames too.
+    has_people = "people" in dict(previews)
+    shown = [preview for kind, preview in previews if not (has_people and kind == "frames")]
     counts = {feature: index.counts() for feature, index in indexes.items()}
-    return Coverage(dataset, None, count, counts, failures, list(filter(None, previews.values())))
+    return Coverage(dataset, None, count, counts, failures, shown)
 
 
 def with_relative_paths(root: Path, message: str) -> str:

@@ -104,8 +104,9 @@ class Methods:
         for scored in result.scored:
             summary = scored.summary
             unit = plan.members[summary["dataset"]].unit_name
+            samples = format_count(summary["samples"], "sample")
             yield (
-                f"On “{summary['dataset']}” ({format_count(summary['samples'], 'sample')}; {summary['protocol']}) "
+                f"On “{summary['dataset']}” ({samples}; {summary['protocol']}) "
                 f"we report {_join_with_and(map(metric_title, summary['metrics']))}"
                 + (f", resampling by {unit}." if any(summary["intervals"].values()) else ".")
             )

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from affectline.extraction.feature_index import FeatureIndex
 from affectline.extraction.state import ProjectState, transcribed_samples
 from affectline.outputs.report.confusion import compared_as
 from affectline.outputs.report.results import TaskResult
@@ -87,7 +88,8 @@ def timelines_of(
     chosen = _choose_episodes(episodes, predicted_ids, max_lines)
     samples = [sample for own in chosen.values() for sample in own]
     lanes = _lanes(dataset, samples, results, predictions)
-    traces = _traces(state, dataset, samples) if "eda" in features else {}
+    eda = [name for name in features if state.file.extractor(name).kind == "eda"]
+    traces = _traces(state.feature(dataset, eda[0]).index, samples) if eda else {}
     shown = [
         _timeline(", viewer ".join(filter(None, key)), own, len(episodes[key]), traces)
         for key, own in chosen.items()
@@ -157,9 +159,8 @@ def _label_text(label: str, head: Head) -> str:
     return ", ".join(sorted(words(label))) if head == "multi" else compared_as(label, head)
 
 
-def _traces(state: ProjectState, dataset: str, samples: Sequence[Sample]) -> dict[str, _Trace]:
+def _traces(index: FeatureIndex, samples: Sequence[Sample]) -> dict[str, _Trace]:
     """Returns id -> its phasic component, thinned so that no peak is lost."""
-    index = state.feature(dataset, "eda").index
     keys = index.stored_keys()
     ids = [sample.id for sample in samples if sample.id in keys]
     points = min(EDA_POINTS_PER_DATASET // max(len(ids), 1), EDA_POINTS_PER_LINE)

@@ -25,8 +25,10 @@ from affectline.tasks.preflight import preflight
 from affectline.tasks.results import ModelReport
 from affectline_assets.cancelling import exit_when_finished
 from affectline_assets.instance import dagster_folder
-from affectline_assets.turns import take_turn
+from affectline_assets.run_lock import hold_run_lock
 
+# Users name this resource in the Launchpad to set a run's options.
+_OPTIONS_KEY = "workbench"
 _UI_REMEDY = "Choose Materialize unsynced"
 
 # Dagster copies the library's logger alone into a run's log.
@@ -34,7 +36,9 @@ logger = logging.getLogger("affectline")
 
 
 @dataclass
-class Outcome:
+class RunOutcome:
+    """What the steps of a run have produced so far."""
+
     features: list[FeatureReport] = field(default_factory=list)
     models: list[ModelReport] = field(default_factory=list)
     scores: list[dict[str, Any]] = field(default_factory=list)
@@ -46,14 +50,16 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Workbench:
-    update: Updater
-    outcome: Outcome
+class ProjectRun:
+    """The Dagster resource that every step of a run is given."""
+
+    updater: Updater
+    outcome: RunOutcome
 
     @property
     def state(self) -> ProjectState:
         """The project as the run's steps have left it so far."""
-        return self.update.state
+        return self.updater.state
 
     @contextmanager
     def step(self) -> Iterator[None]:
@@ -67,7 +73,7 @@ class Workbench:
             raise
 
     def download_models(self, assets: Sequence[Key]) -> None:
-        """Those of the features among the assets, so that a wrong name does not come to light hours later."""
+        """Downloads the features' models first, so that a wrong name does not show hours later."""
         extractors = self.state.file.extractors
         for name in dict.fromkeys(key[-1] for key in assets if key[-1] in extractors):
             try:
@@ -76,41 +82,43 @@ class Workbench:
                 logger.warning("%s The rest of the run goes on.", error)
 
     def features(self, dataset: str, names: Sequence[str]) -> list[FeatureReport]:
-        """Brings up to date those that this run has not, and returns the reports of all."""
+        """Updates the features that this run has not yet, and returns the reports of all."""
         done = {own.feature: own for own in self.outcome.features if own.dataset == dataset}
-        reports = self.update.features(dataset, [name for name in names if name not in done])
+        reports = self.updater.features(dataset, [name for name in names if name not in done])
         self.outcome.features.extend(reports)
         done |= {own.feature: own for own in reports}
         return [done[name] for name in names]
 
 
 @contextmanager
-def open_workbench(
+def open_project_run(
     state: ProjectState, *, retry_failed: bool = False, progress: Progress = no_progress
-) -> Iterator[Workbench]:
+) -> Iterator[ProjectRun]:
     opened: Updater | None = None
     with (
         hiding_stale_report(state.file, lambda: opened.state if opened else state),
-        open_updater(state, retry_failed=retry_failed, progress=progress) as update,
+        open_updater(state, retry_failed=retry_failed, progress=progress) as updater,
     ):
-        opened = update
-        yield Workbench(update, Outcome())
+        opened = updater
+        yield ProjectRun(updater, RunOutcome())
 
 
-def workbench_resource(file: ProjectFile) -> dg.ResourceDefinition:
-    """For runs that Dagster starts: each gets a fresh look at the project."""
+def run_resources(file: ProjectFile) -> dict[str, dg.ResourceDefinition]:
+    """Returns the resources for runs that Dagster starts, each of which reads the project afresh."""
 
-    @dg.resource(config_schema={"retry_failed": dg.Field(bool, default_value=False)})
-    def workbench(context: dg.InitResourceContext) -> Iterator[Workbench]:
+    @dg.resource(required_resource_keys={_OPTIONS_KEY})
+    def run(context: dg.InitResourceContext) -> Iterator[ProjectRun]:
         assert context.instance is not None
         assert context.run is not None
         assert context.log is not None
         progress = partial(_logged_progress, context.log)
         try:
             with (
-                take_turn(dagster_folder(file), context.instance, context.run.run_id),
-                open_workbench(
-                    ProjectState.of(file, writable=True), progress=progress, **context.resource_config
+                hold_run_lock(dagster_folder(file), context.instance, context.run.run_id),
+                open_project_run(
+                    ProjectState.of(file, writable=True),
+                    progress=progress,
+                    **getattr(context.resources, _OPTIONS_KEY),
                 ) as opened,
             ):
                 _log_what_will_fail(opened, context.run, context.log)
@@ -118,29 +126,30 @@ def workbench_resource(file: ProjectFile) -> dg.ResourceDefinition:
         finally:
             exit_when_finished(context.instance, context.run.run_id)
 
-    return workbench
+    schema = {"retry_failed": dg.Field(bool, default_value=False)}
+    return {"run": run, _OPTIONS_KEY: dg.ResourceDefinition(lambda context: context.resource_config, schema)}
 
 
-def _log_what_will_fail(workbench: Workbench, run: dg.DagsterRun, log: dg.DagsterLogManager) -> None:
-    """Before any feature is computed. Dagster has planned the run by now, so its steps cannot be dropped."""
-    state = workbench.state
-    assets = [tuple(key.path) for key in run.asset_selection or ()]
-    if not (assets or run.asset_check_selection):
+def _log_what_will_fail(run: ProjectRun, dagster_run: dg.DagsterRun, log: dg.DagsterLogManager) -> None:
+    """Logs the tasks that will be refused. Dagster has planned the run, so no step can be dropped."""
+    state = run.state
+    assets = [tuple(key.path) for key in dagster_run.asset_selection or ()]
+    if not (assets or dagster_run.asset_check_selection):
         assets = named_assets(state, ())
     tasks = [name for name in state.file.tasks if (name, "model") in assets]
     # Dagster puts the library's warnings into the run's log only during a step.
     log.begin_python_log_capture()
     try:
-        for error in preflight(workbench.update, tasks).values():
+        for error in preflight(run.updater, tasks).values():
             log.error(f"{error} The run will fail when it reaches this task.")
-        workbench.download_models(assets)
+        run.download_models(assets)
     finally:
         log.end_python_log_capture()
 
 
 @contextmanager
 def _logged_progress(log: logging.Logger, title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """The UI has no bars, and a step can last for hours."""
+    """Logs the progress now and then, since the UI has no bars and a step can last for hours."""
     started_s = logged_s = time.monotonic()
     done = 0
 

@@ -13,7 +13,7 @@ from affectline_assets.task_assets import task_assets
 
 
 def build_assets(state: ProjectState, outline: Outline) -> list[dg.AssetsDefinition]:
-    """Reads no dataset and no weights. What is wrong with those is raised when an asset is materialized."""
+    """Defines every asset and check. It reads no dataset or weights, whose faults show in a run."""
     assets = []
     for dataset, upstreams in outline["features"].items():
         assets.append(samples_asset(state, dataset))

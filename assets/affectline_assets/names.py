@@ -1,4 +1,4 @@
-"""Where an asset stands in the graph and in the run queue."""
+"""The names of assets, groups, steps and the pool in Dagster."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ from typing import Any
 GPU_POOL = "gpu"
 
 
-def placed(owner: str, name: str) -> dict[str, Any]:
-    """The key and group of a dataset's or a task's asset."""
+def key_and_group(owner: str, name: str) -> dict[str, Any]:
+    """Returns the `key` and `group_name` of a dataset's or a task's asset."""
     return {"key": [owner, name], "group_name": owner.replace("-", "_")}
 
 

@@ -1,7 +1,8 @@
-"""A project's runs take turns: each uses all the cores, and the second finds the first one's work cached.
+"""The lock that lets one run of a project work at a time, and finding the runs that were killed.
 
-Dagster's pool keeps the UI's runs queued meanwhile. It counts the runs that Dagster believes to be in
-progress, so a killed run would block it for good. A file lock ends with its process, and tells them apart.
+Each run uses all the cores, and the second finds the first one's work cached. Dagster's pool keeps the UI's
+runs queued meanwhile. It counts the runs that Dagster believes to be in progress, so a killed run would block
+it for good. A file lock ends with its process, and tells them apart.
 """
 
 import logging
@@ -24,8 +25,11 @@ logger = logging.getLogger(__name__)
 
 
 @contextmanager
-def take_turn(folder: Path, instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
-    """`run.lock` names its holder until that ends in order. Running and waiting runs share `alive.lock`."""
+def hold_run_lock(folder: Path, instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+    """Waits for any other run, and holds the lock until the block ends.
+
+    `run.lock` names its holder until that ends in order. Running and waiting runs share `alive.lock`.
+    """
     with _lock_files(folder) as (alive, lock), locked(alive, shared=True), ExitStack() as held:
         try:
             held.enter_context(locked(lock, wait=False))
