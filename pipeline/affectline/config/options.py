@@ -28,7 +28,7 @@ class Options(Settings):
     # Five cron fields, in this machine's time zone.
     schedule: str | None = Field(default=None, min_length=1)
     watch: bool = False
-    # Python files that define features and kinds of dataset.
+    # Python files that define features, models and kinds of dataset.
     plugins: tuple[str, ...] = ()
     judge: Judge | None = None
     datasets: dict[str, dict[str, Any]] = Field(default_factory=dict)

@@ -9,7 +9,7 @@ from typing import Any
 
 from affectline.config.features import RESERVED_NAMES, FeatureTables
 from affectline.config.options import Options
-from affectline.config.task import Task, read_task
+from affectline.config.task import Task, plugin_model_names, read_task
 from affectline.config.urls import refuse_url
 from affectline.config.validation import validate
 from affectline.datasets.contract import Dataset
@@ -112,11 +112,11 @@ def _check(root: Path, document: dict[str, Any]) -> ProjectFile:
         refuse_url(key, path, root)
     _check_names("datasets", options.datasets)
     _check_names("tasks", options.tasks)
-    own_features, own_kinds = find_plugins(root, options.plugins, _mentioned(options), _TAKEN)
+    own_features, own_kinds, own_models = find_plugins(root, options.plugins, _mentioned(options), _TAKEN)
     datasets = {name: _dataset(name, table, own_kinds) for name, table in options.datasets.items()}
     english = all(dataset.language in (None, "en") for dataset in datasets.values())
     features = FeatureTables(options, own_features, is_english=english)
-    tasks = {name: read_task(name, table) for name, table in options.tasks.items()}
+    tasks = {name: read_task(name, table, own_models) for name, table in options.tasks.items()}
     users = {f"datasets.{name}": dataset.features for name, dataset in datasets.items()}
     users |= {f"tasks.{name}": task.features for name, task in tasks.items()}
     for user, names in users.items():
@@ -171,6 +171,7 @@ def texts_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 def _mentioned(options: Options) -> Iterator[str]:
     """Yields every name in the file that could be an installed plug-in's."""
+    yield from plugin_model_names(options.tasks.values())
     for name, table in options.features.items():
         yield from (name, str(table.get("kind", name)))
     for table in options.datasets.values():

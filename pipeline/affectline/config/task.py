@@ -1,6 +1,6 @@
 """A [tasks.*] table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from pydantic import Field, SkipValidation, model_validator
@@ -9,6 +9,8 @@ from affectline.config.validation import validate
 from affectline.errors import ProjectError, did_you_mean
 from affectline.models.contract import Model
 from affectline.models.kinds import MODEL_KEYS, MODEL_NAMES, model_class
+from affectline.plugins.finding import Plugin
+from affectline.plugins.model import PluginModel
 from affectline.settings import FeatureName, Head, Metric, Settings
 
 
@@ -64,17 +66,25 @@ class Task(Settings):
         return self
 
 
-def read_task(name: str, table: Mapping[str, Any]) -> Task:
+def read_task(name: str, table: Mapping[str, Any], plugins: Mapping[str, Plugin] | None = None) -> Task:
     """Checks the table [tasks.NAME], and makes its model from the keys that are not the task's own."""
-    prefix, model_name = f"tasks.{name}.", table.get("model", MODEL_NAMES[0])
-    if model_name not in MODEL_NAMES:
-        raise ProjectError(
-            f"{prefix}model cannot be {model_name!r}. {did_you_mean(str(model_name), MODEL_NAMES)}"
-        )
-    kind = model_class(model_name, table)
+    prefix, plugins = f"tasks.{name}.", plugins or {}
+    model_name, known = table.get("model", MODEL_NAMES[0]), [*MODEL_NAMES, *plugins]
+    if model_name not in known:
+        raise ProjectError(f"{prefix}model cannot be {model_name!r}. {did_you_mean(str(model_name), known)}")
+    plugin = plugins.get(model_name)
+    kind: Any = plugin.kind if plugin else model_class(model_name, table)
+    if taken := sorted(kind.model_fields.keys() & Task.model_fields.keys()):
+        raise ProjectError(f"{kind.__name__}.{taken[0]} is a key that every task has. Rename the setting.")
     shared = {key: value for key, value in table.items() if key in Task.model_fields}
     own = {key: value for key, value in table.items() if key not in shared}
-    if unused := sorted(own.keys() & MODEL_KEYS.keys() - kind.model_fields.keys()):
+    if unused := sorted((own.keys() & MODEL_KEYS.keys()) - kind.model_fields.keys()):
         raise ProjectError(f"tasks.{name}: `{unused[0]}` has no effect on this `model`. Remove it.")
     model = validate(kind, own, prefix, Task.model_fields)
+    model = PluginModel.of(plugin.code, model, own) if plugin else model
     return validate(Task, shared | {"model": model}, prefix)
+
+
+def plugin_model_names(tables: Iterable[Mapping[str, Any]]) -> set[str]:
+    """Returns the models that these unchecked task tables name, and that are not built in."""
+    return {str(table["model"]) for table in tables if "model" in table} - set(MODEL_NAMES)

@@ -1,5 +1,6 @@
-"""What a user's own feature or dataset derives from. The names in `__all__` are public."""
+"""What a user's own feature, dataset or model derives from. The names in `__all__` are public."""
 
 from affectline.plugins.bases import Corpus, Feature
+from affectline.plugins.model import Model
 
-__all__ = ["Corpus", "Feature"]
+__all__ = ["Corpus", "Feature", "Model"]

@@ -1,7 +1,7 @@
 """The adapter that gives a user's Feature the contract of the built-in features."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from pydantic import Field, SkipValidation
-from pydantic_core import to_jsonable_python
 
 from affectline.errors import AbsentModalityError, AffectlineError, ProjectError
 from affectline.features.contract import Arrays, Encoder, Extractor, Source, read_upstream_row
@@ -20,6 +19,7 @@ from affectline.features.weights import Weights, WeightsMissingError, local_path
 from affectline.plugins import inputs
 from affectline.plugins.bases import FEATURE_PREFIX, Feature
 from affectline.plugins.finding import Plugin
+from affectline.plugins.values import settings_as_json
 from affectline.samples import Sample
 from affectline.store.arrays import to_numpy
 
@@ -40,19 +40,10 @@ class PluginExtractor(Extractor):
 
     @classmethod
     def of(cls, plugin: Plugin, feature: Feature, table: dict[str, Any]) -> "PluginExtractor":
-        settings = {}
-        for key, value in feature.model_dump(exclude={"weights"}).items():
-            try:
-                settings[key] = to_jsonable_python(_in_order(value))
-            except ValueError as error:
-                raise ProjectError(
-                    f"{plugin.class_name}.{key} is annotated, and so a setting, but a project file could not "
-                    "hold its value. Annotate it as a `ClassVar`, or make it in `load`."
-                ) from error
         return cls(
             plugin=plugin,
             table=table,
-            settings=settings,
+            settings=settings_as_json(feature, exclude={"weights"}),
             weights=feature.weights,
             title=feature.name,
             summary=inspect.cleandoc(type(feature).__doc__ or f"The plug-in {plugin.class_name}."),
@@ -169,15 +160,6 @@ class PluginExtractor(Extractor):
             else:
                 vectors.append(to_numpy(rows[name]).reshape(len(rows), -1))
         return np.hstack(vectors).astype(np.float32)
-
-
-def _in_order(setting: Any) -> Any:
-    """Returns the setting with every set as a sorted list, since a set's order differs between processes."""
-    if isinstance(setting, Set):
-        return sorted(map(_in_order, setting), key=str)
-    if isinstance(setting, Mapping):
-        return {key: _in_order(value) for key, value in setting.items()}
-    return list(map(_in_order, setting)) if isinstance(setting, list | tuple) else setting
 
 
 def _as_float32(values: Any) -> np.ndarray:

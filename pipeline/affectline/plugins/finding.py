@@ -11,8 +11,10 @@ from typing import Any
 from affectline.errors import ProjectError
 from affectline.plugins.bases import FEATURE_PREFIX, MODALITIES, Corpus, Feature
 from affectline.plugins.code import Code
+from affectline.plugins.model import Model, check_model
 
 ENTRY_POINTS = "affectline.plugins"
+_BASES = (Feature, Corpus, Model)
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
 
 
@@ -35,15 +37,17 @@ class Plugin:
 
 def find_plugins(
     root: Path, files: Sequence[str], wanted: Iterable[str], taken: Iterable[str]
-) -> tuple[dict[str, Plugin], dict[str, Plugin]]:
-    """Features and kinds of dataset by name: all in `files`, and the installed ones that are `wanted`."""
+) -> list[dict[str, Plugin]]:
+    """Returns features, kinds of dataset and models by name: all in `files`, and installed ones `wanted`."""
     taken, found = set(taken), dict[str, Plugin]()
     paths = dict.fromkeys((root / Path(file).expanduser()).resolve() for file in files)
     for path in paths:
         if path.suffix != ".py":
             raise ProjectError(f"plugins: {path} is not a .py file. An installed plug-in needs no entry.")
         if not (own := list(_defined(Code.of_file(path)))):
-            raise ProjectError(f"{path} defines no Feature with a `name`, nor a Corpus with a `kind`.")
+            raise ProjectError(
+                f"{path} defines no Feature or Model with a `name`, nor a Corpus with a `kind`."
+            )
         for name, plugin in own:
             # A class that one of the files imports from another is that one's.
             if plugin.home != path and plugin.home in paths:
@@ -58,16 +62,16 @@ def find_plugins(
             if name not in (offered := dict(_defined(Code.of_installed(module)))):
                 raise ProjectError(f"The entry point '{name}' names {module}, which has no such plug-in.")
             found[name] = offered[name]
-    features = {name: plugin for name, plugin in found.items() if issubclass(plugin.kind, Feature)}
-    return features, {name: plugin for name, plugin in found.items() if name not in features}
+    return [{name: own for name, own in found.items() if issubclass(own.kind, base)} for base in _BASES]
 
 
 def _defined(code: Code) -> Iterator[tuple[str, Plugin]]:
     for class_name, kind in list(vars(code.load()).items()):
-        if inspect.isclass(kind) and issubclass(kind, Feature | Corpus) and kind.__name__ == class_name:
-            label = "name" if issubclass(kind, Feature) else "kind"
+        if inspect.isclass(kind) and issubclass(kind, _BASES) and kind.__name__ == class_name:
+            base = next(base for base in _BASES if issubclass(kind, base))
+            label = "kind" if base is Corpus else "name"
             place = f"{code.modules[code.name].path}: {class_name}"
-            if fixed := kind.model_fields.keys() & (Feature if label == "name" else Corpus).__class_vars__:
+            if fixed := kind.model_fields.keys() & base.__class_vars__:
                 raise ProjectError(f"{place}.{min(fixed)} is not a setting. Leave its annotation out.")
             # A base that several plug-ins share has no name.
             if (name := getattr(kind, label, None)) is None:
@@ -76,8 +80,10 @@ def _defined(code: Code) -> Iterator[tuple[str, Plugin]]:
                 raise ProjectError(f"{place}.{label} must be up to 40 small letters, digits and '_'.")
             if inspect.isabstract(kind):
                 raise ProjectError(f"{place} lacks the method `{min(kind.__abstractmethods__)}`. Add it.")
-            if label == "name":
+            if base is Feature:
                 _check_feature(place, kind)
+            elif issubclass(kind, Model):
+                check_model(place, kind)
             yield name, Plugin(code, class_name)
 
 
