@@ -149,6 +149,16 @@ def test_predict_gives_new_lines_what_the_plugin_makes_of_its_stored_weights(pro
     assert (result["model"], log_odds) == ("centroids", pytest.approx(np.diff(distances)[0] / 2000, abs=1e-3))
 
 
+def test_predict_passes_a_feature_that_no_new_sample_has_under_its_name(project, small_models, tmp_path):
+    code = CENTROIDS.replace("list(features.values())", '[features["text"], features["voice"]]')
+    tables = {"voice": {"kind": "audio", "model": str(small_models / "audio")}}
+    features = {"text": text, "voice": lambda at: {"mean": np.full(3, at % 2.0)}}
+    train(root := project(code, features, count=16, feature_tables=tables))
+    (lines := tmp_path / "new.srt").write_text("1\n00:00:01,000 --> 00:00:02,000\nnever seen\n")
+    (line,) = predict(ProjectState.of(read_project_file(root), writable=True), "task", [lines])["predictions"]
+    assert (line["absent"], line["probabilities"].keys()) == (["voice"], {"a", "b"})
+
+
 def test_an_absent_feature_is_nan_and_a_sample_without_any_gets_the_prior(project):
     spy = """assert list(features) == ["audio", "text"]
         assert np.isnan(features["audio"]).all(axis=1).tolist() == [True, False] * 3

@@ -15,7 +15,7 @@ from affectline.tasks.results import summarise, update_model, update_scores
 from generated_suites import write_csv
 
 
-def project_with_features(root, models, rows, features, **task):
+def project_with_features(root, models, rows, features, /, feature_tables=None, **task):
     """`rows` are the table's. `features` is name -> function of a row's number -> its arrays, or None."""
     root.mkdir(parents=True, exist_ok=True)
     (root / "source.mp4").write_bytes(b"never decoded")
@@ -33,7 +33,8 @@ def project_with_features(root, models, rows, features, **task):
     settings = {
         "profile": "lite",
         "datasets": {"made": {"path": "rows.csv", "features": list(features)}},
-        "features": {name: {"model": str(models / name)} for name in ("frames", "audio", "text")},
+        "features": {name: {"model": str(models / name)} for name in ("frames", "audio", "text")}
+        | (feature_tables or {}),
         "tasks": {"task": {"datasets": ["made"], **task}},
     }
     (root / "affectline.toml").write_text(tomli_w.dumps(settings))

@@ -18,9 +18,9 @@ def task_inputs(state: ProjectState, name: str) -> list[tuple[str, str]]:
     offered = dict.fromkeys(feature for _, feature in pairs)
     transcripts = []
     if task.model.reads_words:
-        # It reads the words themselves, and no embedding of them.
-        offered["text"] = None
-        pairs = [pair for pair in pairs if pair[1] != "text"]
+        # "text" stands for the words themselves. It reads an embedding of them only if the task names one.
+        offered["text"], named = None, set(task.features or ()) - {"text"}
+        pairs = [pair for pair in pairs if state.file.extractor(pair[1]).kind != "text" or pair[1] in named]
         if task.reads_words:
             transcripts = [
                 (own, "transcript") for own in task.datasets if state.dataset(own).upstream_of("text")

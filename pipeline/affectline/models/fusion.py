@@ -55,9 +55,11 @@ class GatedFusion(Probe):
         from affectline.models.training.trainer import minimise
 
         examples, rows = data.examples, fold.validation_rows
-        fusion = _gate_over({name: fitted.module for name, fitted in alone.items()}).to(examples.device)
+        # Each feature has one stream, in the same order.
+        experts = dict(zip(examples.streams, (fitted.module for fitted in alone.values()), strict=True))
+        fusion = _gate_over(experts).to(examples.device)
         logits = [fitted.held_out.to(examples.device) for fitted in alone.values()]
-        present = torch.from_numpy(np.hstack([examples.streams[name].present[rows] for name in alone]))
+        present = torch.from_numpy(np.hstack([stream.present[rows] for stream in examples.streams.values()]))
         present, allowed = present.to(examples.device), examples.allowed[rows].to(examples.device)
 
         def terms() -> Iterator[Tensor]:

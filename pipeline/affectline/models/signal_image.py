@@ -33,8 +33,8 @@ class SignalImage(NetworkModel):
 
     def view(self, extractor: Extractor) -> views.View:
         """Reads EDA as three steps, each the pixels of one signal's image."""
-        if extractor.name == "eda":
-            return views.sequences({extractor.name: "image"})
+        if extractor.kind == "eda":
+            return views.sequences({"eda": "image"})
         return views.summary(extractor)
 
     def build(self, shapes: Shapes, outputs: int, ablation: str | None = None) -> nn.Module:

@@ -18,40 +18,47 @@ Sequences = dict[str, tuple[np.ndarray, np.ndarray]]
 
 @dataclass(frozen=True)
 class View:
+    """The stored columns of a feature that a model reads, and how they become streams."""
+
     columns: tuple[str, ...]
     read: Callable[[pa.Table], Sequences]
 
 
+def stream_name(extractor: Extractor, stream: str) -> str:
+    """Returns what a model calls one of a view's streams. Two features of one kind have the same view."""
+    return stream if extractor.name == extractor.kind else f"{extractor.name}/{stream}"
+
+
 def summary(extractor: Extractor) -> View:
-    """One vector for each sample."""
+    """Returns the view with one vector for each sample."""
 
     def read(rows: pa.Table) -> Sequences:
-        return {extractor.name: (extractor.summarise(rows)[:, None], extractor.has_summary(rows)[:, None])}
+        return {extractor.kind: (extractor.summarise(rows)[:, None], extractor.has_summary(rows)[:, None])}
 
     return View(extractor.summary_columns, read)
 
 
 def timeline(extractor: Extractor) -> View:
-    """Picture, people and sound as they change over a sample."""
+    """Returns the view of picture, people and sound as they change over a sample."""
     views = {
         "frames": sequences({"frames": "embedding"}, TIMELINE_STEPS),
         "audio": sequences({"audio": "tokens"}, TIMELINE_STEPS),
         "people": View(("face", "body", "boxes", "present", "geometry"), _people),
     }
-    return views.get(extractor.name) or summary(extractor)
+    return views.get(extractor.kind) or summary(extractor)
 
 
 def tokens(extractor: Extractor, steps: int | None = None) -> View:
-    """The 64 tokens of picture and sound, or `steps` averages of them, and the middle frame."""
+    """Returns the view of picture and sound as 64 tokens, or `steps` averages, with the middle frame."""
     views = {
         "frames": sequences({"frames": "tokens", "middle": "middle"}, steps),
         "audio": sequences({"audio": "tokens"}, steps),
     }
-    return views.get(extractor.name) or summary(extractor)
+    return views.get(extractor.kind) or summary(extractor)
 
 
 def sequences(columns: dict[str, str], steps: int | None = None) -> View:
-    """Each stream is one column, averaged down to `steps` if it has more."""
+    """Returns a view from stream -> column. A column with more than `steps` steps is averaged down."""
 
     def read(rows: pa.Table) -> Sequences:
         streams = {}

@@ -225,10 +225,9 @@ class PluginModel(contract.Model):
 def _vectors(examples: Examples, rows: Rows) -> dict[str, np.ndarray]:
     """Returns feature -> [rows, W], with NaN where it is absent."""
     vectors = {}
-    for name, stream in examples.streams.items():
+    for stream in examples.streams.values():
         present = stream.present[rows, 0]
-        vectors[name] = stream.array.read(rows, present)[:, 0]
-        vectors[name][~present] = np.nan
+        vectors[stream.feature] = np.where(present[:, None], stream.array.read(rows, present)[:, 0], np.nan)
     return vectors
 
 

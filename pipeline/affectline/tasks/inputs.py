@@ -16,6 +16,7 @@ from affectline.models.task_data import TaskData
 from affectline.models.training.disk_array import DiskArray
 from affectline.models.training.examples import Examples, Stream
 from affectline.models.training.heads import Head
+from affectline.models.views import stream_name
 from affectline.models.windows import speaker_codes
 
 
@@ -33,15 +34,19 @@ def open_examples(
     streams: dict[str, Stream] = {}
     with ExitStack() as files:
         for (dataset, feature), index in sorted(indexes.items(), key=lambda item: item[0][1]):
-            view = model.view(file.extractors[feature])
+            view = model.view(extractor := file.extractors[feature])
             keys = index.stored_keys()
             rows = np.array([task.positions[dataset, id_] for id_ in keys])
             for at, part in index.contents.scan(list(keys.values()), view.columns):
-                for name, (values, present) in view.read(part).items():
-                    if name not in streams:
+                for stream, (values, present) in view.read(part).items():
+                    if (name := stream_name(extractor, stream)) not in streams:
                         array = files.enter_context(closing(DiskArray(file.private.root, values.shape[1:])))
                         streams[name] = Stream(
                             feature, array, np.zeros((len(task.rows), len(values[0])), bool)
+                        )
+                    if (other := streams[name].feature) != feature:
+                        raise ProjectError(
+                            f"'{other}' and '{feature}' both have an input '{name}'. Rename the plug-in."
                         )
                     if values.shape[1:] != streams[name].array.shape:
                         raise ProjectError(

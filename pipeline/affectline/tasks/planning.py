@@ -72,7 +72,7 @@ def _make_plan(
     task = state.file.tasks[name]
     if task.reads_words:
         samples = {dataset: transcribed_samples(state, dataset, complete=True) for dataset in samples}
-        indexes = {pair: index for pair, index in indexes.items() if pair[1] not in ("text", "transcript")}
+        indexes = {pair: index for pair, index in indexes.items() if pair[1] != "transcript"}
     rows, first_with = [], dict[str, str]()
     for dataset, own in samples.items():
         keys = [index.stored_keys() for (owner, _), index in indexes.items() if owner == dataset]

@@ -144,7 +144,8 @@ def _context(plan: Plan, dataset: str, fold_by: str, by_fold: bool, reasons: Seq
         protocol = benchmark.protocol
     if task.drop_shared_lines:
         protocol += ", with shared lines withheld from training"
-    text = plan.indexes.get((dataset, "text"))
+    caches = {feature: index.cache for (own, feature), index in plan.indexes.items() if own == dataset}
+    texts = [cache.recipe["settings"] for cache in caches.values() if cache.recipe["feature"] == "text"]
     # A suite's mean is of its own tests and metrics alone.
     counts = benchmark and not reasons and member.metrics[0] == benchmark.metrics[0]
     return {
@@ -154,12 +155,8 @@ def _context(plan: Plan, dataset: str, fold_by: str, by_fold: bool, reasons: Seq
         "departure": "; ".join(reasons) or None,
         "split": None if task.folds else task.split,
         "trained_on": plan.trained_on,
-        "fingerprints": [
-            f"{feature}/{index.cache.fingerprint}"
-            for (own, feature), index in plan.indexes.items()
-            if own == dataset
-        ],
+        "fingerprints": [f"{feature}/{cache.fingerprint}" for feature, cache in caches.items()],
         "suite": list(benchmark.suite) if benchmark and benchmark.suite and counts else None,
         "future_turns": task.model.turns_ahead,
-        "text_context": text.cache.recipe["settings"].get("context", 0) if text else 0,
+        "text_context": max((settings.get("context", 0) for settings in texts), default=0),
     }

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import compress, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,11 +39,12 @@ def answer(
     stored = {(dataset, feature): index for feature, index in indexes.items()}
     with open_examples(task.model, new, stored, file, head) as examples, ExitStack() as files:
         seen = {feature: examples.only(feature).sees(np.arange(len(rows))) for feature in examples.features}
-        streams = {
-            name: examples.streams.get(name) or _masked(files, file.private.root, len(rows), tuple(shape))
-            for name, shape in shapes.items()
-        }
-        examples = replace(examples, streams=streams)
+        streams = dict(examples.streams)
+        for name in shapes.keys() - streams.keys():
+            # None of the new samples has this feature.
+            array = files.enter_context(closing(DiskArray(file.private.root, tuple(shapes[name]))))
+            streams[name] = Stream(name.partition("/")[0], array, np.zeros((len(rows), array.shape[0]), bool))
+        examples = replace(examples, streams={name: streams[name] for name in shapes})
         if examples.shapes != {name: tuple(shape) for name, shape in shapes.items()}:
             raise ProjectError("The features of these files differ in size from those that were trained on.")
         seeds = range(task.seed, task.seed + task.model.seed_count)
@@ -66,13 +66,6 @@ def _load(model: ModelFiles) -> dict[str, Tensor]:
 
 def _under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): own for name, own in weights.items() if name.startswith(prefix)}
-
-
-def _masked(files: ExitStack, folder: Path, rows: int, shape: tuple[int, ...]) -> Stream:
-    """For a feature that none of the new samples has."""
-    return Stream(
-        "", files.enter_context(closing(DiskArray(folder, shape))), np.zeros((rows, shape[0]), bool)
-    )
 
 
 def _prior(plan: Plan, head: Head, fold: TaskFold, dataset: str) -> Tensor:
