@@ -10,7 +10,7 @@ from affectline.extraction.outline import outline_of
 from affectline.extraction.selection import named_assets
 from affectline.extraction.state import ProjectState
 from affectline.progress import Progress, no_progress
-from affectline.tasks.preflight import without_futile_work
+from affectline.tasks.preflight import without_refused_tasks
 from affectline_assets.automation import JOB_NAME, schedules
 from affectline_assets.cancelling import interrupt_when_cancelled
 from affectline_assets.graph import build_assets
@@ -43,7 +43,7 @@ def run_project(
         named = named_assets(state, only)
         # A wrong table should not come to light hours into a run, nor stop one that does not need it.
         assets = build_assets(state, outline := outline_of(state, strict=not only))
-        wanted, refusals = without_futile_work(run.updater, named)
+        wanted, refusals = without_refused_tasks(run.updater, named)
         run.outcome.errors.extend(refusals)
         if not wanted:
             return run.outcome

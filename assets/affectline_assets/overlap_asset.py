@@ -9,7 +9,7 @@ from affectline.extraction.state import ProjectState
 from affectline.outputs.checks.finding import EXAMPLES_SHOWN, Check, Finding, Verdict
 from affectline.store.keys import digest
 from affectline.tasks.judging.prompts import PROMPT_VERSION
-from affectline.tasks.judging.tasks import stored_overlaps, update_overlaps
+from affectline.tasks.judging.task_scores import stored_overlaps, update_overlaps
 from affectline_assets.checks import check_result, check_spec
 from affectline_assets.names import key_and_group, step_name
 from affectline_assets.project_run import ProjectRun

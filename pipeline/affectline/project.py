@@ -97,7 +97,7 @@ class Project:
 
     def scores(self, task: str) -> pa.Table:
         """Returns one row for each dataset, protocol, system and metric, with its `value` and context."""
-        from affectline.tasks.judging.tasks import with_overlaps
+        from affectline.tasks.judging.task_scores import with_overlaps
         from affectline.tasks.results import current_scores
 
         with self._state() as state:

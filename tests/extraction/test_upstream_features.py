@@ -17,7 +17,7 @@ from affectline.maintenance.remove_garbage import collect_garbage
 from affectline.runners.shards import Shard
 from affectline.store import rows
 from affectline.store.arrays import to_numpy
-from affectline.tasks.prediction.applying import predict
+from affectline.tasks.prediction.predict import predict
 from affectline_assets.launch import run_project
 from plugin_projects import NOISE_PLUGIN, NoiseProject
 from without_dagster import state_of

@@ -17,7 +17,7 @@ from affectline.config.project_file import read_project_file
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.state import ProjectState
 from affectline.tasks.keys import task_keys
-from affectline.tasks.prediction.applying import predict
+from affectline.tasks.prediction.predict import predict
 from affectline_assets.launch import run_project
 from made_up_features import figures, project_with_features, train
 from processes import command, imported_modules

@@ -28,7 +28,7 @@ from affectline.outputs.report.previews import confusion_previews
 from affectline.outputs.report.references import REFERENCES, reference_of
 from affectline.outputs.report.timelines import LINES_PER_PAGE
 from affectline.progress import no_progress
-from affectline.tasks.judging.tasks import update_overlaps
+from affectline.tasks.judging.task_scores import update_overlaps
 from browser import browser  # noqa: F401
 from generated_episodes import ANN, write_episode, write_srt
 from generated_media import write_clip

@@ -27,7 +27,7 @@ from affectline.features.prosody import DESCRIPTORS
 from affectline.maintenance.remove_garbage import collect_garbage
 from affectline.outputs.status import project_status
 from affectline.store.arrays import to_numpy
-from affectline.tasks.prediction.applying import predict
+from affectline.tasks.prediction.predict import predict
 from affectline_assets.launch import run_project
 from generated_episodes import ANN, BO, write_episode, write_srt
 from generated_media import add_audio, encode_sound, mux, tones

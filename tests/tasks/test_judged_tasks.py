@@ -20,7 +20,7 @@ from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
 from affectline.progress import no_progress
 from affectline.store.parts import read_parts
-from affectline.tasks.judging import tasks
+from affectline.tasks.judging import task_scores
 from affectline_cli.main import app
 from generated_suites import write_csv
 from mock_judge import Raw, mock_judge
@@ -157,7 +157,7 @@ def test_judged_scores_follow_the_judge_and_the_references(root, caplog):
 
 def test_an_unchanged_rerun_reads_no_reply_and_misses_no_deleted_one(root, monkeypatch):
     def update():
-        return tasks.update_overlaps(
+        return task_scores.update_overlaps(
             ProjectState.of(read_project_file(root), writable=True), "why", False, no_progress
         )
 
@@ -168,7 +168,7 @@ def test_an_unchanged_rerun_reads_no_reply_and_misses_no_deleted_one(root, monke
         shutil.rmtree(root / "store/replies")
         assert update() == update() == first
         assert len(server.requests) == 2 * asked
-        monkeypatch.setattr(tasks, "Replies", None)
+        monkeypatch.setattr(task_scores, "Replies", None)
         assert update() == first
         monkeypatch.undo()
         shutil.rmtree(root / "store/replies")

@@ -13,7 +13,7 @@ from affectline.errors import ProjectError, StaleError
 from affectline.features.frames import FramesExtractor
 from affectline.outputs.status import project_status
 from affectline.tasks.keys import task_keys
-from affectline.tasks.prediction.applying import predict
+from affectline.tasks.prediction.predict import predict
 from affectline_cli.main import app
 from generated_episodes import ANN, BO, write_episode, write_srt
 from generated_media import write_clip

@@ -8,7 +8,7 @@ import affectline
 from affectline.outputs.report.confusion import confusions
 from affectline.tasks.classes import share_classes
 from affectline.tasks.keys import task_keys
-from affectline.tasks.prediction.applying import predict
+from affectline.tasks.prediction.predict import predict
 from made_up_features import figures, project_of_tables, rows_of, train
 from score_command import scored
 from without_dagster import state_of, update

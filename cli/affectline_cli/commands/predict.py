@@ -8,7 +8,7 @@ import typer
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
 from affectline.store.permissions import is_writable
-from affectline.tasks.prediction.applying import predict
+from affectline.tasks.prediction.predict import predict
 from affectline_cli.console import show_json
 from affectline_cli.options import AsJson, Folder
 from affectline_cli.printing.predictions import show_predictions

@@ -14,12 +14,12 @@ from pydantic import ValidationError
 from affectline.config.judge import Judge
 from affectline.errors import ProjectError
 from affectline.scoring.labels import unpunctuated
-from affectline.scoring.submission import Verdict, score_tables
+from affectline.scoring.submission import TableScores, score_tables
 from affectline.settings import TableMetric
 from affectline.store.layout import Store
 from affectline.tasks.judging.asking import Asker
 from affectline.tasks.judging.replies import Replies
-from affectline.tasks.judging.submission import Judgement, judge_tables
+from affectline.tasks.judging.submission import JudgedScores, judge_tables
 from affectline_cli.console import print_error, print_warning, say, show_json
 from affectline_cli.options import AsJson
 from affectline_cli.printing.scores import describe_judge
@@ -181,7 +181,7 @@ def _validate_judge(settings: Mapping[str, Any]) -> Judge:
         raise ProjectError(f"{option}: {problem['msg'].removeprefix('Value error, ')}") from None
 
 
-def _remarks(metric: TableMetric, verdict: Verdict) -> Iterator[str]:
+def _remarks(metric: TableMetric, verdict: TableScores) -> Iterator[str]:
     yield from (f"Warning: {warning}" for warning in verdict.warnings)
     yield from _mismatches(verdict, "count as wrong")
     if pairs := [f"{_quoted(own)} = {_quoted(usual)}" for own, usual in verdict.respelt_labels.items()]:
@@ -197,7 +197,7 @@ def _remarks(metric: TableMetric, verdict: Verdict) -> Iterator[str]:
         yield f"Of those, these end in punctuation, which counts as part of the label: {_counted(counts)}"
 
 
-def _mismatches(verdict: Verdict | Judgement, effect: str) -> Iterator[str]:
+def _mismatches(verdict: TableScores | JudgedScores, effect: str) -> Iterator[str]:
     if ids := verdict.missing_ids:
         yield f"Gold ids that have no prediction, and {effect}: {_quoted_few(ids)}"
     if ids := verdict.unknown_ids:

@@ -30,7 +30,7 @@ class Judge(Settings):
 
     @property
     def changed_fields(self) -> dict[str, Any]:
-        """How the requests differ from the usual ones. A field that is left out is None."""
+        """The fields in which requests differ from the default. One that is left out is None."""
         changed = self.request | dict.fromkeys(self.omit)
         return {
             name: changed[name] for name in sorted(changed) if (name, changed[name]) != ("temperature", 0)
@@ -38,7 +38,7 @@ class Judge(Settings):
 
     @property
     def request_fields(self) -> dict[str, Any]:
-        """What is sent beside the model's name and the messages."""
+        """The fields that are sent beside the model's name and the messages."""
         # OpenAI refuses a request with both limits.
         limit = {} if self.request.get("max_completion_tokens") else {"max_tokens": self.max_tokens}
         fields = {"temperature": 0, **limit, **self.changed_fields}
@@ -74,7 +74,7 @@ class Judge(Settings):
     @field_validator("url", mode="before")
     @classmethod
     def _is_a_base_url(cls, url: Any) -> str:
-        """No message quotes the URL."""
+        """Returns the URL normalised. No error quotes it, since it may hold a password."""
         url = str(url).strip()
         if set(url) & set("@?#"):
             raise ValueError(f"remove the password or query from the URL, which is stored. {_KEY_BELONGS}")

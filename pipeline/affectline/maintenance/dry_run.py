@@ -16,10 +16,10 @@ from affectline.features.contract import Extractor
 from affectline.features.weights import WeightsMissingError
 from affectline.store.layout import ANALYSIS_PREFIX
 from affectline.store.parts import provenance_of, read_if_intact
-from affectline.tasks.judging.tasks import stored_overlaps
+from affectline.tasks.judging.task_scores import stored_overlaps
 from affectline.tasks.keys import task_keys
 from affectline.tasks.plan import MODEL_VERSION
-from affectline.tasks.preflight import foresee
+from affectline.tasks.preflight import check_task
 
 
 def describe_pending_work(
@@ -104,7 +104,7 @@ def _task_row(
     known = not set(pending_datasets) & set(state.file.tasks[name].datasets)
     warnings, error = [], None
     try:
-        warnings = foresee(state, name) if known else []
+        warnings = check_task(state, name) if known else []
     except ProjectError as refusal:
         error = str(refusal)
     changing = [

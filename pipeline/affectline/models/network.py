@@ -1,22 +1,45 @@
-"""The base of the models that are trained by gradient descent. D is a network's width."""
+"""The bases of the models that are torch modules. D is a network's width."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
 from pydantic import Field
 
-from affectline.models.contract import Advance, HeldOut, Model, Predictions, Shapes
+from affectline.models.contract import Advance, HeldOut, Model, Predictions, Shapes, State
 from affectline.models.task_data import TaskData, TaskFold
-from affectline.models.torch_model import TorchModel
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from affectline.models.training.examples import Examples
+    from affectline.models.training.heads import Head
     from affectline.models.training.trainer import TrainingData
 
 DEFAULT_WIDTH = 128
+
+
+class TorchModel(Model):
+    """A model that is one torch module, which maps a Batch to outputs [B, C]."""
+
+    @abstractmethod
+    def build(self, shapes: Shapes, outputs: int, ablation: str | None = None) -> nn.Module:
+        """Returns the untrained module. `ablation` is one of the model's own, or None for all of it."""
+
+    def predict(self, task: TaskData, head: Head, examples: Examples, states: Sequence[State]) -> Predictions:
+        import torch
+
+        from affectline.models.training.trainer import infer
+
+        module, outputs = self.build(examples.shapes, len(head.classes)), []
+        for state in states:
+            module.load_state_dict(state)
+            outputs.append(infer(module.to(examples.device), examples, np.arange(len(task.rows))))
+        return Predictions(self.name, task.seed, torch.stack(outputs).mean(dim=0))
 
 
 class NetworkSettings(Model):
@@ -33,7 +56,7 @@ class NetworkSettings(Model):
 
 
 class NetworkModel(NetworkSettings, TorchModel):
-    """A subclass needs `name`, `description` and `build`."""
+    """A module that is trained by gradient descent. A subclass needs `name`, `description` and `build`."""
 
     learning_rate: ClassVar[float] = 1e-3
     batch_rows: ClassVar[int] = 32

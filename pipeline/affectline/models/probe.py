@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from affectline.models.contract import Advance, HeldOut, Predictions, Shapes
+from affectline.models.network import TorchModel
 from affectline.models.task_data import TaskData, TaskFold
-from affectline.models.torch_model import TorchModel
 
 if TYPE_CHECKING:
     from torch import nn

@@ -12,7 +12,7 @@ SPEAKER_CODES = OTHER + RANKS
 
 
 def turns(dialogues: Sequence[Hashable | None], past: int, future: int) -> np.ndarray:
-    """[N, 1 + past + future]: the sample, earlier turns nearest first, then later ones; -1 for none."""
+    """Returns [N, 1 + past + future]: each sample, earlier turns nearest first, later ones; -1 for none."""
     windows = np.full((len(dialogues), 1 + past + future), -1)
     windows[:, 0] = np.arange(len(dialogues))
     members = defaultdict(list)
@@ -28,7 +28,7 @@ def turns(dialogues: Sequence[Hashable | None], past: int, future: int) -> np.nd
 
 
 def speaker_codes(windows: np.ndarray, speakers: Sequence[str | None], past: int) -> np.ndarray:
-    """[N, K]: each turn's speaker, relative to that of its window's first. Names never reach a model."""
+    """Returns [N, K]: each turn's speaker, relative to its window's first. Names never reach a model."""
     codes = np.full(windows.shape, OWN)
     for row, (first, *others) in enumerate(windows.tolist()):
         seen = Counter[tuple[int, bool]]()

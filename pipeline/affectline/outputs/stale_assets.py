@@ -19,7 +19,7 @@ from affectline.store.files import walk
 from affectline.store.hashes import FileHashes, stamp_of
 from affectline.store.keys import digest
 from affectline.store.parts import list_parts, read_if_intact
-from affectline.tasks.judging.tasks import stored_overlaps
+from affectline.tasks.judging.task_scores import stored_overlaps
 from affectline.tasks.keys import task_keys
 
 # Stamps miss a few changes, such as a recording's new sidecar, so a full look is repeated without any

@@ -6,7 +6,7 @@ from affectline.errors import StaleError
 from affectline.extraction.state import ProjectState
 from affectline.outputs.report.page_file import REPORT_NAME, is_report_hidden
 from affectline.store.leases import list_leases
-from affectline.tasks.judging.tasks import stored_overlaps
+from affectline.tasks.judging.task_scores import stored_overlaps
 from affectline.tasks.keys import task_keys
 from affectline.tasks.results import current_scores, summarise, summarise_suites
 

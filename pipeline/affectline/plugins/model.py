@@ -164,7 +164,7 @@ class PluginModel(contract.Model):
         import torch
 
         state = {"prior": data.head.prior(data.targets[rows])}
-        if not len(rows := rows[data.examples.sees(rows)]):
+        if not len(rows := rows[data.examples.has_input(rows)]):
             raise ProjectError("No training sample of a fold has any feature. `affectline status` says why.")
         model, features = self._new(system), _vectors(data.examples, rows)
         with self.code.explaining_errors():
@@ -185,7 +185,7 @@ class PluginModel(contract.Model):
         """Returns logits, or sentiments, [rows, C]."""
         import torch
 
-        outputs, seen = state["prior"].repeat(len(rows), 1), examples.sees(rows)
+        outputs, seen = state["prior"].repeat(len(rows), 1), examples.has_input(rows)
         if not seen.any():
             return outputs
         weights = {

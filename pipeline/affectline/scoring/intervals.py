@@ -24,14 +24,14 @@ class Estimate:
 
 
 def estimate(seeds: Sequence[Scorer], units: np.ndarray, folds: np.ndarray | None, seed: int) -> Estimate:
-    """With a 95% bootstrap interval. Given each sample's fold [N], it is the mean of the folds' own values.
+    """Returns a metric with its 95% bootstrap interval. With `folds` [N], it is the mean over the folds.
 
     Whole units [N] are resampled, since the samples of one actor or one dialogue are not independent.
     """
     masks = [np.ones(len(units), bool)] if folds is None else [folds == fold for fold in np.unique(folds)]
 
     def values(weights: np.ndarray) -> np.ndarray:
-        """[R, N] -> [seeds, R]"""
+        """Returns the metric [seeds, R] for sample weights [R, N]."""
         each = np.array([[scorer(weights * mask) for mask in masks] for scorer in seeds])
         return np.ma.masked_invalid(each).mean(axis=1).filled(np.nan)
 

@@ -24,30 +24,30 @@ _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 
 
 def folded(label: str) -> str:
-    """Without the differences that typing makes: letter case, spacing, and Unicode's other forms."""
+    """Returns the label without the differences of typing: letter case, spacing and Unicode's forms."""
     return " ".join(unicodedata.normalize("NFKC", label).lower().split())
 
 
 def class_name(label: str) -> str:
-    """A single label in the form that is compared: 'Joy ' is 'joy', and the class id 1.0 is 1."""
+    """Returns a single label in the form that is compared: 'Joy ' is 'joy', and the class id 1.0 is 1."""
     name = folded(label)
     return whole[1] if (whole := _WHOLE.fullmatch(name)) else name
 
 
 def unpunctuated(label: str) -> str:
-    """'happy.' is 'happy'. Not for comparing labels: the suites' scripts take the two for different."""
+    """Strips final punctuation. Not for comparing labels: the suites' scripts tell 'happy.' from 'happy'."""
     return label.rstrip(" .,;:!?\u3002") or label
 
 
 def distinct_classes(table: Table, rows: Sequence[Sequence[str]]) -> set[str]:
-    """Those that the table's rows name."""
-    if slip := split_class(rows):
-        raise TableError(table.path, slip[1], table.lines[slip[0]])
+    """Returns the classes in a table's rows. Raises TableError if punctuation has made one into two."""
+    if problem := split_class(rows):
+        raise TableError(table.path, problem[1], table.lines[problem[0]])
     return {name for names in rows for name in names}
 
 
 def split_class(rows: Sequence[Sequence[str]]) -> tuple[int, str] | None:
-    """The first row in which stray punctuation has made one class into two, and what to tell the user."""
+    """Returns the first row in which stray punctuation has made one class into two, with a message."""
     counts = Counter(name for names in rows for name in names)
     usual = {unpunctuated(name): name for name in sorted(counts, key=lambda name: (counts[name], -len(name)))}
     for at, names in enumerate(rows):
@@ -58,12 +58,12 @@ def split_class(rows: Sequence[Sequence[str]]) -> tuple[int, str] | None:
 
 
 def words(label: str) -> list[str]:
-    """The distinct words of `calm, proud`, `calm; proud` or `['calm', 'proud']`, in lower case."""
+    """Returns the distinct words of `calm, proud`, `calm; proud` or `['calm', 'proud']`, in lower case."""
     return list(dict.fromkeys(filter(None, map(str.strip, _BETWEEN_WORDS.split(folded(label))))))
 
 
 def sentiment(label: str) -> float | None:
-    """A number, or -1, 0 or 1 for negative, neutral or positive. None for anything else."""
+    """Returns the label's number, or -1, 0 or 1 for negative, neutral or positive, or else None."""
     text = folded(label).replace("\u2212", "-")
     if _NUMBER.fullmatch(text) and math.isfinite(number := float(text.replace(",", "."))):
         return number
@@ -87,7 +87,7 @@ def require_class_count(count: int) -> None:
 
 
 def polarity(label: str) -> str | None:
-    """The sign of `sentiment` as negative, neutral or positive."""
+    """Returns the sign of `sentiment` as negative, neutral or positive."""
     if (value := sentiment(label)) is None:
         return None
     return "positive" if value > 0 else "negative" if value < 0 else "neutral"

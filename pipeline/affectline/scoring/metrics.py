@@ -31,8 +31,9 @@ def scorer(
     head: Head = "single",
     level: Level = 1,
 ) -> Scorer:
-    """`head` says how a label is read, except by `map`, the WAFs and the wheels' metrics.
+    """Returns the metric as a function of sample weights. It is NaN where there is nothing to score.
 
+    `head` says how a label is read, except by `map`, the WAFs and the wheels' metrics.
     `level` is the ring of the wheels on which words are grouped.
     """
     if len(gold) != len(predicted):
@@ -71,7 +72,7 @@ def _share(part: np.ndarray, whole: np.ndarray, otherwise: float = np.nan) -> np
 
 
 def _memberships(sets: _Sets, classes: dict[str, int]) -> Any:
-    """Sparse [N, C]: an open vocabulary may have thousands of classes."""
+    """Returns which classes each sample has, as a sparse [N, C]: an open vocabulary may have thousands."""
     from scipy.sparse import csr_array
 
     columns = np.array([classes[name] for names in sets for name in names], int)
@@ -111,7 +112,7 @@ def _of_counts(metric: Metric, memberships: tuple[Any, ...], weights: np.ndarray
 
 
 def _waf(metric: Metric, gold: Sequence[str], predicted: Sequence[str]) -> Scorer:
-    """Weighted F1 without the neutral gold. The suites differ on a prediction that takes no side."""
+    """Returns weighted F1 without the neutral gold. The suites differ on an answer that takes no side."""
     undecided = {"negative"} if metric == "waf_unibench" else set()
     gold_sets, predicted_sets = [], []
     for label, truth, guess in zip(gold, map(polarity, gold), map(polarity, predicted), strict=True):
@@ -137,7 +138,7 @@ def _on_wheels(
     hits, support, chosen = sizes  # each [N, wheel]
 
     def mean(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """[R, wheel], over the samples whose gold is on that wheel."""
+        """Returns the mean [R, wheel] over the samples whose gold is on each wheel."""
         return _share(weights @ values.astype(float), weights @ np.sign(support))
 
     def score(weights: np.ndarray) -> np.ndarray:

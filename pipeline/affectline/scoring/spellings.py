@@ -83,7 +83,7 @@ _WORDS, _EMOTIONS = _first_of_each(_FORMS), _first_of_each(_SYNONYMS)
 
 @lru_cache(maxsize=2**16)
 def word_of(name: str) -> str:
-    """The same for all forms of a word: 'Sadness' and 'sad', 'ANG' and 'anger', 'at_ease' and 'at ease'."""
+    """Returns one name for all forms of a word: 'Sadness' and 'sad', 'ANG' and 'anger', 'at_ease'."""
     plain = _JOINER.sub(" ", class_name(name))
     # A spreadsheet drops the zero of a code such as RAVDESS's 01.
     if plain.isdecimal():
@@ -98,7 +98,7 @@ def _emotion(word: str) -> str:
 
 
 def emotions_of(*vocabularies: Collection[str]) -> dict[str, str]:
-    """name -> what it has in common with its forms and synonyms.
+    """Returns name -> one name for it and all its forms and synonyms.
 
     Synonyms that one of the vocabularies tells apart, such as joy and happy, stay apart in all.
     """
@@ -115,15 +115,15 @@ def emotions_of(*vocabularies: Collection[str]) -> dict[str, str]:
 
 
 def synonyms_among(names: Iterable[str]) -> list[list[str]]:
-    """Each group of the names that would be one class if they were in different vocabularies."""
+    """Returns each group of the names that would be one class if they were in different vocabularies."""
     groups = defaultdict(list)
     for name in sorted(set(names)):
         groups[_emotion(word_of(name))].append(name)
     return [group for group in groups.values() if len(group) > 1]
 
 
-def usual_forms(names: Iterable[str]) -> dict[str, str]:
-    """Each rarer form of a word among the names -> the commonest."""
+def commonest_forms(names: Iterable[str]) -> dict[str, str]:
+    """Returns each rarer form of a word among the names -> the commonest."""
     counts, forms = Counter(names), defaultdict(list)
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
         forms[word_of(name)].append(name)
@@ -131,7 +131,7 @@ def usual_forms(names: Iterable[str]) -> dict[str, str]:
 
 
 def respellings(names: Collection[str], wanted: Collection[str]) -> dict[str, str]:
-    """Each of the names that `wanted` spells differently -> that spelling."""
+    """Returns each of the names that `wanted` spells differently -> that spelling."""
     emotions = emotions_of(names, wanted)
     spelt = {emotions[name]: name for name in sorted(wanted, reverse=True)}
     return {
@@ -143,17 +143,17 @@ def classes_in(label: str, head: Head) -> list[str]:
     return words(label) if head == "multi" else [label]
 
 
-def respelt(label: str, spellings: Mapping[str, str], head: Head) -> str:
-    """A label that needs no change keeps its text."""
+def respell(label: str, spellings: Mapping[str, str], head: Head) -> str:
+    """Replaces the spellings in a label. One that needs no change keeps its text."""
     if not spellings or spellings.keys().isdisjoint(names := classes_in(label, head)):
         return label
     return ", ".join(dict.fromkeys(spellings.get(name, name) for name in names))
 
 
-def aligned(gold: Sequence[str], answers: Sequence[str], head: Head) -> dict[str, str]:
-    """The spellings to replace, in both, so that each class has the gold's commonest."""
+def align_spellings(gold: Sequence[str], answers: Sequence[str], head: Head) -> dict[str, str]:
+    """Returns the spellings to replace in the gold and the answers, for the gold's commonest of each."""
     truths = [name for label in gold for name in classes_in(label, head)]
-    spellings = usual_forms(truths)
+    spellings = commonest_forms(truths)
     classes = set(truths) - spellings.keys()
     # Only the gold tells synonyms apart: a stray 'happy' among the answers does not make their 'joy' wrong.
     by_word = {word_of(name): name for name in classes}

@@ -29,12 +29,12 @@ class Fold:
 
 
 def grouped_folds(units: np.ndarray, labelled: np.ndarray, count: int, seed: int) -> list[Fold]:
-    """Every labelled row is tested once, and no unit is on both sides of a fold."""
+    """Returns folds in which every labelled row is tested once, and no unit is on both sides."""
     return [_within(units, train, test, seed) for train, test in fold_sides(units, labelled, count, seed)]
 
 
 def fold_sides(units: np.ndarray, labelled: np.ndarray, count: int, seed: int) -> list[tuple[Rows, Rows]]:
-    """The training and the test rows of each of `grouped_folds`."""
+    """Returns the training and the test rows of each of `grouped_folds`."""
     rows = np.flatnonzero(labelled)
     if (available := len(set(units[rows]))) < count:
         raise ProjectError(f"{count} folds need as many groups, and there are {available}. Lower `folds`.")
@@ -45,13 +45,13 @@ def fold_sides(units: np.ndarray, labelled: np.ndarray, count: int, seed: int) -
 
 
 def own_split(splits: np.ndarray, units: np.ndarray, labelled: np.ndarray, seed: int) -> Fold:
-    """The dataset's split. Test rows need no label; without dev rows, validation is within train."""
+    """Returns the dataset's split. Test rows need no label. Without dev rows, it validates within train."""
     train, dev, test = split_sides(splits, labelled)
     return Fold(train, [(train, dev)], (train, dev), test) if len(dev) else _within(units, train, test, seed)
 
 
 def split_sides(splits: np.ndarray, labelled: np.ndarray) -> tuple[Rows, Rows, Rows]:
-    """The train, dev and test rows of `own_split`."""
+    """Returns the train, dev and test rows of `own_split`."""
     train, dev = (np.flatnonzero((splits == name) & labelled) for name in ("train", "dev"))
     test = np.flatnonzero(splits == "test")
     if not len(train) or not len(test):
@@ -69,7 +69,7 @@ def _require_two(train: Rows) -> None:
 
 
 def _within(units: np.ndarray, train: Rows, test: Rows, seed: int) -> Fold:
-    """A fold that validates within its training rows."""
+    """Returns a fold that validates within its training rows."""
     if len(set(units[train])) < 2:
         units = np.arange(len(units))
     inner, holdouts = (

@@ -12,10 +12,10 @@ from affectline.errors import ProjectError
 from affectline.formats.tables.columns import Table, read_table
 from affectline.formats.tables.numbers import parse_numbers
 from affectline.formats.tables.rows import TableError
-from affectline.scoring.doubts import kept_apart, not_classes, one_sided
+from affectline.scoring.label_checks import imbalance_warnings, non_class_warnings, synonym_warnings
 from affectline.scoring.labels import HIGH, LOW, class_name, distinct_classes, polarity, words
 from affectline.scoring.metrics import NEEDS_WHEELS, scorer
-from affectline.scoring.spellings import aligned, respelt, word_of
+from affectline.scoring.spellings import align_spellings, respell, word_of
 from affectline.scoring.wheels import Wheels, read_wheels
 from affectline.settings import Head, Metric, TableMetric
 
@@ -29,7 +29,7 @@ _HEADS: dict[TableMetric, Head] = {
 
 
 @dataclass(frozen=True)
-class Marks:
+class _Scored:
     metrics: dict[str, float]
     # Predicted labels or words that the metric has no class for -> how often.
     unknown_labels: Counter[str] = field(default_factory=Counter)
@@ -40,7 +40,7 @@ class Marks:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class TableScores:
     # None where one of several is undefined.
     metrics: dict[str, float | None]
     samples: int
@@ -55,42 +55,45 @@ class Verdict:
 
 def score_tables(
     metric: TableMetric, gold_path: Path, predictions_path: Path, wheels: Path | None
-) -> Verdict:
-    """Joins the tables by id. A gold id without a prediction counts as wrong."""
+) -> TableScores:
+    """Scores the predictions against the gold, joined by id. A gold id with no prediction is wrong."""
     gold, predictions = read_by_id(gold_path), read_by_id(predictions_path)
     rows, missing_ids, unknown_ids = join_by_id(gold, predictions)
     if metric == "map_probabilities":
-        marks = _probabilities(gold, predictions, rows)
+        scored = _probabilities(gold, predictions, rows)
     else:
         labels = predictions.column("label")
-        marks = _mark(metric, gold, [None if row is None else labels[row] for row in rows], wheels)
-    if math.isnan(next(iter(marks.metrics.values()))):
+        scored = _score_labels(metric, gold, [None if row is None else labels[row] for row in rows], wheels)
+    if math.isnan(next(iter(scored.metrics.values()))):
         problem = f"{metric} is undefined, as it leaves these labels out. Check the `label` column."
         raise TableError(gold_path, problem)
-    return Verdict(
-        metrics={name: None if math.isnan(value) else value for name, value in marks.metrics.items()},
+    return TableScores(
+        metrics={name: None if math.isnan(value) else value for name, value in scored.metrics.items()},
         samples=len(rows),
         missing_ids=missing_ids,
         unknown_ids=unknown_ids,
-        unknown_labels=dict(marks.unknown_labels.most_common()),
-        skipped_labels=dict(marks.skipped_labels.most_common()),
-        respelt_labels=marks.respelt_labels,
-        warnings=_warnings(metric, gold, marks),
+        unknown_labels=dict(scored.unknown_labels.most_common()),
+        skipped_labels=dict(scored.skipped_labels.most_common()),
+        respelt_labels=scored.respelt_labels,
+        warnings=_warnings(metric, gold, scored),
     )
 
 
-def _warnings(metric: TableMetric, gold: Table, marks: Marks) -> list[str]:
+def _warnings(metric: TableMetric, gold: Table, scored: _Scored) -> list[str]:
     head = _HEADS.get(metric, "single")
-    labels = [respelt(class_name(label), marks.respelt_labels, head) for label in gold.column("label")]
+    labels = [respell(class_name(label), scored.respelt_labels, head) for label in gold.column("label")]
     # The wheels sort an open vocabulary into their own classes.
-    doubts = [*one_sided(labels, head), *(() if metric in NEEDS_WHEELS else not_classes(labels, head))]
-    doubts += kept_apart(labels, head, "The gold")
-    if head == "single" and 2 * marks.unknown_labels.total() > len(labels):
-        doubts.append(
+    warnings = [
+        *imbalance_warnings(labels, head),
+        *(() if metric in NEEDS_WHEELS else non_class_warnings(labels, head)),
+    ]
+    warnings += synonym_warnings(labels, head, "The gold")
+    if head == "single" and 2 * scored.unknown_labels.total() > len(labels):
+        warnings.append(
             "Most predictions are no class of the gold, so the score may measure only how they are written. "
             "Give both tables the same classes."
         )
-    return doubts
+    return warnings
 
 
 def read_by_id(path: Path) -> Table:
@@ -100,7 +103,7 @@ def read_by_id(path: Path) -> Table:
 
 
 def join_by_id(gold: Table, predictions: Table) -> tuple[list[int | None], list[str], list[str]]:
-    """Each gold row's row among the predictions; the gold ids without one; the ids that the gold lacks."""
+    """Returns each gold row's row among the predictions, the gold ids without one, and the unknown ids."""
     gold_ids, row_of = gold.column("id"), {id_: row for row, id_ in enumerate(predictions.column("id"))}
     rows = [row_of.pop(id_, None) for id_ in gold_ids]
     if all(row is None for row in rows):
@@ -111,7 +114,7 @@ def join_by_id(gold: Table, predictions: Table) -> tuple[list[int | None], list[
     return rows, [id_ for id_, row in zip(gold_ids, rows, strict=True) if row is None], list(row_of)
 
 
-def _mark(metric: TableMetric, gold: Table, answers: _Answers, wheels: Path | None) -> Marks:
+def _score_labels(metric: TableMetric, gold: Table, answers: _Answers, wheels: Path | None) -> _Scored:
     match metric:
         case "binary":
             return _binary(gold, answers)
@@ -135,29 +138,29 @@ def _all_words(labels: Iterable[str]) -> list[str]:
     return [word for label in labels for word in words(label)]
 
 
-def _classes(metric: Metric, gold: Table, answers: _Answers) -> Marks:
+def _classes(metric: Metric, gold: Table, answers: _Answers) -> _Scored:
     labels, given = list(map(class_name, gold.filled("label"))), [class_name(own or "") for own in answers]
     classes = distinct_classes(gold, [[label] for label in labels])
-    spellings = aligned(labels, given, "single")
+    spellings = align_spellings(labels, given, "single")
     labels, given = ([spellings.get(name, name) for name in side] for side in (labels, given))
     unknown = Counter(
         name
         for name, answer in zip(given, answers, strict=True)
         if answer is not None and name not in classes
     )
-    return Marks({metric: _value(metric, labels, given)}, unknown, respelt_labels=spellings)
+    return _Scored({metric: _value(metric, labels, given)}, unknown, respelt_labels=spellings)
 
 
-def _lists(gold: Table, answers: _Answers) -> Marks:
+def _lists(gold: Table, answers: _Answers) -> _Scored:
     labels, given = gold.column("label"), [answer or "" for answer in answers]
     classes = distinct_classes(gold, list(map(words, labels)))
-    spellings = aligned(labels, given, "multi")
-    labels, given = ([respelt(label, spellings, "multi") for label in side] for side in (labels, given))
+    spellings = align_spellings(labels, given, "multi")
+    labels, given = ([respell(label, spellings, "multi") for label in side] for side in (labels, given))
     unknown = Counter(word for word in _all_words(given) if word not in classes)
-    return Marks({"map": _value("map", labels, given)}, unknown, respelt_labels=spellings)
+    return _Scored({"map": _value("map", labels, given)}, unknown, respelt_labels=spellings)
 
 
-def _binary(gold: Table, answers: _Answers) -> Marks:
+def _binary(gold: Table, answers: _Answers) -> _Scored:
     sides = dict.fromkeys(LOW, "low") | dict.fromkeys(HIGH, "high")
     names = list(map(word_of, gold.filled("label")))
     spellings: dict[str, str] = {}
@@ -174,10 +177,10 @@ def _binary(gold: Table, answers: _Answers) -> Marks:
     given = (class_name(answer) for answer in answers if answer is not None)
     metrics: tuple[Metric, ...] = ("accuracy", "f1", "precision", "recall")
     values: dict[str, float] = {metric: _value(metric, truths, guesses) for metric in metrics}
-    return Marks(values, Counter(name for name in given if word_of(name) not in sides))
+    return _Scored(values, Counter(name for name in given if word_of(name) not in sides))
 
 
-def _sentiments(metric: Metric, gold: Table, answers: _Answers) -> Marks:
+def _sentiments(metric: Metric, gold: Table, answers: _Answers) -> _Scored:
     labels, guesses = gold.filled("label"), []
     for line, label, answer in zip(gold.lines, labels, answers, strict=True):
         if (truth := polarity(label)) is None:
@@ -187,28 +190,28 @@ def _sentiments(metric: Metric, gold: Table, answers: _Answers) -> Marks:
         guesses.append(("positive" if truth == "negative" else "") if answer is None else answer)
     unknown = Counter(answer.lower() for answer in answers if answer is not None and not polarity(answer))
     skipped = Counter("neutral" for label in labels if polarity(label) == "neutral")
-    return Marks({metric: _value(metric, labels, guesses)}, unknown, skipped)
+    return _Scored({metric: _value(metric, labels, guesses)}, unknown, skipped)
 
 
-def _on_wheels(metric: Metric, gold: Table, answers: _Answers, wheels: Wheels) -> Marks:
+def _on_wheels(metric: Metric, gold: Table, answers: _Answers, wheels: Wheels) -> _Scored:
     labels, given = gold.column("label"), [answer or "" for answer in answers]
     scorers = {str(metric): scorer(metric, labels, given, wheels)}
     if metric == "wheel_f":
         scorers["wheel_f_level2"] = scorer(metric, labels, given, wheels, level=2)
-    return Marks(
+    return _Scored(
         {name: float(score(np.ones((1, len(labels))))[0]) for name, score in scorers.items()},
         Counter(word for word in _all_words(given) if not wheels.knows(word)),
         Counter(word for label in labels for word in words(label) or [""] if not wheels.knows(word)),
     )
 
 
-def _probabilities(gold: Table, predictions: Table, rows: Sequence[int | None]) -> Marks:
+def _probabilities(gold: Table, predictions: Table, rows: Sequence[int | None]) -> _Scored:
     from sklearn.metrics import average_precision_score
 
     labels, header = gold.column("label"), list(map(class_name, predictions.header.cells))
     distinct_classes(gold, list(map(words, labels)))
-    spellings = aligned(labels, header, "multi")
-    truths = [words(respelt(label, spellings, "multi")) for label in labels]
+    spellings = align_spellings(labels, header, "multi")
+    truths = [words(respell(label, spellings, "multi")) for label in labels]
     # A column with the gold's own spelling comes before one with another.
     columns = {spellings[own]: own for own in header if own in spellings and spellings[own] not in header}
     precisions, used = [], {predictions.position("id")}
@@ -224,4 +227,4 @@ def _probabilities(gold: Table, predictions: Table, rows: Sequence[int | None]) 
     value = 100 * float(np.mean(precisions)) if precisions else math.nan
     unknown = Counter(dict.fromkeys(others, len(predictions.rows)))
     spellings = {own: usual for own, usual in spellings.items() if own not in map(class_name, others)}
-    return Marks({"map_probabilities": value}, unknown, respelt_labels=spellings)
+    return _Scored({"map_probabilities": value}, unknown, respelt_labels=spellings)

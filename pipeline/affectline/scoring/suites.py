@@ -55,7 +55,7 @@ _MEANS = (
 
 
 def suite_means(scores: Mapping[tuple[str, str], float]) -> list[dict[str, Any]]:
-    """(suite, set) -> headline score, to one JSON object for each mean that has any of its sets.
+    """Returns one JSON object for each mean that has any of its sets, from (suite, set) -> score.
 
     `published` is empty for a partial mean, which no published figure can be set against.
     """

@@ -32,7 +32,7 @@ class Wheels:
 
 
 def wheel_files(folder: Path) -> list[Path]:
-    """The five wheels, the synonyms and the inflections, each as a workbook or else as CSV."""
+    """Returns the files of the five wheels, the synonyms and the inflections: workbooks, or else CSV."""
     choices = {stem: [folder / f"{stem}{suffix}" for suffix in (".xlsx", ".csv")] for stem in _STEMS}
     found = {stem: next(filter(Path.is_file, paths), None) for stem, paths in choices.items()}
     if missing := [stem for stem, path in found.items() if path is None]:
@@ -62,7 +62,7 @@ def read_wheels(folder: Path) -> Wheels:
 
 
 def _pointers(path: Path, pairs: list[tuple[str, str]]) -> dict[str, set[str]]:
-    """Each word of a list column, and the head word itself -> the head words of the rows it is in."""
+    """Returns each word of a list column, and each head word -> the head words of the rows it is in."""
     table = read_table(path, [name for pair in pairs for name in pair])
     heads = defaultdict(set)
     for head_column, list_column in pairs:
@@ -74,7 +74,7 @@ def _pointers(path: Path, pairs: list[tuple[str, str]]) -> dict[str, set[str]]:
 
 
 def _tree(path: Path) -> dict[str, dict[str, list[str]]]:
-    """Top word -> middle word -> outer words, in order of first appearance."""
+    """Returns one wheel as top word -> middle word -> outer words, in order of first appearance."""
     table = read_table(path, _LEVELS)
     tree: dict[str, dict[str, list[str]]] = {}
     above = ["", "", ""]
@@ -87,7 +87,7 @@ def _tree(path: Path) -> dict[str, dict[str, list[str]]]:
 
 
 def _places(tree: dict[str, dict[str, list[str]]], level: Level) -> dict[str, str]:
-    """Each word on a wheel -> its group. As upstream, a word that stands twice keeps its last place."""
+    """Returns each word on a wheel -> its group. As upstream, a repeated word keeps its last place."""
     places = {}
     for top, branches in tree.items():
         places[top] = top if level == 1 else min(branches)

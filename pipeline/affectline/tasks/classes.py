@@ -1,4 +1,4 @@
-"""Which spellings are one class to a task's model, and which are slips."""
+"""Merging the spellings of a class within a dataset, and between a task's datasets."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -9,7 +9,7 @@ from affectline.datasets.roles import MAX_CLASSES
 from affectline.errors import ProjectError
 from affectline.models.task_data import Row
 from affectline.scoring.labels import MAX_OFFERED, split_class
-from affectline.scoring.spellings import classes_in, emotions_of, respellings, respelt, usual_forms
+from affectline.scoring.spellings import classes_in, commonest_forms, emotions_of, respell, respellings
 from affectline.settings import Head
 
 # InstructERC's unified labels, with other corpora's spellings. They are part of stored models' keys, so new
@@ -26,14 +26,14 @@ _UNIFIED = {own: shared for shared, spellings in _UNIFIED_LABELS.items() for own
 
 
 def require_distinct(name: str, head: Head, rows: Sequence[Row]) -> None:
-    """Only a task knows which column is its label, whether that holds lists, and which datasets meet."""
+    """Raises ProjectError if stray punctuation has made one class into two."""
     labels = {row.label for row in rows if row.label}
     classes = {label: classes_in(label, head) for label in labels}
     if head == "sentiment" or len(set().union(*classes.values())) > MAX_CLASSES:
         return
-    if slip := split_class([classes.get(row.label or "", ()) for row in rows]):
-        row = rows[slip[0]]
-        raise ProjectError(f"tasks.{name}.label: at '{row.id}' of '{row.dataset}', {slip[1]}")
+    if problem := split_class([classes.get(row.label or "", ()) for row in rows]):
+        row = rows[problem[0]]
+        raise ProjectError(f"tasks.{name}.label: at '{row.id}' of '{row.dataset}', {problem[1]}")
 
 
 def has_open_vocabulary(task: Task, head: Head, rows: Sequence[Row]) -> bool:
@@ -44,8 +44,8 @@ def has_open_vocabulary(task: Task, head: Head, rows: Sequence[Row]) -> bool:
     return len({name for label in labels for name in classes_in(label, head)}) > MAX_OFFERED
 
 
-def spelt_alike(rows: Sequence[Row], head: Head) -> tuple[list[Row], dict[str, str]]:
-    """One dataset's rows with one spelling for each class, and each spelling that was replaced -> by what.
+def merge_spellings(rows: Sequence[Row], head: Head) -> tuple[list[Row], dict[str, str]]:
+    """Returns one dataset's rows with one spelling for each class, and old spelling -> new spelling.
 
     The training labels choose it, so that a test label never changes the model.
     """
@@ -54,15 +54,15 @@ def spelt_alike(rows: Sequence[Row], head: Head) -> tuple[list[Row], dict[str, s
         labels = (row.label for row in rows if row.label and row.split == split)
         names = [name for label in labels for name in classes_in(label, head)]
         spellings = respellings(set(names), known) | spellings
-        spellings |= usual_forms(name for name in names if name not in spellings and name not in known)
+        spellings |= commonest_forms(name for name in names if name not in spellings and name not in known)
         known |= set(names) - spellings.keys()
     if not spellings:
         return list(rows), {}
-    return [replace(row, label=row.label and respelt(row.label, spellings, head)) for row in rows], spellings
+    return [replace(row, label=row.label and respell(row.label, spellings, head)) for row in rows], spellings
 
 
 def share_classes(classes: Mapping[str, Collection[str]]) -> dict[str, dict[str, str]]:
-    """dataset -> its class -> the model's, one to one.
+    """Returns dataset -> its class -> the model's class, one to one.
 
     A dataset whose classes are not known takes each of the model's, as the first dataset with it spells it.
     """
@@ -81,7 +81,7 @@ def _unified(vocabularies: Collection[Collection[str]]) -> dict[str, str]:
 
 
 def _unshared(names: Mapping[str, str], vocabularies: Collection[Collection[str]]) -> dict[str, str]:
-    """Classes that any dataset tells apart, such as fear and frustrated, keep their own names in all."""
+    """Undoes the merging of classes that any dataset tells apart, such as fear and frustrated."""
     apart = set[str]()
     for known in vocabularies:
         counts = Counter(names[own] for own in known)

@@ -18,8 +18,10 @@ COUNTS = (
 )
 
 
-def count(plan: Plan, scored: Sequence[Row], folds: Mapping[tuple[str, str], int]) -> dict[str, float]:
-    """COUNTS and `coverage` for one dataset's scored rows. `folds` is (dataset, id) -> where it is tested."""
+def sample_counts(
+    plan: Plan, scored: Sequence[Row], folds: Mapping[tuple[str, str], int]
+) -> dict[str, float]:
+    """Returns COUNTS and `coverage` of one dataset's scored rows. `folds` is (dataset, id) -> test fold."""
     dataset = scored[0].dataset
     # what a sample has -> the folds that test such samples, with None for a fixed split's training rows
     places: dict[object, set[int | None]] = defaultdict(set)
@@ -55,5 +57,5 @@ def count(plan: Plan, scored: Sequence[Row], folds: Mapping[tuple[str, str], int
 
 
 def _clips(row: Row) -> list[tuple[str, str]]:
-    """The four clips of a forecast."""
+    """Returns the four clips of a forecast, or none for another row."""
     return [(row.dataset, id_) for id_ in (*row.history, row.id)] if row.history else []

@@ -64,7 +64,7 @@ def require_inputs(task: TaskData, examples: Examples) -> None:
     """Raises ProjectError if the model would see nothing of one of the datasets."""
     for dataset in task.classes:
         rows = [at for at, row in enumerate(task.rows) if row.dataset == dataset]
-        if not any(task.rows[at].text for at in rows) and not examples.sees(np.array(rows, int)).any():
+        if not any(task.rows[at].text for at in rows) and not examples.has_input(np.array(rows, int)).any():
             raise ProjectError(f"No sample of '{dataset}' has any feature. `affectline status` says why.")
 
 

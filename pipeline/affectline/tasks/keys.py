@@ -1,4 +1,4 @@
-"""Where a task's results are, found without making its plan if nothing has changed."""
+"""Finding the keys of a task's results, without making its plan if nothing has changed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from affectline.extraction.state import ProjectState
 from affectline.extraction.task_inputs import task_inputs
 from affectline.store.hashes import stamp_of
 from affectline.store.parts import read_if_intact
-from affectline.tasks.cautions import Cautions, cautions_of
+from affectline.tasks.label_warnings import LabelWarnings, label_warnings_of
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task, wheels_state
 from affectline.tasks.pretrained import find_pretrained
@@ -36,29 +36,29 @@ class TaskKeys:
         return self.weights_path.exists() and read_if_intact(self.predictions_path) is not None
 
     def stamps(self) -> list[str | None]:
-        """For what is shown of the task. Its files may be missing, or differ after training again."""
+        """Returns values that change whenever the task's predictions or scores are written or lost."""
         paths = self.predictions_path, self.scores_path
         return [self.scores, *(stamp_of(path) if path.exists() else None for path in paths)]
 
 
-def task_cautions(state: ProjectState, name: str) -> list[Cautions]:
-    """Raises StaleError unless all of the task's features are up to date."""
+def task_label_warnings(state: ProjectState, name: str) -> list[LabelWarnings]:
+    """Returns the warnings about a task's labels. Raises StaleError if a feature is out of date."""
     datasets = state.file.tasks[name].datasets
     inputs = [
         task_keys(state, name).scores,
         [state.dataset(dataset).version for dataset in datasets],
     ]
     inputs.append(state.file.tasks[name].label)
-    if (cautions := state.memo.get(memo_key := f"{name}/cautions", inputs)) is None:
-        cautions = cautions_of(plan := plan_task(state, name))
+    if (found := state.memo.get(memo_key := f"{name}/cautions", inputs)) is None:
+        found = label_warnings_of(plan := plan_task(state, name))
         # A table may have been edited since the keys were found.
         if plan.scores_key == inputs[0]:
-            state.memo.put(memo_key, inputs, cautions)
-    return list(cautions)
+            state.memo.put(memo_key, inputs, found)
+    return list(found)
 
 
 def task_keys(state: ProjectState, name: str, *, download: bool = False) -> TaskKeys:
-    """Raises StaleError unless all of the task's features are up to date."""
+    """Returns the keys and paths of a task's results. Raises StaleError if a feature is out of date."""
     memo_key, inputs = f"{name}/model", _inputs(state, name, download, attrgetter("version"))
     if known := state.memo.get(memo_key, inputs):
         model, scores, paths, tested = known
@@ -73,7 +73,7 @@ def task_keys(state: ProjectState, name: str, *, download: bool = False) -> Task
 
 
 def _inputs(state: ProjectState, name: str, download: bool, version: Callable[[Any], str]) -> list[Any]:
-    """Everything that `plan_task` looks at."""
+    """Returns everything that `plan_task` looks at, for the memo."""
     pairs, task = task_inputs(state, name), state.file.tasks[name]
     versions = [
         version(state.asset(*pair)) for pair in (*((own, "samples") for own in task.datasets), *pairs)

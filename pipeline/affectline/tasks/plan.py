@@ -57,11 +57,11 @@ class Plan:
 
     @property
     def protocols(self) -> list[str]:
-        """What each run through the data holds out: the `fold_by` columns, or one unnamed protocol."""
+        """The `fold_by` columns, each of which gives one cross-validation, or one unnamed protocol."""
         return list(self.task.fold_by or [""])
 
     def learnable_label(self, row: Row) -> str | None:
-        """The label as training may know it. Those of a fixed test split never reach the model."""
+        """Returns the label as training may know it. Those of a fixed test split never reach the model."""
         if self.task.drop_shared_lines and (row.dataset, row.id) in self.shared.trained:
             return None
         return row.label if row.asked and (self.task.folds or row.split in ("train", "dev")) else None
@@ -99,7 +99,7 @@ class Plan:
         return self.task.model.generative and self.head == "multi"
 
     def fold_unit(self, dataset: str, fold_by: str) -> str:
-        """What the folds of one of `protocols` keep together."""
+        """Returns what the folds of one of `protocols` keep together."""
         return fold_by.casefold() or self.members[dataset].unit_name
 
     def protocol_name(self, dataset: str, fold_by: str) -> str:
@@ -108,7 +108,7 @@ class Plan:
         return f"{self.task.folds} folds by {self.fold_unit(dataset, fold_by)}"
 
     def shared_labels(self, dataset: str) -> Mapping[str, str]:
-        """The dataset's class -> the model's. Empty if there is nothing to share."""
+        """Returns the dataset's class -> the model's. It is empty unless several datasets share classes."""
         return self._shared_labels.get(dataset, {})
 
     @cached_property
@@ -134,7 +134,7 @@ class Plan:
 
     @cached_property
     def learnt_classes(self) -> set[str]:
-        """As the model names them."""
+        """The classes of the training labels, as the model names them."""
         return {
             self.shared_labels(dataset).get(own, own)
             for dataset in self.members
@@ -142,7 +142,7 @@ class Plan:
         }
 
     def answer_spellings(self, dataset: str) -> Mapping[str, str]:
-        """For a dataset that only tests: a class as the model answers it -> as the dataset spells it.
+        """Returns the model's spelling of a class -> the dataset's, for a dataset that is only tested on.
 
         The model knows no test label, so its answers are stored in the training labels' spelling.
         """

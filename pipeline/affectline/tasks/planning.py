@@ -17,13 +17,13 @@ from affectline.samples import Sample
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.wheels import wheel_files
 from affectline.settings import Head, Metric
-from affectline.tasks.classes import has_open_vocabulary, require_distinct, spelt_alike
+from affectline.tasks.classes import has_open_vocabulary, merge_spellings, require_distinct
 from affectline.tasks.plan import Member, Plan
 from affectline.tasks.pretrained import find_pretrained
 from affectline.tasks.rows import extra_columns, read_rows, unit_name
 from affectline.tasks.shared_lines import find_shared_lines, names_episodes
 
-_USUAL_METRICS: dict[Head, tuple[Metric, ...]] = {
+_DEFAULT_METRICS: dict[Head, tuple[Metric, ...]] = {
     "single": ("accuracy", "weighted_f1", "macro_f1", "uar"),
     "multi": ("map",),
     "sentiment": ("waf_unibench", "waf_mmeverse"),
@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 
 def plan_task(state: ProjectState, name: str, *, download: bool = False) -> Plan:
-    """Raises StaleError unless all of the task's features are up to date."""
+    """Returns the task's plan. Raises StaleError unless all of its features are up to date."""
     indexes = {pair: state.feature(*pair).complete_index() for pair in task_inputs(state, name)}
     task = state.file.tasks[name]
     samples = {dataset: state.dataset(dataset).samples for dataset in task.datasets}
@@ -50,7 +50,7 @@ def plan_task(state: ProjectState, name: str, *, download: bool = False) -> Plan
 
 
 def wheels_state(state: ProjectState) -> tuple[str, ...] | str:
-    """Their hashes, or why there are none. That is an error only for a task that needs them."""
+    """Returns the emotion wheels' hashes, or the error to raise if a task needs them."""
     if (folder := state.file.wheels) is None:
         return ()
     try:
@@ -89,7 +89,7 @@ def plan_of_rows(
     pretrained: Pretrained | None,
     wheel_state: tuple[str, ...] | str,
 ) -> Plan:
-    """`rows` are those of `samples`, in their order."""
+    """Checks the task against its rows, which are in the order of `samples`, and returns its plan."""
     task = state.file.tasks[name]
     if (explained := task.model.explanation_column) and not any(row.explained for row in rows):
         closest = did_you_mean(
@@ -106,7 +106,7 @@ def plan_of_rows(
         as_read, rows = rows, []
         for dataset, benchmark in benchmarks.items():
             own = [row for row in as_read if row.dataset == dataset]
-            own, respelt[dataset] = (own, {}) if benchmark else spelt_alike(own, head)
+            own, respelt[dataset] = (own, {}) if benchmark else merge_spellings(own, head)
             rows += own
     members = {
         dataset: Member(unit_name(samples[dataset], dataset), own, _metrics(state, name, head, own))
@@ -148,7 +148,7 @@ def _label_column(state: ProjectState, task: Task, dataset: str) -> str:
 def _trainable(
     name: str, indexes: Mapping[tuple[str, str], FeatureIndex], rows: Sequence[Row]
 ) -> dict[tuple[str, str], FeatureIndex]:
-    """Without the features that no training sample has, which would meet weights that were never trained."""
+    """Leaves out the features that no training sample has, which would meet untrained weights."""
     training = {(row.dataset, id_) for row in rows if row.split == "train" for id_ in row.seen_ids}
     holders: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for (dataset, feature), index in indexes.items():
@@ -180,7 +180,7 @@ def _head(name: str, task: Task, theirs: Sequence[Head]) -> Head:
 
 
 def _metrics(state: ProjectState, name: str, head: Head, benchmark: Benchmark | None) -> tuple[Metric, ...]:
-    metrics = state.file.tasks[name].metrics or (benchmark.metrics if benchmark else _USUAL_METRICS[head])
+    metrics = state.file.tasks[name].metrics or (benchmark.metrics if benchmark else _DEFAULT_METRICS[head])
     if state.file.wheels or not (skipped := [metric for metric in metrics if metric in NEEDS_WHEELS]):
         return metrics
     logger.warning(
@@ -188,4 +188,4 @@ def _metrics(state: ProjectState, name: str, head: Head, benchmark: Benchmark | 
         name,
         " and ".join(skipped),
     )
-    return tuple(metric for metric in metrics if metric not in skipped) or _USUAL_METRICS[head]
+    return tuple(metric for metric in metrics if metric not in skipped) or _DEFAULT_METRICS[head]

@@ -1,4 +1,4 @@
-"""What can be said of a task from its labels and settings alone, before any feature is computed."""
+"""Checking a task's labels and settings before any feature is computed."""
 
 import logging
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from affectline.extraction.state import ProjectState
 from affectline.extraction.task_inputs import task_inputs
 from affectline.extraction.updater import Updater
 from affectline.scoring.labels import MAX_CLASSES, require_class_count, require_sentiment
-from affectline.tasks.cautions import cautions_of, warning_lines
+from affectline.tasks.label_warnings import label_warnings_of, warning_lines
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_of_rows, wheels_state
 from affectline.tasks.pretrained import find_pretrained
@@ -20,8 +20,8 @@ from affectline.tasks.rows import read_rows
 logger = logging.getLogger(__name__)
 
 
-def without_futile_work(updater: Updater, assets: Sequence[Key]) -> tuple[list[Key], list[ProjectError]]:
-    """A run's assets but for those that serve only tasks which cannot be trained, and those tasks' errors."""
+def without_refused_tasks(updater: Updater, assets: Sequence[Key]) -> tuple[list[Key], list[ProjectError]]:
+    """Returns a run's assets without those that serve only refused tasks, and those tasks' errors."""
     tasks = updater.state.file.tasks
     asked = [name for name in tasks if any((name, own) in assets for own in TASK_ASSETS)]
     if not (refused := preflight(updater, asked)):
@@ -40,7 +40,7 @@ def without_futile_work(updater: Updater, assets: Sequence[Key]) -> tuple[list[K
 
 
 def preflight(updater: Updater, tasks: Sequence[str]) -> dict[str, ProjectError]:
-    """For the start of a run: logs these tasks' new warnings, and returns those that cannot be trained.
+    """Checks these tasks before a run: logs new warnings, and returns task -> why it cannot be trained.
 
     It lists their datasets' samples, which for episodes takes their cuts or transcripts.
     """
@@ -58,7 +58,7 @@ def preflight(updater: Updater, tasks: Sequence[str]) -> dict[str, ProjectError]
             state = updater.state
             try:
                 if state.memo.get(*(memo_key := _memo_key(state, name))) is None:
-                    for line in (warnings := foresee(state, name)):
+                    for line in (warnings := check_task(state, name)):
                         logger.warning("%s", line)
                     state.memo.put(*memo_key, warnings)
                 find_pretrained(state, name, download=True)
@@ -67,8 +67,8 @@ def preflight(updater: Updater, tasks: Sequence[str]) -> dict[str, ProjectError]
     return refused
 
 
-def foresee(state: ProjectState, name: str) -> list[str]:
-    """The warnings that the task's scores will have. Raises ProjectError if it cannot be trained or scored.
+def check_task(state: ProjectState, name: str) -> list[str]:
+    """Returns the warnings that the task's scores will have. Raises ProjectError if it cannot be trained.
 
     Samples with equal inputs are not known yet, so without groups the folds can still turn out otherwise.
     """
@@ -81,7 +81,7 @@ def foresee(state: ProjectState, name: str) -> list[str]:
     try:
         _require_inputs(state, name)
         _require_labels(draft)
-        return warning_lines(name, cautions_of(draft))
+        return warning_lines(name, label_warnings_of(draft))
     except ProjectError as error:
         raise ProjectError(f"tasks.{name}: {error}") from error
 

@@ -6,8 +6,8 @@ from affectline.config.task import Task
 from affectline.datasets.benchmark import Benchmark
 
 
-def departures(task: Task, benchmark: Benchmark, fold_by: str, samples: int) -> list[str]:
-    """How our test differs from the benchmark's. `fold_by` is what our folds keep together, if any."""
+def protocol_differences(task: Task, benchmark: Benchmark, fold_by: str, samples: int) -> list[str]:
+    """Returns how our test differs from the benchmark's. `fold_by` is what our folds keep together."""
     # HKU956 borrows another benchmark's protocol, and has no test of its own to depart from.
     if not (benchmark.published or benchmark.suite or benchmark.test_size):
         return []

@@ -14,11 +14,11 @@ from affectline.errors import ProjectError, StaleError
 from affectline.extraction.claims import note_result
 from affectline.extraction.state import ProjectState
 from affectline.progress import Progress, no_progress
-from affectline.scoring.spellings import respelt
+from affectline.scoring.spellings import respell
 from affectline.scoring.suites import suite_means
 from affectline.store.parts import provenance_of, read_if_intact, read_parts, write_part
-from affectline.tasks.cautions import Cautions, cautions_of, warning_lines
-from affectline.tasks.keys import TaskKeys, task_cautions, task_keys
+from affectline.tasks.keys import TaskKeys, task_keys, task_label_warnings
+from affectline.tasks.label_warnings import LabelWarnings, label_warnings_of, warning_lines
 from affectline.tasks.plan import SCORES_VERSION, Plan
 from affectline.tasks.planning import plan_task
 from affectline.tasks.scores import CONTEXT, score
@@ -40,7 +40,7 @@ def update_model(
     progress: Progress = no_progress,
     make_room: Callable[[], None] = lambda: None,
 ) -> ModelReport:
-    """`make_room` is called before training, which may need the memory that the encoders hold."""
+    """Trains the task's model unless it is stored. It first calls `make_room`, to free encoders' memory."""
     keys = task_keys(state, name, download=True)
     if missing := not keys.has_model():
         # Its own keys count: a table may have been edited since the run took them from the memo.
@@ -56,7 +56,7 @@ def update_model(
             if provenance_of(scores.schema)["model"] == plan.model_key:
                 path.unlink(missing_ok=True)
         try:
-            for line in warning_lines(name, cautions_of(plan)):
+            for line in warning_lines(name, label_warnings_of(plan)):
                 logger.warning("%s", line)
             fit_task(name, plan, state.file, checkpoints, progress)
         except ProjectError as error:
@@ -68,7 +68,7 @@ def update_model(
 
 
 def update_scores(state: ProjectState, name: str) -> tuple[str, pa.Table]:
-    """The scores' key, and the scores."""
+    """Scores the task's predictions unless that is stored, and returns the scores' key and the scores."""
     keys = task_keys(state, name)
     if (scores := read_if_intact(keys.scores_path)) is None:
         keys = TaskKeys.of(plan := plan_task(state, name))
@@ -82,40 +82,40 @@ def update_scores(state: ProjectState, name: str) -> tuple[str, pa.Table]:
     for dataset in sorted(set(keys.tested) - set(scores["dataset"].to_pylist())):
         logger.warning("tasks.%s: '%s' has no test labels, so it is predicted and not scored.", name, dataset)
     note_result(state.file, name, "scores", keys.scores)
-    return keys.scores, _with_cautions(scores, state, name)
+    return keys.scores, _with_warnings(scores, state, name)
 
 
 def current_scores(state: ProjectState, name: str) -> pa.Table:
-    """Raises StaleError unless they are stored."""
-    return _with_cautions(stored(task_keys(state, name).scores_path, name), state, name)
+    """Returns the task's stored scores. Raises StaleError if there are none for its present inputs."""
+    return _with_warnings(_read_stored(task_keys(state, name).scores_path, name), state, name)
 
 
-def _with_cautions(scores: pa.Table, state: ProjectState, name: str) -> pa.Table:
-    """With `warnings` and `notes`. They follow from the labels, so older scores get them too."""
+def _with_warnings(scores: pa.Table, state: ProjectState, name: str) -> pa.Table:
+    """Adds the columns `warnings` and `notes`. They follow from the labels, so older scores get them too."""
     tests = list(zip(scores["dataset"].to_pylist(), scores["protocol"].to_pylist(), strict=True))
-    cautions, found = dict[tuple[str, str], Cautions](), task_cautions(state, name)
+    by_test, found = dict[tuple[str, str], LabelWarnings](), task_label_warnings(state, name)
     for dataset in {dataset for dataset, _ in tests}:
         protocols = (test for test in dict.fromkeys(tests) if test[0] == dataset)
-        cautions.update(zip(protocols, (own for own in found if own["dataset"] == dataset), strict=False))
+        by_test.update(zip(protocols, (own for own in found if own["dataset"] == dataset), strict=False))
     for key in ("warnings", "notes"):
         texts = pa.array(
-            [cautions[test][key] if test in cautions else [] for test in tests], pa.list_(pa.string())
+            [by_test[test][key] if test in by_test else [] for test in tests], pa.list_(pa.string())
         )
         scores = scores.append_column(key, texts)
     return scores
 
 
 def _predictions(plan: Plan, name: str) -> pa.Table:
-    """With each dataset's answers spelt as its labels are."""
-    table = stored(plan.model_files.predictions, name)
+    """Returns the stored predictions, with each dataset's answers spelt as its labels are."""
+    table = _read_stored(plan.model_files.predictions, name)
     if not any(map(plan.answer_spellings, plan.members)):
         return table
     answers = zip(table["dataset"].to_pylist(), table["label"].to_pylist(), strict=True)
-    labels = [respelt(label, plan.answer_spellings(dataset), plan.head) for dataset, label in answers]
+    labels = [respell(label, plan.answer_spellings(dataset), plan.head) for dataset, label in answers]
     return table.set_column(table.column_names.index("label"), "label", pa.array(labels, pa.string()))
 
 
-def stored(path: Path, name: str) -> pa.Table:
+def _read_stored(path: Path, name: str) -> pa.Table:
     if (table := read_if_intact(path)) is None:
         raise StaleError(
             f"'{name}' has not been run on the present features, labels and settings. Run `affectline run`."
@@ -124,7 +124,7 @@ def stored(path: Path, name: str) -> pa.Table:
 
 
 def predictions_with_gold(plan: Plan, name: str) -> pa.Table:
-    """The test predictions of the task's own model: in sample order, for each protocol and seed."""
+    """Returns the model's test predictions with the gold labels, in sample order by protocol and seed."""
     table = _predictions(plan, name)
     table = table.filter((pc.field("system") == plan.task.model.name) & (pc.field("split") == "test"))
     order = sorted(
@@ -145,7 +145,7 @@ def predictions_with_gold(plan: Plan, name: str) -> pa.Table:
 
 
 def summarise(name: str, model: str, scores: pa.Table) -> list[dict[str, Any]]:
-    """The scores as one JSON object for each dataset and protocol."""
+    """Returns the scores as one JSON object for each dataset and protocol."""
     summaries: dict[tuple[str, str], dict[str, Any]] = {}
     for row in scores.to_pylist():
         summary = summaries.setdefault(
@@ -174,7 +174,7 @@ def summarise(name: str, model: str, scores: pa.Table) -> list[dict[str, Any]]:
 
 
 def summarise_suites(summaries: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """The suites' means of the headline scores, each with the `tasks` that gave them.
+    """Returns the suites' means of the headline scores, each with the `tasks` that gave them.
 
     Of several tasks on one set, the one that trained on the fewest datasets counts, then the first by name.
     """

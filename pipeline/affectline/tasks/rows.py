@@ -1,4 +1,4 @@
-"""A task's samples, reduced to what training and scoring need of them."""
+"""Reading a task's labels, splits and groups from its datasets' samples."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ def read_rows(
     keys: Sequence[Mapping[str, str]],
     first_with: dict[str, str],
 ) -> list[Row]:
-    """`keys` are id -> key for each feature. `first_with` collects inputs -> a name, across datasets."""
+    """Returns a dataset's rows. `keys` are id -> key by feature; `first_with` finds equal inputs."""
     reasons = _spelling(samples, explained) if (explained := task.model.explanation_column) else None
     # A dataset may be there only to be explained.
     labels = _labels(samples, task.label, f"tasks.{name}.label: '{dataset}'", needed=not reasons)
@@ -50,17 +50,17 @@ def read_rows(
             "".join(sorted(stored.get(id_, "") for stored in keys)) for id_ in histories[at] or [sample.id]
         )
         # Named after a sample and not after the keys, so that a changed setting keeps the folds.
-        twin = f"sample/{dataset}/{sample.id}"
+        first_alike = f"sample/{dataset}/{sample.id}"
         if inputs and asked[at]:
-            twin = first_with.setdefault(inputs, twin)
+            first_alike = first_with.setdefault(inputs, first_alike)
         row = Row(
             dataset=dataset,
             id=sample.id,
             label=labels[at],
             asked=asked[at],
             split=splits[at] if asked[at] else None,
-            unit=_unit(sample, dataset) or twin,
-            inputs=twin,
+            unit=_unit(sample, dataset) or first_alike,
+            inputs=first_alike,
             fold_units=tuple(units[at] for units in fold_units),
             dialogue=sample.dialogue if in_context else None,
             speaker=sample.speaker if in_context else None,

@@ -11,12 +11,12 @@ import pyarrow as pa
 from affectline.models.task_data import Row
 from affectline.scoring.intervals import estimate
 from affectline.scoring.metrics import Scorer, scorer
-from affectline.scoring.spellings import aligned, respelt
+from affectline.scoring.spellings import align_spellings, respell
 from affectline.scoring.wheels import Wheels, read_wheels
 from affectline.settings import Metric
-from affectline.tasks.counts import COUNTS, count
+from affectline.tasks.counts import COUNTS, sample_counts
 from affectline.tasks.plan import Plan
-from affectline.tasks.published import departures, published_rows
+from affectline.tasks.published import protocol_differences, published_rows
 
 # The same for all rows of one dataset and protocol.
 CONTEXT = pa.schema(
@@ -48,7 +48,7 @@ Tallies = dict[str, dict[int, Counter[tuple[str, str]]]]
 
 
 def score(plan: Plan, predictions: pa.Table, validation: pa.Table | None = None) -> pa.Table:
-    """One row for each dataset, protocol, system and metric. No labelled test row is left out."""
+    """Returns one row for each dataset, protocol, system and metric. Every labelled test row counts."""
     tallies: dict[tuple[str, str], Tallies] = defaultdict(lambda: defaultdict(lambda: defaultdict(Counter)))
     for own in validation.to_pylist() if validation else ():
         tally = tallies[own["dataset"], own["fold_by"]][own["system"]][own["seed"]]
@@ -101,16 +101,16 @@ def _score_dataset(
             task.seed: {row.id: own or majority[row.id] for row, own in zip(both, labels, strict=True)}
         }
     unit = plan.fold_unit(dataset, fold_by)
-    reasons = departures(task, member.benchmark, unit, len(tested)) if member.benchmark else []
+    reasons = protocol_differences(task, member.benchmark, unit, len(tested)) if member.benchmark else []
     by_fold = bool(task.folds and member.benchmark and member.benchmark.mean_of_folds)
-    context = _context(plan, dataset, fold_by, by_fold, reasons) | count(plan, tested, folds)
+    context = _context(plan, dataset, fold_by, by_fold, reasons) | sample_counts(plan, tested, folds)
     units = np.array([row.unit for row in tested])
     fold_of = np.array([folds[dataset, row.id] for row in tested]) if by_fold else None
 
     def scorer_of(metric: Metric, gold: Sequence[str], given: Sequence[str]) -> Scorer:
         if plan.aligns_words(dataset, metric):
-            spellings = aligned(gold, given, plan.head)
-            gold, given = ([respelt(label, spellings, plan.head) for label in side] for side in (gold, given))
+            spellings = align_spellings(gold, given, plan.head)
+            gold, given = ([respell(label, spellings, plan.head) for label in side] for side in (gold, given))
         return scorer(metric, gold, given, wheels, head=plan.head)
 
     def scorers(metric: Metric, rows: Sequence[Row], seeds: Mapping[int, Mapping[str, str]]) -> list[Scorer]:

@@ -20,7 +20,7 @@ class SharedLines:
 
 
 def find_shared_lines(rows: Sequence[Row], samples: Mapping[str, Sequence[Sample]]) -> SharedLines:
-    """Within one `episode`, two lines are the same if the letters of one contain the other's."""
+    """Finds the test and training lines of one `episode` where the letters of one contain the other's."""
     shared = SharedLines()
     if len(samples) < 2:
         return shared

@@ -39,8 +39,8 @@ class Backbone:
         )
         self._embedding = model.get_input_embeddings()
         # [V', D]: tokens whose width and size the projected features take.
-        usual = torch.arange(min(len(tokenizer), 1024), device=model.device)
-        self.usual_tokens = self._embedding(usual).detach()
+        sample = torch.arange(min(len(tokenizer), 1024), device=model.device)
+        self.token_sample = self._embedding(sample).detach()
         self._keeps_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
         # A recurrent or convolving layer, or attention of a model's own making, would mix a tree's branches.
         self.reads_trees = model.is_backend_compatible() and set(
@@ -53,14 +53,14 @@ class Backbone:
         model.generation_config = transformers.GenerationConfig(eos_token_id=self._ends, pad_token_id=end)
 
     def reset(self) -> None:
-        """Back to the untuned model, with torch's global randomness."""
+        """Makes the adapters untuned again, using torch's global random state."""
         for layer in self._layers:
             layer.reset_lora_parameters("default", True)
 
     def likelihoods(
         self, prompts: Sequence[Tokens], answers: Sequence[Sequence[Tokens]], media: Tensor
     ) -> Tensor:
-        """The log probability of each prompt's answers, end to end."""
+        """Returns the log probability of each answer to each prompt, in one flat tensor."""
         pairs = list(zip(prompts, answers, strict=True))
         # With gradients, each half's activations would be kept, so only the trainer can save memory.
         if torch.is_grad_enabled():
@@ -85,7 +85,7 @@ class Backbone:
         return torch.stack(values)
 
     def write(self, prompts: Sequence[Tokens], media: Tensor, most_tokens: int) -> list[str]:
-        """The likeliest token at each step."""
+        """Returns each prompt's continuation by greedy decoding."""
         parts = halving_on_out_of_memory(
             lambda part: self._write(prompts[part], media, most_tokens), len(prompts)
         )
@@ -125,14 +125,14 @@ class Backbone:
         return torch.stack([own.sum() for own in each.split(sizes)])
 
     def _embed(self, tokens: Tokens, media: Tensor) -> Tensor:
-        """[L, D]"""
+        """Returns the embeddings [L, D] of the tokens, with the media's rows in their slots."""
         ids = torch.tensor(tokens, device=media.device)
         embedded = self._embedding(ids.clamp_min(0))
         return embedded.index_put((ids < 0,), media[-1 - ids[ids < 0]].to(embedded.dtype))
 
 
 def _add_adapters(model: Any, settings: LanguageSettings) -> list[Any]:
-    """In place. Returns the layers that have one."""
+    """Adds LoRA adapters to the model in place, and returns the layers that have one."""
     import peft
 
     names = {name.split(".")[-2] for name, own in model.named_parameters() if own.ndim == 2 and "." in name}
@@ -152,7 +152,7 @@ def _add_adapters(model: Any, settings: LanguageSettings) -> list[Any]:
 
 
 def weights_dtype(device: torch.device) -> torch.dtype:
-    """Of the frozen weights. Adapters and projectors stay in fp32."""
+    """Returns the type of the frozen weights. Adapters and projectors stay in fp32."""
     return torch.bfloat16 if device.type == "cuda" and has_bf16_kernels(device) else torch.float32
 
 

@@ -26,7 +26,7 @@ from affectline.models.training.trainer import (
     weights_of,
 )
 from affectline.scoring.labels import words
-from affectline.scoring.spellings import aligned
+from affectline.scoring.spellings import align_spellings
 from affectline.scoring.splits import Rows
 from affectline.store.keys import digest
 
@@ -141,7 +141,7 @@ def _recognise(
     for row, text in zip(rows, _write(network, examples, rows, "multi", advance), strict=True):
         names = words(text.partition("\n")[0].rstrip(". "))
         if offered := examples.prompt_parts[row].choices:
-            spellings = aligned(offered, names, "single")
+            spellings = align_spellings(offered, names, "single")
             names = [
                 name for name in dict.fromkeys(spellings.get(own, own) for own in names) if name in offered
             ]

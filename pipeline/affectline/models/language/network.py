@@ -15,7 +15,7 @@ from affectline.settings import Head
 
 
 class Projector(nn.Module):
-    """Conv-Attention's fused tokens and then each stream's own, at the language model's width."""
+    """Maps Conv-Attention's fused tokens, and then each stream's own, to the language model's width."""
 
     def __init__(self, shapes: Mapping[str, Sequence[int]], fusion_width: int, width: int) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class Projector(nn.Module):
         )
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """[B, L, D], and bool [B, L] for which of them a sample has."""
+        """Returns tokens [B, L, D], and bool [B, L] for which of them a sample has."""
         fused = self.fused(sum(self.fusion.branches(batch)))
         present = [batch.present[name][:, 0] for name in self.streams]
         anything = torch.cat(present, dim=1).any(dim=1, keepdim=True).expand(-1, fused.shape[1])
@@ -40,7 +40,7 @@ class Projector(nn.Module):
 
 
 class LanguageNetwork(nn.Module):
-    """Its own weights are the adapters and the projector. The frozen model is not a part of it."""
+    """The trainable parts: the adapters and the projector. The frozen model is not among its weights."""
 
     def __init__(
         self, backbone: Backbone, head: Head, shapes: Mapping[str, Sequence[int]], fusion_width: int | None
@@ -51,11 +51,11 @@ class LanguageNetwork(nn.Module):
         self.adapters = nn.ParameterDict(
             {name.replace(".", "-"): own for name, own in backbone.adapters.items()}
         )
-        width = backbone.usual_tokens.shape[1]
+        width = backbone.token_sample.shape[1]
         self.projector = Projector(shapes, fusion_width or DEFAULT_WIDTH, width) if shapes else None
 
     def forward(self, batch: PromptedBatch) -> Tensor:
-        """[B, C]: each allowed class's log likelihood; for a sentiment, the log odds of positive."""
+        """Returns each allowed class's log likelihood [B, C], or a sentiment's log odds of positive."""
         prompts, media = self.prompts(batch, self.head)
         spelt = {
             own: self.backbone.prompter.choices(own) for own in {own.choices for own in batch.prompt_parts}
@@ -66,7 +66,7 @@ class LanguageNetwork(nn.Module):
         return values.new_zeros(batch.allowed.shape).masked_scatter(batch.allowed, values)
 
     def text_loss(self, batch: PromptedBatch, request: Request, texts: Sequence[str]) -> Tensor:
-        """[B]: the negative log likelihood of each sample's text, per token."""
+        """Returns the negative log likelihood [B] of each sample's text, per token."""
         prompts, media = self.prompts(batch, request)
         answers = [self.backbone.prompter.answer(text, request) for text in texts]
         values = self.backbone.likelihoods(prompts, [[answer] for answer in answers], media)
@@ -80,12 +80,12 @@ class LanguageNetwork(nn.Module):
         )
 
     def prompts(self, batch: PromptedBatch, request: Request) -> tuple[list[list[int]], Tensor]:
-        """Each sample's tokens, and the media [M, D] that they refer to. What is absent gets no token."""
-        usual = self.backbone.usual_tokens
-        media, counts = usual[:0], [0] * len(batch.prompt_parts)
+        """Returns each sample's tokens, and the media [M, D] they refer to. Absent media get no token."""
+        sample = self.backbone.token_sample
+        media, counts = sample[:0], [0] * len(batch.prompt_parts)
         if self.projector:
             tokens, present = self.projector(batch)
-            media, counts = tokens[present] * usual.float().std(), present.sum(dim=1).tolist()
+            media, counts = tokens[present] * sample.float().std(), present.sum(dim=1).tolist()
         slots = (-1 - torch.arange(len(media))).split(counts)
         prompts = [
             self.backbone.prompter.prompt(parts, request, own.tolist())

@@ -48,7 +48,7 @@ class PromptParts:
 
 
 def explanation(reason: str, label: str) -> str:
-    """What the second stage learns to write."""
+    """Returns the text that the second stage learns to write."""
     return f"{reason.strip()}\nEmotion: {label}"
 
 
@@ -77,7 +77,7 @@ class Prompter:
         return min(ANSWER_TOKENS[request], self._limit // 4)
 
     def prompt(self, parts: PromptParts, request: Request, media: Sequence[int]) -> list[int]:
-        """What samples have in common comes first, so that one pass can serve them all.
+        """Returns a sample's prompt. The shared part comes first, so that one pass serves many samples.
 
         If it is too long, the oldest turns go, and then the end of the sample's own line.
         """
@@ -102,7 +102,7 @@ class Prompter:
         return before + lines + after
 
     def choices(self, names: Sequence[str]) -> list[list[int]]:
-        """Each name as an answer. Only one that begins another needs an end to tell them apart."""
+        """Returns each name's tokens as an answer. Only one that begins another gets an end token."""
         answers = [self.encode(f" {name}") for name in names]
         if len(set(map(tuple, answers))) < len(answers):
             raise ProjectError("The language model's tokenizer cannot tell the classes apart. Rename them.")
@@ -110,7 +110,7 @@ class Prompter:
         return [answer + [self._tokenizer.eos_token_id] * (tuple(answer) in beginnings) for answer in answers]
 
     def answer(self, text: str, request: Request) -> list[int]:
-        """One that is too long is cut, but keeps its last line, where an explanation names the emotion."""
+        """Returns a text's tokens as an answer. A long one is cut, but keeps its last line: the emotion."""
         body, line_break, last = f" {text}".rpartition("\n")
         most = self.answer_tokens(request) - 1
         ending = self.encode(line_break + last)[:most]
@@ -120,7 +120,7 @@ class Prompter:
         return len(self.encode(f" {text}")) >= self.answer_tokens(request)
 
     def encode(self, text: str) -> list[int]:
-        """Ordinary tokens, whatever the text holds."""
+        """Returns ordinary tokens, even where the text looks like the chat's markup."""
         ends = [match.end() for match in self._within_markup.finditer(text)]
         pieces = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
         return [token for piece in pieces for token in self._continuing(piece)]
@@ -134,7 +134,7 @@ class Prompter:
         return self.encode(f"\n{_one_line(turn.speaker or 'Speaker')}: {_one_line(turn.text)}")
 
     def _continuing(self, text: str, is_markup: bool = False) -> list[int]:
-        """SentencePiece would put a space before what it takes for the start of a text."""
+        """Tokenises text that follows other text, without the space that SentencePiece would add."""
         tokenise = partial(
             self._tokenizer.encode, add_special_tokens=False, split_special_tokens=not is_markup
         )
@@ -143,7 +143,7 @@ class Prompter:
 
 
 def _chat(tokenizer: Any, *roles: str) -> str:
-    """With a placeholder for each message. After the user's, the model's own turn is opened."""
+    """Returns the chat template's text with a placeholder for each message."""
     return tokenizer.apply_chat_template(
         [{"role": role, "content": _CONTENT} for role in roles],
         chat_template=_FIXED_DAY + tokenizer.get_chat_template(),
@@ -154,5 +154,5 @@ def _chat(tokenizer: Any, *roles: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    """A line break would pass for another turn."""
+    """Joins the lines, since a line break would pass for another turn."""
     return " ".join(text.split())

@@ -8,7 +8,7 @@ ROOT = -1
 
 
 class Tree:
-    """Each node attends to its ancestors alone, so it gets what it would get in a sequence of its own."""
+    """A prefix tree of tokens. A node attends to its ancestors alone, as in a sequence of its own."""
 
     def __init__(self) -> None:
         self.tokens: list[int] = []
@@ -17,7 +17,7 @@ class Tree:
         self._nodes: dict[tuple[int, int], int] = {}
 
     def extend(self, node: int, tokens: Iterable[int]) -> list[int]:
-        """`node`, and then the node of each token."""
+        """Adds the tokens below `node`, and returns `node` followed by the node of each token."""
         path = [node]
         for token in tokens:
             if (node, token) not in self._nodes:
@@ -28,7 +28,7 @@ class Tree:
         return path
 
     def visible(self) -> np.ndarray:
-        """bool [nodes, nodes]: what each attends to."""
+        """Returns the attention mask, bool [nodes, nodes]."""
         visible = np.eye(len(self.tokens), dtype=bool)
         for (parent, _), node in self._nodes.items():
             if parent != ROOT:

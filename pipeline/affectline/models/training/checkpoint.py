@@ -1,4 +1,4 @@
-"""Where a training run stands, and keeping that in a file so that it can go on after an interruption."""
+"""Saving the state of a training run, so that it can go on after an interruption."""
 
 import json
 import logging
@@ -52,7 +52,7 @@ class Checkpoint:
         self._saved_s = time.monotonic()
 
     def restore(self, network: nn.Module, optimiser: torch.optim.Optimizer) -> TrainingState | None:
-        """Also sets torch's global randomness. None if there is nothing to go on from."""
+        """Loads the weights, the optimiser and torch's random state. Returns None if nothing was saved."""
         try:
             tensors = load_file(self._path)
             with safe_open(self._path, "pt") as file:

@@ -9,7 +9,7 @@ import numpy as np
 
 
 class DiskArray:
-    """float32 rows of one shape, in a temporary file that vanishes with the process.
+    """An array of float32 rows in a temporary file that vanishes with the process.
 
     Training wants rows in random order, and Parquet gives them a part at a time. The file is read and not
     mapped, so that what the system caches of it never counts as the process's memory.
@@ -27,7 +27,7 @@ class DiskArray:
             self._file.write(value.data)
 
     def read(self, rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """Rows [...] -> [..., *shape], with zeros where `wanted` [...] is false."""
+        """Returns the values [..., *shape] of the rows [...], with zeros where `wanted` [...] is false."""
         values = np.zeros((rows.size, *self.shape), np.float32)
         places, sources = np.flatnonzero(wanted), rows[wanted]
         # Neighbouring rows are read at once.

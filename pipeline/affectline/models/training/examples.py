@@ -20,7 +20,7 @@ CHUNK_BYTES = 32 * 2**20
 
 @dataclass(frozen=True)
 class Stream:
-    """One sequence [T, W] for each sample."""
+    """One input of a model: a sequence [T, W] for each sample."""
 
     feature: str
     array: DiskArray
@@ -67,8 +67,8 @@ class Examples:
         kept = {name: stream for name, stream in self.streams.items() if stream.feature in features}
         return replace(self, streams=kept)
 
-    def sees(self, rows: Rows) -> np.ndarray:
-        """bool [rows]: whether anything of a sample's own is present."""
+    def has_input(self, rows: Rows) -> np.ndarray:
+        """Returns bool [rows]: whether any stream is present for the sample itself."""
         return np.any([stream.present[rows].any(axis=1) for stream in self.streams.values()], axis=0)
 
     def batch(self, rows: Rows) -> Batch:
@@ -82,12 +82,12 @@ class Examples:
         return Batch(values, present, speaker_codes.to(self.device), self.allowed[rows].to(self.device))
 
     def chunks(self, rows: Rows, at_most: int | None = None) -> Iterator[Rows]:
-        """The rows in order, as many at a time as are light on memory."""
+        """Yields the rows in order, in groups that are small enough for memory."""
         step = max(1, min(CHUNK_BYTES // max(self.row_bytes, 1), at_most or len(rows)))
         return (rows[at : at + step] for at in range(0, len(rows), step))
 
     def moments(self, rows: Rows) -> dict[str, tuple[Tensor, Tensor]]:
-        """stream -> the mean and the deviation [W] of the steps that these samples' windows hold."""
+        """Returns stream -> the mean and the deviation [W] of the steps in these samples' windows."""
         sums = {name: torch.zeros(3, shape[1], dtype=torch.float64) for name, shape in self.shapes.items()}
         on_cpu = replace(self, device=torch.device("cpu"))
         for batch in map(on_cpu.batch, self.chunks(rows)):

@@ -16,7 +16,7 @@ class Head(ABC):
     column = "probabilities"
 
     def __init__(self, labels: Sequence[Sequence[str] | None]) -> None:
-        """Each sample's label as `parse` gives it, or None where training must not know it."""
+        """Takes each sample's label as `parse` gives it, or None where training must not know it."""
         self.classes = sorted({name for label in labels for name in label or ()})
         require_class_count(len(self.classes))
         unknown = [torch.nan] * len(self.classes)
@@ -34,23 +34,23 @@ class Head(ABC):
 
     @abstractmethod
     def loss(self, outputs: Tensor, targets: Tensor, allowed: Tensor) -> Tensor:
-        """All [B, C] -> the sum over the samples."""
+        """Returns the loss summed over the samples. All arguments are [B, C]."""
 
     @abstractmethod
     def prior(self, targets: Tensor) -> Tensor:
-        """The best outputs [C] for a sample of which nothing is known."""
+        """Returns the best outputs [C] for a sample of which nothing is known."""
 
     @abstractmethod
     def predict(self, outputs: Tensor, allowed: Tensor) -> Tensor:
-        """[B, C]"""
+        """Returns the probabilities, or the values, [B, C]."""
 
     @abstractmethod
     def decide(self, outputs: Tensor, allowed: Tensor) -> list[list[str]]:
-        """Each sample's classes."""
+        """Returns each sample's classes."""
 
 
 def log_probabilities(logits: Tensor, allowed: Tensor) -> Tensor:
-    """[B, C], with no probability left for another dataset's classes."""
+    """Returns log probabilities [B, C], with no probability left for another dataset's classes."""
     # Finite, so that a later product with a zero weight is zero.
     return logits.masked_fill(~allowed, -1e9).log_softmax(dim=1)
 
@@ -84,14 +84,14 @@ class MultiLabel(Head):
         return outputs.sigmoid() * allowed
 
     def decide(self, outputs: Tensor, allowed: Tensor) -> list[list[str]]:
-        """Every class that is more likely than not, and at least the likeliest."""
+        """Returns every class that is more likely than not, and at least the likeliest."""
         outputs = outputs.masked_fill(~allowed, -torch.inf)
         chosen = (outputs > 0).scatter(1, outputs.argmax(dim=1, keepdim=True), True)
         return [[name for name, on in zip(self.classes, row, strict=True) if on] for row in chosen.tolist()]
 
 
 class Sentiment(Head):
-    """Regression. The sign is the answer."""
+    """A regression whose sign is the answer."""
 
     column = "value"
 

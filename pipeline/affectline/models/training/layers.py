@@ -13,7 +13,7 @@ CLAMP = 8.0
 
 
 class Standardise(nn.Module):
-    """Its buffers are set from the training rows before training.
+    """Standardises one stream. `trainer.set_buffers` gives it the training rows' mean and deviation.
 
     `noise`, in deviations, is added in training. It does for a network what the L2 penalty does for a probe.
     """
@@ -28,7 +28,7 @@ class Standardise(nn.Module):
         self.register_buffer("spread", torch.ones(width))
 
     def forward(self, batch: Batch) -> Tensor:
-        """[B, K, T, W], zero where the stream is not present."""
+        """Returns the values [B, K, T, W], with zeros where the stream is not present."""
         values = ((batch.values[self.stream] - self.centre) / self.spread).clamp(-CLAMP, CLAMP)
         if self.training and self.noise:
             values = values + self.noise * torch.randn_like(values)
@@ -36,7 +36,7 @@ class Standardise(nn.Module):
 
 
 class InputProjection(nn.Module):
-    """Brings every stream to one width."""
+    """Standardises every stream and projects it to one width."""
 
     def __init__(
         self, shapes: Mapping[str, Sequence[int]], width: int, dropout: float, noise: float = 0.0
@@ -55,7 +55,7 @@ class InputProjection(nn.Module):
         )
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        """stream -> [B, K, T, D], zero where it is not present."""
+        """Returns stream -> [B, K, T, D], with zeros where it is not present."""
         return {name: own(batch) * batch.present[name][..., None] for name, own in self.streams.items()}
 
 
@@ -73,7 +73,7 @@ class AttentionPooling(nn.Module):
         )
 
     def forward(self, tokens: Tensor, present: Tensor) -> Tensor:
-        """[B, L, D] and bool [B, L] -> [B, D]"""
+        """Returns one vector [B, D] for the tokens [B, L, D] that are present [B, L]."""
         # Starting from the mean, the layers need only learn what it misses.
         readout = self.readout + masked_mean(tokens, present)
         tokens = torch.cat([readout[:, None], tokens], dim=1)
@@ -84,12 +84,12 @@ class AttentionPooling(nn.Module):
 
 
 def masked_mean(tokens: Tensor, present: Tensor) -> Tensor:
-    """[..., L, D] and bool [..., L] -> [..., D], zero where none is present."""
+    """Returns the mean [..., D] of the tokens [..., L, D] that are present [..., L], or zero if none is."""
     return (tokens * present[..., None]).sum(dim=-2) / present.sum(dim=-1, keepdim=True).clamp_min(1)
 
 
 def learnt_embeddings(count: int, width: int) -> nn.Parameter:
-    """[count, D]: learnt vectors that say where a token is from."""
+    """Returns vectors [count, D] to be learnt, which mark a token's position, stream or speaker."""
     return nn.Parameter(0.3 * torch.randn(count, width))
 
 
@@ -113,7 +113,7 @@ class Output(nn.Module):
         self.register_buffer("prior", torch.zeros(outputs))
 
     def forward(self, vectors: Tensor) -> Tensor:
-        """[B, branches * D] -> [B, C]"""
+        """Returns the outputs [B, C] for vectors [B, branches * D]."""
         return self.prior + self.linear(self.dropout(self.norm(vectors)))
 
 

@@ -44,15 +44,15 @@ class Linear(nn.Module):
         self.register_buffer("prior", torch.zeros(outputs))
 
     def standardised(self, batch: Batch) -> Tensor:
-        """[B, F]. A modality that is not present adds nothing to any output."""
+        """Returns the inputs side by side [B, F]. A feature that is not present is zero."""
         vectors = torch.cat([batch.values[name][:, 0, 0] for name in self.widths], dim=1)
         present = [batch.present[name][:, 0].expand(-1, width) for name, width in self.widths.items()]
         return torch.where(torch.cat(present, dim=1), (vectors - self.centre) / self.spread, 0.0)
 
     def forward(self, batch: Batch) -> Tensor:
-        """Outputs [B, C]. With nothing to see, they are the training set's prior."""
-        sees = torch.stack([batch.present[name][:, 0] for name in self.widths]).any(dim=0)
-        return torch.where(sees, F.linear(self.standardised(batch), self.weight, self.bias), self.prior)
+        """Returns the outputs [B, C]. For a sample with no feature, they are the training set's prior."""
+        has_input = torch.stack([batch.present[name][:, 0] for name in self.widths]).any(dim=0)
+        return torch.where(has_input, F.linear(self.standardised(batch), self.weight, self.bias), self.prior)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Fitted:
 
 
 def choose_linear(data: TrainingData, fold: Fold) -> Fitted:
-    """Fitted on the fold's training rows, with the penalty that has the lowest loss in validation."""
+    """Fits the fold's training rows with the penalty that has the lowest loss in validation."""
     paths = [_path(data, fit, held) for fit, held in fold.validation]
     held_out = torch.cat(paths, dim=1)
     # On a few hundred samples, accuracy and F1 are too jumpy to choose by.
@@ -76,20 +76,20 @@ def choose_linear(data: TrainingData, fold: Fold) -> Fitted:
 
 
 def _path(data: TrainingData, fit: Rows, held: Rows) -> Tensor:
-    """Outputs [penalties, held, C], on the CPU. The held rows are read once for all penalties."""
+    """Returns the held rows' outputs [penalties, held, C] on the CPU, reading those rows only once."""
     linears = list(map(copy.deepcopy, fit_linear(data, fit, PENALTIES)))
     batches = map(data.examples.batch, data.examples.chunks(held, INFERENCE_ROWS))
     return torch.cat([torch.stack([linear(batch) for linear in linears]).cpu() for batch in batches], dim=1)
 
 
 def fit_linear(data: TrainingData, rows: Rows, penalties: Sequence[float]) -> Iterator[Linear]:
-    """One linear, refitted in place for each penalty."""
+    """Yields one model for each penalty. It is the same object, refitted in place."""
     examples = data.examples
     linear = Linear(examples.shapes, data.targets.shape[1])
     linear.prior = data.head.prior(data.targets[rows])
     linear.centre, linear.spread = map(torch.cat, zip(*examples.moments(rows).values(), strict=True))
     linear.to(examples.device)
-    if not len(rows := rows[examples.sees(rows)]):
+    if not len(rows := rows[examples.has_input(rows)]):
         linear.bias = linear.prior.clone()
         yield from (linear for _ in penalties)
         return
@@ -109,8 +109,8 @@ def fit_linear(data: TrainingData, rows: Rows, penalties: Sequence[float]) -> It
     # These threads sleep while they wait, and meet once in a pass.
     threads = min(data.threads, MAX_THREADS, len(chunks)) if on_cpu else 1
 
-    def descent(weight: Tensor, bias: Tensor, at: int) -> tuple[Tensor, ...]:
-        """A chunk's share of the loss, and its gradients for the weight [C, F] and the bias [C]."""
+    def gradients(weight: Tensor, bias: Tensor, at: int) -> tuple[Tensor, ...]:
+        """Returns a chunk's share of the loss, and its gradients for the weight [C, F] and bias [C]."""
         outputs = F.linear(values := inputs(at), weight, bias).requires_grad_()
         loss = data.loss(outputs, chunks[at]) * (len(chunks[at]) / len(rows))
         (slopes,) = torch.autograd.grad(loss, outputs)
@@ -126,7 +126,7 @@ def fit_linear(data: TrainingData, rows: Rows, penalties: Sequence[float]) -> It
             yield (penalty * (steps * scales).square().sum() + BIAS_PENALTY * bias.square().sum()) / 2
             weight = (steps * scales) @ axes
             shares = (pool.map if threads > 1 else map)(
-                partial(descent, weight.detach(), bias.detach()), pieces
+                partial(gradients, weight.detach(), bias.detach()), pieces
             )
             loss, by_weight, by_bias = reduce(lambda sums, own: tuple(map(torch.add, sums, own)), shares)
             # The loss, with those gradients.
@@ -141,7 +141,7 @@ def fit_linear(data: TrainingData, rows: Rows, penalties: Sequence[float]) -> It
 
 
 def _principal_axes(chunks: Iterable[Tensor], rows: int, linear: Linear) -> tuple[Tensor, Tensor]:
-    """Chunks of the inputs [rows, F] -> variances [K] and orthonormal axes [K, F] that span the rows."""
+    """Returns the variances [K] and the principal axes [K, F] of the inputs [rows, F], given in chunks."""
     if rows < len(linear.centre):
         _, singular, axes = torch.linalg.svd(torch.cat(list(chunks)).cpu().double(), full_matrices=False)
         return (singular.square() / rows).float(), axes.float()

@@ -11,7 +11,7 @@ _Result = TypeVar("_Result")
 
 
 def halving_on_out_of_memory(work: Callable[[slice], _Result], stop: int, start: int = 0) -> list[_Result]:
-    """The result of `work` on all these rows or, if memory does not suffice, on parts of them in turn."""
+    """Returns the result of `work` on all these rows or, if memory runs out, on each part of them."""
     try:
         return [work(slice(start, stop))]
     except (RuntimeError, MemoryError) as error:

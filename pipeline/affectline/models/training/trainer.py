@@ -1,4 +1,4 @@
-"""The one place where models are fitted. It sees features a batch at a time, on the examples' device."""
+"""The trainer that all built-in models share. It reads features a batch at a time, onto their device."""
 
 import copy
 import math
@@ -54,7 +54,7 @@ class Schedule:
     annealed: bool = False
 
     def count_steps(self, rows: int) -> int:
-        """Unless training stops early."""
+        """Returns the number of steps on so many rows, if training does not stop early."""
         each = math.ceil(rows / self.batch_rows)
         steps = each * (self.epochs or max(DEFAULT_EPOCHS, DEFAULT_STEPS // max(each, MIN_EPOCH_STEPS)))
         return min(steps, self.steps or steps)
@@ -68,7 +68,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class TrainingData:
-    """What a fold gives a model to learn from."""
+    """The examples and targets of one fold, and the loss on them."""
 
     examples: Examples
     head: Head
@@ -78,7 +78,7 @@ class TrainingData:
     threads: int = field(default=1, kw_only=True)
 
     def loss(self, outputs: Tensor, rows: Rows) -> Tensor:
-        """The mean over the rows, given their outputs [rows, C]."""
+        """Returns the mean loss of the rows, given their outputs [rows, C]."""
         targets, allowed = (part[rows].to(outputs.device) for part in (self.targets, self.examples.allowed))
         return self.head.loss(outputs, targets, allowed) / len(rows)
 
@@ -86,7 +86,7 @@ class TrainingData:
         return rows[torch.randperm(len(rows)).numpy()]
 
     def batch_loss(self, network: nn.Module, rows: Rows) -> Tensor:
-        """The mean loss of one pass."""
+        """Runs the network on the rows, and returns their mean loss."""
         return self.loss(network(self.examples.batch(rows)), rows)
 
     def validate(self, network: nn.Module, rows: Rows) -> float:
@@ -101,7 +101,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:
-    """A copy, on the CPU."""
+    """Returns a copy of the model's state, on the CPU."""
     return {name: own.cpu().contiguous().clone() for name, own in model.state_dict().items()}
 
 
@@ -118,7 +118,7 @@ def threads_for(step_bytes: int) -> Iterator[int]:
 
 @torch.no_grad()
 def infer(model: nn.Module, examples: Examples, rows: Rows) -> Tensor:
-    """Outputs [rows, C], on the CPU."""
+    """Returns the model's outputs [rows, C], on the CPU."""
 
     def outputs(chunk: Rows) -> Tensor:
         return torch.cat(
@@ -130,7 +130,7 @@ def infer(model: nn.Module, examples: Examples, rows: Rows) -> Tensor:
 
 
 def minimise(parameters: Iterable[Tensor], terms: Callable[[], Iterable[Tensor]]) -> None:
-    """For convex models: L-BFGS on the sum of the terms, one of which is in memory at a time.
+    """Fits a convex model by L-BFGS on the sum of the terms, of which one is in memory at a time.
 
     It starts from the parameters' present values, and has no rate, schedule or randomness.
     """
@@ -173,10 +173,10 @@ def train_network(
     checkpoint: Checkpoint | None = None,
     advance: Callable[[int], None] = lambda steps: None,
 ) -> int:
-    """For networks: AdamW, with torch's global randomness. Returns the epoch that it keeps.
+    """Trains a network by AdamW with early stopping, and returns the epoch whose weights it keeps.
 
-    Unless the rate is annealed, it validates and keeps the weights' running average over about an epoch,
-    which varies far less between seeds than any one step's weights do. A checkpoint does not hold it.
+    It uses torch's global random state. Unless the rate is annealed, it validates and keeps the weights'
+    running average over about an epoch, which varies far less between seeds. A checkpoint does not hold it.
     """
     assert schedule.annealed or not checkpoint
     epoch_steps, steps = math.ceil(len(fit) / schedule.batch_rows), schedule.count_steps(len(fit))

@@ -19,7 +19,7 @@ from affectline.outputs.report.page_file import (
     page_key,
     write_page,
 )
-from affectline.tasks.judging.tasks import stored_overlaps
+from affectline.tasks.judging.task_scores import stored_overlaps
 from affectline.tasks.keys import task_keys
 
 # Raise it whenever the same project gives another page.

@@ -11,10 +11,10 @@ from affectline.errors import AffectlineError, StaleError
 from affectline.extraction.state import ProjectState
 from affectline.outputs.report.confusion import Confusion, confusions
 from affectline.outputs.report.coverage import with_relative_paths
-from affectline.tasks.judging.tasks import stored_overlaps
+from affectline.tasks.judging.task_scores import stored_overlaps
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task
-from affectline.tasks.preflight import foresee
+from affectline.tasks.preflight import check_task
 from affectline.tasks.results import current_scores, predictions_with_gold, summarise
 
 EXPLANATIONS_SHOWN = 5
@@ -62,7 +62,7 @@ def _result(state: ProjectState, name: str) -> TaskResult:
         summaries = summarise(name, plan.task.model.name, current_scores(state, name))
     except StaleError:
         # Running again is no remedy for a task that would be refused.
-        foresee(state, name)
+        check_task(state, name)
         raise
     predictions = predictions_with_gold(plan, name)
     matrices = confusions(predictions, plan.head)

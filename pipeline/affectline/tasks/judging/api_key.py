@@ -7,11 +7,11 @@ from affectline.config.judge import Judge
 from affectline.errors import ProjectError
 
 # Servers echo keys in part, masked or escaped, so a word with this much of the key counts as the key.
-TELLING_CHARACTERS = 8
+KEY_FRAGMENT_LENGTH = 8
 
 
 def key_variable(judge: Judge) -> str:
-    """Named after the host, so that a key cannot follow a changed URL to another provider."""
+    """Returns the key's variable. It is named after the host, so that no other provider gets the key."""
     if judge.url.startswith("https://api.openai.com/"):
         return "OPENAI_API_KEY"
     # Two underscores keep a-b.com apart from a.b.com.
@@ -19,17 +19,17 @@ def key_variable(judge: Judge) -> str:
 
 
 def read_key(judge: Judge) -> str:
-    """Empty if there is none, as is usual for a local server."""
+    """Returns the key, which is empty if there is none, as is usual for a local server."""
     key = os.environ.get(variable := key_variable(judge), "").strip()
     if not re.fullmatch(r"[!-~]*", key):
         raise ProjectError(f"{variable} holds a space or a character that no key has. Set it again.")
     return key
 
 
-def without_key(text: str, key: str) -> str:
+def redact_key(text: str, key: str) -> str:
     if not key:
         return text
-    pieces = {key[at : at + TELLING_CHARACTERS] for at in range(max(1, len(key) - TELLING_CHARACTERS + 1))}
+    pieces = {key[at : at + KEY_FRAGMENT_LENGTH] for at in range(max(1, len(key) - KEY_FRAGMENT_LENGTH + 1))}
     return re.sub(
         r"\S+", lambda word: "[key]" if any(piece in word[0] for piece in pieces) else word[0], text
     )

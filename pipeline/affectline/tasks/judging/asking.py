@@ -1,4 +1,4 @@
-"""Putting questions to the judge, several at a time, until each has a usable reply or has had its chances."""
+"""Asking the judge several questions at a time, until each has a usable reply or no attempt left."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
@@ -25,8 +25,8 @@ class Asker:
     progress: Progress = no_progress
     _failures_in_a_row: int = 0
 
-    def settle(self, title: str, questions: Sequence[Question[object]]) -> None:
-        if not (pending := [question for question in dict.fromkeys(questions) if self._askings(question)]):
+    def ensure_replies(self, title: str, questions: Sequence[Question[object]]) -> None:
+        if not (pending := [question for question in dict.fromkeys(questions) if self._attempts(question)]):
             return
         if find_spec("openai") is None:
             raise ProjectError("A judge needs the openai package. Run `pip install 'affectline[language]'`.")
@@ -38,10 +38,10 @@ class Asker:
             finally:
                 self.replies.flush()
 
-    def _askings(self, question: Question[object]) -> int:
+    def _attempts(self, question: Question[object]) -> int:
         if self.retry_failed and self.replies.value(question) is None:
             return len(REMINDERS)
-        return self.replies.askings_left(question)
+        return self.replies.attempts_left(question)
 
     async def _ask_all(self, pending: Iterator[Question[object]], advance: Callable[[int], None]) -> None:
         from affectline.tasks.judging.client import Client
@@ -71,7 +71,7 @@ class Asker:
     async def _ask(self, client: "Client", question: Question[object]) -> None:
         *earlier, last = question.prompt
         is_new = not self.replies.to(question)
-        for reminder in REMINDERS[-self._askings(question) :]:
+        for reminder in REMINDERS[-self._attempts(question) :]:
             reply = await client.ask((*earlier, last + reminder))
             self.replies.add(question, reply)
             # Those known to fail are not counted, or a run with only such questions left could never end.

@@ -15,7 +15,7 @@ import openai
 
 from affectline.config.judge import Judge
 from affectline.errors import AffectlineError, ProjectError
-from affectline.tasks.judging.api_key import TELLING_CHARACTERS, key_variable, read_key, without_key
+from affectline.tasks.judging.api_key import KEY_FRAGMENT_LENGTH, key_variable, read_key, redact_key
 from affectline.tasks.judging.prompts import Prompt
 from affectline.tasks.judging.replies import Reply
 
@@ -28,7 +28,7 @@ CONNECT_S = 5.0
 _QUOTED_CHARACTERS = 300
 _ROLES = ("user", "assistant")
 # OpenAI's reasoning models refuse the first two. Each has the field that is tried in its place, if any.
-_STAND_INS = {"temperature": None, "max_tokens": "max_completion_tokens", "max_completion_tokens": None}
+_FALLBACK_FIELDS = {"temperature": None, "max_tokens": "max_completion_tokens", "max_completion_tokens": None}
 # A proxy may pass on OpenAI's message without its `param` and `code`.
 _UNSUPPORTED = re.compile(r"Unsupported (?:parameter|value): \W*(\w+)")
 # By `finish_reason`. The 1 at the end of such a reply may be the start of a 10.
@@ -53,7 +53,7 @@ class _FailureError(Exception):
 
 
 def _text_of(content: Any) -> str:
-    """Some servers send a list of parts, with a reasoning model's thoughts in one of their own."""
+    """Returns a reply's text. Some servers send a list of parts, with the model's reasoning in one."""
     if isinstance(content, list):
         content = "".join(part["text"] for part in content if part["type"] == "text")
     return (content or "").encode(errors="replace").decode()
@@ -90,19 +90,19 @@ class Client:
         await self._openai.close()
 
     async def ask(self, prompt: Prompt) -> Reply:
-        """Raises if the server is at fault. If it can answer a trivial prompt, this prompt is."""
+        """Returns the reply, or the prompt's failure. Raises if the server fails a trivial prompt too."""
         try:
-            return await self._insist(prompt)
+            return await self._request_with_retries(prompt)
         except _FailureError as failure:
             reply = Reply(error=failure.cause, transient=failure.kind != "refused")
         try:
             # After a transient failure, the server has been waited for already.
-            await (self._request if reply.transient else self._insist)(_TRIVIAL)
+            await (self._request if reply.transient else self._request_with_retries)(_TRIVIAL)
         except _FailureError as failure:
-            raise self._explained(failure) from None
+            raise self._error_with_remedy(failure) from None
         return reply
 
-    async def _insist(self, prompt: Prompt) -> Reply:
+    async def _request_with_retries(self, prompt: Prompt) -> Reply:
         tries = Counter[Kind]()
         while True:
             while (pause_s := self._paused_until_s - time.monotonic()) > 0:
@@ -141,18 +141,18 @@ class Client:
         except openai.APIStatusError as error:
             name = _unsupported_field(error)
             # What the user asked for is never dropped.
-            if name in _STAND_INS and name in body and name not in self._judge.request:
-                self._do_without(name)
+            if name in _FALLBACK_FIELDS and name in body and name not in self._judge.request:
+                self._drop_field(name)
                 return await self._request(prompt)
             raise self._failure(error) from None
         return self._reply(response)
 
-    def _do_without(self, name: str) -> None:
+    def _drop_field(self, name: str) -> None:
         # Several requests may have been refused at once.
         if (value := self._fields.pop(name, None)) is None:
             return
-        if stand_in := _STAND_INS[name]:
-            self._fields[stand_in] = value
+        if fallback := _FALLBACK_FIELDS[name]:
+            self._fields[fallback] = value
         else:
             logger.warning("The judge takes no `%s`, so its own default applies.", name)
 
@@ -167,7 +167,7 @@ class Client:
         self._answered += 1
         return Reply(
             # Local servers take any short word as a key, and a reply can hold that word by right.
-            text=without_key(text, self._key) if len(self._key) >= TELLING_CHARACTERS else text,
+            text=redact_key(text, self._key) if len(self._key) >= KEY_FRAGMENT_LENGTH else text,
             error=f"a refusal: {self._quoted(str(refusal))}" if refusal else error,
             model=self._quoted(str(body.get("model") or "")) or None,
         )
@@ -183,7 +183,7 @@ class Client:
         seconds = re.fullmatch(r"\d+(\.\d+)?", error.response.headers.get("retry-after", ""))
         return _FailureError(kind, cause, status, float(seconds[0]) if seconds else 0.0)
 
-    def _explained(self, failure: _FailureError) -> AffectlineError:
+    def _error_with_remedy(self, failure: _FailureError) -> AffectlineError:
         variable = key_variable(self._judge)
         match failure.kind, failure.status:
             case _, 401 | 403:
@@ -211,9 +211,9 @@ class Client:
         return (ProjectError if failure.kind == "refused" else AffectlineError)(message)
 
     def _quoted(self, said: str) -> str:
-        """The server's words, fit for a terminal and for the store."""
+        """Returns the server's words made fit for a terminal and the store: printable, short, keyless."""
         printable = "".join(character if character.isprintable() else " " for character in said[:10_000])
-        return " ".join(without_key(printable, self._key).split())[:_QUOTED_CHARACTERS]
+        return " ".join(redact_key(printable, self._key).split())[:_QUOTED_CHARACTERS]
 
     async def _set_headers(self, request: Any) -> None:
         for name in set(request.headers) - _HEADERS_SENT:

@@ -15,7 +15,7 @@ METRICS = ("clue_overlap", "label_overlap")
 _QUOTED_CHARACTERS = 80
 
 # Given a title and questions, sees to it that the replies are there.
-Settle = Callable[[str, Sequence[Question[object]]], None]
+EnsureReplies = Callable[[str, Sequence[Question[object]]], None]
 
 
 class Pair(NamedTuple):
@@ -24,7 +24,7 @@ class Pair(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Mark:
+class Rating:
     # From 0 to 10. None is unjudged.
     value: float | None
     # Why it is unjudged.
@@ -33,8 +33,10 @@ class Mark:
     asked: bool = True
 
 
-def mark_pairs(pairs: Sequence[Pair], replies: Replies, settle: Settle) -> dict[str, list[Mark]]:
-    """Each metric's mark for each pair. An empty explanation gets 0: saying nothing must not raise a mean."""
+def rate_pairs(
+    pairs: Sequence[Pair], replies: Replies, ensure_replies: EnsureReplies
+) -> dict[str, list[Rating]]:
+    """Returns each metric's rating of each pair. An empty explanation gets 0, so it never raises a mean."""
     written = [pair for pair in pairs if pair.explanation.strip()]
     clues = {pair: Question(prompts.clues_prompt(*pair), prompts.read_score) for pair in written}
     emotions = {
@@ -42,40 +44,40 @@ def mark_pairs(pairs: Sequence[Pair], replies: Replies, settle: Settle) -> dict[
         for pair in written
         for text in pair
     }
-    settle("clues and emotions", [*clues.values(), *emotions.values()])
+    ensure_replies("clues and emotions", [*clues.values(), *emotions.values()])
     words = {text: found for text, question in emotions.items() if (found := replies.value(question))}
     labels = {
         pair: Question(prompts.labels_prompt(*(words[text] for text in pair)), prompts.read_score)
         for pair in written
         if all(text in words for text in pair)
     }
-    settle("labels", list(labels.values()))
+    ensure_replies("labels", list(labels.values()))
 
-    def mark(pair: Pair, questions: dict[Pair, Question[float]]) -> Mark:
+    def rating(pair: Pair, questions: dict[Pair, Question[float]]) -> Rating:
         if pair not in clues:
-            return Mark(0.0, asked=False)
+            return Rating(0.0, asked=False)
         if pair not in questions:
             return _unjudged(replies, next(emotions[text] for text in pair if text not in words))
         value = replies.value(questions[pair])
-        return _unjudged(replies, questions[pair]) if value is None else Mark(value)
+        return _unjudged(replies, questions[pair]) if value is None else Rating(value)
 
     return {
-        metric: [mark(pair, questions) for pair in pairs]
+        metric: [rating(pair, questions) for pair in pairs]
         for metric, questions in zip(METRICS, (clues, labels), strict=True)
     }
 
 
-def _unjudged(replies: Replies, question: Question[object]) -> Mark:
+def _unjudged(replies: Replies, question: Question[object]) -> Rating:
     last = replies.to(question)[-1]
-    return Mark(None, last.error or f"an unusable reply: {(last.text or '')[:_QUOTED_CHARACTERS]!r}")
+    return Rating(None, last.error or f"an unusable reply: {(last.text or '')[:_QUOTED_CHARACTERS]!r}")
 
 
-def mean_of(marks: Sequence[Mark]) -> Scorer:
-    """The weighted mean of the judged marks. NaN if the judge was asked, and judged nothing."""
-    judged = np.array([mark.value is not None for mark in marks])
-    if (asked := np.array([mark.asked for mark in marks])).any() and not judged[asked].any():
+def mean_of(ratings: Sequence[Rating]) -> Scorer:
+    """Returns a scorer of the ratings' weighted mean. It is NaN if the judge was asked and rated nothing."""
+    judged = np.array([rating.value is not None for rating in ratings])
+    if (asked := np.array([rating.asked for rating in ratings])).any() and not judged[asked].any():
         judged[:] = False
-    values = np.array([mark.value or 0.0 for mark in marks])
+    values = np.array([rating.value or 0.0 for rating in ratings])
 
     def mean(weights: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore"):
@@ -84,11 +86,13 @@ def mean_of(marks: Sequence[Mark]) -> Scorer:
     return mean
 
 
-def tally(ids: Sequence[str], marks: Mapping[str, Sequence[Sequence[Mark]]]) -> dict[str, Any]:
-    """Of marks by metric, seed and sample. A sample counts as unjudged if it is so for any seed."""
+def count_unjudged(ids: Sequence[str], ratings: Mapping[str, Sequence[Sequence[Rating]]]) -> dict[str, Any]:
+    """Counts the samples that are unjudged for any seed, given the ratings by metric, seed and sample."""
     reasons = {
-        metric: {id_: mark.reason for run in runs for id_, mark in zip(ids, run, strict=True) if mark.reason}
-        for metric, runs in marks.items()
+        metric: {
+            id_: rating.reason for run in runs for id_, rating in zip(ids, run, strict=True) if rating.reason
+        }
+        for metric, runs in ratings.items()
     }
     return {
         "samples": len(ids),
@@ -97,8 +101,8 @@ def tally(ids: Sequence[str], marks: Mapping[str, Sequence[Sequence[Mark]]]) -> 
     }
 
 
-def signature(replies: Replies) -> dict[str, Any]:
-    """Scores can be compared or averaged only where all of this is equal."""
+def judge_signature(replies: Replies) -> dict[str, Any]:
+    """Returns what identifies the judge. Scores can be compared only where all of it is equal."""
     changed = replies.judge.changed_fields
     return {
         "model": replies.judge.model,

@@ -70,7 +70,7 @@ _WORD_LIST = re.compile(r"emotions?\s*:\s*([^\W\d].*)")
 
 
 def read_score(reply: str) -> float | None:
-    """None unless the reply gives exactly one score, on the scale. A number within prose is not one."""
+    """Returns the reply's score, or None unless it gives exactly one on the scale, and not within prose."""
     lines = _lines(reply)
     announced = [line for before, line in pairwise(lines) if _SCORE_HEADING.fullmatch(before)]
     matches = [*map(_NAMED_SCORE.fullmatch, lines), *map(_BARE_SCORE.fullmatch, lines[:1] + announced)]
@@ -79,7 +79,7 @@ def read_score(reply: str) -> float | None:
 
 
 def read_emotions(reply: str) -> str | None:
-    """The words in alphabetical order, so that equal lists make one question."""
+    """Returns the reply's emotion words in alphabetical order, so that equal lists make one question."""
     lists = {match[1] for line in _lines(reply) if (match := _WORD_LIST.fullmatch(line))}
     if len(lists) != 1:
         return None
@@ -87,7 +87,7 @@ def read_emotions(reply: str) -> str | None:
 
 
 def _lines(reply: str) -> list[str]:
-    """Without a reasoning model's thoughts, Markdown or JSON's punctuation."""
+    """Returns the reply's lines without a model's reasoning, Markdown or JSON's punctuation."""
     answer = reply.rpartition("</think>")[2].partition("<think>")[0]
     # A judge that has read Chinese texts may answer in their full-width colons and commas.
     answer = unicodedata.normalize("NFKC", answer)

@@ -69,15 +69,15 @@ class Replies:
                 self._note(row.pop("key"), Reply(**row))
 
     def to(self, question: Question[object]) -> list[Reply]:
-        """Oldest first."""
+        """Returns the replies to a question, oldest first."""
         return self._by_key[question.key]
 
     def value(self, question: Question[_Value]) -> _Value | None:
-        """Of the oldest usable reply, so that it never changes."""
+        """Returns what the oldest usable reply says, so that later replies never change it."""
         values = (question.read(reply.text) for reply in self.to(question) if reply.text and not reply.error)
         return next((value for value in values if value is not None), None)
 
-    def askings_left(self, question: Question[object]) -> int:
+    def attempts_left(self, question: Question[object]) -> int:
         replies = self.to(question)
         refused = any(reply.text is None and not reply.transient for reply in replies)
         if refused or self.value(question) is not None:
@@ -86,7 +86,7 @@ class Replies:
 
     def has_outcome(self, question: Question[object]) -> bool:
         """Whether a run has dealt with it, if only to find that the server failed."""
-        return not self.askings_left(question) or any(reply.transient for reply in self.to(question)[-1:])
+        return not self.attempts_left(question) or any(reply.transient for reply in self.to(question)[-1:])
 
     def add(self, question: Question[object], reply: Reply) -> None:
         self._note(question.key, reply)

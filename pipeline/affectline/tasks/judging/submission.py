@@ -11,14 +11,14 @@ from affectline.formats.tables.columns import Table, column_key
 from affectline.formats.tables.rows import TableError
 from affectline.scoring.submission import join_by_id, read_by_id
 from affectline.tasks.judging.asking import Asker
-from affectline.tasks.judging.overlap import Pair, mark_pairs, mean_of, signature, tally
+from affectline.tasks.judging.overlap import Pair, count_unjudged, judge_signature, mean_of, rate_pairs
 
 # A label that is usually no longer than this is an emotion's name, or a few of them.
 NAME_CHARACTERS = 30
 
 
 @dataclass(frozen=True)
-class Judgement:
+class JudgedScores:
     # None where no sample was judged.
     metrics: dict[str, float | None]
     judge: dict[str, Any]
@@ -31,7 +31,7 @@ class Judgement:
     unknown_ids: list[str]
 
 
-def judge_tables(gold_path: Path, predictions_path: Path, asker: Asker) -> Judgement:
+def judge_tables(gold_path: Path, predictions_path: Path, asker: Asker) -> JudgedScores:
     gold, predictions = read_by_id(gold_path), read_by_id(predictions_path)
     rows, missing_ids, unknown_ids = join_by_id(gold, predictions)
     references = gold.filled(_text_column(gold, "reference", "explanation"))
@@ -40,19 +40,19 @@ def judge_tables(gold_path: Path, predictions_path: Path, asker: Asker) -> Judge
         Pair(reference, "" if row is None else explanations[row])
         for reference, row in zip(references, rows, strict=True)
     ]
-    marks = mark_pairs(pairs, asker.replies, asker.settle)
-    means = {metric: float(mean_of(own)(np.ones((1, len(own))))[0]) for metric, own in marks.items()}
-    return Judgement(
+    ratings = rate_pairs(pairs, asker.replies, asker.ensure_replies)
+    means = {metric: float(mean_of(own)(np.ones((1, len(own))))[0]) for metric, own in ratings.items()}
+    return JudgedScores(
         metrics={metric: None if np.isnan(mean) else mean for metric, mean in means.items()},
-        judge=signature(asker.replies),
-        **tally(gold.column("id"), {metric: [own] for metric, own in marks.items()}),
+        judge=judge_signature(asker.replies),
+        **count_unjudged(gold.column("id"), {metric: [own] for metric, own in ratings.items()}),
         missing_ids=missing_ids,
         unknown_ids=unknown_ids,
     )
 
 
 def _text_column(table: Table, *names: str) -> str:
-    """Beside a column of texts, `label` is the emotion's name and not the text to judge."""
+    """Returns the column to judge. Beside a column of longer texts, `label` is only the emotion's name."""
     if named := next((name for name in names if name in table.keys), None):
         return named
     lengths = {

@@ -1,12 +1,21 @@
 """Features of new files. They go to the store like any others, but no dataset's index names them."""
 
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from affectline.config.project_file import ProjectFile
 from affectline.errors import AffectlineError, StaleError
 from affectline.extraction.dataset_state import DatasetState
 from affectline.extraction.feature_index import FeatureIndex
+from affectline.extraction.indexer import Indexer
+from affectline.extraction.state import ProjectState
 from affectline.extraction.updater import Updater, steps
+from affectline.extraction.writing import open_runner, open_updater
+from affectline.progress import Progress
 from affectline.samples import Sample
 
 _TITLE = "new files"
@@ -44,3 +53,23 @@ def compute_features(
                 )
         indexes |= {name: result.index for name, result in updater.compute(_TITLE, planned).items()}
     return indexes
+
+
+@contextmanager
+def open_prediction_updater(state: ProjectState, progress: Progress) -> Iterator[tuple[Updater, ProjectFile]]:
+    """Yields the updater for the new files, and the project whose folder takes temporary files.
+
+    For a state that is not writable, both use a temporary folder.
+    """
+    file = state.file
+    if state.indexer.writable:
+        with open_updater(state, progress=progress) as updater:
+            yield updater, file
+        return
+    with tempfile.TemporaryDirectory(prefix="affectline-") as folder:
+        # Other machines cannot reach this folder.
+        options = file.options.model_copy(update={"store": folder, "runner": "local"})
+        indexer = Indexer.of(replace(file, options=options), writable=True)
+        scratch = ProjectState.over(replace(indexer, model_hashes=state.indexer.model_hashes))
+        with closing(open_runner(scratch.file)) as runner:
+            yield Updater(scratch, runner, progress=progress), replace(file, root=Path(folder))

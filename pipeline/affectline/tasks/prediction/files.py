@@ -17,7 +17,7 @@ from affectline.datasets.recordings import RecordingsDataset
 from affectline.datasets.roles import unify_spellings
 from affectline.errors import AffectlineError, ProjectError
 from affectline.samples import Sample
-from affectline.tasks.prediction.names import kind_of, owners_of_recordings
+from affectline.tasks.prediction.file_kinds import kind_of, owners_of_recordings
 
 # What an `episodes` dataset says of episodes in general, and not of its own files.
 _GENERAL_KEYS = {"encoding", "speech_tiers", "dialogue_gap_s", "cut_gap_s"}
@@ -35,7 +35,7 @@ class FileReader:
     analyse: Analyse
 
     def read(self, paths: Sequence[Path]) -> dict[Path, list[Sample]]:
-        """A recording that belongs to another file has no entry of its own."""
+        """Returns each file's samples. A recording that belongs to another file has no entry of its own."""
         kinds = {path: kind_of(path) for path in paths}
         owners = owners_of_recordings(kinds)
         recordings = defaultdict(list)
@@ -94,7 +94,7 @@ class FileReader:
         return [replace(sample, dialogue=sample.id) for sample in samples]
 
     def _with_recording(self, samples: list[Sample], recording: Sample) -> list[Sample]:
-        """The two start together."""
+        """Adds the recording to the samples, taking the two to start together."""
         viewers = self.dataset.viewers if isinstance(self.dataset, EpisodesDataset) else None
         if viewers and samples and samples[0].start_s is not None:
             viewings = {samples[0].extras["episode"] or "": {recording.id: recording}}
@@ -121,5 +121,5 @@ def _lines_of(path: Path, episodes: EpisodesDataset, analyse: Analyse) -> list[S
 
 
 def _agreed(values: Sequence[Any]) -> Any:
-    """The value that they all have, or else None."""
+    """Returns the value that they all have, or else None."""
     return values[0] if len(set(values)) == 1 else None

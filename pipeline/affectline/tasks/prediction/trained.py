@@ -20,7 +20,7 @@ from affectline.models.task_data import Row, TaskFold
 from affectline.models.training.disk_array import DiskArray
 from affectline.models.training.examples import Stream
 from affectline.models.training.heads import Head
-from affectline.scoring.spellings import respelt
+from affectline.scoring.spellings import respell
 from affectline.store.layout import ModelFiles
 from affectline.store.weights_checksum import weights_are_damaged
 from affectline.tasks.fitting import head_of
@@ -29,16 +29,18 @@ from affectline.tasks.inputs import open_examples
 from affectline.tasks.plan import Plan
 
 
-def answer(
+def predict_rows(
     plan: Plan, shapes: Shapes, rows: Sequence[Row], indexes: Mapping[str, FeatureIndex], file: ProjectFile
 ) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
-    """Each row's answer as a JSON object, and feature -> bool [rows] for whether the model saw it."""
+    """Returns each row's prediction as JSON, and feature -> bool [rows] for whether the row has it."""
     dataset, task = rows[0].dataset, plan.task
     head, folds = head_of(plan), list(islice(folds_of(plan), task.folds or 1))
     new, weights = replace(plan.data, rows=rows, labels=[None] * len(rows)), _load(plan.model_files)
     stored = {(dataset, feature): index for feature, index in indexes.items()}
     with open_examples(task.model, new, stored, file, head) as examples, ExitStack() as files:
-        seen = {feature: examples.only(feature).sees(np.arange(len(rows))) for feature in examples.features}
+        seen = {
+            feature: examples.only(feature).has_input(np.arange(len(rows))) for feature in examples.features
+        }
         streams = dict(examples.streams)
         for name in shapes.keys() - streams.keys():
             # None of the new samples has this feature.
@@ -69,7 +71,7 @@ def _under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _prior(plan: Plan, head: Head, fold: TaskFold, dataset: str) -> Tensor:
-    """[C], as in training: among the dataset's own training rows, or else among all."""
+    """Returns the prior [C] as in training: among the dataset's own training rows, or else among all."""
     train = fold.train.tolist()
     return head.prior(head.targets[[at for at in train if plan.rows[at].dataset == dataset] or train])
 
@@ -84,7 +86,7 @@ def _as_json(
     for at, values in enumerate(head.predict(predictions.outputs, allowed).tolist()):
         spelt: dict[str, Any] = {"label": ", ".join(own_names.get(name, name) for name in decided[at])}
         if predictions.labels:
-            spelt["label"] = respelt(predictions.labels[at], spellings, plan.head)
+            spelt["label"] = respell(predictions.labels[at], spellings, plan.head)
         elif plan.head == "sentiment":
             (spelt["value"],) = values
         else:

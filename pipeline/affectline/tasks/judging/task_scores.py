@@ -19,13 +19,13 @@ from affectline.store.parts import list_parts
 from affectline.tasks.judging.asking import Asker
 from affectline.tasks.judging.overlap import (
     METRICS,
-    Mark,
+    EnsureReplies,
     Pair,
-    Settle,
-    mark_pairs,
+    Rating,
+    count_unjudged,
+    judge_signature,
     mean_of,
-    signature,
-    tally,
+    rate_pairs,
 )
 from affectline.tasks.judging.replies import Question, Replies, folder_of
 from affectline.tasks.keys import task_keys
@@ -57,28 +57,30 @@ logger = logging.getLogger(__name__)
 def update_overlaps(
     state: ProjectState, name: str, retry_failed: bool, progress: Progress
 ) -> list[dict[str, Any]]:
-    """One JSON object for each dataset and protocol of a task that `is_judged`."""
+    """Asks the judge what is missing, and returns one JSON object for each dataset and protocol."""
 
-    def ask(replies: Replies) -> Settle:
-        return Asker(replies, retry_failed, lambda title, total: progress(f"{name}/{title}", total)).settle
+    def ask(replies: Replies) -> EnsureReplies:
+        return Asker(
+            replies, retry_failed, lambda title, total: progress(f"{name}/{title}", total)
+        ).ensure_replies
 
-    if not (overlaps := _remembered(state, name, ask)):
+    if not (overlaps := _memoised_overlaps(state, name, ask)):
         logger.warning("tasks.%s: no test sample has a written reason, so nothing is judged.", name)
     return overlaps
 
 
 def stored_overlaps(state: ProjectState, name: str) -> list[dict[str, Any]]:
-    """The same without asking; empty if it is not judged. Raises StaleError if a reply is lacking."""
+    """Returns the judged scores without asking, or none without a judge. Raises StaleError if unasked."""
 
     def require(replies: Replies, title: str, questions: Sequence[Question[object]]) -> None:
         if not all(map(replies.has_outcome, questions)):
             raise StaleError(f"The judge has not seen the explanations of '{name}'. Run `affectline run`.")
 
-    return _remembered(state, name, lambda replies: partial(require, replies))
+    return _memoised_overlaps(state, name, lambda replies: partial(require, replies))
 
 
 def with_overlaps(scores: pa.Table, state: ProjectState, name: str) -> pa.Table:
-    """A task's scores with the judged ones below them. A judge that is down does not withhold the others."""
+    """Returns a task's scores with the judged ones below them, or alone if the judge has not been asked."""
     try:
         overlaps = stored_overlaps(state, name)
     except StaleError as error:
@@ -102,14 +104,16 @@ def with_overlaps(scores: pa.Table, state: ProjectState, name: str) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default") if rows else scores
 
 
-def _remembered(state: ProjectState, name: str, settler: Callable[[Replies], Settle]) -> list[dict[str, Any]]:
-    """Without making the task's plan or reading a reply, if nothing has changed."""
+def _memoised_overlaps(
+    state: ProjectState, name: str, make_ensure: Callable[[Replies], EnsureReplies]
+) -> list[dict[str, Any]]:
+    """Returns the judged scores, from the memo if nothing has changed."""
     if not (judge := state.file.options.judge) or not state.file.is_judged(name):
         return []
     memo_key, inputs = f"{name}/overlap", _inputs(state, name, judge)
     if (overlaps := state.memo.get(memo_key, inputs)) is None:
         replies = Replies(state.file.store, judge)
-        overlaps = _overlaps(plan_task(state, name), name, replies, settler(replies))
+        overlaps = _overlaps(plan_task(state, name), name, replies, make_ensure(replies))
         # What is unjudged may be asked again, and new replies are not among the inputs yet.
         if not any(own["unjudged_ids"] for own in overlaps) and inputs == _inputs(state, name, judge):
             state.memo.put(memo_key, inputs, overlaps)
@@ -125,13 +129,15 @@ def _inputs(state: ProjectState, name: str, judge: Judge) -> list[Any]:
     return [keys.scores, samples, explanations, str(folder), parts]
 
 
-def _overlaps(plan: Plan, name: str, replies: Replies, settle: Settle) -> list[dict[str, Any]]:
+def _overlaps(plan: Plan, name: str, replies: Replies, ensure_replies: EnsureReplies) -> list[dict[str, Any]]:
     rows = [
         row
         for row in predictions_with_gold(plan, name).select(_COLUMNS).to_pylist()
         if row["explanation"] is not None and row["reference"]
     ]
-    marks = mark_pairs([Pair(row["reference"], row["explanation"]) for row in rows], replies, settle)
+    ratings = rate_pairs(
+        [Pair(row["reference"], row["explanation"]) for row in rows], replies, ensure_replies
+    )
     # (dataset, fold_by) -> seed -> positions in `rows`, in sample order
     runs: dict[tuple[str, str], dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     for at, row in enumerate(rows):
@@ -139,7 +145,7 @@ def _overlaps(plan: Plan, name: str, replies: Replies, settle: Settle) -> list[d
     overlaps = []
     for (dataset, fold_by), seeds in runs.items():
         ids = [rows[at]["id"] for at in seeds[plan.task.seed]]
-        own = {metric: [[marks[metric][at] for at in run] for run in seeds.values()] for metric in METRICS}
+        own = {metric: [[ratings[metric][at] for at in run] for run in seeds.values()] for metric in METRICS}
         overlaps.append(
             {
                 "task": name,
@@ -147,7 +153,7 @@ def _overlaps(plan: Plan, name: str, replies: Replies, settle: Settle) -> list[d
                 "model": plan.task.model.name,
                 "protocol": plan.protocol_name(dataset, fold_by),
                 "seeds": list(seeds),
-                "judge": signature(replies),
+                "judge": judge_signature(replies),
                 **_figures(plan, dataset, ids, own),
             }
         )
@@ -155,13 +161,13 @@ def _overlaps(plan: Plan, name: str, replies: Replies, settle: Settle) -> list[d
 
 
 def _figures(
-    plan: Plan, dataset: str, ids: Sequence[str], marks: dict[str, list[list[Mark]]]
+    plan: Plan, dataset: str, ids: Sequence[str], ratings: dict[str, list[list[Rating]]]
 ) -> dict[str, Any]:
-    """`marks` are by metric, seed and sample."""
+    """Returns the means, spreads, intervals and counts of ratings given by metric, seed and sample."""
     units = np.array([plan.rows[plan.data.positions[dataset, id_]].unit for id_ in ids])
     estimates = {
         metric: estimate(list(map(mean_of, seeds)), units, None, plan.task.seed)
-        for metric, seeds in marks.items()
+        for metric, seeds in ratings.items()
     }
     return {
         "metrics": {metric: own.value for metric, own in estimates.items()},
@@ -169,5 +175,5 @@ def _figures(
         "intervals": {
             metric: None if own.low is None else [own.low, own.high] for metric, own in estimates.items()
         },
-        **tally(ids, marks),
+        **count_unjudged(ids, ratings),
     }

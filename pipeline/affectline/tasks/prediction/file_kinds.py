@@ -32,7 +32,7 @@ def kind_of(path: Path) -> str:
 
 
 def owners_of_recordings(kinds: Mapping[Path, str]) -> dict[Path, list[Path]]:
-    """Each recording -> the files of its name that lie nearest to it. There may be none."""
+    """Returns each recording -> the files of its name that lie nearest to it. There may be none."""
     namesakes: dict[str, dict[Path, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for path, kind in kinds.items():
         if kind != "eda":

@@ -20,10 +20,9 @@ from affectline.store.parts import provenance_of, read_if_intact
 from affectline.store.permissions import is_store_writable
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task
-from affectline.tasks.prediction.features import analyse_files, compute_features
+from affectline.tasks.prediction.features import analyse_files, compute_features, open_prediction_updater
+from affectline.tasks.prediction.file_kinds import kind_of
 from affectline.tasks.prediction.files import FileReader
-from affectline.tasks.prediction.names import kind_of
-from affectline.tasks.prediction.workspace import open_workspace
 from affectline.tasks.rows import read_rows
 
 
@@ -34,7 +33,7 @@ def predict(
     dataset: str | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
-    """A JSON object. `dataset`, the task's first by default, gives the classes and how files are read."""
+    """Returns a task's predictions for the files, as JSON. `dataset` gives the classes and file settings."""
     require_known("task", name, state.file.tasks)
     task = state.file.tasks[name]
     dataset = dataset or task.datasets[0]
@@ -43,7 +42,7 @@ def predict(
         kind_of(path)
     if state.indexer.writable and not is_store_writable(state.file.store):
         state = ProjectState.of(state.file)
-    with open_workspace(state, progress) as (updater, scratch):
+    with open_prediction_updater(state, progress) as (updater, scratch):
         plan, provenance = _trained(state, name)
         # A feature that no sample had has a recipe, but no weights in the model.
         features = list(dict.fromkeys(own for (_, own), its in plan.indexes.items() if its.stored_keys()))
@@ -55,7 +54,7 @@ def predict(
         for path, own in files.items():
             _require_usable(state, name, path, own, needed)
         origins = [(path, sample.id) for path, own in files.items() for sample in own]
-        samples = list(_apart(files))
+        samples = list(_with_unique_ids(files))
         transcript = trained_on.upstream_of("text") if "text" in inputs else None
         recipes = _upstream_recipes(state, dataset, features) | provenance["recipes"]
         computed = compute_features(
@@ -68,7 +67,7 @@ def predict(
         rows = _rows(name, plan, dataset, samples)
         for feature, index in indexes.items():
             failures[feature] = {**failures.get(feature, {}), **index.failures()}
-        answers, had = _answers(scratch, plan, provenance, rows, indexes)
+        answers, had = _predictions(scratch, plan, provenance, rows, indexes)
 
     predictions = []
     for (path, id_), sample, row, answer in zip(origins, samples, rows, answers, strict=True):
@@ -94,7 +93,7 @@ def predict(
 
 
 def _trained(state: ProjectState, name: str) -> tuple[Plan, dict[str, Any]]:
-    """The plan of the task's current model, and what was stored about it."""
+    """Returns the plan and the provenance of the task's current model, or raises StaleError."""
     try:
         plan = plan_task(state, name)
         # Only a task that has been trained is a reason to download its pretrained weights.
@@ -138,15 +137,15 @@ def _require_usable(
         )
 
 
-def _apart(files: Mapping[Path, Sequence[Sample]]) -> Iterator[Sample]:
-    """Files in two folders may have one name."""
+def _with_unique_ids(files: Mapping[Path, Sequence[Sample]]) -> Iterator[Sample]:
+    """Yields the samples with ids that are unique, since files in two folders may have one name."""
     for at, samples in enumerate(files.values()):
         for sample in samples:
             yield replace(sample, id=f"{at}/{sample.id}", dialogue=f"{at}/{sample.dialogue}")
 
 
 def _rows(name: str, plan: Plan, dataset: str, samples: Sequence[Sample]) -> list[Row]:
-    """As those of a test split."""
+    """Returns the new samples as the rows of a test split without labels."""
     task = plan.task.model_copy(update={"label": "label", "split": "split", "folds": None, "fold_by": None})
     tested = [replace(sample, label="unknown", split="test") for sample in samples]
     if task.model.forecasts and not any(task.model.histories(samples)):
@@ -157,20 +156,20 @@ def _rows(name: str, plan: Plan, dataset: str, samples: Sequence[Sample]) -> lis
     return [replace(row, label=None) for row in read_rows(name, task, dataset, tested, [], {})]
 
 
-def _answers(
+def _predictions(
     file: ProjectFile,
     plan: Plan,
     provenance: Mapping[str, Any],
     rows: Sequence[Row],
     indexes: Mapping[str, FeatureIndex],
 ) -> tuple[list[dict[str, Any]], dict[str, set[str]]]:
-    """Each row's answer, and feature -> the ids that have it."""
+    """Returns each row's prediction, and feature -> the ids that have it."""
     had = {"text": {row.id for row in rows if row.text}}
     if not had["text"] and not any(index.stored_keys() for index in indexes.values()):
         return [{} for _ in rows], had
-    from affectline.tasks.prediction.trained import answer
+    from affectline.tasks.prediction.trained import predict_rows
 
-    answers, seen = answer(plan, provenance["shapes"], rows, indexes, file)
+    answers, seen = predict_rows(plan, provenance["shapes"], rows, indexes, file)
     for feature, mask in seen.items():
         had[feature] = {row.id for row, present in zip(rows, mask, strict=True) if present}
     return answers, had

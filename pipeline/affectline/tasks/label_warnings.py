@@ -1,4 +1,4 @@
-"""What to know of a task's labels before trusting its scores. None of it needs a feature or a prediction."""
+"""Warnings and notes about a task's labels. None of them needs a feature or a prediction."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,13 @@ from typing import TypedDict
 
 import numpy as np
 
-from affectline.scoring.doubts import are_codes, kept_apart, listed, not_classes, one_sided
+from affectline.scoring.label_checks import (
+    are_class_codes,
+    format_counts,
+    imbalance_warnings,
+    non_class_warnings,
+    synonym_warnings,
+)
 from affectline.scoring.labels import polarity
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.spellings import classes_in, emotions_of
@@ -17,8 +23,8 @@ from affectline.tasks.plan import Plan
 _JOINS_SHOWN = 12
 
 
-class Cautions(TypedDict):
-    """Of one dataset under one protocol."""
+class LabelWarnings(TypedDict):
+    """The warnings and notes of one dataset under one protocol."""
 
     dataset: str
     # Why the score may mean nothing.
@@ -27,38 +33,42 @@ class Cautions(TypedDict):
     notes: list[str]
 
 
-def cautions_of(plan: Plan) -> list[Cautions]:
-    """For each dataset with test labels and each protocol, in the order of the scores."""
-    divisions, cautions = [train_test_rows(plan, fold_by) for fold_by in plan.protocols], []
+def label_warnings_of(plan: Plan) -> list[LabelWarnings]:
+    """Returns the warnings for each dataset with test labels and each protocol, in the scores' order."""
+    divisions, found = [train_test_rows(plan, fold_by) for fold_by in plan.protocols], []
     for dataset, member in plan.members.items():
         labelled = [row for row in plan.rows if row.dataset == dataset and row.asked and row.label]
         if not (gold := [row.label or "" for row in labelled if plan.task.folds or row.split == "test"]):
             continue
-        warnings, notes = list(one_sided(gold, plan.head)), list(_joins(plan, dataset))
+        warnings, notes = list(imbalance_warnings(gold, plan.head)), list(_merge_notes(plan, dataset))
         # A benchmark's labels are classes by its definition.
         if not member.benchmark and not plan.has_open_vocabulary:
             labels, column = [row.label or "" for row in labelled], plan.label_columns[dataset]
-            warnings += not_classes(labels, plan.head, column)
-            if plan.head == "single" and are_codes(set(labels), column):
+            warnings += non_class_warnings(labels, plan.head, column)
+            if plan.head == "single" and are_class_codes(set(labels), column):
                 notes.append("The labels are numbers, taken as class codes: a near miss counts as wrong.")
         for owner in dict.fromkeys([dataset, *plan.trained_on]):
             if not plan.members[owner].benchmark:
                 theirs = {row.label for row in plan.rows if row.dataset == owner and row.label}
-                warnings += kept_apart(theirs, plan.head, f"'{owner}'")
-        cautions += [
-            Cautions(dataset=dataset, warnings=[*warnings, *_unanswerable(plan, dataset, own)], notes=notes)
+                warnings += synonym_warnings(theirs, plan.head, f"'{owner}'")
+        found += [
+            LabelWarnings(
+                dataset=dataset,
+                warnings=[*warnings, *_unanswerable_warnings(plan, dataset, own)],
+                notes=notes,
+            )
             for own in divisions
         ]
-    return cautions
+    return found
 
 
-def warning_lines(name: str, cautions: Sequence[Cautions]) -> list[str]:
-    """For where the scores are not at hand."""
-    lines = (f"tasks.{name}, on '{own['dataset']}': {text}" for own in cautions for text in own["warnings"])
+def warning_lines(name: str, found: Sequence[LabelWarnings]) -> list[str]:
+    """Returns the warnings as lines to log, each with its task and dataset."""
+    lines = (f"tasks.{name}, on '{own['dataset']}': {text}" for own in found for text in own["warnings"])
     return list(dict.fromkeys(lines))
 
 
-def _unanswerable(plan: Plan, dataset: str, divisions: Sequence[tuple[Rows, Rows]]) -> Iterator[str]:
+def _unanswerable_warnings(plan: Plan, dataset: str, divisions: Sequence[tuple[Rows, Rows]]) -> Iterator[str]:
     member = plan.members[dataset]
     # The wheels accept other words for a class, and a generative model writes what it was never taught.
     if NEEDS_WHEELS.issuperset(member.metrics) or (member.has_open_benchmark and plan.head == "multi"):
@@ -77,7 +87,7 @@ def _unanswerable(plan: Plan, dataset: str, divisions: Sequence[tuple[Rows, Rows
         own_names = {name: spellings.get(own, own) for name, own in own_names.items()}
 
     def taught(pair: tuple[str, str | None]) -> set[str]:
-        """The answers for `dataset` that a label of some dataset teaches."""
+        """Returns the answers for `dataset` that a label of some dataset teaches."""
         if plan.head == "sentiment":
             return set(classes(pair[1] or "")) - {"neutral"}
         shared = [plan.shared_labels(pair[0]).get(own, own) for own in classes(pair[1] or "")]
@@ -86,9 +96,9 @@ def _unanswerable(plan: Plan, dataset: str, divisions: Sequence[tuple[Rows, Rows
     # Rows are many, and their distinct labels few.
     pairs: dict[tuple[str, str | None], int] = {}
     codes = np.array([pairs.setdefault((row.dataset, row.label), len(pairs)) for row in plan.rows])
-    lessons, distinct, lost = list(map(taught, pairs)), list(pairs), Counter[str]()
+    answers_taught, distinct, lost = list(map(taught, pairs)), list(pairs), Counter[str]()
     for train, test in divisions:
-        answerable = set[str]().union(*(lessons[code] for code in np.unique(codes[train])))
+        answerable = set[str]().union(*(answers_taught[code] for code in np.unique(codes[train])))
         for code, count in zip(*np.unique(codes[test], return_counts=True), strict=True):
             owner, label = distinct[code]
             if owner == dataset and label:
@@ -101,11 +111,11 @@ def _unanswerable(plan: Plan, dataset: str, divisions: Sequence[tuple[Rows, Rows
     remedy = "Add training samples, or spell them as the training labels do if they are the same."
     if plan.head == "sentiment":
         cause, remedy = f"the head never answers neutral, or {cause}", "Check the labels and `head`."
-    yield f"These test classes can never be answered, since {cause} them: {listed(lost)}. {remedy}"
+    yield f"These test classes can never be answered, since {cause} them: {format_counts(lost)}. {remedy}"
 
 
-def _joins(plan: Plan, dataset: str) -> Iterator[str]:
-    """Which of the dataset's classes are one with a class of another name."""
+def _merge_notes(plan: Plan, dataset: str) -> Iterator[str]:
+    """Yields notes on which of the dataset's classes were merged with a class of another name."""
     names = plan.shared_labels(dataset)
     pairs = [*plan.respelt.get(dataset, {}).items()]
     pairs += [(own, answer) for answer, own in plan.answer_spellings(dataset).items()]

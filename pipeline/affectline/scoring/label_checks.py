@@ -1,4 +1,4 @@
-"""Labels on which a score cannot mean what it seems to, in words for the user."""
+"""Checks for labels on which a score would mislead, with the warnings to show."""
 
 import re
 from collections import Counter
@@ -16,14 +16,14 @@ _SHOWN, _LETTERS_SHOWN = 5, 40
 _RATED = re.compile(r"valence|arousal|dominance|activation|liking|rating|intensity|score", re.IGNORECASE)
 
 
-def listed(counts: Mapping[str, int]) -> str:
-    """The commonest few, as in "'calm' (24), 'shy' (3)"."""
+def format_counts(counts: Mapping[str, int]) -> str:
+    """Returns the commonest few as text, as in "'calm' (24), 'shy' (3)"."""
     shown = [f"{name[:_LETTERS_SHOWN]!r} ({count:,})" for name, count in Counter(counts).most_common(_SHOWN)]
     return ", ".join(shown) + f" and {len(counts) - _SHOWN:,} more" * (len(counts) > _SHOWN)
 
 
-def one_sided(gold: Sequence[str], head: Head) -> Iterator[str]:
-    """Of the labels that are scored: whether one answer is right for all, or nearly all."""
+def imbalance_warnings(gold: Sequence[str], head: Head) -> Iterator[str]:
+    """Yields a warning if one answer is right for all of the gold labels, or for nearly all."""
     if head == "sentiment":
         sides = Counter(side for side in map(polarity, gold) if side and side != "neutral")
         if not sides:
@@ -36,7 +36,10 @@ def one_sided(gold: Sequence[str], head: Head) -> Iterator[str]:
     else:
         sides = Counter(", ".join(sorted(classes_in(label, head))) for label in gold)
         if len(sides) == 1:
-            yield f"The gold has only one class, {listed(sides)}, so always answering it would score 100."
+            yield (
+                f"The gold has only one class, {format_counts(sides)}, so always answering it "
+                "would score 100."
+            )
     if len(sides) > 1 and (share := max(sides.values()) / sides.total()) > MAX_CLASS_SHARE:
         yield (
             f"Always answering {sides.most_common(1)[0][0][:_LETTERS_SHOWN]!r} would be right for "
@@ -44,8 +47,8 @@ def one_sided(gold: Sequence[str], head: Head) -> Iterator[str]:
         )
 
 
-def not_classes(labels: Sequence[str], head: Head, column: str = "") -> Iterator[str]:
-    """Whether labels that are taken for classes are rather ratings, lists, ids or free text."""
+def non_class_warnings(labels: Sequence[str], head: Head, column: str = "") -> Iterator[str]:
+    """Yields warnings if labels that are taken for classes look like ratings, lists, ids or free text."""
     if head == "sentiment":
         return
     distinct = set(labels)
@@ -59,8 +62,8 @@ def not_classes(labels: Sequence[str], head: Head, column: str = "") -> Iterator
         )
     elif head == "single" and not numbers and (lists := _lists(counts)):
         yield (
-            f"Labels that list several classes are each taken for one more class: {listed(lists)}. Use "
-            'the "multi" head and the `map` metric.'
+            "Labels that list several classes are each taken for one more class: "
+            f'{format_counts(lists)}. Use the "multi" head and the `map` metric.'
         )
     if 2 * (lone := sum(count == 1 for count in counts.values())) > len(counts) > 2:
         yield (
@@ -69,8 +72,8 @@ def not_classes(labels: Sequence[str], head: Head, column: str = "") -> Iterator
         )
 
 
-def kept_apart(labels: Collection[str], head: Head, owner: str) -> Iterator[str]:
-    """Synonyms among one table's classes. It may mean both words, or have been joined from two corpora."""
+def synonym_warnings(labels: Collection[str], head: Head, owner: str) -> Iterator[str]:
+    """Yields a warning for synonyms among one table's classes, which may come from two corpora."""
     for names in synonyms_among(labels) if head == "single" else ():
         yield (
             f"{owner} has both {' and '.join(map(repr, names))}, so they stay different classes. "
@@ -78,13 +81,13 @@ def kept_apart(labels: Collection[str], head: Head, owner: str) -> Iterator[str]
         )
 
 
-def are_codes(labels: Collection[str], column: str = "") -> bool:
+def are_class_codes(labels: Collection[str], column: str = "") -> bool:
     """Whether the labels are more than two numbers that pass for classes. A short scale does too."""
     return len(numbers := _numbers(labels)) > 2 and not _are_ratings(numbers, column)
 
 
 def _numbers(labels: Collection[str]) -> set[float]:
-    """Their values, unless most are words."""
+    """Returns the labels' values as numbers, or none if most are words."""
     values = [sentiment(label) for label in labels if word_of(label) not in SENTIMENTS]
     numbers = {value for value in values if value is not None}
     return numbers if 2 * (len(values) - values.count(None)) > len(labels) else set()
@@ -101,7 +104,7 @@ def _are_ratings(numbers: set[float], column: str) -> bool:
 
 
 def _lists(counts: Mapping[str, int]) -> dict[str, int]:
-    """The labels with several words, of which one also occurs in another label."""
+    """Returns the labels with several words, of which one also occurs in another label."""
     parts = {label: words(class_name(label)) for label in counts}
     uses = Counter(word for own in parts.values() for word in own)
     return {
