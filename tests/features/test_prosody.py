@@ -128,7 +128,7 @@ def test_models_learn_from_the_descriptors_of_a_file(tmp_path):
 
 
 def test_the_manual_gives_each_descriptors_position():
-    manual = (Path(__file__).parents[2] / "docs/speech.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/features.md").read_text()
     rows = re.findall(r"^\| (\d+)(?:-\d+)? \| `(\w+)`", manual, re.MULTILINE)
     assert len(rows) > 10
     assert [(int(at), name) for at, name in rows] == [(DESCRIPTORS.index(name), name) for _, name in rows]

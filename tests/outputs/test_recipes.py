@@ -1,4 +1,4 @@
-"""The code in docs/reading.md, run as it stands."""
+"""The code in docs/how-to/read-features.md, run as it stands."""
 
 import re
 import shlex
@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from affectline_cli.main import app
 from export_project import COUNT, MISSING, SILENT, values, write_export_project
 
-PAGE = (Path(__file__).parents[2] / "docs/reading.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/how-to/read-features.md").read_text(encoding="utf-8")
 HEARD = [at for at in range(COUNT) if at not in (SILENT, MISSING)]
 
 

@@ -21,7 +21,7 @@ from affectline_cli.main import app
 from generated_media import write_clip
 from sandbox import computed, trained, write_eda
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/how-to/plugins.md").read_text()
 
 LENGTH = """
 from affectline import BadInputError

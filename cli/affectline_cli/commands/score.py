@@ -57,7 +57,7 @@ def _parse_request(text: str) -> Any:
 def command(
     metric: Annotated[
         Literal[TableMetric, "overlap"],
-        typer.Argument(metavar="METRIC", help="docs/scoring.md defines each."),
+        typer.Argument(metavar="METRIC", help="docs/reference/metrics.md defines each."),
     ],
     gold: Annotated[
         Path, typer.Option(metavar="TABLE", help="The true labels, in the columns id and label.")

@@ -120,7 +120,7 @@ class SuiteDataset(Dataset):
         if wheeled := [entry.name for entry in entries if entry.scoring.metrics[0] in NEEDS_WHEELS]:
             notes.append(
                 f"The suite scores {', '.join(wheeled)} on emotion wheels, which are not shipped. Put "
-                '`wheels = "FOLDER"` at the top of the file; docs/scoring.md says where to get them.'
+                '`wheels = "FOLDER"` at the top of the file; docs/reference/metrics.md has their source.'
             )
         if chinese := [entry.name for entry in entries if entry.language == "zh"]:
             notes.append(
