@@ -8,7 +8,7 @@ pytest = OMP_WAIT_POLICY=PASSIVE $(1)/bin/pytest --numprocesses 2 --dist loadfil
 # The product is installed uncompiled, so what it imports must be kept compiled from the first run on.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install floors
+.PHONY: demo test lint docs install floors
 
 demo: .venv/product
 	$(BIN)/affectline demo
@@ -16,11 +16,15 @@ demo: .venv/product
 test: install
 	$(call pytest,.venv)
 
-lint: install
+lint: install docs
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the manual into site/, and fails on a broken link or anchor.
+docs: install
+	$(BIN)/mkdocs build
 
 install: .venv/installed
 
