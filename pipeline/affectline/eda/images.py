@@ -1,4 +1,7 @@
-"""Draws a signal and its two components as small square pictures."""
+"""Draws a signal and its two components as small square pictures.
+
+Short signals are stretched, never padded. The recipe is our own, as Res-SIN's is unconfirmed.
+"""
 
 import math
 

@@ -9,16 +9,18 @@ from affectline.features.file_analyses import CutsExtractor, SubtitleTracksExtra
 Profile = Literal["lite", "standard", "paper"]
 
 _CLASSES = (
-    "affectline.features.frames:FramesExtractor",
-    "affectline.features.people:PeopleExtractor",
-    "affectline.features.audio:AudioExtractor",
-    "affectline.features.prosody:ProsodyExtractor",
-    "affectline.features.transcript:TranscriptExtractor",
-    "affectline.features.text:TextExtractor",
-    "affectline.features.eda:EdaExtractor",
-    "affectline.features.music:MusicExtractor",
+    "frames:FramesExtractor",
+    "people:PeopleExtractor",
+    "audio:AudioExtractor",
+    "prosody:ProsodyExtractor",
+    "transcript:TranscriptExtractor",
+    "text:TextExtractor",
+    "eda:EdaExtractor",
+    "music:MusicExtractor",
 )
-EXTRACTORS: dict[str, type[Extractor]] = {own.kind: own for own in map(resolve_name, _CLASSES)}
+EXTRACTORS: dict[str, type[Extractor]] = {
+    own.kind: own for own in (resolve_name(f"affectline.features.{path}") for path in _CLASSES)
+}
 
 # What a dataset gets if it names no features, as far as they apply to it.
 USUAL_FEATURES = ("frames", "audio", "text", "eda")

@@ -1,4 +1,7 @@
-"""Chooses a few of a span's frames to be encoded in place of those that look almost the same."""
+"""Chooses a few of a span's frames to be encoded in place of those that look almost the same.
+
+Taking every Nth frame would miss cuts, and merging tokens saves less for what it loses.
+"""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
