@@ -256,6 +256,18 @@ def test_a_plug_in_is_covered_and_named(tmp_path):
     assert "size 2 0 0 0" in words and "The feature “size” came from a plug-in." in words
 
 
+def test_a_timeline_shows_eda_whatever_the_feature_is_named(tmp_path):
+    write_eda(tmp_path / "p1.csv", 0)
+    (tmp_path / "rows.csv").write_text("id,eda,text\na,p1.csv,Hello.\n")
+    settings = {
+        "datasets": {"lines": {"path": "rows.csv", "features": ["skin"]}},
+        "features": {"skin": {"kind": "eda"}},
+    }
+    (tmp_path / "affectline.toml").write_text(tomli_w.dumps(settings))
+    update(tmp_path)
+    assert re.search(r'<path [^>]*d="M', update_report(state_of(tmp_path)).path.read_text())
+
+
 def test_a_large_project_gives_a_small_page(tmp_path):
     rows = "".join(f"s{at},gone{at}.csv,{'word ' * 200},c{at % 300},d{at // 500}\n" for at in range(5000))
     (tmp_path / "rows.csv").write_text("id,eda,text,label,dialogue\n" + rows)
