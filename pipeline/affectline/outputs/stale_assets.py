@@ -41,7 +41,7 @@ class StalenessChecker:
     """Checks assets, named as in "clips/frames". While no file changes, that is one `stat` of each."""
 
     def __init__(self, file: ProjectFile, outline: Outline, inputs: Mapping[str, Sequence[str]]) -> None:
-        """`inputs` holds every asset, with those that it is made from."""
+        """Takes `inputs`, which holds every asset with those that it is made from."""
         self._file, self._outline, self._inputs = file, outline, inputs
         self._watcher = Watcher(file)
         self._hashes: dict[Path, tuple[list[str], FileHashes]] = {}

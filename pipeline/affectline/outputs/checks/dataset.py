@@ -33,24 +33,20 @@ def check_asset(state: ProjectState, dataset: str, name: str) -> list[Finding]:
 
 
 def _verdicts(state: ProjectState, dataset: str, name: str) -> list[Verdict]:
-    recorded = SavedIndex.of(state, dataset, name)
-
-    def run_check(check: Check) -> Verdict:
-        match check:
-            case splits.DISTINCT_MEDIA:
-                indexes = (state.file.indexes.load(dataset, own) for own in state.dataset(dataset).features)
-                return splits.distinct_media(recorded.index, filter(None, indexes))
-            case splits.DISTINCT_GROUPS:
-                return splits.distinct_groups(recorded.index)
-            case features.COVERAGE:
-                stored, absent, failed = map(recorded.having, ("stored", "absent", "failed"))
-                limit_percent = state.file.options.max_failed_percent
-                return features.coverage(len(stored), len(absent), failed["id"].to_pylist(), limit_percent)
-            case features.FINITE:
-                return features.finite(recorded)
-            case features.VARIED:
-                return features.varied(recorded, state.file.extractor(name).summary_columns)
-            case _:
-                return features.signal_quality(recorded)
-
-    return list(map(run_check, checks_of(state, name)))
+    """Runs the checks, in the order of `checks_of`."""
+    saved, file = SavedIndex.of(state, dataset, name), state.file
+    if name == "samples":
+        indexes = (file.indexes.load(dataset, own) for own in state.dataset(dataset).features)
+        return [
+            splits.distinct_media(saved.index, filter(None, indexes)),
+            splits.distinct_groups(saved.index),
+        ]
+    stored, absent, failed = map(saved.having, ("stored", "absent", "failed"))
+    return [
+        features.coverage(
+            len(stored), len(absent), failed["id"].to_pylist(), file.options.max_failed_percent
+        ),
+        features.finite(saved),
+        features.varied(saved, file.extractor(name).summary_columns),
+        *([features.signal_quality(saved)] if features.SIGNAL_QUALITY in checks_of(state, name) else []),
+    ]

@@ -38,21 +38,21 @@ def coverage(stored: int, absent: int, failed_ids: Sequence[str], max_failed_per
     return Verdict(False, summary, figures, list(failed_ids[:EXAMPLES_SHOWN]))
 
 
-def finite(recorded: SavedIndex) -> Verdict:
+def finite(saved: SavedIndex) -> Verdict:
     """Checks that no output was NaN or infinite. The store refuses such rows, so they are failures."""
-    refused = recorded.having("failed").filter(pc.match_substring(pc.field("reason"), "output is not finite"))
+    refused = saved.having("failed").filter(pc.match_substring(pc.field("reason"), "output is not finite"))
     if not len(refused):
         return Verdict(True, "Every value is finite.", {"samples": 0})
     summary = f"The output for {len(refused):,} of the samples is not finite. Check the weights, or use fp32."
     return Verdict(False, summary, {"samples": len(refused)}, _first_ids(refused))
 
 
-def varied(recorded: SavedIndex, columns: tuple[str, ...]) -> Verdict:
+def varied(saved: SavedIndex, columns: tuple[str, ...]) -> Verdict:
     """Checks that the rows are not all equal. It stops at the first that differs, usually the second."""
-    if len(keys := pc.unique(recorded.having("stored")["key"]).to_pylist()) < 2:
+    if len(keys := pc.unique(saved.having("stored")["key"]).to_pylist()) < 2:
         return Verdict(True, "There are fewer than two different inputs.")
     first = None
-    for _, part in recorded.scan(keys, columns or None):
+    for _, part in saved.scan(keys, columns or None):
         part = part.select([name for name in part.column_names if name != "key"])
         first = part.slice(0, 1) if first is None else first
         if not all(part.slice(row, 1).equals(first) for row in range(len(part))):
@@ -64,13 +64,13 @@ def varied(recorded: SavedIndex, columns: tuple[str, ...]) -> Verdict:
     )
 
 
-def signal_quality(recorded: SavedIndex) -> Verdict:
+def signal_quality(saved: SavedIndex) -> Verdict:
     """Checks the stored EDA samples for faults. Those that are mostly faulty have already failed."""
-    stored = recorded.having("stored")
+    stored = saved.having("stored")
     faulty = np.zeros((len(stored), len(FLAGS)), bool)
     unresponsive = 0
     columns = [f"{flag}_share" for flag in FLAGS]
-    for rows, part in recorded.scan(stored["key"].to_pylist(), [*columns, "responses_per_min"]):
+    for rows, part in saved.scan(stored["key"].to_pylist(), [*columns, "responses_per_min"]):
         faulty[rows] = np.column_stack([part[name].to_numpy() for name in columns]) > MAX_FAULT_SHARE
         unresponsive += int((part["responses_per_min"].to_numpy() == 0).sum())
     counts = dict(zip(FLAGS, faulty.sum(axis=0).tolist(), strict=True))
