@@ -1,6 +1,5 @@
 import fcntl
 import gc
-import os
 import shutil
 
 import numpy as np
@@ -136,7 +135,7 @@ def test_a_copy_that_is_being_made_is_not_idle(project):
 @pytest.mark.parametrize("named", [True, False])
 def test_a_read_only_project_is_copied_elsewhere(project, tmp_path, monkeypatch, named):
     # Permissions do not stop root, so the answer is given here.
-    monkeypatch.setattr(os, "access", lambda path, mode: False)
+    monkeypatch.setattr("affectline.outputs.torch_dataset.is_writable", lambda folder: False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     before = sorted(project.root.rglob("*"))
     dataset = project.torch_dataset("synthetic", ["audio.mean"], scratch=tmp_path / "disk" if named else None)

@@ -1,7 +1,6 @@
 """`affectline score`: the metrics on stdout, and whatever did not match on stderr."""
 
 import json
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -17,6 +16,7 @@ from affectline.scoring.labels import unpunctuated
 from affectline.scoring.submission import TableScores, score_tables
 from affectline.settings import TableMetric
 from affectline.store.layout import Store
+from affectline.store.user_cache import user_cache_folder
 from affectline.tasks.judging.asking import Asker
 from affectline.tasks.judging.replies import Replies
 from affectline.tasks.judging.submission import JudgedScores, judge_tables
@@ -142,7 +142,7 @@ def _judge_and_print(
 ) -> int:
     """Prints a judge's scores, and returns the exit status: 1 if ids differ or too many are unjudged."""
     judge = _validate_judge(settings)
-    store = store or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "affectline"
+    store = store or user_cache_folder()
     asker = Asker(Replies(Store(store.expanduser()), judge), retry_failed, show_progress)
     try:
         judgement = judge_tables(gold, predictions, asker)

@@ -18,6 +18,9 @@ import librosa
 import numba
 from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 
+from affectline.store.access import is_writable
+from affectline.store.user_cache import user_cache_folder
+
 
 @contextmanager
 def compiling_alone() -> Iterator[None]:
@@ -25,7 +28,7 @@ def compiling_alone() -> Iterator[None]:
     shared = shared_folder()
     with suppress(OSError):
         shared.parent.mkdir(parents=True, exist_ok=True)
-    beside = shared.parent if os.access(shared.parent, os.W_OK) else None
+    beside = shared.parent if shared.parent.is_dir() and is_writable(shared.parent) else None
     own = None if shared.is_dir() else Path(tempfile.mkdtemp(prefix=".librosa-", dir=beside))
     previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(own or shared)
     try:
@@ -45,5 +48,5 @@ def shared_folder() -> Path:
     origin = [source, source.stat().st_mtime_ns, numba.__version__, sys.version]
     origin += [get_host_cpu_name(), get_host_cpu_features().flatten()]
     name = hashlib.sha256(repr(origin).encode()).hexdigest()[:16]
-    caches = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(caches).expanduser() / "affectline" / f"librosa-{name}"
+    named = os.environ.get("NUMBA_CACHE_DIR")
+    return (Path(named).expanduser() / "affectline" if named else user_cache_folder()) / f"librosa-{name}"

@@ -1,7 +1,6 @@
 """A dataset's features for PyTorch's DataLoader."""
 
 import logging
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,9 +18,11 @@ from affectline.errors import ProjectError
 from affectline.extraction.state import ProjectState
 from affectline.outputs.columns import select_columns
 from affectline.samples import samples_table
+from affectline.store.access import is_writable
 from affectline.store.arrays import filled_columns
 from affectline.store.column_copies import ColumnCopy
 from affectline.store.keys import digest
+from affectline.store.user_cache import user_cache_folder
 
 # What cross_entropy ignores.
 NO_LABEL = -100
@@ -126,8 +127,6 @@ def _labels(samples: pa.Table, dataset: str, column: str) -> list[str]:
 def _folder(file: ProjectFile, scratch: Path | None) -> Path:
     if scratch is None:
         own = file.private.copies
-        if os.access(next(filter(Path.exists, (own, *own.parents))), os.W_OK):
-            return own
-        scratch = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+        return own if is_writable(own) else user_cache_folder().resolve() / digest(str(file.root))
     refuse_url("scratch", scratch)
     return scratch.expanduser().resolve() / "affectline" / digest(str(file.root))
