@@ -10,9 +10,14 @@ MELD's, or `episode` for one long generated video with subtitles. The contenders
     fp32, bf16    Affectline, with padded audio
     int8, fast    Affectline, with trimmed audio; `fast` also reuses near-identical frames
     NAME-alone    that recipe's encoders on decoded inputs, which is its limit
+    NAME-other    that recipe in the installation that --other names, such as an earlier release
+    NAME-no-PART  that recipe with the plain way in place of one of Affectline's own parts: `attention`
+                  (torch's kernel), `resize` (Pillow), `dinov2` (transformers) or `prefetch` (decoding
+                  starts only once the models have loaded)
 
 They take turns, so that a drift in the machine's speed falls on all of them. Exits with 1 if features differ
-from the plain script's. Needs psutil, the ffmpeg program for generated media, and an idle machine.
+from the plain script's, or a recipe's from its variants'. Needs psutil, the ffmpeg program for generated
+media, and an idle machine.
 """
 
 import argparse
@@ -30,11 +35,13 @@ import psutil
 
 from affectline.cores import usable_cores
 from speed import workloads
-from speed.contenders import ALONE, CONTENDERS, Contest
+from speed.contenders import ALONE, CONTENDERS, OTHER, Contest, variants
 from speed.phases import UNCOUNTED, load_phases
 from speed.tables import Run, print_results
 
-MAX_ERROR, MIN_BF16_COSINE = 1e-4, 0.999
+MAX_ERROR = 1e-4
+# These recipes amplify the smallest difference in rounding to about their own error.
+MIN_COSINES = {"bf16": 0.999, "int8": 0.99, "fast": 0.99}
 
 
 def measure(command, *, offline=True):
@@ -77,25 +84,27 @@ def pixeltable_home(folder):
 
 
 def features_agree(contest, names, root):
-    """Compares every clip's every column with the plain script's."""
+    """Compares every clip's every column with the plain script's, and each recipe with its variants."""
     counts = {name: contest.count(name, root / f"{name} 0") for name in names if not name.endswith(ALONE)}
     if len(set(counts.values())) > 1:
         print(f"The contenders did not do the same number of samples: {counts}")
         return False
-    if contest.is_episode or "plain" not in names:
-        return True
-    plain, agree = contest.features("plain", root / "plain 0"), True
-    for name in [name for name in names if name in ("pixeltable", "fp32", "bf16")]:
-        pairs = [
+    pairs, agree = variants(names), True
+    if "plain" in names and not contest.is_episode:
+        pairs += [(name, "plain") for name in names if name in ("pixeltable", "fp32", "bf16")]
+    for name, rival in pairs:
+        rows = [
             (ours.ravel().astype(float), theirs.ravel().astype(float))
-            for columns in zip(contest.features(name, root / f"{name} 0"), plain, strict=True)
+            for columns in zip(
+                *(contest.features(own, root / f"{own} 0") for own in (name, rival)), strict=True
+            )
             for ours, theirs in zip(*columns, strict=True)
         ]
         norm = np.linalg.norm
-        error = max(norm(ours - theirs) / norm(theirs) for ours, theirs in pairs)
-        cosine = min(ours @ theirs / norm(ours) / norm(theirs) for ours, theirs in pairs)
-        print(f"{name} against plain: largest relative error {error:.1e}, lowest cosine {cosine:.5f}")
-        agree &= cosine >= MIN_BF16_COSINE if name == "bf16" else error <= MAX_ERROR
+        error = max(norm(ours - theirs) / norm(theirs) for ours, theirs in rows)
+        cosine = min(ours @ theirs / norm(ours) / norm(theirs) for ours, theirs in rows)
+        print(f"{name} against {rival}: largest relative error {error:.1e}, lowest cosine {cosine:.5f}")
+        agree &= cosine >= MIN_COSINES[name] if name in MIN_COSINES else error <= MAX_ERROR
     return agree
 
 
@@ -108,6 +117,7 @@ def parse_arguments():
     add("--repeats", type=int, default=3)
     add("--contenders", nargs="+", choices=CONTENDERS, metavar="NAME")
     add("--pixeltable", type=Path, metavar="PYTHON", help="of an environment with pixeltable and torch")
+    add("--other", type=Path, metavar="AFFECTLINE", help="the program of another installation")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="cuda is the first GPU")
     add("--no-dagster", action="store_true", help="time `run --shard 1/1`, which does not need it")
     add("--no-warm-up", action="store_true", help="if the same contenders have just run")
@@ -121,6 +131,8 @@ def parse_arguments():
     exact = ["fp32", "fp32-alone"]
     cheap = ["bf16", "bf16-alone"] if arguments.device == "cuda" else ["int8", "fast"]
     usual = ["plain", *(["pixeltable"] if arguments.pixeltable else []), *exact, *cheap]
+    if arguments.other:
+        usual += [name + OTHER for name in ("fp32", *cheap) if not name.endswith(ALONE)]
     if workloads.is_episode(arguments.workload):
         if any(name == "pixeltable" or name.endswith(ALONE) for name in arguments.contenders or ()):
             parser.error("pixeltable and the encoders alone are timed on clips")
@@ -128,6 +140,8 @@ def parse_arguments():
     arguments.contenders = list(dict.fromkeys(arguments.contenders or usual))
     if "pixeltable" in arguments.contenders and not arguments.pixeltable:
         parser.error("name pixeltable's Python with --pixeltable")
+    if any(name.endswith(OTHER) for name in arguments.contenders) and not arguments.other:
+        parser.error("name the other installation's program with --other")
     return arguments
 
 
@@ -143,6 +157,7 @@ def main():
         arguments.pixeltable,
         not arguments.no_dagster,
         arguments.alone_samples,
+        arguments.other,
     )
     results = {name: [] for name in arguments.contenders}
     with tempfile.TemporaryDirectory(dir=keep) as temporary, pixeltable_home(keep / "pixeltable"):

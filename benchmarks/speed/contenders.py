@@ -10,6 +10,7 @@ import tomli_w
 
 import affectline
 from affectline.store.arrays import to_numpy
+from speed.ablations import ABLATIONS
 
 # name -> precision, and the [features.*] settings beside the models
 RECIPES = {
@@ -18,9 +19,25 @@ RECIPES = {
     "int8": ("int8", {"audio": {"window": "trimmed"}}),
     "fast": ("int8", {"audio": {"window": "trimmed"}, "frames": {"reuse_within": 0.03}}),
 }
-ALONE = "-alone"
-CONTENDERS = ("plain", "pixeltable", *RECIPES, *(recipe + ALONE for recipe in RECIPES))
+ALONE, OTHER = "-alone", "-other"
+_SUFFIXES = ("", ALONE, OTHER, *(f"-{ablation}" for ablation in ABLATIONS))
+CONTENDERS = ("plain", "pixeltable", *(recipe + suffix for recipe in RECIPES for suffix in _SUFFIXES))
 COLUMNS = [("frames", "embedding"), ("frames", "tokens"), ("audio", "tokens"), ("audio", "mean")]
+
+
+def recipe_of(name):
+    """Returns the contender's recipe, or None if it is not Affectline."""
+    recipe = name.partition("-")[0]
+    return recipe if recipe in RECIPES else None
+
+
+def variants(names):
+    """Returns the pairs of a recipe and a whole run of it that differs: ablated, or of another release."""
+    return [
+        (recipe, name)
+        for name in names
+        if (recipe := recipe_of(name)) in names and name not in (recipe, recipe + ALONE)
+    ]
 
 
 @dataclass(frozen=True)
@@ -34,6 +51,7 @@ class Contest:
     pixeltable_python: Path | None = None
     dagster: bool = True
     alone_samples: int = 1000
+    other_affectline: Path | None = None
 
     def command(self, name, folder):
         """Makes `folder`, which takes all that the contender writes."""
@@ -51,16 +69,13 @@ class Contest:
                 self.speech,
                 *self.media,
             ]
-        self._write_project(name.removesuffix(ALONE), folder)
+        self._write_project(recipe_of(name), folder)
         if name.endswith(ALONE):
             return [sys.executable, "-m", "speed.encoders_alone", folder, str(self.alone_samples)]
-        return [
-            sys.executable,
-            "-m",
-            "speed.timed_run",
-            folder,
-            *([] if self.dagster else ["--shard", "1/1"]),
-        ]
+        options = [] if self.dagster else ["--shard", "1/1"]
+        if name.endswith(OTHER):
+            return [self.other_affectline, "run", "-p", folder, *options]
+        return [sys.executable, "-m", "speed.timed_run", folder, name.partition("-")[2], *options]
 
     def _write_project(self, recipe, folder):
         if self.is_episode:
@@ -82,7 +97,7 @@ class Contest:
 
     def count(self, name, folder):
         """How many samples got both features."""
-        if name in RECIPES:
+        if recipe_of(name):
             return min(
                 len(affectline.open(folder).features("clips", feature)) for feature in ("frames", "audio")
             )
@@ -90,7 +105,7 @@ class Contest:
 
     def features(self, name, folder):
         """For each of COLUMNS, an array with a row for each clip."""
-        if name in RECIPES:
+        if recipe_of(name):
             project = affectline.open(folder)
             return [to_numpy(project.features("clips", feature)[column]) for feature, column in COLUMNS]
         files = [dict(np.load(folder / f"{clip.stem}.npz")) for clip in self.media]

@@ -26,4 +26,6 @@ def save_phases(folder):
 
 
 def load_phases(folder):
-    return json.loads((Path(folder) / "phases.json").read_text())
+    """Returns the seconds in each phase, or nothing for a contender that keeps no account."""
+    path = Path(folder) / "phases.json"
+    return json.loads(path.read_text()) if path.exists() else {}

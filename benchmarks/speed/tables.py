@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import median
 
-from speed.contenders import ALONE
+from speed.contenders import ALONE, variants
 
 PHASES = ("loading", "cutting", "decoding", "encoding")
 
@@ -40,6 +40,11 @@ def print_results(results):
             for name, runs in whole.items()
         ],
     )
+    if pairs := variants(whole):
+        print_table(
+            ["Recipe", "Against", "Time saved", "Range, by turn"],
+            [[recipe, name, *_time_saved(whole[recipe], whole[name])] for recipe, name in pairs],
+        )
     phases = [name for name in PHASES if any(name in runs[0].phases for runs in whole.values())]
     print_table(
         ["Median seconds in", *phases, "all else"],
@@ -50,6 +55,7 @@ def print_results(results):
                 f"{median(run.seconds - sum(run.phases.values()) for run in runs):.1f}",
             ]
             for name, runs in whole.items()
+            if runs[0].phases
         ],
     )
     limits = []
@@ -65,6 +71,12 @@ def print_results(results):
         print_table(["Limit", "Encoders alone s", "Range s", "Once started s", "Share of the limit"], limits)
     disturbance = max(run.disturbance for runs in results.values() for run in runs)
     print(f"Other programs took at most {disturbance:.0%} of the machine during a run.")
+
+
+def _time_saved(runs, rival_runs):
+    """Returns the share of the rival's time that is saved: the median over the turns, and the range."""
+    shares = [1 - run.seconds / rival.seconds for run, rival in zip(runs, rival_runs, strict=True)]
+    return f"{median(shares):+.1%}", f"{min(shares):+.1%} to {max(shares):+.1%}"
 
 
 def _median_and_range(seconds):

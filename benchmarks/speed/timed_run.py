@@ -1,6 +1,8 @@
 """`affectline run`, with a stopwatch on the loading of models and on the work that follows.
 
-python -m speed.timed_run PROJECT [OPTION...]
+python -m speed.timed_run PROJECT ABLATION [OPTION...]
+
+ABLATION is a name in `speed.ablations`, or empty.
 """
 
 import sys
@@ -11,6 +13,7 @@ from affectline.cores import usable_cores
 from affectline.runners.encoding_loop import EncodingLoop
 from affectline.runners.local import LocalRunner
 from affectline_cli.main import main
+from speed.ablations import ABLATIONS
 from speed.phases import phase, save_phases, seconds
 
 
@@ -33,7 +36,9 @@ def run_loop(flow, run=EncodingLoop.run):
 
 
 if __name__ == "__main__":
-    project = sys.argv[1]
+    project, ablation = sys.argv[1], sys.argv.pop(2)
+    if ablation:
+        ABLATIONS[ablation]()
     EncodingLoop.run, LocalRunner._encoder = run_loop, phase("loading")(LocalRunner._encoder)
     sys.argv[1:1] = ["run", "-p"]
     main()

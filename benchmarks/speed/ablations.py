@@ -1,0 +1,80 @@
+"""Switches off one of Affectline's own speed-ups in this process, in favour of the plain way."""
+
+import sys
+from dataclasses import dataclass
+
+from PIL import Image
+
+from affectline.features.crop import Crop
+from affectline.python_gc import python_gc_paused
+from affectline.runners.local import LocalRunner
+
+
+@dataclass(frozen=True)
+class PillowCrop(Crop):
+    def of_pixels(self, pixels):
+        return self(Image.fromarray(pixels))
+
+
+def without_resize():
+    """Resizes with Pillow. The decoding processes are sent the crop, so its class carries the change."""
+    scaled = Crop.scaled
+    Crop.scaled = lambda crop, edge_px: PillowCrop(**vars(scaled(crop, edge_px)))
+
+
+def without_prefetch():
+    """Starts decoding only when the models have loaded."""
+    _replace(LocalRunner, "_prefetch", lambda runner, jobs: None)
+
+
+def without_attention():
+    """Runs attention in torch's kernel."""
+
+    def switch_off():
+        import torch
+
+        from affectline.features.encoders import engine
+
+        if not engine.mkl_ignores_avx512(torch.device("cpu")):
+            sys.exit("The attention kernel is used only on AMD's processors with AVX-512. This is not one.")
+        engine.mkl_ignores_avx512 = lambda device: False
+
+    _before_loading(switch_off)
+
+
+def without_dinov2():
+    """Loads DINOv2 with transformers."""
+
+    def switch_off():
+        from affectline.features.encoders import vision
+
+        _replace(vision, "_dinov2", lambda weights: None)
+
+    _before_loading(switch_off)
+
+
+def _replace(owner, name, replacement):
+    """Fails if the name is gone, since both sides would then time the same code."""
+    getattr(owner, name)
+    setattr(owner, name, replacement)
+
+
+def _before_loading(action):
+    """Defers `action` to where a run imports torch anyway, so that start-up keeps its order."""
+    load, waiting = LocalRunner._encoder, [action]
+
+    def act_and_load(runner, job):
+        with python_gc_paused():
+            while waiting:
+                waiting.pop()()
+        return load(runner, job)
+
+    LocalRunner._encoder = act_and_load
+
+
+ABLATIONS = {
+    "no-attention": without_attention,
+    "no-dinov2": without_dinov2,
+    "no-prefetch": without_prefetch,
+    "no-resize": without_resize,
+}
