@@ -24,7 +24,7 @@ def encoding_s(file, feature, samples):
     batcher.cut()
     batches = [list(batch.values()) for batch in batcher.ready]
     with ThreadPoolExecutor(encoder.concurrent_batches) as threads:
-        # The first batch of each lane chooses its kernels and takes its memory.
+        # The first batch of each thread chooses its kernels and takes its memory.
         list(threads.map(encoder.encode, batches[: encoder.concurrent_batches]))
         started_s = time.perf_counter()
         list(threads.map(encoder.encode, batches))

@@ -32,13 +32,13 @@ class Window:
     # Tokens outside of these are read, but left out of the mean.
     start: int = 0
     stop: int | None = None
-    # The token whose own state follows the mean.
-    blank: int | None = None
+    # A prompt's mask token, whose own state follows the mean.
+    mask_index: int | None = None
 
     def pool(self, states: Tensor) -> Tensor:
         """Pools states [T, D] to their mean [D], followed by the mask token's state [D] if there is one."""
         mean = states[self.start : self.stop].mean(dim=0)
-        return mean if self.blank is None else torch.cat([mean, states[self.blank]])
+        return mean if self.mask_index is None else torch.cat([mean, states[self.mask_index]])
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -50,7 +50,7 @@ Windows = list[Window]
 class TextEncoder(ABC):
     engine: InferenceEngine
     reads_context = False
-    # The token that stands for a blank.
+    # The tokenizer's mask token, if prompts can be used.
     mask: str | None = None
 
     def tokenize(
@@ -59,7 +59,7 @@ class TextEncoder(ABC):
         """Returns the text's token ids, in as many windows as the model's context needs.
 
         The lines `before` it and its speaker's `name` come first, as far as they fit in one window with it.
-        `around` is a prompt: the words before the text, between it and the blank, and after that.
+        `around` is a prompt: the words before the text, between it and the mask token, and after that.
         """
         if len(text) > MAX_CHARACTERS:
             raise BadInputError(f"the text is over the limit of {MAX_CHARACTERS:,} characters; split it")
