@@ -18,7 +18,7 @@ import librosa
 import numba
 from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 
-from affectline.store.access import is_writable
+from affectline.store.permissions import is_writable
 from affectline.store.user_cache import user_cache_folder
 
 

@@ -18,10 +18,10 @@ from affectline.errors import ProjectError
 from affectline.extraction.state import ProjectState
 from affectline.outputs.columns import select_columns
 from affectline.samples import samples_table
-from affectline.store.access import is_writable
 from affectline.store.arrays import filled_columns
 from affectline.store.column_copies import ColumnCopy
 from affectline.store.keys import digest
+from affectline.store.permissions import is_writable
 from affectline.store.user_cache import user_cache_folder
 
 # What cross_entropy ignores.
