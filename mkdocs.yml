@@ -4,7 +4,7 @@ strict: true
 use_directory_urls: false
 hooks: [docs/repository_links.py]
 exclude_docs: "*.py\n__pycache__/"
-watch: [README.md]
+watch: [README.md, CONTRIBUTING.md]
 
 theme:
   name: material
@@ -59,3 +59,4 @@ nav:
   - troubleshooting.md
   - glossary.md
   - architecture.md
+  - contributing.md

@@ -12,7 +12,7 @@ from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 
 # A file at the top of the repository -> its name on the site.
-TOP_PAGES = {"README.md": "overview.md"}
+TOP_PAGES = {"README.md": "overview.md", "CONTRIBUTING.md": "contributing.md"}
 LINK = re.compile(r"\[(?P<text>[^\[\]]*)\]\((?P<path>[^():#\s]+)(?P<anchor>#[^()\s]*)?\)")
 
 

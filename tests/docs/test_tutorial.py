@@ -14,14 +14,14 @@ SCORE = re.compile(r"\d+\.\d( \(\d+-\d+\))?")
 
 
 def copy_clips(source, folder):
-    """Copies the clips that the page shows: four actors, three sentences and two emotions."""
+    """Copies the clips that the page shows: four actors, two sentences and two emotions."""
     folder.mkdir()
     lines = ["file,actor,emotion"]
     with (source / "labels.csv").open() as table:
         for row in csv.DictReader(table):
             if (
                 int(row["actor"]) <= 4
-                and int(row["sentence"]) <= 3
+                and int(row["sentence"]) <= 2
                 and row["emotion"] in ("happiness", "sadness")
             ):
                 clip = Path(shutil.copy(source / row["file"], folder))
