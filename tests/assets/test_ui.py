@@ -109,6 +109,10 @@ class Page:
     def open(self, path="/asset-groups"):
         self.chromium.get(self.server.url + path)
 
+    def close(self):
+        """An open page keeps polling the server and drawing its spinners, which takes most of a core."""
+        self.chromium.get("about:blank")
+
     def visible(self, xpath):
         return soon(lambda: self.chromium.find_elements("xpath", xpath))[0]
 
@@ -122,6 +126,7 @@ class Page:
         earlier = self.instance.get_run_ids()
         self.click(f"//button[contains(., '{button}') and not(@disabled)]")
         (run_id,) = soon(lambda: set(self.instance.get_run_ids()).difference(earlier))
+        self.close()
         return run_id
 
     def ask_for_unsynced(self):
@@ -136,9 +141,8 @@ class Page:
 
 @pytest.fixture
 def page(browser, server, instance):  # noqa: F811
-    yield Page(browser, server, instance)
-    # An open page would keep polling the server through the other tests.
-    browser.get("about:blank")
+    yield (page := Page(browser, server, instance))
+    page.close()
 
 
 def test_a_browser_materializes_a_dataset_and_sees_its_metadata(project, instance, page):
