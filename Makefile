@@ -3,18 +3,24 @@ PYTHON ?= python3
 CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip
-# Two processes whose threads spin while they wait would take the cores from each other.
-pytest = OMP_WAIT_POLICY=PASSIVE $(1)/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# One more than two cores, since the UI's tests spend much of their time waiting for Dagster's daemon.
+PROCESSES ?= 3
+# Processes whose threads spin while they wait would take the cores from each other.
+pytest = OMP_WAIT_POLICY=PASSIVE $(1)/bin/pytest --numprocesses $(PROCESSES) --dist loadfile --no-loadscope-reorder
 # The product is installed uncompiled, so what it imports must be kept compiled from the first run on.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs install floors
+.PHONY: demo test quick lint docs install floors
 
 demo: .venv/product
 	$(BIN)/affectline demo
 
 test: install
 	$(call pytest,.venv)
+
+quick: PROCESSES = 2
+quick: install
+	$(call pytest,.venv) -m "not slow"
 
 lint: install docs
 	$(BIN)/ruff check

@@ -6,8 +6,8 @@ import pytest
 
 pytest.register_assert_rewrite("random_edits")
 
-# Whichever process took one of these last would finish long after the other.
-SLOWEST_FILES = ("ui", "cache", "random_edits", "commands", "released_format", "upheaval", "sources")
+# A test that uses one of these fixtures is slow without being marked.
+SLOW_FIXTURES = {"browser", "data", "sandbox"}
 
 
 def pytest_configure():
@@ -15,8 +15,14 @@ def pytest_configure():
     gc.set_threshold(10_000)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in SLOWEST_FILES)
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
+    # A process that took a slow file last would finish long after the others.
+    quick_files = {item.path for item in items if not item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path in quick_files)
 
 
 @pytest.fixture(scope="session")

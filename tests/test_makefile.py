@@ -19,4 +19,4 @@ def test_the_demo_installs_the_product_alone_and_the_tests_add_their_own(tmp_pat
     (tmp_path / ".venv").mkdir()
     subprocess.check_call(["make", "--touch", "demo"], cwd=tmp_path)
     assert installs("demo") == []
-    assert installs("test") == installs("lint") == ['".[dev]"']
+    assert installs("test") == installs("quick") == installs("lint") == ['".[dev]"']

@@ -13,6 +13,8 @@ from affectline_assets.instance import dagster_home, open_instance
 from affectline_assets.launch import run_project
 from plugin_projects import write_level_project
 
+pytestmark = pytest.mark.slow
+
 
 def run(root):
     assert not run_project(read_project_file(root), only=["samples"]).errors

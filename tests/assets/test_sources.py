@@ -18,6 +18,8 @@ from affectline_assets.instance import open_instance
 from affectline_assets.launch import run_project
 from sandbox import Sandbox, write_eda
 
+pytestmark = pytest.mark.slow
+
 TASK = {"mood/model", "mood/scores", "report"}
 EVERYTHING = {"clips/samples", "clips/text", "clips/eda", *TASK}
 

@@ -21,6 +21,8 @@ from processes import is_alive
 from sandbox import Sandbox, computed, trained, write_eda
 from ui_server import eventually, hang_a_decoder, serve
 
+pytestmark = pytest.mark.slow
+
 Status = dg.DagsterRunStatus
 # For what the UI should do within seconds.
 soon = partial(eventually, seconds=120)

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import statistics
 import subprocess
 import sys
 import tomllib
@@ -9,10 +10,15 @@ import tomllib
 import dagster as dg
 import psutil
 import pytest
+import tomli_w
 
 import affectline
+from affectline.outputs.status import project_status
 from processes import command, eventually, imported_modules, is_alive
 from sandbox import FEATURES, computed
+from without_dagster import state_of, update
+
+pytestmark = pytest.mark.slow
 
 
 def test_run_and_status(sandbox):
@@ -119,11 +125,28 @@ def test_init_recognises_real_datasets(data, tmp_path):
     assert pending == [("frames", 240), ("audio", 240), ("text", 13708), ("eda", 956)]
 
 
+def with_seed(root, seed):
+    """Trains the demo's task again, and returns its summary."""
+    settings = tomllib.loads((root / "affectline.toml").read_text())
+    settings["tasks"]["emotion"]["seed"] = seed
+    (root / "affectline.toml").write_text(tomli_w.dumps(settings))
+    update(root)
+    (task,) = project_status(state_of(root))["tasks"]
+    return task
+
+
 def test_demo(tmp_path):
     result = command("demo", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "The data is synthetic" in result.stdout
     assert "Try next" in result.stdout
-    (task,) = json.loads(command("status", "--json", cwd=tmp_path / "affectline-demo").stdout)["tasks"]
+    root = tmp_path / "affectline-demo"
+    (task,) = json.loads(command("status", "--json", cwd=root).stdout)["tasks"]
     assert task["baselines"].keys() == {"majority", *(f"{name} alone" for name in FEATURES)}
-    assert task["metrics"]["accuracy"] > task["baselines"]["majority"]["metrics"]["accuracy"] + 25
+
+    # The seed deals the actors to the folds, and on 36 clips one deal can be lucky.
+    tasks = [task, *(with_seed(root, seed) for seed in (1, 2))]
+    gains = [
+        own["metrics"]["accuracy"] - own["baselines"]["majority"]["metrics"]["accuracy"] for own in tasks
+    ]
+    assert statistics.mean(gains) > 25

@@ -15,6 +15,8 @@ from affectline.maintenance.verify import verify_store
 from fault_injection import Run, features, index_of, parts, write_corpus, write_project
 from generated_media import truncate
 
+pytestmark = pytest.mark.slow
+
 SAMPLES = 1000
 SAMPLE_S = 0.05
 

@@ -14,9 +14,12 @@ from without_dagster import update
 # Permissions stop root only without this capability.
 AS_A_USER = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] * (os.getuid() == 0)
 
-pytestmark = pytest.mark.skipif(
-    bool(AS_A_USER) and not shutil.which("setpriv"), reason="root needs setpriv to be refused anything"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        bool(AS_A_USER) and not shutil.which("setpriv"), reason="root needs setpriv to be refused anything"
+    ),
+]
 
 
 @pytest.fixture(scope="module")

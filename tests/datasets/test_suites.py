@@ -245,6 +245,7 @@ def test_real_labels_packed_again_have_the_published_test_size(stem, name, data,
     assert len(tested) == dataset.benchmark("label", "split", samples).test_size
 
 
+@pytest.mark.slow
 def test_from_a_suites_folder_to_its_mean(tmp_path, small_models, monkeypatch):
     init(tmp_path, write_unibench(tmp_path / "suite"))
     path = tmp_path / "affectline.toml"

@@ -13,6 +13,8 @@ from direct_encoding import load, of_media, relative_error
 from generated_media import tones
 from seeded_models import save_whisper
 
+pytestmark = pytest.mark.slow
+
 RATE_HZ = 16000
 
 

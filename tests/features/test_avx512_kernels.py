@@ -7,6 +7,8 @@ import torch.nn.functional as F
 from affectline.features.encoders import attention, engine, precision
 from direct_encoding import relative_error
 
+pytestmark = pytest.mark.slow
+
 
 def heads(tokens, width, spread=1.0):
     """Queries, keys and values as a fused projection leaves them."""

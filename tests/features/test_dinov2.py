@@ -19,6 +19,8 @@ from affectline.features.encoders.precision import ReplaceKernels, prepare_linea
 from affectline.formats.media.video import Frames
 from direct_encoding import load, relative_error
 
+pytestmark = pytest.mark.slow
+
 needs_kernels = pytest.mark.skipif(not int8.has_int8_kernels(), reason="there are no x86 int8 kernels")
 
 

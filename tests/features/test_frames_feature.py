@@ -16,6 +16,8 @@ from direct_encoding import load, of_media, relative_error
 from generated_media import write_clip
 from seeded_models import SMALL, save_open_clip
 
+pytestmark = pytest.mark.slow
+
 TOLERANCE = 1e-4
 SMALL_CLIP = {
     "embed_dim": 16,

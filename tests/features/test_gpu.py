@@ -19,6 +19,8 @@ from direct_encoding import load, relative_error, tokens_of
 from generated_media import tones
 from seeded_models import save_open_clip
 
+pytestmark = pytest.mark.slow
+
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 COLUMN = {"frames": "embedding", "audio": "mean", "text": "embedding"}
 WINDOW = {"audio": {"window": "padded"}}

@@ -18,6 +18,8 @@ from affectline.models.language.model import Language
 from direct_encoding import load
 from mock_hub import mock_hub, use_hub
 
+pytestmark = pytest.mark.slow
+
 SHARDS = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"]
 BIN_SHARDS = ["pytorch_model-00001-of-00002.bin", "pytorch_model-00002-of-00002.bin"]
 TOKENIZER = ["merges.txt", "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json", "vocab.json"]

@@ -24,6 +24,8 @@ from direct_encoding import load, of_media, relative_error
 from generated_media import write_clip
 from seeded_models import save_vision
 
+pytestmark = pytest.mark.slow
+
 LEFT = [[None, 0.2, 0.25, 0.325, 0.5]]
 RIGHT_AT_FIRST = [[0.0, 0.5, 0.25, 0.75, 0.75]]
 

@@ -13,6 +13,8 @@ from direct_encoding import load, relative_error, tokens_of
 from generated_media import tones, write_clip
 from seeded_models import save_open_clip, save_text, save_vision, save_whisper
 
+pytestmark = pytest.mark.slow
+
 LINES = ["No.", "What?", "I never said that.", "You did say that!", "Well, " * 40, "Fine."]
 LEAST_COSINE = {"bf16": 0.999, "int8": 0.99}
 COLUMN = {"frames": "embedding", "audio": "mean", "text": "embedding"}

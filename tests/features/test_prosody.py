@@ -21,6 +21,8 @@ from direct_encoding import of_media
 from generated_media import write_clip
 from generated_sound import RATE_HZ, chord, clicks, music, noise, silence
 
+pytestmark = pytest.mark.slow
+
 ENCODER = ProsodyExtractor().load(None, "cpu")
 
 

@@ -13,6 +13,8 @@ from affectline.samples import Sample
 from direct_encoding import load, of_text, relative_error, tokens_of
 from seeded_models import save_open_clip
 
+pytestmark = pytest.mark.slow
+
 LINE = "Oh, you have got to be kidding me!"
 
 

@@ -19,6 +19,8 @@ from affectline.store.arrays import to_column
 from direct_encoding import relative_error
 from generated_sound import RATE_HZ, chord, music, noise, silence
 
+pytestmark = pytest.mark.slow
+
 TINY = "openai/whisper-tiny"
 KIDS = "ravdess-speech-audio/Actor_17/03-01-08-01-01-01-17.flac"
 

@@ -13,6 +13,8 @@ from affectline.features.weights import find_weights
 from direct_encoding import load
 from generated_media import truncate
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def folder(small_models, tmp_path):

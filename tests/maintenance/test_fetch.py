@@ -15,6 +15,8 @@ from mock_hub import mock_hub, use_hub
 from sandbox import Sandbox, computed, trained
 from seeded_models import save_language
 
+pytestmark = pytest.mark.slow
+
 MODELS = {name: {"model": f"lab/{name}"} for name in ("frames", "audio", "text")}
 
 

@@ -91,6 +91,7 @@ def test_answering_halves_its_batch_until_it_fits(tokenizer):
     assert len(refused) == 4
 
 
+@pytest.mark.slow
 def test_a_prompt_is_the_chat_template_around_the_words():
     tokenizer = hf.AutoTokenizer.from_pretrained(SMALL_MODEL)
     script = PromptParts(Turn("Bo", "We won!"), (Turn("Ann", "Well?"), Turn("Cy", None)), ("joy", "anger"))
@@ -100,6 +101,7 @@ def test_a_prompt_is_the_chat_template_around_the_words():
     assert Prompter(tokenizer, None, None).prompt(script, "single", []) == expected
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_the_untuned_model_is_the_hubs_own(tmp_path):
     settings = SETTINGS.model_copy(update={"language_model": SMALL_MODEL})

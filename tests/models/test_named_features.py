@@ -11,6 +11,8 @@ from affectline.extraction.state import ProjectState
 from affectline.extraction.task_inputs import task_inputs
 from made_up_features import figures, project_with_features, train
 
+pytestmark = pytest.mark.slow
+
 ROWS = [{"label": "ab"[at % 2], "split": "train" if at < 8 else "test"} for at in range(12)]
 NETWORK = {"width": 8, "epochs": 1}
 COLUMNS = {

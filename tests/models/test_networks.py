@@ -9,6 +9,8 @@ from affectline_assets.launch import run_project
 from generated_listeners import write_listeners
 from made_up_features import figures, project_with_features, train
 
+pytestmark = pytest.mark.slow
+
 WIDTH = 6
 
 

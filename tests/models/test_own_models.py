@@ -23,6 +23,8 @@ from made_up_features import figures, project_with_features, train
 from processes import command, imported_modules
 from sandbox import trained
 
+pytestmark = pytest.mark.slow
+
 CENTROIDS = """
 import numpy as np
 from scipy.special import softmax

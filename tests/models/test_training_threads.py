@@ -9,6 +9,8 @@ from affectline.models.training.heads import SingleLabel
 from affectline.models.training.trainer import TrainingData
 from made_up_features import examples_of, project_with_features, train
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def two_threads():

@@ -12,6 +12,8 @@ from typer.testing import CliRunner
 from affectline_cli.main import app
 from export_project import COUNT, MISSING, SILENT, values, write_export_project
 
+pytestmark = pytest.mark.slow
+
 PAGE = (Path(__file__).parents[2] / "docs/how-to/read-features.md").read_text(encoding="utf-8")
 HEARD = [at for at in range(COUNT) if at not in (SILENT, MISSING)]
 

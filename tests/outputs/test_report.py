@@ -38,6 +38,8 @@ from sandbox import write_eda
 from seeded_models import save_language
 from without_dagster import state_of, update
 
+pytestmark = pytest.mark.slow
+
 LABELS = ("<b>joy</b>", r"$\nope$ {{7}}")
 LINE = "Type &lt;script&gt;document.title='run'&lt;/script&gt; or &lt;img src=x onerror=alert&gt;."
 SPOKEN = unescape(LINE)

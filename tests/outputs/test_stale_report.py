@@ -16,6 +16,8 @@ from affectline_cli.commands.run import run_and_report
 from made_up_features import project_with_features
 from without_dagster import state_of, update
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def root(tmp_path, small_models):

@@ -13,6 +13,8 @@ from affectline.store.feature_cache import CacheContents
 from export_project import COUNT, MADE, MISSING, SILENT, store_export_features, values, write_export_project
 from generated_media import truncate, write_clip
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory, small_models):

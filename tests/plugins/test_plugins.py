@@ -58,6 +58,7 @@ def sizes(folder):
     return affectline.open(folder).features("lines", "length")["size"].to_pylist()
 
 
+@pytest.mark.slow
 def test_the_manuals_example_is_cached_trained_on_and_recomputed_after_an_edit(tmp_path):
     code, settings = (re.search(f"```{kind}\n(.*?)```", MANUAL, re.S)[1] for kind in ("python", "toml"))
     (tmp_path / "lab.py").write_text(code)

@@ -43,6 +43,7 @@ class Heard(Feature):
 """
 
 
+@pytest.mark.slow
 def test_reading_and_exporting_need_neither_torch_nor_dagster(tmp_path, small_models):
     root = tmp_path / "project"
     shutil.copytree(small_models, root / "models")

@@ -9,6 +9,8 @@ from affectline.errors import AbsentModalityError
 from affectline.formats.media.audio import read_audio
 from affectline.formats.media.video import read_frames
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

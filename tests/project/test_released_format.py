@@ -35,7 +35,10 @@ from sandbox import Sandbox, trained
 from seeded_models import save_language
 from without_dagster import state_of
 
-pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="the ffmpeg program is not installed")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("ffmpeg"), reason="the ffmpeg program is not installed"),
+]
 
 # Store format 1
 RELEASE = "5ea00af"

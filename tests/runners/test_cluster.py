@@ -25,6 +25,8 @@ from affectline.store.arrays import to_numpy
 from processes import command, eventually, is_alive
 from sandbox import Sandbox, computed
 
+pytestmark = pytest.mark.slow
+
 SAMPLES = 20
 FEATURES = ["frames", "audio", "witness"]
 

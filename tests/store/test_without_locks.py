@@ -24,6 +24,8 @@ from affectline_assets.launch import run_project
 from plugin_projects import write_level_project
 from sandbox import computed
 
+pytestmark = pytest.mark.slow
+
 
 def refuse(code):
     def lock(*_):

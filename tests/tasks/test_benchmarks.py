@@ -26,6 +26,8 @@ from generated_suites import write_csv
 from made_up_features import figures, store_features, train
 from sandbox import clear_memo
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"epochs": 2, "width": 8, "ablations": False}
 # Where a feature shows each class: the two corpora's first three are the same.
 AXES = {name: at for at, name in enumerate(MELD)} | dict(zip(EMORYNLP, (0, 1, 2, 4), strict=True))

@@ -24,6 +24,8 @@ from generated_suites import write_csv
 from mock_judge import Raw, by_shared_words, completion, mock_judge
 from processes import eventually
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-test-Zx81/kQ02mVbn47Lp"
 KEY_VARIABLE = "AFFECTLINE_KEY_127_0_0_1"
 GOLD = [("a", "smiles laughs so happy"), ("b", "weeps sighs so sad")]

@@ -27,6 +27,8 @@ from mock_judge import Raw, mock_judge
 from processes import eventually
 from seeded_models import save_language
 
+pytestmark = pytest.mark.slow
+
 TINY_JUDGE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HEADER = ("id", "text", "label", "split", "why")
 TAUGHT = [("sun", "happy", "train", "bright voice"), ("storm", "angry", "train", "harsh words")] * 8

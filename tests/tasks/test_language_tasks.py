@@ -27,6 +27,8 @@ from made_up_features import figures, project_with_features, store_features, tra
 from processes import command, imported_modules
 from seeded_models import SIZES, llama_tokenizer, save_language, small_tokenizer
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"model": "language", "rate": 0.01, "batch": 16, "accumulate": 1}
 CUES = {"joy": "sun", "anger": "storm"}
 

@@ -16,6 +16,8 @@ from affectline_cli.main import app
 from made_up_features import project_of_tables, rows_of, train
 from score_command import scored
 
+pytestmark = pytest.mark.slow
+
 
 def warnings_of(root):
     (task,) = describe_pending_work(ProjectState.of(read_project_file(root)))["tasks"]

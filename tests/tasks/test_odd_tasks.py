@@ -22,6 +22,8 @@ from generated_suites import write_wheels
 from made_up_features import project_with_features, store_features, train
 from without_dagster import state_of, update
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"epochs": 2, "width": 8, "ablations": False}
 NETWORKS = [
     {"model": "fusion", "fusion": "conv_attention", **QUICK},

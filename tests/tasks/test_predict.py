@@ -23,6 +23,8 @@ from sandbox import Sandbox, write_eda
 from seeded_models import save_language, save_text
 from without_dagster import state_of, update
 
+pytestmark = pytest.mark.slow
+
 BRIEFLY = {"epochs": 2, "width": 8, "ablations": False}
 ON_CLIPS = {
     "probe": {"features": ["eda", "text"]},

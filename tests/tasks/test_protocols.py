@@ -7,6 +7,8 @@ from sklearn.metrics import accuracy_score
 import affectline
 from made_up_features import figures, project_with_features, train
 
+pytestmark = pytest.mark.slow
+
 MODELS = {
     "probe": {"model": "probe"},
     "conv_attention": {

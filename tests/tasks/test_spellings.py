@@ -13,6 +13,8 @@ from made_up_features import figures, project_of_tables, rows_of, train
 from score_command import scored
 from without_dagster import state_of, update
 
+pytestmark = pytest.mark.slow
+
 ADJECTIVES = ["angry", "fearful", "happy", "sad", "surprised"]
 NOUNS = ["anger", "fear", "happiness", "sadness", "surprise"]
 CODES = ["ANG", "FEA", "HAP", "SAD", "SUR"]

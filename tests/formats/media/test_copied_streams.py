@@ -12,7 +12,10 @@ from affectline.formats.media.track import Track
 from affectline.formats.media.video import FramesRequest, read_frames, read_spans
 from generated_media import damage
 
-pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="the ffmpeg program is not installed")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("ffmpeg"), reason="the ffmpeg program is not installed"),
+]
 
 FPS, PART_S = 25, 4
 OPEN_GOP = "-x264-params open-gop=1:keyint=30:scenecut=0:ref=3:bframes=3"
