@@ -7,6 +7,9 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# Every part needs it, and two threads that import it for the first time at once can break it.
+import numpy  # noqa: F401
+
 from affectline.errors import AffectlineError, BadInputError, ProjectError, StaleError
 
 if TYPE_CHECKING:

@@ -1,5 +1,6 @@
 """Features with a name of their own, and features that read another's rows."""
 
+import shutil
 from dataclasses import FrozenInstanceError
 
 import numpy as np
@@ -19,6 +20,8 @@ from affectline.store import rows
 from affectline.store.arrays import to_numpy
 from affectline.tasks.prediction.predict import predict
 from affectline_assets.launch import run_project
+from generated_friends import write_friends
+from generated_media import write_clip
 from plugin_projects import NOISE_PLUGIN, NoiseProject
 from without_dagster import state_of
 
@@ -225,3 +228,52 @@ def test_a_run_leaves_the_state_that_it_was_given_as_it_was(lab):
     assert updater.state.feature("d", "noise").index.counts() == {"stored": 6}
     with pytest.raises(FrozenInstanceError):
         before.indexer = None
+
+
+def test_a_plug_in_that_comes_to_read_another_feature_brings_it_along(lab):
+    direct = READERS.replace("features.noise", "text").replace('row["values"].max()', "len(row)")
+    for code, expected in [(direct, ["top"]), (READERS, ["noise", "top"]), (direct, ["top"])]:
+        (lab.root / "lab.py").write_text(NOISE_PLUGIN + code)
+        assert list(update(lab)) == [*expected, "twice"]
+        assert len(column(lab, "twice")) == 6
+
+
+def test_a_run_without_the_media_that_an_unnamed_upstream_feature_reads_is_refused(lab):
+    (lab.root / "lab.py").write_text(
+        NOISE_PLUGIN.replace('"text"', '"sound"')
+        .replace("text.", "str(text).")
+        .replace('text == "big"', "False")
+        + READERS
+    )
+    lab.settings["datasets"]["d"] = write_friends(lab.root)["meld"] | {"features": ["twice"]}
+    folders = [
+        lab.root / own for own in ("train_splits", "dev_splits_complete", "output_repeated_splits_test")
+    ]
+    for folder in folders:
+        folder.mkdir()
+    write_clip(folders[0] / "dia0_utt0.mp4", seconds=1)
+    assert update(lab)["twice"] == 1
+    for folder in folders:
+        shutil.rmtree(folder)
+    with pytest.raises(ProjectError, match="None of the files of d/noise can be read"):
+        update(lab)
+
+
+def test_an_installed_plug_in_can_read_another_that_the_project_does_not_name(lab, tmp_path, monkeypatch):
+    (record := tmp_path / "site" / "chain-1.dist-info").mkdir(parents=True)
+    (record / "METADATA").write_text("Name: chain\nVersion: 1\n")
+    (record / "entry_points.txt").write_text(
+        "[affectline.plugins]\nnoise = chain\ntop = chain\ntwice = chain\n"
+    )
+    (lab.root / "lab.py").rename(record.parent / "chain.py")
+    monkeypatch.syspath_prepend(record.parent)
+    lab.settings |= {"plugins": [], "features": {}}
+    assert update(lab) == {"noise": 6, "top": 6, "twice": 6}
+
+
+def test_predict_follows_a_chain_that_only_another_of_the_tasks_datasets_has(lab, tmp_path):
+    lab.settings["datasets"]["e"] = {"path": "labels.csv", "features": ["noise"]}
+    lab.settings["tasks"] = {"t": {"datasets": ["e", "d"], "folds": 3}}
+    assert not run_project(lab.file(), only=["t"]).errors
+    (path := tmp_path / "new.srt").write_text("1\n00:00:01,000 --> 00:00:02,000\nA new line\n")
+    assert predict(state_of(lab.root), "t", [path])["predictions"][0]["absent"] == []

@@ -16,6 +16,7 @@ import affectline
 from affectline.config.project_file import read_project_file
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.state import ProjectState
+from affectline.extraction.watching import Watcher
 from affectline.tasks.keys import task_keys
 from affectline.tasks.prediction.predict import predict
 from affectline_assets.launch import run_project
@@ -250,3 +251,10 @@ def test_a_built_in_model_takes_one_file_and_one_line(project, tmp_path):
     done = command("run", "-p", root, "--json", env=os.environ | {"PYTHONPATH": str(library.parent)})
     assert figures(json.loads(done.stdout)["tasks"][0]) == {"perceptron": 100, "majority": 50}
     assert "learnt by a multilayer perceptron (dropout = 0.0)" in (root / "report.html").read_text()
+
+
+def test_the_watch_sensor_sees_an_edit_to_the_models_code(project):
+    root = project()
+    before = Watcher(read_project_file(root)).look()
+    (root / "lab.py").write_text(CENTROIDS + "\n# Edited.\n")
+    assert Watcher(read_project_file(root)).look() != before

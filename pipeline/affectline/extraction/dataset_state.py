@@ -161,8 +161,10 @@ class DatasetState:
 
     def upstream_of(self, feature: str) -> str | None:
         """Returns the feature that this one reads in this dataset, if any."""
-        upstream = self.indexer.file.extractor(feature).upstream
-        return upstream if upstream and upstream in self.features else None
+        extractor = self.indexer.file.extractor(feature)
+        if extractor.upstream and (extractor.needs_upstream(()) or extractor.upstream in self.features):
+            return extractor.upstream
+        return None
 
     def with_upstream(self, features: Iterable[str]) -> list[str]:
         """Returns these features, after all that they read."""
@@ -208,7 +210,10 @@ class DatasetState:
     def _memo_key(self) -> tuple[str, Any]:
         """A summary counts only while the index that it sums up is the project's current one."""
         current = self.indexer.file.indexes.current(self.name, "samples")
-        return f"{self.name}/samples", [self.settings.model_dump(mode="json"), self._tables_digest, current]
+        # Which features the dataset has depends on what each one reads.
+        reads = {name: [own.kind, own.upstream] for name, own in self.indexer.file.extractors.items()}
+        settings = self.settings.model_dump(mode="json")
+        return f"{self.name}/samples", [settings, reads, self._tables_digest, current]
 
     def _read(self, analyse: Analyse) -> Listing:
         settings, before = self.settings, self._tables_digest

@@ -14,7 +14,7 @@ def require_media_named(dataset: DatasetState) -> None:
     settings, samples = dataset.settings, dataset.samples
     if (before := with_recalled_media(settings, samples, dataset.saved_samples)) is samples:
         return
-    for feature in USUAL_FEATURES if settings.features is None else settings.features:
+    for feature in USUAL_FEATURES if settings.features is None else dataset.features:
         source = dataset.indexer.file.extractor(feature).source
         if not any(map(source, samples)) and (lost := next(filter(None, map(source, before)), None)):
             _refuse_if_it_had_rows(dataset, feature, lost.path)

@@ -29,9 +29,10 @@ class Watcher:
         """Returns a digest that changes when a source is added, written or removed, or a setting differs."""
         state = ProjectState.of(self._file)
         datasets = [self._look_at(state, name) for name in self._file.datasets]
-        # These cover a plug-in's code.
+        # Recipes and tasks' settings cover the plug-ins' code.
         recipes = [extractor.recipe(None) for extractor in self._file.extractors.values()]
-        return digest([self._file.options.model_dump(mode="json"), recipes, datasets])
+        tasks = [task.all_settings() for task in self._file.tasks.values()]
+        return digest([tasks, self._file.options.model_dump(mode="json"), recipes, datasets])
 
     def _look_at(self, state: ProjectState, dataset: str) -> Any:
         # What is wrong with a dataset is for the run to report.

@@ -121,7 +121,10 @@ class Extractor(Settings, ABC):
         return [Source(None, {"upstream": row.key}, row=row) if row else None for row in rows]
 
     def needs_upstream(self, samples: Sequence[Sample]) -> bool:
-        """Whether a dataset that asks for this feature gets the `upstream` one without asking."""
+        """Whether a dataset that asks for this feature gets the `upstream` one without asking.
+
+        It is asked with no samples to tell whether the feature can never do without that one.
+        """
         return True
 
     @property

@@ -39,7 +39,7 @@ def find_plugins(
     root: Path, files: Sequence[str], wanted: Iterable[str], taken: Iterable[str]
 ) -> list[dict[str, Plugin]]:
     """Returns features, kinds of dataset and models by name: all in `files`, and installed ones `wanted`."""
-    taken, found = set(taken), dict[str, Plugin]()
+    wanted, taken, found = set(wanted), set(taken), dict[str, Plugin]()
     paths = dict.fromkeys((root / Path(file).expanduser()).resolve() for file in files)
     for path in paths:
         if path.suffix != ".py":
@@ -55,7 +55,9 @@ def find_plugins(
             if name in taken or name in found:
                 raise ProjectError(f"{path}: the name '{name}' is taken. Give {plugin.class_name} another.")
             found[name] = plugin
-    for name in sorted(set(wanted) - taken - found.keys()):
+    sought = {"", *taken}
+    while names := {*wanted, *map(_upstream, found.values())} - sought - found.keys():
+        sought.add(name := min(names))
         if len(modules := {entry.module for entry in entry_points(group=ENTRY_POINTS, name=name)}) > 1:
             raise ProjectError(f"Both {' and '.join(sorted(modules))} offer '{name}'. Uninstall one.")
         for module in modules:
@@ -63,6 +65,12 @@ def find_plugins(
                 raise ProjectError(f"The entry point '{name}' names {module}, which has no such plug-in.")
             found[name] = offered[name]
     return [{name: own for name, own in found.items() if issubclass(own.kind, base)} for base in _BASES]
+
+
+def _upstream(plugin: Plugin) -> str:
+    """Returns the name of the feature that a plug-in reads, which may be an installed one, or no text."""
+    reads = plugin.kind.reads if issubclass(plugin.kind, Feature) else ""
+    return reads.removeprefix(FEATURE_PREFIX) if reads.startswith(FEATURE_PREFIX) else ""
 
 
 def _defined(code: Code) -> Iterator[tuple[str, Plugin]]:

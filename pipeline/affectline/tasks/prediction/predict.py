@@ -55,15 +55,15 @@ def predict(
             _require_usable(state, name, path, own, needed)
         origins = [(path, sample.id) for path, own in files.items() for sample in own]
         samples = list(_with_unique_ids(files))
-        transcript = trained_on.upstream_of("text") if "text" in inputs else None
-        recipes = _upstream_recipes(state, dataset, features) | provenance["recipes"]
-        computed = compute_features(
-            updater, trained_on, [*features, *filter(None, [transcript])], samples, recipes
-        )
+        recipes = _upstream_recipes(state, plan) | provenance["recipes"]
+        # A model that reads the words themselves needs their transcript, and no embedding.
+        wanted = [own for own in needed if own in features or own not in inputs]
+        computed = compute_features(updater, trained_on, wanted, samples, recipes)
         indexes = {feature: computed[feature] for feature in features if feature in computed}
         failures: dict[str, Mapping[str, str]] = {}
-        if transcripts := computed.get(transcript or ""):
-            samples, failures["text"] = with_transcripts(samples, transcripts), transcripts.failures()
+        if transcripts := computed.get("transcript"):
+            samples = with_transcripts(samples, transcripts)
+            failures |= {"text": transcripts.failures()} if "text" in inputs else {}
         rows = _rows(name, plan, dataset, samples)
         for feature, index in indexes.items():
             failures[feature] = {**failures.get(feature, {}), **index.failures()}
@@ -111,10 +111,14 @@ def _trained(state: ProjectState, name: str) -> tuple[Plan, dict[str, Any]]:
     raise StaleError(f"'{name}' has no current model. {cause} `affectline run --only {name}` trains one.")
 
 
-def _upstream_recipes(state: ProjectState, dataset: str, features: Sequence[str]) -> dict[str, Any]:
-    """Returns the recipes of the features that these read. Of a transcript only the words count."""
-    names = set(state.dataset(dataset).with_upstream(features)).difference(features, ["transcript"])
-    return {name: state.feature(dataset, name).index.cache.recipe for name in names}
+def _upstream_recipes(state: ProjectState, plan: Plan) -> dict[str, Any]:
+    """Returns the recipes of the features that a task's inputs read. Of a transcript only the words count."""
+    return {
+        name: state.feature(dataset, name).index.cache.recipe
+        for dataset, feature in plan.indexes
+        for name in state.dataset(dataset).with_upstream([feature])
+        if name not in (feature, "transcript")
+    }
 
 
 def _changes(state: ProjectState, name: str) -> Iterator[str]:
