@@ -35,6 +35,7 @@ import psutil
 
 from affectline.cores import usable_cores
 from speed import workloads
+from speed.ablations import uses_attention_kernel
 from speed.contenders import ALONE, CONTENDERS, OTHER, Contest, variants
 from speed.phases import UNCOUNTED, load_phases
 from speed.tables import Run, print_results
@@ -142,6 +143,9 @@ def parse_arguments():
         parser.error("name pixeltable's Python with --pixeltable")
     if any(name.endswith(OTHER) for name in arguments.contenders) and not arguments.other:
         parser.error("name the other installation's program with --other")
+    without_attention = any(name.endswith("-no-attention") for name in arguments.contenders)
+    if without_attention and not uses_attention_kernel(arguments.device):
+        parser.error("the attention kernel runs only on AMD's processors with AVX-512, unlike this one")
     return arguments
 
 

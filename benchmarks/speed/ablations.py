@@ -1,6 +1,5 @@
 """Switches off one of Affectline's own speed-ups in this process, in favour of the plain way."""
 
-import sys
 from dataclasses import dataclass
 
 from PIL import Image
@@ -27,17 +26,21 @@ def without_prefetch():
     _replace(LocalRunner, "_prefetch", lambda runner, jobs: None)
 
 
+def uses_attention_kernel(device):
+    import torch
+
+    from affectline.features.encoders.precision import mkl_ignores_avx512
+
+    return mkl_ignores_avx512(torch.device(device))
+
+
 def without_attention():
     """Runs attention in torch's kernel."""
 
     def switch_off():
-        import torch
-
         from affectline.features.encoders import engine
 
-        if not engine.mkl_ignores_avx512(torch.device("cpu")):
-            sys.exit("The attention kernel is used only on AMD's processors with AVX-512. This is not one.")
-        engine.mkl_ignores_avx512 = lambda device: False
+        _replace(engine, "mkl_ignores_avx512", lambda device: False)
 
     _before_loading(switch_off)
 
