@@ -88,7 +88,7 @@ def test_init_finds_every_set_and_each_is_read_as_its_suite_does(write, expected
     assert [mean["name"] for mean in suite_means(headlines)] == means
     assert sorted(name for task in file.tasks.values() for name in task.datasets) == sorted(file.datasets)
     assert all(task.datasets[0] in trains for task in file.tasks.values())
-    assert {task.architecture for task in file.tasks.values()} == {"conv_attention"}
+    assert {task.model.fusion for task in file.tasks.values()} == {"conv_attention"}
 
 
 def test_each_systems_published_figures_give_its_published_mean():

@@ -26,12 +26,12 @@ from generated_episodes import Analyser, write_episode, write_srt
 VIEWERS = "Episode;Participant;EDA;Mark;Offset (s)\ne1;Ann;ann;2;\nE1.mkv;Bo;bo/EDA.csv;;-4,5\n"
 
 
-@pytest.fixture
 def keyed(samples, hashes):
     sources = zip(samples, EdaExtractor().sources(samples), strict=True)
     return keyed_entries(sources, "fingerprint", hashes, LastRun())
 
 
+@pytest.fixture
 def show(tmp_path):
     for name in ("e1", "e2"):
         write_episode(tmp_path / f"{name}.mkv")
