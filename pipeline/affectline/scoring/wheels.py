@@ -47,6 +47,7 @@ def wheel_files(folder: Path) -> list[Path]:
 def read_wheels(folder: Path) -> Wheels:
     *wheel_paths, synonym_path, format_path = wheel_files(folder)
     synonyms = _pointers(synonym_path, [(f"word_run{run}", f"synonym_run{run}") for run in _SYNONYM_RUNS])
+    # In the 2025 file, fear is a form of fearless. The published scores depend on that.
     candidates = {
         word: sorted(set().union(*(synonyms.get(base, ()) for base in bases)))
         for word, bases in _pointers(format_path, [("name", "format")]).items()

@@ -48,7 +48,7 @@ def _bytes(text: str = "", _: object = None) -> bytes:
     return str.encode(text, "latin1")
 
 
-_FALLBACK_FIELDS: dict[str, Callable[..., object]] = {
+_STAND_INS: dict[str, Callable[..., object]] = {
     "numpy.ndarray": _Array,
     "numpy.dtype": _Type,
     "numpy.core.multiarray._reconstruct": _Array,
@@ -60,7 +60,7 @@ _FALLBACK_FIELDS: dict[str, Callable[..., object]] = {
 
 class _DataOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if (stand_in := _FALLBACK_FIELDS.get(f"{module.replace('._core', '.core')}.{name}")) is None:
+        if (stand_in := _STAND_INS.get(f"{module.replace('._core', '.core')}.{name}")) is None:
             raise pickle.UnpicklingError(f"it asks to run {module}.{name}, which was not run")
         # A pickle can set attributes on what it names, so it gets a wrapper of its own.
         return lambda *arguments: stand_in(*arguments)
