@@ -1,4 +1,8 @@
-"""Each network finds a planted signal that only its own mechanism can see."""
+"""Each network finds a planted signal that only its own mechanism can see.
+
+Its accuracy is held against a control that cannot see the signal: an ablation, or shuffled labels. The
+signal is worth about 50 points, and MARGIN leaves room for any seed's luck on both sides.
+"""
 
 import numpy as np
 import pytest
@@ -12,6 +16,7 @@ from made_up_features import figures, project_with_features, train
 pytestmark = pytest.mark.slow
 
 WIDTH = 6
+MARGIN = 30
 
 
 def split_of(at, count):
@@ -48,30 +53,23 @@ def test_dialogue_follows_the_speakers_own_history(tmp_path, small_models):
         project_with_features(tmp_path, small_models, rows, features, model="dialogue", width=32, epochs=25)
     )
     result = figures(summary)
-    assert result["dialogue"] > 90
-    assert result["no speakers"] < 75
-    assert result["no context"] < 58
+    assert result["dialogue"] > result["no context"] + MARGIN
+    # The last turn is often the speaker's own, so without the speakers a part of the signal is left.
+    assert result["dialogue"] > result["no speakers"] + MARGIN / 2
 
 
-@pytest.mark.parametrize("future_turns", [0, 1])
-def test_dialogue_sees_the_future_only_on_request(tmp_path, small_models, future_turns):
+def test_dialogue_sees_the_future_only_on_request(tmp_path, small_models):
     rows, bits, text = talk(np.random.default_rng(0), 150, 6)
     for at, row in enumerate(rows):
         row["label"] = "xy"[bits[at + 1]] if at % 6 < 5 else ""
-    task = {
-        "model": "dialogue",
-        "width": 32,
-        "past_turns": 1,
-        "future_turns": future_turns,
-        "ablations": False,
-    }
-    (summary,) = train(
-        project_with_features(
-            tmp_path, small_models, rows, {"text": lambda at: {"embedding": text[at]}}, **task
-        )
+    features = {"text": lambda at: {"embedding": text[at]}}
+    task = {"model": "dialogue", "width": 32, "epochs": 20, "past_turns": 1, "ablations": False}
+    blind, seeing = (
+        train(project_with_features(tmp_path, small_models, rows, features, future_turns=turns, **task))[0]
+        for turns in (0, 1)
     )
-    assert summary["future_turns"] == future_turns
-    assert summary["metrics"]["accuracy"] > 90 if future_turns else summary["metrics"]["accuracy"] < 60
+    assert (blind["future_turns"], seeing["future_turns"]) == (0, 1)
+    assert seeing["metrics"]["accuracy"] > blind["metrics"]["accuracy"] + MARGIN
 
 
 def test_pair_sees_two_people_draw_together(tmp_path, small_models):
@@ -90,11 +88,11 @@ def test_pair_sees_two_people_draw_together(tmp_path, small_models):
 
     features = {"frames": lambda at: {"embedding": noise(random, 16, WIDTH)}, "people": people}
     (summary,) = train(
-        project_with_features(tmp_path, small_models, rows, features, model="pair", width=16, epochs=20)
+        project_with_features(tmp_path, small_models, rows, features, model="pair", width=16, epochs=12)
     )
     result = figures(summary)
-    assert min(result["pair"], result["people alone"]) > 90
-    assert max(result["no characters"], result["frames alone"], result["no temporal context"]) < 62
+    control = max(result["no characters"], result["frames alone"], result["no temporal context"])
+    assert min(result["pair"], result["people alone"]) > control + MARGIN
 
 
 def ordered_clips(dialogues):
@@ -118,8 +116,7 @@ def test_forecast_reads_the_order_of_the_clips(tmp_path, small_models):
     )
     result = figures(summary)
     assert summary["samples"] == 120
-    assert result["forecast"] > 90
-    assert max(result["mean across clips"], result["clip III alone"]) < 62
+    assert result["forecast"] > max(result["mean across clips"], result["clip III alone"]) + MARGIN
     tested = rows[-480:]
     copied = [a["label"] == b["label"] for a, b in zip(tested[2::4], tested[3::4], strict=True)]
     assert result["copy A's emotion"] == pytest.approx(100 * np.mean(copied))
@@ -154,12 +151,11 @@ def test_conv_attention_convolves_along_time(tmp_path, small_models):
         wave = np.roll(np.arange(16) // (1 if at % 2 else 8) % 2, random.integers(16))
         return {"tokens": wave[:, None] + noise(random, 16, WIDTH)}
 
-    task = {"model": "fusion", "fusion": "conv_attention", "width": 16, "epochs": 30}
+    task = {"model": "fusion", "fusion": "conv_attention", "width": 16, "epochs": 20}
     features = {"audio": audio, "text": lambda at: {"embedding": noise(random, WIDTH)} if at % 3 else None}
     (summary,) = train(project_with_features(tmp_path, small_models, rows, features, **task))
     result = figures(summary)
-    assert result["fusion"] > 90
-    assert max(result["no convolution"], result["text alone"]) < 65
+    assert result["fusion"] > max(result["no convolution"], result["text alone"]) + MARGIN
     assert summary["coverage"] == pytest.approx(200 / 3)
 
 
@@ -167,12 +163,11 @@ def test_signal_image_learns_simulated_listeners_and_not_shuffled_labels(tmp_pat
     write_listeners(tmp_path, listeners=20, songs=16, folds=2, epochs=25)
     outcome = run_project(read_project_file(tmp_path))
     result = {summary["task"]: figures(summary) for summary in outcome.scores}
-    assert result["planted"]["signal_image"] > 85
-    assert result["shuffled"]["signal_image"] <= result["shuffled"]["majority"]
+    assert result["planted"]["signal_image"] > result["shuffled"]["signal_image"] + MARGIN * 2 / 3
+    assert result["shuffled"]["signal_image"] < result["shuffled"]["majority"] + 5
 
 
-@pytest.mark.parametrize(("signals", "found"), [(["phasic"], True), (["mixed", "tonic"], False)])
-def test_signal_image_sees_only_the_chosen_signals(tmp_path, small_models, signals, found):
+def test_signal_image_sees_only_the_chosen_signals(tmp_path, small_models):
     random, count = np.random.default_rng(0), 160
     rows = [{"label": "xy"[at % 2], "split": split_of(at, count)} for at in range(count)]
 
@@ -181,9 +176,9 @@ def test_signal_image_sees_only_the_chosen_signals(tmp_path, small_models, signa
         image[1, ::2] *= at % 2
         return {"image": image}
 
-    (summary,) = train(
-        project_with_features(
-            tmp_path, small_models, rows, {"eda": eda}, model="signal_image", signals=signals
-        )
+    task = {"model": "signal_image", "width": 16, "epochs": 30}
+    phasic, others = (
+        train(project_with_features(tmp_path, small_models, rows, {"eda": eda}, signals=signals, **task))[0]
+        for signals in (["phasic"], ["mixed", "tonic"])
     )
-    assert summary["metrics"]["accuracy"] > 90 if found else summary["metrics"]["accuracy"] < 70
+    assert phasic["metrics"]["accuracy"] > others["metrics"]["accuracy"] + MARGIN

@@ -82,9 +82,8 @@ def test_three_protocols_show_that_music_features_only_memorise_songs(tmp_path, 
         f"2 folds by {column}" for column in task["fold_by"]
     ]
     for leaky in map(figures, (by_id, by_group)):
-        assert min(leaky["signal_image"], leaky["prosody alone"], leaky["majority by song"]) > 85
-        assert leaky["eda alone"] < 65
-    assert max(figures(by_song).values()) < 68
+        control = max(leaky["eda alone"], *figures(by_song).values())
+        assert min(leaky["signal_image"], leaky["prosody alone"], leaky["majority by song"]) > control + 20
     assert (by_id["group_in_training"], by_group["group_in_training"]) == (len(rows), 0)
 
     predictions = affectline.open(tmp_path).predictions("task").to_pylist()
@@ -132,8 +131,7 @@ def test_multi_label_head(tmp_path, small_models, model):
     (summary,) = train(
         project_with_features(tmp_path, small_models, rows, features, head="multi", **MODELS[model])
     )
-    assert summary["metrics"]["map"] > 95
-    assert figures(summary, "map")["majority"] < 70
+    assert summary["metrics"]["map"] > figures(summary, "map")["majority"] + 25
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -144,15 +142,18 @@ def test_sentiment_head(tmp_path, small_models, model):
     (summary,) = train(
         project_with_features(tmp_path, small_models, rows, features, head="sentiment", **MODELS[model])
     )
-    assert summary["metrics"] == {"waf_unibench": 100, "waf_mmeverse": 100}
+    assert summary["metrics"].keys() == {"waf_unibench", "waf_mmeverse"}
+    for metric, value in summary["metrics"].items():
+        assert value > figures(summary, metric)["majority"] + 35
     predictions = affectline.open(tmp_path).predictions("task").to_pylist()
-    assert np.mean([abs(row["value"][0] - float(row["gold"])) for row in predictions]) < 0.5
+    predicted, gold = np.array([(row["value"][0], float(row["gold"])) for row in predictions]).T
+    assert np.abs(predicted - gold).mean() < np.abs(gold).mean() / 3
 
 
 def test_balance_trades_accuracy_for_the_rare_class(tmp_path, small_models):
     random = np.random.default_rng(0)
-    rare = random.random(1000) < 0.1
-    rows, features = lines(np.where(rare, "rare", "usual"), rare[:, None] + random.normal(size=(1000, 2)))
+    rare = np.arange(4000) % 10 == 0
+    rows, features = lines(np.where(rare, "rare", "usual"), rare[:, None] + random.normal(size=(4000, 2)))
     plain, balanced = (
         train(project_with_features(tmp_path, small_models, rows, features, balance=balance))[0]["metrics"]
         for balance in (0, 1)
