@@ -9,36 +9,11 @@ FeatureName = str
 Precision = Literal["fp32", "bf16", "int8"]
 # What a label is: one class, several classes, or a number whose sign is the sentiment.
 Head = Literal["single", "multi", "sentiment"]
-Metric = Literal[
-    "accuracy",
-    "micro_f1",
-    "macro_f1",
-    "weighted_f1",
-    "uar",
-    "f1",
-    "precision",
-    "recall",
-    "waf_unibench",
-    "waf_mmeverse",
-    "hit_rate",
-    "wheel_f",
-    "map",
-]
+_ClassMetric = Literal["accuracy", "micro_f1", "macro_f1", "weighted_f1", "uar"]
+_SuiteMetric = Literal["waf_unibench", "waf_mmeverse", "hit_rate", "wheel_f", "map"]
+Metric = Literal[_ClassMetric, "f1", "precision", "recall", _SuiteMetric]
 # What `affectline score` takes. "binary" is accuracy, f1, precision and recall.
-TableMetric = Literal[
-    "accuracy",
-    "micro_f1",
-    "macro_f1",
-    "weighted_f1",
-    "uar",
-    "binary",
-    "waf_unibench",
-    "waf_mmeverse",
-    "hit_rate",
-    "wheel_f",
-    "map",
-    "map_probabilities",
-]
+TableMetric = Literal[_ClassMetric, "binary", _SuiteMetric, "map_probabilities"]
 
 
 class Settings(BaseModel):
