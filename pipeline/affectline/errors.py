@@ -52,6 +52,10 @@ class AbsentModalityError(AffectlineError):
     """The sample lacks this modality, as a silent film lacks an audio track. It is not a failure."""
 
 
+class TransientError(Exception):
+    """A sample failed for a reason that may not be its own, so the failure must not be remembered."""
+
+
 class ShortageError(AffectlineError):
     """The machine lacks disk space or memory, or its disk failed. No input is to blame.
 

@@ -5,19 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from affectline.errors import AbsentModalityError, BadInputError
+from affectline.errors import TransientError
 from affectline.features.decoders import Request
 from affectline.runners.child_process import ChildProcess
 from affectline.runners.shared_recording import SharedRecording
 
 START_DEADLINE_S = 120
-
-
-class TransientError(Exception):
-    """A sample failed for a reason that may not be its own, so the failure must not be remembered."""
-
-
-_ERRORS = {"absent": AbsentModalityError, "bad": BadInputError, "transient": TransientError}
 
 
 class _Worker(ChildProcess):
@@ -33,10 +26,10 @@ class _Worker(ChildProcess):
                 self._ready = self._receive(START_DEADLINE_S) == "ready"
             self.connection.send((requests, deadline_s))
             for _ in requests:
-                index, kind, value = self._receive(deadline_s)
+                index, result = self._receive(deadline_s)
                 if index is None:
-                    raise TransientError(value)
-                yield index, _ERRORS[kind](value) if kind in _ERRORS else self._shared.restore(value)
+                    raise TransientError(str(result))
+                yield index, self._shared.restore(result)
         except (EOFError, OSError):
             raise TransientError(f"the decoder crashed ({self.ending()})") from None
 

@@ -5,9 +5,8 @@ import math
 import signal
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
-from typing import Any
 
-from affectline.errors import AbsentModalityError, BadInputError, describe_transient
+from affectline.errors import AbsentModalityError, BadInputError, TransientError, describe_transient
 from affectline.features.decoders import Request, decode_together
 from affectline.runners.child_process import serve_parent
 from affectline.runners.shared_recording import SharedRecording
@@ -38,21 +37,20 @@ def _answer(
         except Exception as error:
             index, result = None, error
         signal.alarm(0)
-        connection.send((index, *_describe(shared.strip(result))))
+        connection.send((index, _sendable(result) if isinstance(result, Exception) else shared.strip(result)))
         if index is None:
             break
 
 
-def _describe(result: Any) -> tuple[str, Any]:
-    if isinstance(result, Exception) and (shortage := describe_transient(result)):
-        return "transient", f"decoding stopped. {shortage}"
-    if isinstance(result, AbsentModalityError):
-        return "absent", str(result)
-    if isinstance(result, BadInputError):
-        return "bad", str(result)
-    if isinstance(result, Exception):
-        return "transient", f"decoding stopped with {type(result).__name__}: {result}"
-    return "decoded", result
+def _sendable(error: Exception) -> Exception:
+    """Returns the error as one that the parent can unpickle, which a library's own may not be."""
+    if shortage := describe_transient(error):
+        return TransientError(f"decoding stopped. {shortage}")
+    if isinstance(error, AbsentModalityError):
+        return AbsentModalityError(str(error))
+    if isinstance(error, BadInputError):
+        return BadInputError(str(error))
+    return TransientError(f"decoding stopped with {type(error).__name__}: {error}")
 
 
 if __name__ == "__main__":
