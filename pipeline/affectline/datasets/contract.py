@@ -15,7 +15,7 @@ from affectline.formats.languages import language_code
 from affectline.samples import Sample
 from affectline.settings import FeatureName, Settings
 
-# Given an extractor's name and whole files as samples, returns for each its row (column -> Python value),
+# Given an extractor's name and one or more whole files as samples, returns each one's row (column -> value),
 # or the BadInputError or AbsentModalityError that it gave. Rows are cached in the store like any feature.
 Analyse = Callable[[str, Sequence[Sample]], list[dict[str, Any] | AffectlineError]]
 

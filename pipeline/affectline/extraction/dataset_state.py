@@ -98,8 +98,6 @@ class DatasetState:
         analyses: dict[str, FeatureIndex] = {}
 
         def look_up(feature: str, files: Sequence[Sample]) -> list[dict[str, Any] | AffectlineError]:
-            if not files:
-                return []
             name, extractor = analysis_index(feature), self.indexer.file.extractor(feature)
             analyses[name] = index = self.indexer.index_as_reader(self.name, name, extractor, files)
             index.require_complete(f"{self.name}/samples")

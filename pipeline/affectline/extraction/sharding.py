@@ -72,8 +72,6 @@ def _analyse_files(
     updater: Updater, shard: Shard, dataset: str, feature: str, files: Sequence[Sample]
 ) -> list[dict[str, Any] | AffectlineError]:
     """Listing the samples needs every file's result. A shard begins with its own, then fills the gaps."""
-    if not files:
-        return []
     sources = updater.state.file.extractor(feature).sources(files)
     holders = min(shard.count, len(files))
     for turn in range(holders):

@@ -164,8 +164,6 @@ class Updater:
     def _analyse_files(
         self, dataset: str, feature: str, files: Sequence[Sample]
     ) -> list[dict[str, Any] | AffectlineError]:
-        if not files:
-            return []
         index, extractor = self.index_files(dataset, feature, files), self.state.file.extractor(feature)
         self.state.indexer.save(dataset, analysis_index(feature), extractor, index)
         return index.outcomes()
