@@ -30,21 +30,18 @@ def visible_gpus() -> list[str]:
 class _GpuProcess(ChildProcess):
     def __init__(self, settings: WorkerSettings, cores: int, gpu: str) -> None:
         super().__init__("affectline.runners.worker", {"CUDA_VISIBLE_DEVICES": gpu})
-        self._send((settings, cores))
+        self.send((settings, cores))
 
-    def send(self, assignment: bytes | None) -> None:
-        self._send(assignment)
+    def send(self, message: object) -> None:
+        # `status` raises if the process has died.
+        with suppress(ConnectionError):
+            self.connection.send(message)
 
     def status(self) -> WorkerStatus | None:
         try:
             return self.connection.recv() if self.connection.poll() else None
         except (EOFError, OSError):
             raise WorkerLostError(self.ending()) from None
-
-    def _send(self, message: object) -> None:
-        # `status` raises if the process has died.
-        with suppress(ConnectionError):
-            self.connection.send(message)
 
 
 class MachineRunner:

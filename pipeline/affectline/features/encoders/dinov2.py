@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from affectline.features.encoders import int8
-from affectline.features.encoders.loading import without_initial_weights
+from affectline.features.encoders.loading import SkipInitialWeights
 from affectline.features.weights import Weights
 
 _PLAIN = {
@@ -131,7 +131,7 @@ def load_dinov2(weights: Weights) -> Dinov2 | None:
         and weights.files[-1].name == "model.safetensors"
     ):
         return None
-    with without_initial_weights():
+    with SkipInitialWeights():
         network = Dinov2(config)
     saved, state = load_file(weights.files[-1]), {}
     for name, tensor in saved.items():

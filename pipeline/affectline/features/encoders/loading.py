@@ -12,16 +12,13 @@ from affectline.features.weights import Weights
 _DRAWS = {"uniform_", "normal_", "kaiming_uniform_", "trunc_normal_", "erfinv_"}
 
 
-class _SkipDraws(TorchFunctionMode):
+class SkipInitialWeights(TorchFunctionMode):
+    """A context that skips random initialisation, for networks whose weights are all loaded."""
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(func, "__name__", None) in _DRAWS:
             return args[0] if args else kwargs["tensor"]
         return func(*args, **(kwargs or {}))
-
-
-def without_initial_weights() -> TorchFunctionMode:
-    """Returns a context that skips random initialisation, for networks whose weights are all loaded."""
-    return _SkipDraws()
 
 
 def load_transformers(weights: Weights) -> Any:
@@ -51,7 +48,7 @@ def load_open_clip(weights: Weights, **options: Any) -> Any:
 
     if weights.open_clip:
         options |= weights.open_clip | {"pretrained": str(weights.location)}
-    with without_initial_weights():
+    with SkipInitialWeights():
         model = open_clip.create_model(
             **{"model_name": open_clip_name(weights)} | options, require_pretrained=True
         )

@@ -9,7 +9,7 @@ from torch import Tensor
 from whisper.model import AudioEncoder, ModelDimensions, Whisper
 
 from affectline.errors import ProjectError
-from affectline.features.encoders.loading import without_initial_weights
+from affectline.features.encoders.loading import SkipInitialWeights
 from affectline.features.weights import Weights
 
 # transformers' name -> openai-whisper's, applied in this order.
@@ -57,7 +57,7 @@ _RELEASES = {
 
 def load_audio_encoder(weights: Weights) -> AudioEncoder:
     sizes, state = _read(weights, ("encoder.",))
-    with without_initial_weights():
+    with SkipInitialWeights():
         network = AudioEncoder(
             sizes.n_mels, sizes.n_audio_ctx, sizes.n_audio_state, sizes.n_audio_head, sizes.n_audio_layer
         )
@@ -67,7 +67,7 @@ def load_audio_encoder(weights: Weights) -> AudioEncoder:
 
 def load_whisper(weights: Weights) -> Whisper:
     sizes, state = _read(weights, ("encoder.", "decoder."))
-    with without_initial_weights():
+    with SkipInitialWeights():
         model = Whisper(sizes)
     model.load_state_dict(state)
     # The heads that time words are in no checkpoint. Without them, Whisper uses its upper layers' mean.
