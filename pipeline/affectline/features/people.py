@@ -10,7 +10,7 @@ from pydantic import Field
 from affectline.errors import ProjectError
 from affectline.features.characters.detector_files import find_detector
 from affectline.features.contract import Encoder, Source
-from affectline.features.decoders import FRAME_COUNT, PictureDecoder, picture_source, require_library
+from affectline.features.decoders import FRAME_COUNT, PictureDecoder, picture_source
 from affectline.features.frames import VisionExtractor
 from affectline.features.weights import Weights
 from affectline.samples import Sample
@@ -82,7 +82,6 @@ class PeopleExtractor(VisionExtractor):
         from affectline.features.encoders.people import PeopleEncoder
 
         assert isinstance(weights, PeopleWeights)
-        require_library(self.decoder)
         network = shared_network(weights.vision, self.precision, device, self.size_px)
         return Encoder(
             decode=PictureDecoder(

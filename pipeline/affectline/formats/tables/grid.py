@@ -34,9 +34,7 @@ def read_grid(
     return rows
 
 
-def parse_grid(
-    path: Path, content: bytes, *, encoding: str | None = None, sheet: str | None = None
-) -> list[Row]:
+def parse_grid(path: Path, content: bytes, *, sheet: str | None = None) -> list[Row]:
     """Returns the rows of a file in memory, in its likeliest encoding. `path` is for messages."""
     if content.startswith(_WORKBOOK):
         return read_workbook(path, content, sheet)
@@ -44,4 +42,4 @@ def parse_grid(
         raise TableError(path, "this is not a workbook. Remove `sheet`.")
     if content.startswith(_PARQUET):
         return read_parquet(path, content)
-    return read_delimited(path, content, encoding)
+    return read_delimited(path, content, None)
