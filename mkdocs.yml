@@ -10,7 +10,9 @@ theme:
   name: material
   # Web fonts would be loaded from the internet.
   font: false
-  features: [navigation.sections, navigation.footer, search.highlight, content.code.copy]
+  features: [navigation.sections, navigation.footer, search.highlight]
+
+extra_css: [tables.css]
 
 markdown_extensions:
   - pymdownx.highlight
