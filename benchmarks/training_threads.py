@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from affectline.tasks.results import update_model
+from affectline.tasks.training import update_model
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from made_up_features import project_with_features
@@ -54,7 +54,7 @@ def train(folder, threads):
     shutil.rmtree(folder / "store" / "models", ignore_errors=True)
     torch.set_num_threads(threads)
     started_s = []
-    update_model(state_of(folder), "task", make_room=lambda: started_s.extend(clocks_s()))
+    update_model(state_of(folder), "task", unload_encoders=lambda: started_s.extend(clocks_s()))
     return np.subtract(clocks_s(), started_s)
 
 

@@ -22,7 +22,7 @@ from affectline.outputs.checks.finding import Finding
 from affectline.outputs.report.page import hiding_stale_report
 from affectline.progress import LOG_EVERY_S, Progress, no_progress
 from affectline.tasks.preflight import preflight
-from affectline.tasks.results import ModelReport
+from affectline.tasks.training import ModelOutcome
 from affectline_assets.cancelling import exit_when_finished
 from affectline_assets.instance import dagster_folder
 from affectline_assets.run_lock import hold_run_lock
@@ -40,7 +40,7 @@ class RunOutcome:
     """What the steps of a run have produced so far."""
 
     features: list[FeatureReport] = field(default_factory=list)
-    models: list[ModelReport] = field(default_factory=list)
+    models: list[ModelOutcome] = field(default_factory=list)
     scores: list[dict[str, Any]] = field(default_factory=list)
     overlaps: list[dict[str, Any]] = field(default_factory=list)
     checks: list[Finding] = field(default_factory=list)

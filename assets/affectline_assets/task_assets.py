@@ -13,7 +13,8 @@ from affectline.outputs.checks.scores import SCORE_CHECKS, check_scores
 from affectline.outputs.report.previews import confusion_previews
 from affectline.store.keys import digest
 from affectline.tasks.plan import MODEL_VERSION, SCORES_VERSION
-from affectline.tasks.results import summarise, update_model, update_scores
+from affectline.tasks.results import scores_as_json, update_scores
+from affectline.tasks.training import update_model
 from affectline_assets.checks import check_result, check_spec
 from affectline_assets.metadata import previews
 from affectline_assets.names import GPU_POOL, key_and_group
@@ -46,7 +47,7 @@ def task_assets(
         deps=list(inputs),
         description=f"The `{task.model.name}` model's weights, and its predictions for the test samples.",
         code_version=model_version,
-        kinds={task.model.badge},
+        kinds={task.model.dagster_kind},
         pool=GPU_POOL,
     )
     def model(run: dg.ResourceParam[ProjectRun]) -> dg.MaterializeResult[None]:
@@ -54,7 +55,7 @@ def task_assets(
             _update_inputs(run, name)
             report = update_model(run.state, name, run.updater.progress, run.updater.runner.close)
         run.outcome.models.append(report)
-        metadata: dict[str, Any] = {"trained": report.trained, "predictions": report.predictions_path}
+        metadata: dict[str, Any] = {"trained": report.newly_trained, "predictions": report.predictions_path}
         return dg.MaterializeResult(data_version=dg.DataVersion(report.key), metadata=metadata)
 
     @dg.asset(
@@ -70,7 +71,7 @@ def task_assets(
         with run.step():
             key, table = update_scores(now, name)
             pictures = previews(now, f"{name}/scores", confusion_previews(now, name))
-        summaries = summarise(name, task.model.name, table)
+        summaries = scores_as_json(name, task.model.name, table)
         findings = check_scores(name, summaries)
         run.outcome.scores.extend(summaries)
         run.outcome.checks.extend(findings)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 FeatureName = str
 Precision = Literal["fp32", "bf16", "int8"]
 # What a label is: one class, several classes, or a number whose sign is the sentiment.
-Head = Literal["single", "multi", "sentiment"]
+LabelKind = Literal["single", "multi", "sentiment"]
 _ClassMetric = Literal["accuracy", "micro_f1", "macro_f1", "weighted_f1", "uar"]
 _SuiteMetric = Literal["waf_unibench", "waf_mmeverse", "hit_rate", "wheel_f", "map"]
 Metric = Literal[_ClassMetric, "f1", "precision", "recall", _SuiteMetric]

@@ -8,7 +8,7 @@ from affectline.datasets.kinds import KINDS, recognise
 from affectline.datasets.table import TableDataset
 from affectline.errors import ProjectError
 from affectline.samples import Sample
-from affectline.scoring.submission import score_tables
+from affectline.scoring.prediction_tables import score_tables
 
 COLUMNS = {"media": "file", "label": "emotion", "group": "actor"}
 HEADER = "file,start_s,end_s,text,actor,split,emotion,take\n"

@@ -6,6 +6,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
+from affectline.models.context_windows import OTHER, OWN, SAME, UNKNOWN, speaker_codes, turns
 from affectline.models.fusion import GatedFusion
 from affectline.models.probe import Probe
 from affectline.models.task_data import TaskFold
@@ -14,8 +15,7 @@ from affectline.models.training import linear as probe_module
 from affectline.models.training.heads import SingleLabel
 from affectline.models.training.linear import fit_linear
 from affectline.models.training.trainer import TrainingData, infer
-from affectline.models.windows import OTHER, OWN, SAME, UNKNOWN, speaker_codes, turns
-from affectline.scoring.splits import own_split
+from affectline.scoring.splits import fixed_split_fold
 from made_up_features import examples_of
 
 CLASSES, TRAIN, TEST = 4, 240, 2000
@@ -38,7 +38,7 @@ def planted(signals, seed=0):
 
 def accuracies(data, targets):
     splits = np.array(["train"] * TRAIN + ["test"] * TEST)
-    fold = own_split(splits, np.arange(len(splits)), np.ones(len(splits), bool), 0)
+    fold = fixed_split_fold(splits, np.arange(len(splits)), np.ones(len(splits), bool), 0)
     fold = TaskFold(**vars(fold), fold_by="", number=0, predicted=fold.test)
     outputs = {
         predictions.system.removesuffix(" alone"): predictions.outputs

@@ -20,7 +20,7 @@ from affectline.datasets.benchmark import Benchmark, Published
 from affectline.datasets.table import TableDataset
 from affectline.errors import ProjectError
 from affectline.features.contract import Source
-from affectline.outputs.report.confusion import MAX_CLASSES, OTHER, confusions
+from affectline.outputs.report.confusion import MAX_CLASSES_SHOWN, OTHER, confusions
 from affectline.outputs.report.coverage import FAILURES_SHOWN
 from affectline.outputs.report.figures import ORANGE, SKY, contact_sheet
 from affectline.outputs.report.page import update_report
@@ -286,7 +286,7 @@ def test_rare_classes_are_pooled_and_no_sample_is_lost():
     rows = [constants | {"gold": a, "label": b} for a, b in zip(gold, np.roll(gold, 1).tolist(), strict=True)]
     rows += [rows[0] | {"seed": 1}, rows[0] | {"gold": None}]
     matrix = confusions(pa.Table.from_pylist(rows), "single")["d", ""]
-    assert len(matrix.gold) == MAX_CLASSES and matrix.gold[-2:] == ["c39", OTHER]
+    assert len(matrix.gold) == MAX_CLASSES_SHOWN and matrix.gold[-2:] == ["c39", OTHER]
     assert matrix.counts.sum() == len(gold)
     assert matrix.counts.sum(axis=1)[:-1].tolist() == [Counter(gold)[name] for name in matrix.gold[:-1]]
 

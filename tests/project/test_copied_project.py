@@ -14,7 +14,8 @@ from affectline.config.project_file import read_project_file
 from affectline.errors import ProjectError
 from affectline.extraction.state import ProjectState
 from affectline.maintenance.remove_garbage import collect_garbage
-from affectline.tasks.results import update_model, update_scores
+from affectline.tasks.results import update_scores
+from affectline.tasks.training import update_model
 from export_project import LABELS, values, write_export_project
 from generated_corpora import write, write_erato, write_hi_ef, write_iemocap
 from generated_suites import write_mmeverse

@@ -4,7 +4,7 @@ import pytest
 from affectline.errors import ProjectError
 from affectline.scoring.intervals import estimate
 from affectline.scoring.metrics import scorer
-from affectline.scoring.splits import grouped_folds, own_split
+from affectline.scoring.splits import fixed_split_fold, grouped_folds
 
 
 def accuracy(right):
@@ -34,13 +34,13 @@ def test_no_group_is_on_two_sides_of_anything(seed):
     for fold in folds:
         assert not set(units[fold.train]) & set(units[fold.test])
         assert sorted(fold.validation_rows) == list(fold.train)
-        for fit, held in [*fold.validation, fold.holdout]:
+        for fit, held in [*fold.validation, fold.single_validation]:
             assert not set(units[fit]) & (set(units[held]) | set(units[fold.test]))
 
 
 def test_the_datasets_own_split_validates_on_dev():
     splits = np.array(["train", "train", "dev", "test", ""])
-    fold = own_split(splits, np.arange(5), np.array([True, True, True, False, True]), 0)
+    fold = fixed_split_fold(splits, np.arange(5), np.array([True, True, True, False, True]), 0)
     assert [list(rows) for rows in (fold.train, *fold.validation[0], fold.test)] == [[0, 1], [0, 1], [2], [3]]
 
 
@@ -49,4 +49,4 @@ def test_impossible_protocols():
     with pytest.raises(ProjectError, match=r"there are 2\. Lower `folds`"):
         grouped_folds(units, labelled, 5, 0)
     with pytest.raises(ProjectError, match="set `folds`"):
-        own_split(np.array([""] * 4), units, labelled, 0)
+        fixed_split_fold(np.array([""] * 4), units, labelled, 0)

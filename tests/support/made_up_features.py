@@ -11,7 +11,8 @@ from affectline.extraction.state import ProjectState
 from affectline.models.training.disk_array import DiskArray
 from affectline.models.training.examples import Examples, Stream
 from affectline.store.feature_cache import CacheWriter
-from affectline.tasks.results import summarise, update_model, update_scores
+from affectline.tasks.results import scores_as_json, update_scores
+from affectline.tasks.training import update_model
 from generated_suites import write_csv
 
 
@@ -69,15 +70,15 @@ def examples_of(vectors, present, outputs):
             name, DiskArray(None, (1, values.shape[1])), np.array(present[name].tolist())[:, None]
         )
         streams[name].array.write(rows := np.arange(len(values)), np.array(values.tolist())[:, None])
-    allowed = torch.ones(len(rows), outputs, dtype=torch.bool)
-    return Examples(streams, rows[:, None], np.zeros((len(rows), 1), int), allowed, torch.device("cpu"))
+    class_mask = torch.ones(len(rows), outputs, dtype=torch.bool)
+    return Examples(streams, rows[:, None], np.zeros((len(rows), 1), int), class_mask, torch.device("cpu"))
 
 
 def train(root):
     """The task's summaries, one for each protocol."""
     state = ProjectState.of(read_project_file(root), writable=True)
     update_model(state, "task")
-    return summarise("task", state.file.tasks["task"].model.name, update_scores(state, "task")[1])
+    return scores_as_json("task", state.file.tasks["task"].model.name, update_scores(state, "task")[1])
 
 
 def figures(summary, metric="accuracy"):

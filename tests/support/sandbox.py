@@ -85,7 +85,7 @@ def computed(outcome):
 
 
 def trained(outcome):
-    return [report.task for report in outcome.models if report.trained]
+    return [report.task for report in outcome.models if report.newly_trained]
 
 
 def clear_memo(root):

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
 from affectline.extraction.writing import open_updater
-from affectline.tasks.results import update_model, update_scores
+from affectline.tasks.results import update_scores
+from affectline.tasks.training import update_model
 
 
 def state_of(root):

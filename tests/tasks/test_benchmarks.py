@@ -16,9 +16,9 @@ from affectline.datasets.dialogue.meld import MeldDataset
 from affectline.datasets.dialogue.published import published
 from affectline.datasets.kinds import recognise
 from affectline.extraction.state import ProjectState
-from affectline.tasks.classes import share_classes
-from affectline.tasks.rows import read_rows
+from affectline.tasks.classes import make_class_maps
 from affectline.tasks.shared_lines import find_shared_lines
+from affectline.tasks.task_samples import read_task_samples
 from affectline_cli.printing.scores import describe_scores
 from generated_corpora import write_erato, write_hi_ef, write_iemocap
 from generated_friends import EMORYNLP, LINE, MELD, write_friends
@@ -93,7 +93,9 @@ def test_lines_cannot_be_dropped_without_episodes(tmp_path, small_models):
 def test_the_lines_that_the_real_files_share_do_not_depend_on_test_labels(data):
     def shared(samples):
         task = read_task("task", {"datasets": list(samples)})
-        rows = [row for name, own in samples.items() for row in read_rows("task", task, name, own, [], {})]
+        rows = [
+            row for name, own in samples.items() for row in read_task_samples("task", task, name, own, [], {})
+        ]
         return find_shared_lines(rows, samples)
 
     samples = {
@@ -117,7 +119,7 @@ def test_a_table_shares_the_classes_of_a_benchmark(tmp_path, small_models, split
 
 def test_spellings_merge_unless_a_dataset_tells_them_apart():
     classes = {"a": ["happy", "frustrated"], "b": ["happiness", "fear", "frustrated", "shy"], "unknown": []}
-    assert share_classes(classes) == {
+    assert make_class_maps(classes) == {
         "a": {"happy": "joyful", "frustrated": "frustrated"},
         "b": {"happiness": "joyful", "fear": "fear", "frustrated": "frustrated", "shy": "shy"},
         "unknown": {"happy": "joyful", "fear": "fear", "frustrated": "frustrated", "shy": "shy"},

@@ -22,7 +22,7 @@ from affectline.extraction.state import ProjectState
 from affectline.models.language import backbone, fitting
 from affectline.models.training import checkpoint
 from affectline.tasks.planning import plan_task
-from affectline.tasks.results import update_model
+from affectline.tasks.training import update_model
 from made_up_features import figures, project_with_features, store_features, train
 from processes import command, imported_modules
 from seeded_models import SIZES, llama_tokenizer, save_language, small_tokenizer

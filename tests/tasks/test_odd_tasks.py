@@ -17,7 +17,7 @@ from affectline.store.weights_checksum import weights_are_damaged
 from affectline.tasks import fitting
 from affectline.tasks.keys import task_keys
 from affectline.tasks.planning import plan_task
-from affectline.tasks.results import update_model
+from affectline.tasks.training import update_model
 from generated_suites import write_wheels
 from made_up_features import project_with_features, store_features, train
 from without_dagster import state_of, update

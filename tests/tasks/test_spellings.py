@@ -6,7 +6,7 @@ import pytest
 
 import affectline
 from affectline.outputs.report.confusion import confusions
-from affectline.tasks.classes import share_classes
+from affectline.tasks.classes import make_class_maps
 from affectline.tasks.keys import task_keys
 from affectline.tasks.prediction.predict import predict
 from made_up_features import figures, project_of_tables, rows_of, train
@@ -112,11 +112,11 @@ def test_synonyms_that_stay_two_classes_are_named(tmp_path, small_models, tested
 
 
 def test_classes_that_were_rightly_shared_keep_the_names_in_their_models_keys():
-    assert share_classes({"a": ["fearful", "angry", "calm"], "b": ["anger", "frustrated"]}) == {
+    assert make_class_maps({"a": ["fearful", "angry", "calm"], "b": ["anger", "frustrated"]}) == {
         "a": {"angry": "mad", "calm": "calm", "fearful": "fearful"},
         "b": {"anger": "mad", "frustrated": "fear"},
     }
-    shared = share_classes({"a": ["fearful", "frustrated"], "b": ["fear"]})
+    shared = make_class_maps({"a": ["fearful", "frustrated"], "b": ["fear"]})
     assert shared["a"]["fearful"] == shared["b"]["fear"] != shared["a"]["frustrated"]
 
 

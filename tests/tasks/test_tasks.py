@@ -91,10 +91,12 @@ def test_what_a_fixed_split_shares_with_training_is_counted(lines):
 
 
 def test_another_column_as_the_label_and_one_plan_for_the_whole_run(lines, monkeypatch):
-    monkeypatch.setattr(planning, "read_rows", read_rows := Mock(wraps=planning.read_rows))
+    monkeypatch.setattr(
+        planning, "read_task_samples", read_task_samples := Mock(wraps=planning.read_task_samples)
+    )
     lines.settings["tasks"]["mood"]["label"] = "Other"
     lines.run()
-    assert read_rows.call_count == 1
+    assert read_task_samples.call_count == 1
     assert set(lines.open().predictions("mood")["gold"].to_pylist()) == {"p", "q"}
 
 

@@ -19,7 +19,7 @@ from affectline.outputs.checks.features import COVERAGE, coverage
 from affectline.outputs.checks.finding import Finding
 from affectline.outputs.report.page_file import hide_report
 from affectline.runners.shards import Shard
-from affectline.tasks.results import summarise_suites
+from affectline.tasks.results import suites_as_json
 from affectline_cli.console import print_error, print_warning, say, show_json
 from affectline_cli.interrupts import INTERRUPTED
 from affectline_cli.options import AsJson, Folder
@@ -128,14 +128,14 @@ def _read_or_hide_report(folder: Path) -> ProjectFile:
 
 def _outcome_json(outcome: "RunOutcome") -> dict[str, Any]:
     models = {
-        model.task: {"trained": model.trained, "predictions": str(model.predictions_path)}
+        model.task: {"trained": model.newly_trained, "predictions": str(model.predictions_path)}
         for model in outcome.models
     }
     return {
         **_features_json(outcome.features),
         "tasks": [summary | models[summary["task"]] for summary in outcome.scores],
         "overlaps": outcome.overlaps,
-        "suites": summarise_suites(outcome.scores),
+        "suites": suites_as_json(outcome.scores),
         "checks": [{key: getattr(finding, key) for key in _CHECK_KEYS} for finding in outcome.checks],
     }
 

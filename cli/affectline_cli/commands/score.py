@@ -13,13 +13,13 @@ from pydantic import ValidationError
 from affectline.config.judge import Judge
 from affectline.errors import ProjectError
 from affectline.scoring.labels import unpunctuated
-from affectline.scoring.submission import TableScores, score_tables
+from affectline.scoring.prediction_tables import TableScores, score_tables
 from affectline.settings import TableMetric
 from affectline.store.layout import Store
 from affectline.store.user_cache import user_cache_folder
 from affectline.tasks.judging.asking import Asker
+from affectline.tasks.judging.explanation_tables import JudgedScores, judge_tables
 from affectline.tasks.judging.replies import Replies
-from affectline.tasks.judging.submission import JudgedScores, judge_tables
 from affectline_cli.console import print_error, print_warning, say, show_json
 from affectline_cli.options import AsJson
 from affectline_cli.printing.scores import describe_judge

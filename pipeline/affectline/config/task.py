@@ -8,10 +8,10 @@ from pydantic import Field, SkipValidation, model_validator
 from affectline.config.validation import validate
 from affectline.errors import ProjectError, did_you_mean
 from affectline.models.contract import Model
-from affectline.models.kinds import MODEL_KEYS, MODEL_NAMES, model_class
+from affectline.models.kinds import MODEL_NAMES, MODEL_SETTING_DEFAULTS, model_class
 from affectline.plugins.finding import Plugin
 from affectline.plugins.model import PluginModel
-from affectline.settings import FeatureName, Head, Metric, Settings
+from affectline.settings import FeatureName, LabelKind, Metric, Settings
 
 
 class Task(Settings):
@@ -29,7 +29,7 @@ class Task(Settings):
     # Columns of the samples, each of which gives one cross-validation. "id" shuffles single samples.
     fold_by: tuple[str, ...] | None = Field(default=None, min_length=1)
     # None is the benchmark's, or the usual.
-    head: Head | None = None
+    head: LabelKind | None = None
     metrics: tuple[Metric, ...] | None = Field(default=None, min_length=1)
     drop_shared_lines: bool = False
     seed: int = Field(default=0, ge=0, lt=2**31)
@@ -43,7 +43,12 @@ class Task(Settings):
 
     def all_settings(self) -> dict[str, Any]:
         """Returns every key that a task can have, as provenance records it. Other models' keep defaults."""
-        return self.model_dump(mode="json") | {"model": self.model.name} | MODEL_KEYS | self.model.settings()
+        return (
+            self.model_dump(mode="json")
+            | {"model": self.model.name}
+            | MODEL_SETTING_DEFAULTS
+            | self.model.settings()
+        )
 
     def changed_settings(self) -> dict[str, Any]:
         """Returns the keys that differ from their defaults, as JSON values."""
@@ -78,7 +83,7 @@ def read_task(name: str, table: Mapping[str, Any], plugins: Mapping[str, Plugin]
         raise ProjectError(f"{kind.__name__}.{taken[0]} is a key that every task has. Rename the setting.")
     shared = {key: value for key, value in table.items() if key in Task.model_fields}
     own = {key: value for key, value in table.items() if key not in shared}
-    if unused := sorted((own.keys() & MODEL_KEYS.keys()) - kind.model_fields.keys()):
+    if unused := sorted((own.keys() & MODEL_SETTING_DEFAULTS.keys()) - kind.model_fields.keys()):
         raise ProjectError(f"tasks.{name}: `{unused[0]}` has no effect on this `model`. Remove it.")
     model = validate(kind, own, prefix, Task.model_fields)
     model = PluginModel.of(plugin.code, model, own) if plugin else model

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from affectline.settings import Head, Metric
+from affectline.settings import LabelKind, Metric
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Benchmark:
     protocol: str
     # The headline metric first.
     metrics: tuple[Metric, ...]
-    head: Head = "single"
+    head: LabelKind = "single"
     # Set where the published figures come from cross-validation: how many folds, and what they keep together.
     folds: int | None = None
     fold_by: str | None = None

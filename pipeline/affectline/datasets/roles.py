@@ -14,7 +14,7 @@ from affectline.formats.tables.columns import Table, column_key, parse_choice
 from affectline.formats.tables.numbers import respell_numbers
 from affectline.formats.tables.rows import TableError
 from affectline.samples import FIELDS, Sample, Split
-from affectline.scoring.labels import distinct_classes, folded, unpunctuated
+from affectline.scoring.labels import checked_classes, folded, unpunctuated
 
 ROLES = (
     *("id", "media", *SPAN_ROLES, "text", "eda", *EDA_ROLES),
@@ -84,7 +84,7 @@ def read_samples(
     splits = parse_splits(table, "split", cells["split"])
     labels = {cell: folded(cell) for cell in set(cells["label"])}
     if len(labels) <= MAX_CLASSES:
-        distinct_classes(table, [[labels[cell]] for cell in cells["label"]])
+        checked_classes(table, [[labels[cell]] for cell in cells["label"]])
     extras = _extras(table, roles, commas)
     return [
         Sample(

@@ -11,7 +11,7 @@ from typing import Any
 from affectline.errors import ShortageError
 from affectline.extraction.state import ProjectState
 from affectline.features.kinds import ANALYSES
-from affectline.models.kinds import IDENTIFYING_KEYS
+from affectline.models.kinds import IDENTIFYING_SETTINGS
 from affectline.progress import Progress
 from affectline.store.files import write_atomically
 
@@ -26,7 +26,7 @@ _DECISIVE = (
     "runner",
     "kind",
     "weights",
-    *IDENTIFYING_KEYS,
+    *IDENTIFYING_SETTINGS,
 )
 
 

@@ -16,11 +16,10 @@ from pydantic import ConfigDict
 
 from affectline.features.contract import Extractor
 from affectline.models import views
-from affectline.models.task_data import Row, TaskData, TaskFold
+from affectline.models.task_data import TaskData, TaskFold, TaskSample
 from affectline.samples import Sample
-from affectline.scoring.splits import Rows
-from affectline.settings import Head as HeadName
-from affectline.settings import Settings
+from affectline.scoring.splits import RowIndices
+from affectline.settings import LabelKind, Settings
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,16 +31,16 @@ if TYPE_CHECKING:
 # stream -> (T, W)
 Shapes = Mapping[str, Sequence[int]]
 # The weights of one fit, by name.
-State = Mapping[str, "Tensor"]
+StateDict = Mapping[str, "Tensor"]
 # Moves the progress bar by so many steps.
 Advance = Callable[[int], None]
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class ValidationPredictions:
     """Predictions for some of a fold's training rows, from fits that did not see them."""
 
-    rows: Rows
+    rows: RowIndices
     # [rows, C]
     outputs: Tensor
     labels: Sequence[str] | None = None
@@ -58,14 +57,14 @@ class Predictions:
     # What validation chose, such as a penalty or an epoch.
     choices: Mapping[str, float] = field(default_factory=dict)
     # They are stored only for the system that has the model's name.
-    weights: State = field(default_factory=dict)
+    weights: StateDict = field(default_factory=dict)
     # Needed if the task is cross-validated.
-    held_out: HeldOut | None = None
+    validation: ValidationPredictions | None = None
     # What a generative model wrote. These labels replace the ones that follow from the outputs.
     labels: Sequence[str] | None = None
     explanations: Sequence[str | None] | None = None
     # False if it never saw the classes' shares, so that `balance` has nothing to take out.
-    trained: bool = True
+    has_class_prior: bool = True
 
 
 class Model(Settings, ABC):
@@ -80,11 +79,11 @@ class Model(Settings, ABC):
 
     # The value of `model`, and the other keys that tell it from a model of the same name.
     name: ClassVar[str]
-    selected_by: ClassVar[Mapping[str, str]] = {}
-    # It ends the report's sentence "... was learnt by". {key} is `pretrained_key` or a reference to cite.
+    selecting_settings: ClassVar[Mapping[str, str]] = {}
+    # It ends the report's sentence "... was learnt by". {key} is `pretrained_setting` or a reference to cite.
     description: ClassVar[str]
     # The badge of its asset in Dagster's UI.
-    badge: ClassVar[str] = "pytorch"
+    dagster_kind: ClassVar[str] = "pytorch"
 
     # Whether it needs each sample's dialogue and speaker.
     reads_dialogues: ClassVar[bool] = False
@@ -96,10 +95,10 @@ class Model(Settings, ABC):
     generative: ClassVar[bool] = False
 
     # The setting that names published weights to start from, and the files that it reads beside them.
-    pretrained_key: ClassVar[str | None] = None
+    pretrained_setting: ClassVar[str | None] = None
     pretrained_files: ClassVar[tuple[str, ...]] = ()
-    # The settings that `key_parts` covers by content, and that are otherwise left out of the model's key.
-    keyed_by_content: ClassVar[tuple[str, ...]] = ()
+    # The settings whose values stay out of the model's hash, as `extra_hashed_content` covers what they name.
+    settings_hashed_by_content: ClassVar[tuple[str, ...]] = ()
 
     @property
     def seed_count(self) -> int:
@@ -124,13 +123,13 @@ class Model(Settings, ABC):
     @property
     def pretrained_name(self) -> str | None:
         """The hub name or folder of the weights that it starts from."""
-        return self.pretrained_key and getattr(self, self.pretrained_key)
+        return self.pretrained_setting and getattr(self, self.pretrained_setting)
 
     def settings(self, *, changed_only: bool = False) -> dict[str, Any]:
         """Returns its keys as JSON values: all, or those that differ from their defaults."""
         return self.model_dump(mode="json", exclude_defaults=changed_only)
 
-    def key_parts(self, task: TaskData) -> list[Any]:
+    def extra_hashed_content(self, task_data: TaskData) -> list[Any]:
         """Returns what decides its predictions besides its settings, the rows and the features."""
         return []
 
@@ -138,11 +137,11 @@ class Model(Settings, ABC):
         """Returns what to install before it can be fitted, as a message."""
         return None
 
-    def refusal(self, head: HeadName, balance: float) -> str | None:
+    def why_unusable(self, head: LabelKind, balance: float) -> str | None:
         """Returns why it cannot be used with these settings of the task, as a message."""
         return None
 
-    def dataset_refusal(self, samples: Sequence[Sample]) -> str | None:
+    def why_dataset_unusable(self, samples: Sequence[Sample]) -> str | None:
         """Returns why it cannot learn from this dataset, as a message that follows the dataset's name."""
         return None
 
@@ -154,28 +153,32 @@ class Model(Settings, ABC):
         """Returns how a feature's stored rows become its input streams."""
         return views.summary(extractor)
 
-    def windows(self, task: TaskData) -> tuple[np.ndarray, int]:
+    def windows(self, task_data: TaskData) -> tuple[np.ndarray, int]:
         """Returns the rows [N, K] from which each row is predicted, and how many come before the first."""
-        return np.arange(len(task.rows))[:, None], 0
+        return np.arange(len(task_data.rows))[:, None], 0
 
-    def prepare(self, task: TaskData, head: Head, examples: Examples) -> Examples:
+    def prepare(self, task_data: TaskData, head: Head, examples: Examples) -> Examples:
         """Returns the examples with whatever else it needs. Called once, before `fit` or `predict`."""
         return examples
 
-    def count_steps(self, task: TaskData, data: TrainingData, fold: TaskFold) -> int:
+    def count_steps(self, task_data: TaskData, training_data: TrainingData, fold: TaskFold) -> int:
         """Returns how far `fit` advances the progress bar."""
         return 1
 
     @abstractmethod
     def fit(
-        self, task: TaskData, data: TrainingData, fold: TaskFold, advance: Advance
+        self, task_data: TaskData, training_data: TrainingData, fold: TaskFold, advance: Advance
     ) -> Iterator[Predictions]:
         """Fits the model and its ablations on one fold, and yields their predictions for `fold.predicted`."""
 
     @abstractmethod
-    def predict(self, task: TaskData, head: Head, examples: Examples, states: Sequence[State]) -> Predictions:
-        """Returns the predictions for all of `task.rows`, given the weights of each fold and seed."""
+    def predict(
+        self, task_data: TaskData, head: Head, examples: Examples, states: Sequence[StateDict]
+    ) -> Predictions:
+        """Returns the predictions for all of `task_data.rows`, given the weights of each fold and seed."""
 
-    def baselines(self, task: TaskData, rows: Sequence[Row]) -> Mapping[str, Sequence[str | None]]:
+    def baselines(
+        self, task_data: TaskData, rows: Sequence[TaskSample]
+    ) -> Mapping[str, Sequence[str | None]]:
         """Returns name -> each row's answer, for baselines that need no fit. None is the majority's."""
         return {}

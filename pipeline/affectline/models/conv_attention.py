@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class ConvAttention(NetworkModel):
     name = "fusion"
-    selected_by: ClassVar = {"fusion": "conv_attention"}
+    selecting_settings: ClassVar = {"fusion": "conv_attention"}
     description = "a classifier on the Conv-Attention module of Emotion-LLaMAv2 {emotion_llama}"
 
     fusion: Literal["conv_attention"]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from affectline.models import windows
+from affectline.models import context_windows
 from affectline.models.contract import Shapes
 from affectline.models.network import DEFAULT_WIDTH, NetworkModel
 from affectline.models.task_data import TaskData
@@ -38,13 +38,13 @@ class Dialogue(NetworkModel):
     def turns_ahead(self) -> int:
         return self.future_turns
 
-    def dataset_refusal(self, samples: Sequence[Sample]) -> str | None:
+    def why_dataset_unusable(self, samples: Sequence[Sample]) -> str | None:
         if any(sample.dialogue for sample in samples):
             return None
         return "has no `dialogue`. Map that role, or change `model`."
 
-    def windows(self, task: TaskData) -> tuple[np.ndarray, int]:
-        return windows.turns(task.dialogues, self.past_turns, self.future_turns), self.past_turns
+    def windows(self, task_data: TaskData) -> tuple[np.ndarray, int]:
+        return context_windows.turns(task_data.dialogues, self.past_turns, self.future_turns), self.past_turns
 
     def module_ablations(self, shapes: Shapes) -> Sequence[str]:
         return ("no context", "no speakers") if self.past_turns + self.future_turns else ()
@@ -62,7 +62,7 @@ class Dialogue(NetworkModel):
                 super().__init__()
                 self.intake = layers.InputProjection(shapes, width, DROPOUT, INPUT_NOISE)
                 self.distances = layers.learnt_embeddings(turn_count, width)
-                self.voices = layers.learnt_embeddings(windows.SPEAKER_CODES, width)
+                self.voices = layers.learnt_embeddings(context_windows.SPEAKER_CODES, width)
                 self.norm = nn.LayerNorm(width)
                 self.attention = nn.MultiheadAttention(width, layers.ATTENTION_HEADS, batch_first=True)
                 self.mix = nn.Sequential(

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from affectline.features.contract import Extractor
-from affectline.models import views, windows
+from affectline.models import context_windows, views
 from affectline.models.contract import Shapes
 from affectline.models.network import DEFAULT_WIDTH, NetworkModel
-from affectline.models.task_data import Row, TaskData
+from affectline.models.task_data import TaskData, TaskSample
 from affectline.samples import Sample
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Forecast(NetworkModel):
             earlier.append(sample)
         return histories
 
-    def dataset_refusal(self, samples: Sequence[Sample]) -> str | None:
+    def why_dataset_unusable(self, samples: Sequence[Sample]) -> str | None:
         if any(self.histories(samples)):
             return None
         return (
@@ -58,19 +58,23 @@ class Forecast(NetworkModel):
     def view(self, extractor: Extractor) -> views.View:
         return views.timeline(extractor)
 
-    def windows(self, task: TaskData) -> tuple[np.ndarray, int]:
+    def windows(self, task_data: TaskData) -> tuple[np.ndarray, int]:
         """Returns clips III, II and I. Neither the features nor the speaker of clip IV reach the model."""
         clips = [
-            [task.positions[row.dataset, id_] for id_ in reversed(row.history)]
+            [task_data.positions[row.dataset, id_] for id_ in reversed(row.history)]
             if row.history
             else [-1] * CLIPS
-            for row in task.rows
+            for row in task_data.rows
         ]
         return np.array(clips), CLIPS - 1
 
-    def baselines(self, task: TaskData, rows: Sequence[Row]) -> Mapping[str, Sequence[str | None]]:
+    def baselines(
+        self, task_data: TaskData, rows: Sequence[TaskSample]
+    ) -> Mapping[str, Sequence[str | None]]:
         """Answers with the true label of clip III, which no model is given."""
-        last_clips = (task.rows[task.positions[row.dataset, row.seen_ids[-1]]] for row in rows)
+        last_clips = (
+            task_data.rows[task_data.positions[row.dataset, row.input_sample_ids[-1]]] for row in rows
+        )
         return {"copy A's emotion": [clip.label for clip in last_clips]}
 
     def module_ablations(self, shapes: Shapes) -> Sequence[str]:
@@ -93,7 +97,7 @@ class Forecast(NetworkModel):
                 self.over_time = layers.AttentionPooling(width, layers=1)
                 self.streams = layers.learnt_embeddings(len(shapes), width)
                 self.over_streams = layers.AttentionPooling(width, layers=1)
-                self.voices = layers.learnt_embeddings(windows.SPEAKER_CODES, width)
+                self.voices = layers.learnt_embeddings(context_windows.SPEAKER_CODES, width)
                 self.lstm = nn.LSTM(width, width, batch_first=True)
                 self.places = layers.learnt_embeddings(CLIPS, width)
                 self.over_clips = layers.AttentionPooling(width, layers=1)

@@ -15,7 +15,7 @@ import numpy as np
 from affectline.models.contract import Shapes
 from affectline.models.probe import Probe
 from affectline.models.task_data import TaskFold
-from affectline.settings import Head
+from affectline.settings import LabelKind
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -31,14 +31,14 @@ LEVEL_PENALTY = 0.1
 
 class GatedFusion(Probe):
     name = "fusion"
-    selected_by: ClassVar = {"fusion": "gated"}
+    selecting_settings: ClassVar = {"fusion": "gated"}
     description = "a gated fusion of L2-penalised linear models, one for each feature"
-    badge = "pytorch"
+    dagster_kind = "pytorch"
 
     # The second value selects another model. It is listed so that an error can suggest it.
     fusion: Literal["gated", "conv_attention"] = "gated"
 
-    def refusal(self, head: Head, balance: float) -> str | None:
+    def why_unusable(self, head: LabelKind, balance: float) -> str | None:
         if head == "single":
             return None
         return f'gated fusion has no "{head}" head. Add `fusion = "conv_attention"`.'
@@ -48,29 +48,29 @@ class GatedFusion(Probe):
 
         return _gate_over({name: Linear({name: shape}, outputs) for name, shape in shapes.items()})
 
-    def fit_joint(self, alone: Mapping[str, Fitted], data: TrainingData, fold: TaskFold) -> Fitted:
+    def fit_joint(self, alone: Mapping[str, Fitted], training_data: TrainingData, fold: TaskFold) -> Fitted:
         import torch
 
         from affectline.models.training.linear import Fitted
         from affectline.models.training.trainer import minimise
 
-        examples, rows = data.examples, fold.validation_rows
+        examples, rows = training_data.examples, fold.validation_rows
         # Each feature has one stream, in the same order.
         experts = dict(zip(examples.streams, (fitted.module for fitted in alone.values()), strict=True))
         fusion = _gate_over(experts).to(examples.device)
-        logits = [fitted.held_out.to(examples.device) for fitted in alone.values()]
+        logits = [fitted.validation_outputs.to(examples.device) for fitted in alone.values()]
         present = torch.from_numpy(np.hstack([stream.present[rows] for stream in examples.streams.values()]))
-        present, allowed = present.to(examples.device), examples.allowed[rows].to(examples.device)
+        present, class_mask = present.to(examples.device), examples.class_mask[rows].to(examples.device)
 
         def terms() -> Iterator[Tensor]:
             levels = fusion.gate.bias.square().sum() + fusion.prior_level.square()
             penalty = GATE_PENALTY * fusion.gate.weight.square().sum() + LEVEL_PENALTY * levels
             yield penalty / (2 * len(rows))
-            yield data.loss(fusion.combine(logits, present, allowed), rows)
+            yield training_data.loss(fusion.combine(logits, present, class_mask), rows)
 
         minimise(fusion.parameters(), terms)
         fusion.requires_grad_(False)
-        return Fitted(fusion, examples, {}, fusion.combine(logits, present, allowed).cpu())
+        return Fitted(fusion, examples, {}, fusion.combine(logits, present, class_mask).cpu())
 
 
 def _gate_over(experts: Mapping[str, nn.Module]) -> Any:
@@ -92,15 +92,17 @@ def _gate_over(experts: Mapping[str, nn.Module]) -> Any:
 
         def forward(self, batch: Batch) -> Tensor:
             present = torch.cat([batch.present[name][:, 0] for name in self.experts], dim=1)
-            return self.combine([expert(batch) for expert in self.experts.values()], present, batch.allowed)
+            return self.combine(
+                [expert(batch) for expert in self.experts.values()], present, batch.class_mask
+            )
 
-        def combine(self, logits: list[Tensor], present: Tensor, allowed: Tensor) -> Tensor:
+        def combine(self, logits: list[Tensor], present: Tensor, class_mask: Tensor) -> Tensor:
             """Returns logits [B, C] from each expert's [B, C], and bool [B, M] for which had an input."""
-            each = torch.stack([log_probabilities(own, allowed) for own in logits], dim=1)
+            each = torch.stack([log_probabilities(own, class_mask) for own in logits], dim=1)
             present = present.float()
             entropy = -(each.exp() * each).sum(dim=2) / math.log(each.shape[2])
             weights = softplus(self.gate(torch.cat([present, present * (1 - entropy)], dim=1))) * present
-            total = (weights[:, :, None] * each.masked_fill(~allowed[:, None], 0)).sum(dim=1)
+            total = (weights[:, :, None] * each.masked_fill(~class_mask[:, None], 0)).sum(dim=1)
             # Each prediction contains the class shares. They should count once, also when there is none.
             surplus = present.sum(dim=1, keepdim=True) - 1
             prior = next(iter(self.experts.values())).get_buffer("prior")

@@ -22,16 +22,18 @@ MODELS: list[type[Model]] = [resolve_name(f"affectline.models.{path}") for path 
 # The first is the default.
 MODEL_NAMES = tuple(dict.fromkeys(model.name for model in MODELS))
 # Every key that some model takes -> its default, as a JSON value.
-MODEL_KEYS = {
+MODEL_SETTING_DEFAULTS = {
     key: None if field.is_required() else to_jsonable_python(field.default)
     for model in reversed(MODELS)
     for key, field in model.model_fields.items()
 }
 # The keys that say which model a task trains, and not how.
-IDENTIFYING_KEYS = {key for model in MODELS for key in (*model.selected_by, model.pretrained_key) if key}
+IDENTIFYING_SETTINGS = {
+    key for model in MODELS for key in (*model.selecting_settings, model.pretrained_setting) if key
+}
 
 
 def model_class(name: str, table: Mapping[str, Any]) -> type[Model]:
     """Returns the model of this name that the table's other keys select, or else the first of the name."""
     named = [model for model in MODELS if model.name == name]
-    return next((model for model in named if model.selected_by.items() <= table.items()), named[0])
+    return next((model for model in named if model.selecting_settings.items() <= table.items()), named[0])

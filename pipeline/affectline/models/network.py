@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from pydantic import Field
 
-from affectline.models.contract import Advance, HeldOut, Model, Predictions, Shapes, State
+from affectline.models.contract import Advance, Model, Predictions, Shapes, StateDict, ValidationPredictions
 from affectline.models.task_data import TaskData, TaskFold
 
 if TYPE_CHECKING:
@@ -30,7 +30,9 @@ class TorchModel(Model):
     def build(self, shapes: Shapes, outputs: int, ablation: str | None = None) -> nn.Module:
         """Returns the untrained module. `ablation` is one of the model's own, or None for all of it."""
 
-    def predict(self, task: TaskData, head: Head, examples: Examples, states: Sequence[State]) -> Predictions:
+    def predict(
+        self, task_data: TaskData, head: Head, examples: Examples, states: Sequence[StateDict]
+    ) -> Predictions:
         import torch
 
         from affectline.models.training.trainer import infer
@@ -38,8 +40,8 @@ class TorchModel(Model):
         module, outputs = self.build(examples.shapes, len(head.classes)), []
         for state in states:
             module.load_state_dict(state)
-            outputs.append(infer(module.to(examples.device), examples, np.arange(len(task.rows))))
-        return Predictions(self.name, task.seed, torch.stack(outputs).mean(dim=0))
+            outputs.append(infer(module.to(examples.device), examples, np.arange(len(task_data.rows))))
+        return Predictions(self.name, task_data.seed, torch.stack(outputs).mean(dim=0))
 
 
 class NetworkSettings(Model):
@@ -67,41 +69,43 @@ class NetworkModel(NetworkSettings, TorchModel):
         """Returns the ablations that `build` takes. Each feature alone is tried as well."""
         return ()
 
-    def count_steps(self, task: TaskData, data: TrainingData, fold: TaskFold) -> int:
-        return self.seeds * len(self._systems(task, data.examples))
+    def count_steps(self, task_data: TaskData, training_data: TrainingData, fold: TaskFold) -> int:
+        return self.seeds * len(self._systems(task_data, training_data.examples))
 
     def fit(
-        self, task: TaskData, data: TrainingData, fold: TaskFold, advance: Advance
+        self, task_data: TaskData, training_data: TrainingData, fold: TaskFold, advance: Advance
     ) -> Iterator[Predictions]:
         from affectline.models.training import trainer
 
         schedule = trainer.Schedule(self.epochs, self.learning_rate, self.batch_rows)
-        fit_rows, held_rows = fold.holdout
-        with trainer.threads_for(self.batch_rows * data.examples.row_bytes):
-            for system, (examples, ablation) in self._systems(task, data.examples).items():
-                reduced = replace(data, examples=examples)
-                for seed in range(task.seed, task.seed + self.seeds):
+        fit_rows, validation_rows = fold.single_validation
+        with trainer.threads_for(self.batch_rows * training_data.examples.row_bytes):
+            for system, (examples, ablation) in self._systems(task_data, training_data.examples).items():
+                reduced = replace(training_data, examples=examples)
+                for seed in range(task_data.seed, task_data.seed + self.seeds):
                     with trainer.seeded(seed):
-                        network = self.build(examples.shapes, len(data.head.classes), ablation)
-                        trainer.set_buffers(network, reduced, fit_rows, seed)
+                        network = self.build(examples.shapes, len(training_data.head.classes), ablation)
+                        trainer.init_statistics(network, reduced, fit_rows, seed)
                         network.to(examples.device)
-                        epoch = trainer.train_network(network, reduced, fit_rows, held_rows, schedule)
-                    outputs, held_out = trainer.infer(network, examples, fold.predicted), None
-                    if task.cross_validated:
-                        held_out = HeldOut(held_rows, trainer.infer(network, examples, held_rows))
+                        epoch = trainer.train_network(network, reduced, fit_rows, validation_rows, schedule)
+                    outputs, validation = trainer.infer(network, examples, fold.predicted), None
+                    if task_data.cross_validated:
+                        validation = ValidationPredictions(
+                            validation_rows, trainer.infer(network, examples, validation_rows)
+                        )
                     yield Predictions(
-                        system, seed, outputs, {"epoch": epoch}, trainer.weights_of(network), held_out
+                        system, seed, outputs, {"epoch": epoch}, trainer.weights_of(network), validation
                     )
                     advance(1)
 
-    def _systems(self, task: TaskData, examples: Examples) -> dict[str, tuple[Examples, str | None]]:
+    def _systems(self, task_data: TaskData, examples: Examples) -> dict[str, tuple[Examples, str | None]]:
         """Returns system -> the streams that it reads, and its module's ablation."""
         systems: dict[str, tuple[Examples, str | None]] = {self.name: (examples, None)}
         if self.ablations:
             systems |= {name: (examples, name) for name in self.module_ablations(examples.shapes)}
         if self.ablations and len(features := examples.features) > 1:
             for name, kind in self.feature_ablations.items():
-                kept = [feature for feature in features if task.feature_kinds[feature] != kind]
+                kept = [feature for feature in features if task_data.feature_kinds[feature] != kind]
                 if 0 < len(kept) < len(features):
                     systems[name] = examples.only(*kept), None
             systems |= {f"{feature} alone": (examples.only(feature), None) for feature in features}

@@ -6,44 +6,44 @@ from functools import cached_property
 from pathlib import Path
 
 from affectline.features.weights import Weights
-from affectline.scoring.splits import Fold, Rows
-from affectline.settings import Head
+from affectline.scoring.splits import Fold, RowIndices
+from affectline.settings import LabelKind
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TaskSample:
     """A sample, reduced to what training and scoring need of it."""
 
     dataset: str
     id: str
     label: str | None
     # Whether the task asks for this sample's label. The others are only context.
-    asked: bool
+    is_target: bool
     # None with folds.
     split: str | None
-    # What must stay together in folds and in resampling: a group, a dialogue, or else `inputs`.
-    unit: str
+    # What must stay together in folds and in resampling: a group, a dialogue, or else `duplicate_id`.
+    cluster: str
     # The same for samples whose inputs are all the same.
-    inputs: str
+    duplicate_id: str
     # Its values in the task's `fold_by` columns.
-    fold_units: tuple[str, ...]
+    fold_clusters: tuple[str, ...]
     # Only for the models that read them.
     dialogue: str | None
     speaker: str | None
     history: tuple[str, ...] | None
     text: str | None = None
     # Whether its dataset has the column of reference explanations, and its text there.
-    explained: bool = False
-    reason: str | None = None
+    has_explanation_column: bool = False
+    reference_explanation: str | None = None
 
     @property
-    def seen_ids(self) -> tuple[str, ...]:
+    def input_sample_ids(self) -> tuple[str, ...]:
         """The ids of the samples whose features are this one's inputs."""
         return self.history or (self.id,)
 
 
 @dataclass(frozen=True)
-class Pretrained:
+class PretrainedWeights:
     """The published weights that a model starts from."""
 
     # None if they are not on this machine.
@@ -55,11 +55,11 @@ class Pretrained:
 class TaskData:
     """All that a model may know of its task, besides the features' values."""
 
-    rows: Sequence[Row]
+    rows: Sequence[TaskSample]
     # Each row's label as training may know it. None in a fixed test split.
     labels: Sequence[str | None]
     label_column: str
-    head: Head
+    head: LabelKind
     seed: int
     # Then there is no dev split, and a fit also predicts some training rows that it held out.
     cross_validated: bool
@@ -68,10 +68,10 @@ class TaskData:
     # dataset -> the classes that its training labels have
     classes: Mapping[str, Collection[str]]
     # dataset -> its name of a class -> the model's. Empty unless several datasets share classes.
-    shared_classes: Mapping[str, Mapping[str, str]]
+    class_maps: Mapping[str, Mapping[str, str]]
     # The datasets whose benchmark accepts any words as an answer.
     open_benchmarks: Collection[str]
-    pretrained: Pretrained | None
+    pretrained: PretrainedWeights | None
     # While fitting: the folder in which a long fit can save its state, to go on after an interruption.
     checkpoints: Path = Path()
 
@@ -85,9 +85,9 @@ class TaskData:
         """Each row's dialogue, with its dataset, since two datasets may use the same names."""
         return [(row.dataset, row.dialogue) if row.dialogue else None for row in self.rows]
 
-    def own_classes(self, dataset: str) -> dict[str, str]:
-        """Returns the inverse of the dataset's `shared_classes`."""
-        return {shared: own for own, shared in self.shared_classes[dataset].items()}
+    def inverse_class_map(self, dataset: str) -> dict[str, str]:
+        """Returns the inverse of the dataset's `class_maps`."""
+        return {shared: own for own, shared in self.class_maps[dataset].items()}
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class TaskFold(Fold):
     fold_by: str
     number: int
     # The test rows, and a fixed split's dev rows.
-    predicted: Rows
+    predicted: RowIndices
 
     def prefix(self, seed: int) -> str:
         """Returns what the stored names of this fold's weights start with."""

@@ -8,7 +8,7 @@ from affectline.outputs.report.page_file import REPORT_NAME, is_report_hidden
 from affectline.store.leases import list_leases
 from affectline.tasks.judging.task_scores import stored_overlaps
 from affectline.tasks.keys import task_keys
-from affectline.tasks.results import current_scores, summarise, summarise_suites
+from affectline.tasks.results import current_scores, scores_as_json, suites_as_json
 
 
 def project_status(state: ProjectState) -> dict[str, list[Any]]:
@@ -27,7 +27,7 @@ def project_status(state: ProjectState) -> dict[str, list[Any]]:
     for name, task in state.file.tasks.items():
         try:
             keys = task_keys(state, name)
-            tasks += summarise(name, task.model.name, current_scores(state, name))
+            tasks += scores_as_json(name, task.model.name, current_scores(state, name))
             missing += [] if keys.has_model() else [f"{name}/model"]
             overlaps += stored_overlaps(state, name)
         except StaleError:
@@ -39,7 +39,7 @@ def project_status(state: ProjectState) -> dict[str, list[Any]]:
         "failures": failures,
         "tasks": tasks,
         "overlaps": overlaps,
-        "suites": summarise_suites(tasks),
+        "suites": suites_as_json(tasks),
         "pending_datasets": pending_datasets,
         "pending_tasks": pending_tasks,
         # What a run would make again although nothing is pending.

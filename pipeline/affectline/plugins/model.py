@@ -12,14 +12,13 @@ from pydantic import SkipValidation, ValidationError
 
 from affectline.errors import ProjectError
 from affectline.models import contract
-from affectline.models.contract import Advance, HeldOut, Predictions, State
+from affectline.models.contract import Advance, Predictions, StateDict, ValidationPredictions
 from affectline.models.kinds import MODEL_NAMES
 from affectline.models.task_data import TaskData, TaskFold
 from affectline.plugins.code import Code
 from affectline.plugins.values import settings_as_json
-from affectline.scoring.splits import Rows
-from affectline.settings import Head as HeadName
-from affectline.settings import Settings
+from affectline.scoring.splits import RowIndices
+from affectline.settings import LabelKind, Settings
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -46,7 +45,7 @@ class Model(Settings, ABC):
 
     name: ClassVar[str]
     # What a label is: "single" for one class, "multi" for several, or "sentiment" for a number.
-    head: ClassVar[HeadName] = "single"
+    head: ClassVar[LabelKind] = "single"
     # name -> the settings that it changes. Each is fitted too, and scored beside the model.
     ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
@@ -68,8 +67,8 @@ def check_model(place: str, kind: type[Model]) -> None:
     """Raises ProjectError, starting with `place`, if a user's class declares something impossible."""
     if kind.name in (*MODEL_NAMES, "majority"):
         raise ProjectError(f"{place}: the name '{kind.name}' is taken. Give it another.")
-    if kind.head not in get_args(HeadName):
-        raise ProjectError(f"{place}.head must be one of {', '.join(map(repr, get_args(HeadName)))}.")
+    if kind.head not in get_args(LabelKind):
+        raise ProjectError(f"{place}.head must be one of {', '.join(map(repr, get_args(LabelKind)))}.")
     if not isinstance(kind.ablations, dict) or not all(
         isinstance(name, str) and isinstance(changes, dict) for name, changes in kind.ablations.items()
     ):
@@ -82,12 +81,12 @@ def check_model(place: str, kind: type[Model]) -> None:
 class PluginModel(contract.Model):
     """A user's Model with the settings of one task."""
 
-    badge = "python"
+    dagster_kind = "python"
 
     code: SkipValidation[Code]
     class_name: str
     plugin_name: str
-    head: HeadName
+    head: LabelKind
     # system -> its settings as the project file would give them. The model itself is first.
     systems: dict[str, dict[str, Any]]
     json_settings: dict[str, Any]
@@ -125,50 +124,58 @@ class PluginModel(contract.Model):
         # A reader of the report does not know the defaults. No setting's name can have a space.
         return self.json_settings | ({} if changed_only else {"plug-in code": self.code.digest})
 
-    def key_parts(self, task: TaskData) -> list[Any]:
+    def extra_hashed_content(self, task_data: TaskData) -> list[Any]:
         return [VERSION, self.code.digest]
 
-    def refusal(self, head: HeadName, balance: float) -> str | None:
+    def why_unusable(self, head: LabelKind, balance: float) -> str | None:
         if head == self.head:
             return None
         return f'{self.class_name} has the head "{self.head}", and the task "{head}". Set `head` in one.'
 
-    def count_steps(self, task: TaskData, data: TrainingData, fold: TaskFold) -> int:
+    def count_steps(self, task_data: TaskData, training_data: TrainingData, fold: TaskFold) -> int:
         return len(self.systems)
 
     def fit(
-        self, task: TaskData, data: TrainingData, fold: TaskFold, advance: Advance
+        self, task_data: TaskData, training_data: TrainingData, fold: TaskFold, advance: Advance
     ) -> Iterator[Predictions]:
         for system in self.systems:
-            state, held_out = self._fit(system, data, fold.train, task.seed), None
-            if task.cross_validated:
-                fit_rows, rows = fold.holdout
-                inner = self._fit(system, data, fit_rows, task.seed)
-                held_out = HeldOut(rows, self._outputs(system, inner, data.examples, rows))
-            outputs = self._outputs(system, state, data.examples, fold.predicted)
-            yield Predictions(system, task.seed, outputs, weights=state, held_out=held_out)
+            state, validation = self._fit(system, training_data, fold.train, task_data.seed), None
+            if task_data.cross_validated:
+                fit_rows, rows = fold.single_validation
+                inner = self._fit(system, training_data, fit_rows, task_data.seed)
+                validation = ValidationPredictions(
+                    rows, self._outputs(system, inner, training_data.examples, rows)
+                )
+            outputs = self._outputs(system, state, training_data.examples, fold.predicted)
+            yield Predictions(system, task_data.seed, outputs, weights=state, validation=validation)
             advance(1)
 
-    def predict(self, task: TaskData, head: Head, examples: Examples, states: Sequence[State]) -> Predictions:
+    def predict(
+        self, task_data: TaskData, head: Head, examples: Examples, states: Sequence[StateDict]
+    ) -> Predictions:
         import torch
 
-        outputs = [self._outputs(self.name, state, examples, np.arange(len(task.rows))) for state in states]
-        return Predictions(self.name, task.seed, torch.stack(outputs).mean(dim=0))
+        outputs = [
+            self._outputs(self.name, state, examples, np.arange(len(task_data.rows))) for state in states
+        ]
+        return Predictions(self.name, task_data.seed, torch.stack(outputs).mean(dim=0))
 
     def _new(self, system: str) -> Model:
         """Returns a new object of the user's class, so that `predict` can rely on the weights alone."""
         return getattr(self.code.load(), self.class_name).model_validate(self.systems[system])
 
-    def _fit(self, system: str, data: TrainingData, rows: Rows, seed: int) -> dict[str, Tensor]:
+    def _fit(
+        self, system: str, training_data: TrainingData, rows: RowIndices, seed: int
+    ) -> dict[str, Tensor]:
         """Returns the plug-in's weights, and the outputs for a sample that has no feature."""
         import torch
 
-        state = {"prior": data.head.prior(data.targets[rows])}
-        if not len(rows := rows[data.examples.has_input(rows)]):
+        state = {"prior": training_data.head.prior(training_data.targets[rows])}
+        if not len(rows := rows[training_data.examples.has_input(rows)]):
             raise ProjectError("No training sample of a fold has any feature. `affectline status` says why.")
-        model, features = self._new(system), _vectors(data.examples, rows)
+        model, features = self._new(system), _vectors(training_data.examples, rows)
         with self.code.explaining_errors():
-            weights = model.fit(features, data.targets[rows].numpy(), seed)
+            weights = model.fit(features, training_data.targets[rows].numpy(), seed)
         if not isinstance(weights, Mapping) or not all(isinstance(name, str) for name in weights):
             raise ProjectError(f"{self.class_name}.fit must return a dict of named arrays of numbers.")
         for name, values in weights.items():
@@ -181,7 +188,7 @@ class PluginModel(contract.Model):
                 ) from error
         return state
 
-    def _outputs(self, system: str, state: State, examples: Examples, rows: Rows) -> Tensor:
+    def _outputs(self, system: str, state: StateDict, examples: Examples, rows: RowIndices) -> Tensor:
         """Returns logits, or sentiments, [rows, C]."""
         import torch
 
@@ -222,7 +229,7 @@ class PluginModel(contract.Model):
         return values
 
 
-def _vectors(examples: Examples, rows: Rows) -> dict[str, np.ndarray]:
+def _vectors(examples: Examples, rows: RowIndices) -> dict[str, np.ndarray]:
     """Returns feature -> [rows, W], with NaN where it is absent."""
     vectors = {}
     for stream in examples.streams.values():

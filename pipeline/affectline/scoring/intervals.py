@@ -13,7 +13,7 @@ INTERVAL_PERCENTILES = (2.5, 97.5)
 
 
 @dataclass(frozen=True)
-class Estimate:
+class MetricEstimate:
     # The mean over seeds. None where the metric is undefined, as WAF is for neutral samples alone.
     value: float | None
     # The standard deviation over seeds, if there are several.
@@ -23,29 +23,31 @@ class Estimate:
     high: float | None = None
 
 
-def estimate(seeds: Sequence[Scorer], units: np.ndarray, folds: np.ndarray | None, seed: int) -> Estimate:
+def estimate(
+    seeds: Sequence[Scorer], clusters: np.ndarray, folds: np.ndarray | None, seed: int
+) -> MetricEstimate:
     """Returns a metric with its 95% bootstrap interval. With `folds` [N], it is the mean over the folds.
 
     Whole units [N] are resampled, since the samples of one actor or one dialogue are not independent.
     """
-    masks = [np.ones(len(units), bool)] if folds is None else [folds == fold for fold in np.unique(folds)]
+    masks = [np.ones(len(clusters), bool)] if folds is None else [folds == fold for fold in np.unique(folds)]
 
     def values(weights: np.ndarray) -> np.ndarray:
         """Returns the metric [seeds, R] for sample weights [R, N]."""
         each = np.array([[scorer(weights * mask) for mask in masks] for scorer in seeds])
         return np.ma.masked_invalid(each).mean(axis=1).filled(np.nan)
 
-    own = values(np.ones((1, len(units))))[:, 0]
+    own = values(np.ones((1, len(clusters))))[:, 0]
     if np.isnan(own).any():
-        return Estimate(None)
+        return MetricEstimate(None)
     value, spread = float(own.mean()), float(own.std(ddof=1)) if len(own) > 1 else None
-    distinct, unit_index = np.unique(units, return_inverse=True)
+    distinct, cluster_index = np.unique(clusters, return_inverse=True)
     if len(distinct) < 2:
-        return Estimate(value, spread)
+        return MetricEstimate(value, spread)
     random, chances = np.random.default_rng(seed), np.full(len(distinct), 1 / len(distinct))
     resampled = [
-        values(random.multinomial(len(distinct), chances, RESAMPLES_AT_ONCE)[:, unit_index].astype(float))
+        values(random.multinomial(len(distinct), chances, RESAMPLES_AT_ONCE)[:, cluster_index].astype(float))
         for _ in range(RESAMPLES // RESAMPLES_AT_ONCE)
     ]
     low, high = np.nanpercentile(np.hstack(resampled).mean(axis=0), INTERVAL_PERCENTILES)
-    return Estimate(value, spread, float(low), float(high))
+    return MetricEstimate(value, spread, float(low), float(high))

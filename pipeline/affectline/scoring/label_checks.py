@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from affectline.scoring.labels import SENTIMENTS, class_name, polarity, sentiment, words
-from affectline.scoring.spellings import classes_in, synonyms_among, word_of
-from affectline.settings import Head
+from affectline.scoring.spellings import base_form, classes_in, synonyms_among
+from affectline.settings import LabelKind
 
 # Above this share of one class, accuracy and weighted F1 say little more than the share does.
 MAX_CLASS_SHARE = 0.95
@@ -22,7 +22,7 @@ def format_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(shown) + f" and {len(counts) - _SHOWN:,} more" * (len(counts) > _SHOWN)
 
 
-def imbalance_warnings(gold: Sequence[str], head: Head) -> Iterator[str]:
+def imbalance_warnings(gold: Sequence[str], head: LabelKind) -> Iterator[str]:
     """Yields a warning if one answer is right for all of the gold labels, or for nearly all."""
     if head == "sentiment":
         sides = Counter(side for side in map(polarity, gold) if side and side != "neutral")
@@ -47,7 +47,7 @@ def imbalance_warnings(gold: Sequence[str], head: Head) -> Iterator[str]:
         )
 
 
-def non_class_warnings(labels: Sequence[str], head: Head, column: str = "") -> Iterator[str]:
+def non_class_warnings(labels: Sequence[str], head: LabelKind, column: str = "") -> Iterator[str]:
     """Yields warnings if labels that are taken for classes look like ratings, lists, ids or free text."""
     if head == "sentiment":
         return
@@ -72,7 +72,7 @@ def non_class_warnings(labels: Sequence[str], head: Head, column: str = "") -> I
         )
 
 
-def synonym_warnings(labels: Collection[str], head: Head, owner: str) -> Iterator[str]:
+def synonym_warnings(labels: Collection[str], head: LabelKind, owner: str) -> Iterator[str]:
     """Yields a warning for synonyms among one table's classes, which may come from two corpora."""
     for names in synonyms_among(labels) if head == "single" else ():
         yield (
@@ -88,7 +88,7 @@ def are_class_codes(labels: Collection[str], column: str = "") -> bool:
 
 def _numbers(labels: Collection[str]) -> set[float]:
     """Returns the labels' values as numbers, or none if most are words."""
-    values = [sentiment(label) for label in labels if word_of(label) not in SENTIMENTS]
+    values = [sentiment(label) for label in labels if base_form(label) not in SENTIMENTS]
     numbers = {value for value in values if value is not None}
     return numbers if 2 * (len(values) - values.count(None)) > len(labels) else set()
 

@@ -14,7 +14,7 @@ SENTIMENTS = {"negative": -1.0, "neutral": 0.0, "positive": 1.0, "neg": -1.0, "n
 HIGH = ("high", "positive", "pos", "1", "true", "yes")
 LOW = ("low", "negative", "neg", "0", "-1", "false", "no")
 # More than this is a column of ids or of continuous ratings.
-MAX_CLASSES = 200
+MAX_TRAINED_CLASSES = 200
 # A generative model is offered at most this many words to choose from. More are an open vocabulary.
 MAX_OFFERED = 40
 
@@ -39,14 +39,14 @@ def unpunctuated(label: str) -> str:
     return label.rstrip(" .,;:!?\u3002") or label
 
 
-def distinct_classes(table: Table, rows: Sequence[Sequence[str]]) -> set[str]:
+def checked_classes(table: Table, rows: Sequence[Sequence[str]]) -> set[str]:
     """Returns the classes in a table's rows. Raises TableError if punctuation has made one into two."""
-    if problem := split_class(rows):
+    if problem := find_punctuation_variant(rows):
         raise TableError(table.path, problem[1], table.lines[problem[0]])
     return {name for names in rows for name in names}
 
 
-def split_class(rows: Sequence[Sequence[str]]) -> tuple[int, str] | None:
+def find_punctuation_variant(rows: Sequence[Sequence[str]]) -> tuple[int, str] | None:
     """Returns the first row in which stray punctuation has made one class into two, with a message."""
     counts = Counter(name for names in rows for name in names)
     usual = {unpunctuated(name): name for name in sorted(counts, key=lambda name: (counts[name], -len(name)))}
@@ -79,10 +79,10 @@ def require_sentiment(label: str) -> float:
 
 
 def require_class_count(count: int) -> None:
-    if not 2 <= count <= MAX_CLASSES:
+    if not 2 <= count <= MAX_TRAINED_CLASSES:
         raise ProjectError(
             f"The label has {count:,} distinct values to train on, and a classifier needs "
-            f"2 to {MAX_CLASSES}. Name a column of classes in `label`."
+            f"2 to {MAX_TRAINED_CLASSES}. Name a column of classes in `label`."
         )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from affectline.errors import ProjectError
 from affectline.scoring.labels import HIGH, class_name, polarity, words
 from affectline.scoring.wheels import Level, Wheels
-from affectline.settings import Head, Metric
+from affectline.settings import LabelKind, Metric
 
 # Sample weights [R, N] -> the metric [R], which is NaN for a row with nothing to score.
 Scorer: TypeAlias = Callable[[np.ndarray], np.ndarray]
@@ -28,7 +28,7 @@ def scorer(
     predicted: Sequence[str],
     wheels: Wheels | None = None,
     *,
-    head: Head = "single",
+    head: LabelKind = "single",
     level: Level = 1,
 ) -> Scorer:
     """Returns the metric as a function of sample weights. It is NaN where there is nothing to score.
@@ -60,7 +60,7 @@ def scorer(
     return _from_counts(metric, gold_sets, predicted_sets)
 
 
-_READERS: dict[Head, Callable[[str], set[str]]] = {
+_READERS: dict[LabelKind, Callable[[str], set[str]]] = {
     "single": lambda label: {class_name(label)},
     "multi": lambda label: set(words(label)),
     "sentiment": lambda label: {polarity(label) or class_name(label)},

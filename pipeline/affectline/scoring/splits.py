@@ -9,49 +9,58 @@ from affectline.errors import ProjectError
 
 INNER_FOLDS = 4
 # A network is fitted once, on all of the training rows but one such part.
-HOLDOUT_PARTS = 8
+SINGLE_VALIDATION_PARTS = 8
 
-Rows = np.ndarray
+RowIndices = np.ndarray
 
 
 @dataclass(frozen=True)
 class Fold:
-    train: Rows
+    train: RowIndices
     # (rows to fit on, rows to judge that fit on), for every choice made about the model. Never test rows.
-    validation: Sequence[tuple[Rows, Rows]]
+    validation: Sequence[tuple[RowIndices, RowIndices]]
     # One such pair, for the models that are too costly to fit on each.
-    holdout: tuple[Rows, Rows]
-    test: Rows
+    single_validation: tuple[RowIndices, RowIndices]
+    test: RowIndices
 
     @property
-    def validation_rows(self) -> Rows:
-        return np.concatenate([held for _, held in self.validation])
+    def validation_rows(self) -> RowIndices:
+        return np.concatenate([validation_rows for _, validation_rows in self.validation])
 
 
-def grouped_folds(units: np.ndarray, labelled: np.ndarray, count: int, seed: int) -> list[Fold]:
+def grouped_folds(clusters: np.ndarray, labelled: np.ndarray, count: int, seed: int) -> list[Fold]:
     """Returns folds in which every labelled row is tested once, and no unit is on both sides."""
-    return [_within(units, train, test, seed) for train, test in fold_sides(units, labelled, count, seed)]
+    return [
+        _with_inner_validation(clusters, train, test, seed)
+        for train, test in train_test_folds(clusters, labelled, count, seed)
+    ]
 
 
-def fold_sides(units: np.ndarray, labelled: np.ndarray, count: int, seed: int) -> list[tuple[Rows, Rows]]:
+def train_test_folds(
+    clusters: np.ndarray, labelled: np.ndarray, count: int, seed: int
+) -> list[tuple[RowIndices, RowIndices]]:
     """Returns the training and the test rows of each of `grouped_folds`."""
     rows = np.flatnonzero(labelled)
-    if (available := len(set(units[rows]))) < count:
+    if (available := len(set(clusters[rows]))) < count:
         raise ProjectError(f"{count} folds need as many groups, and there are {available}. Lower `folds`.")
-    sides = _deal(units, rows, count, seed)
+    sides = _group_k_fold(clusters, rows, count, seed)
     for train, _ in sides:
         _require_two(train)
     return sides
 
 
-def own_split(splits: np.ndarray, units: np.ndarray, labelled: np.ndarray, seed: int) -> Fold:
+def fixed_split_fold(splits: np.ndarray, clusters: np.ndarray, labelled: np.ndarray, seed: int) -> Fold:
     """Returns the dataset's split. Test rows need no label. Without dev rows, it validates within train."""
-    train, dev, test = split_sides(splits, labelled)
-    return Fold(train, [(train, dev)], (train, dev), test) if len(dev) else _within(units, train, test, seed)
+    train, dev, test = train_dev_test(splits, labelled)
+    return (
+        Fold(train, [(train, dev)], (train, dev), test)
+        if len(dev)
+        else _with_inner_validation(clusters, train, test, seed)
+    )
 
 
-def split_sides(splits: np.ndarray, labelled: np.ndarray) -> tuple[Rows, Rows, Rows]:
-    """Returns the train, dev and test rows of `own_split`."""
+def train_dev_test(splits: np.ndarray, labelled: np.ndarray) -> tuple[RowIndices, RowIndices, RowIndices]:
+    """Returns the train, dev and test rows of `fixed_split_fold`."""
     train, dev = (np.flatnonzero((splits == name) & labelled) for name in ("train", "dev"))
     test = np.flatnonzero(splits == "test")
     if not len(train) or not len(test):
@@ -63,24 +72,26 @@ def split_sides(splits: np.ndarray, labelled: np.ndarray) -> tuple[Rows, Rows, R
     return train, dev, test
 
 
-def _require_two(train: Rows) -> None:
+def _require_two(train: RowIndices) -> None:
     if len(train) < 2:
         raise ProjectError("A model needs at least two labelled samples to train on. Add samples.")
 
 
-def _within(units: np.ndarray, train: Rows, test: Rows, seed: int) -> Fold:
+def _with_inner_validation(clusters: np.ndarray, train: RowIndices, test: RowIndices, seed: int) -> Fold:
     """Returns a fold that validates within its training rows."""
-    if len(set(units[train])) < 2:
-        units = np.arange(len(units))
+    if len(set(clusters[train])) < 2:
+        clusters = np.arange(len(clusters))
     inner, holdouts = (
-        _deal(units, train, min(count, len(set(units[train]))), seed)
-        for count in (INNER_FOLDS, HOLDOUT_PARTS)
+        _group_k_fold(clusters, train, min(count, len(set(clusters[train]))), seed)
+        for count in (INNER_FOLDS, SINGLE_VALIDATION_PARTS)
     )
     return Fold(train, inner, holdouts[0], test)
 
 
-def _deal(units: np.ndarray, rows: Rows, count: int, seed: int) -> list[tuple[Rows, Rows]]:
+def _group_k_fold(
+    clusters: np.ndarray, rows: RowIndices, count: int, seed: int
+) -> list[tuple[RowIndices, RowIndices]]:
     from sklearn.model_selection import GroupKFold
 
-    folds = GroupKFold(count, shuffle=True, random_state=seed).split(rows, groups=units[rows])
-    return [(rows[kept], rows[held]) for kept, held in folds]
+    folds = GroupKFold(count, shuffle=True, random_state=seed).split(rows, groups=clusters[rows])
+    return [(rows[kept], rows[validation_rows]) for kept, validation_rows in folds]

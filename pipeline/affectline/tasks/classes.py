@@ -7,10 +7,10 @@ from dataclasses import replace
 from affectline.config.task import Task
 from affectline.datasets.roles import MAX_CLASSES
 from affectline.errors import ProjectError
-from affectline.models.task_data import Row
-from affectline.scoring.labels import MAX_OFFERED, split_class
-from affectline.scoring.spellings import classes_in, commonest_forms, emotions_of, respell, respellings
-from affectline.settings import Head
+from affectline.models.task_data import TaskSample
+from affectline.scoring.labels import MAX_OFFERED, find_punctuation_variant
+from affectline.scoring.spellings import canonical_emotions, classes_in, commonest_forms, respell, respellings
+from affectline.settings import LabelKind
 
 # InstructERC's unified labels, with other corpora's spellings. They are part of stored models' keys, so new
 # spellings belong in scoring/spellings.py.
@@ -25,18 +25,18 @@ _UNIFIED_LABELS = {
 _UNIFIED = {own: shared for shared, spellings in _UNIFIED_LABELS.items() for own in spellings}
 
 
-def require_distinct(name: str, head: Head, rows: Sequence[Row]) -> None:
+def require_no_punctuation_variants(name: str, head: LabelKind, rows: Sequence[TaskSample]) -> None:
     """Raises ProjectError if stray punctuation has made one class into two."""
     labels = {row.label for row in rows if row.label}
     classes = {label: classes_in(label, head) for label in labels}
     if head == "sentiment" or len(set().union(*classes.values())) > MAX_CLASSES:
         return
-    if problem := split_class([classes.get(row.label or "", ()) for row in rows]):
+    if problem := find_punctuation_variant([classes.get(row.label or "", ()) for row in rows]):
         row = rows[problem[0]]
         raise ProjectError(f"tasks.{name}.label: at '{row.id}' of '{row.dataset}', {problem[1]}")
 
 
-def has_open_vocabulary(task: Task, head: Head, rows: Sequence[Row]) -> bool:
+def has_open_vocabulary(task: Task, head: LabelKind, rows: Sequence[TaskSample]) -> bool:
     """Whether the model may answer with any words."""
     if not (task.model.generative and head == "multi"):
         return False
@@ -44,7 +44,7 @@ def has_open_vocabulary(task: Task, head: Head, rows: Sequence[Row]) -> bool:
     return len({name for label in labels for name in classes_in(label, head)}) > MAX_OFFERED
 
 
-def merge_spellings(rows: Sequence[Row], head: Head) -> tuple[list[Row], dict[str, str]]:
+def merge_spellings(rows: Sequence[TaskSample], head: LabelKind) -> tuple[list[TaskSample], dict[str, str]]:
     """Returns one dataset's rows with one spelling for each class, and old spelling -> new spelling.
 
     The training labels choose it, so that a test label never changes the model.
@@ -61,12 +61,12 @@ def merge_spellings(rows: Sequence[Row], head: Head) -> tuple[list[Row], dict[st
     return [replace(row, label=row.label and respell(row.label, spellings, head)) for row in rows], spellings
 
 
-def share_classes(classes: Mapping[str, Collection[str]]) -> dict[str, dict[str, str]]:
+def make_class_maps(classes: Mapping[str, Collection[str]]) -> dict[str, dict[str, str]]:
     """Returns dataset -> its class -> the model's class, one to one.
 
     A dataset whose classes are not known takes each of the model's, as the first dataset with it spells it.
     """
-    emotions = emotions_of(*classes.values())
+    emotions = canonical_emotions(*classes.values())
     names = _unified(classes.values())
     # The unified labels serve unless they leave two spellings of one emotion apart.
     if len({(emotions[own], name) for own, name in names.items()}) > len(set(emotions.values())):

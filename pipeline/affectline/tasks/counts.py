@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from affectline.extraction.feature_index import SampleState
-from affectline.models.task_data import Row
+from affectline.models.task_data import TaskSample
 from affectline.tasks.plan import Plan
 
 COUNTS = (
@@ -19,7 +19,7 @@ COUNTS = (
 
 
 def sample_counts(
-    plan: Plan, scored: Sequence[Row], folds: Mapping[tuple[str, str], int]
+    plan: Plan, scored: Sequence[TaskSample], folds: Mapping[tuple[str, str], int]
 ) -> dict[str, float]:
     """Returns COUNTS and `coverage` of one dataset's scored rows. `folds` is (dataset, id) -> test fold."""
     dataset = scored[0].dataset
@@ -27,10 +27,10 @@ def sample_counts(
     places: dict[object, set[int | None]] = defaultdict(set)
     for row in plan.rows:
         if plan.learnable_label(row) is not None and (plan.task.folds or row.split == "train"):
-            for trait in (row.inputs, row.unit, *_clips(row)):
+            for trait in (row.duplicate_id, row.cluster, *_clips(row)):
                 places[trait].add(folds.get((row.dataset, row.id)))
 
-    def in_training(row: Row, *traits: object) -> bool:
+    def in_training(row: TaskSample, *traits: object) -> bool:
         return any(places[trait] - {folds[row.dataset, row.id]} for trait in traits)
 
     indexes = [index for (own, _), index in plan.indexes.items() if own == dataset]
@@ -40,22 +40,22 @@ def sample_counts(
         if lacks_a_feature and "absent" in states:
             return len(scored)
         ids = {entry.id for index in indexes for entry in index.having(*states)}
-        return sum(not ids.isdisjoint(row.seen_ids) for row in scored)
+        return sum(not ids.isdisjoint(row.input_sample_ids) for row in scored)
 
-    grouped = plan.members[dataset].unit_name == "group"
-    shared = set() if plan.task.drop_shared_lines else plan.shared.tested
+    grouped = plan.datasets[dataset].cluster_kind == "group"
+    shared = set() if plan.task.drop_shared_lines else plan.shared_lines.tested
     return {
         "samples": len(scored),
         "coverage": 100 * (1 - having("failed", "absent") / len(scored)),
         "masked_failed": having("failed"),
         "masked_absent": having("absent"),
-        "input_in_training": sum(in_training(row, row.inputs) for row in scored),
-        "group_in_training": sum(grouped and in_training(row, row.unit) for row in scored),
+        "input_in_training": sum(in_training(row, row.duplicate_id) for row in scored),
+        "group_in_training": sum(grouped and in_training(row, row.cluster) for row in scored),
         "clip_in_training": sum(in_training(row, *_clips(row)) for row in scored),
         "line_in_training": sum((dataset, row.id) in shared for row in scored),
     }
 
 
-def _clips(row: Row) -> list[tuple[str, str]]:
+def _clips(row: TaskSample) -> list[tuple[str, str]]:
     """Returns the four clips of a forecast, or none for another row."""
     return [(row.dataset, id_) for id_ in (*row.history, row.id)] if row.history else []

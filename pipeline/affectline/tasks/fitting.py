@@ -13,19 +13,19 @@ from safetensors.torch import save
 from torch import Tensor
 
 from affectline.config.project_file import ProjectFile
-from affectline.models.contract import HeldOut, Predictions
+from affectline.models.contract import Predictions, ValidationPredictions
 from affectline.models.task_data import TaskFold
 from affectline.models.training.heads import HEADS, Head
 from affectline.models.training.trainer import TrainingData
 from affectline.progress import Progress
-from affectline.scoring.labels import MAX_CLASSES, polarity
-from affectline.scoring.splits import Rows
+from affectline.scoring.labels import MAX_TRAINED_CLASSES, polarity
+from affectline.scoring.splits import RowIndices
 from affectline.store.arrays import to_column
 from affectline.store.files import write_atomically
 from affectline.store.parts import FORMAT_VERSION, write_part
 from affectline.store.weights_checksum import write_weights_checksum
+from affectline.tasks.examples import open_examples, require_inputs
 from affectline.tasks.folds import folds_of
-from affectline.tasks.inputs import open_examples, require_inputs
 from affectline.tasks.plan import MODEL_VERSION, Plan
 
 _VALIDATION_COLUMNS = ("dataset", "system", "fold_by", "seed", "gold", "label", "count")
@@ -33,7 +33,7 @@ _VALIDATION_COLUMNS = ("dataset", "system", "fold_by", "seed", "gold", "label", 
 
 def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progress: Progress) -> None:
     """Fits the task's model on every fold, and stores its weights and every system's predictions."""
-    model, task = plan.task.model, replace(plan.data, checkpoints=checkpoints)
+    model, task_data = plan.task.model, replace(plan.task_data, checkpoints=checkpoints)
     folds, head = list(folds_of(plan)), head_of(plan)
     tensors: dict[str, Tensor] = {}
     tables, choices, validation = (
@@ -41,20 +41,20 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
         defaultdict[str, list[Any]](list),
         Counter[tuple[Any, ...]](),
     )
-    with open_examples(model, task, plan.indexes, file, head) as examples:
-        require_inputs(task, examples)
-        examples = model.prepare(task, head, examples)
+    with open_examples(model, task_data, plan.indexes, file, head) as examples:
+        require_inputs(task_data, examples)
+        examples = model.prepare(task_data, head, examples)
 
-        def data_of(fold: TaskFold) -> TrainingData:
+        def training_data_of(fold: TaskFold) -> TrainingData:
             return TrainingData(
                 examples, head, head.targets.index_fill(0, torch.tensor(fold.test), torch.nan)
             )
 
-        steps = sum(model.count_steps(task, data_of(fold), fold) for fold in folds)
+        steps = sum(model.count_steps(task_data, training_data_of(fold), fold) for fold in folds)
         with progress(f"{name}/model", steps) as advance:
             for fold in folds:
-                results = _FoldResults(plan, data_of(fold), fold, tables, validation)
-                for predictions in model.fit(task, results.data, fold, advance):
+                results = _FoldResults(plan, training_data_of(fold), fold, tables, validation)
+                for predictions in model.fit(task_data, results.training_data, fold, advance):
                     results.add(predictions)
                     choices[predictions.system].append(predictions.choices)
                     if predictions.system == model.name:
@@ -71,8 +71,8 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
         "recipes": {feature: index.cache.recipe for (_, feature), index in plan.indexes.items()},
         "choices": choices,
     }
-    if model.pretrained_key and plan.pretrained:
-        provenance[model.pretrained_key] = plan.pretrained.digest
+    if model.pretrained_setting and plan.pretrained:
+        provenance[model.pretrained_setting] = plan.pretrained.digest
     content = save(tensors, {"affectline": json.dumps({**provenance, "format": FORMAT_VERSION})})
     write_atomically(plan.model_files.weights, content)
     write_weights_checksum(plan.model_files)
@@ -91,11 +91,11 @@ def head_of(plan: Plan) -> Head:
     parsed = [
         None if label is None else [names.get(own, own) for own in kind.parse(label)]
         for row, label in zip(plan.rows, plan.learnable_labels, strict=True)
-        for names in [plan.shared_labels(row.dataset)]
+        for names in [plan.class_map(row.dataset)]
     ]
     if plan.writes_lists:
         # It writes any words. The head, which serves the baselines, takes the commonest.
-        common = dict(Counter(word for own in parsed for word in own or ()).most_common(MAX_CLASSES))
+        common = dict(Counter(word for own in parsed for word in own or ()).most_common(MAX_TRAINED_CLASSES))
         parsed = [own and [word for word in own if word in common] for own in parsed]
     return kind(parsed)
 
@@ -105,7 +105,7 @@ class _FoldResults:
     """Turns the systems' outputs on one fold into labels, and adds them to the task's tables and counts."""
 
     plan: Plan
-    data: TrainingData
+    training_data: TrainingData
     fold: TaskFold
     tables: list[pa.Table]
     # The values of _VALIDATION_COLUMNS -> how many validation rows have them
@@ -113,11 +113,13 @@ class _FoldResults:
 
     def add(self, predictions: Predictions) -> None:
         task, train = self.plan.task, self.fold.train
-        balance = task.balance if predictions.trained else 0.0
+        balance = task.balance if predictions.has_class_prior else 0.0
         self._add_table(predictions, balance * self._priors(train, self.fold.predicted))
-        if task.folds and (held := predictions.held_out):
-            held = replace(held, outputs=held.outputs - balance * self._priors(train, held.rows))
-            self._count(predictions.system, predictions.seed, held)
+        if task.folds and (validated := predictions.validation):
+            validated = replace(
+                validated, outputs=validated.outputs - balance * self._priors(train, validated.rows)
+            )
+            self._count(predictions.system, predictions.seed, validated)
 
     def add_majorities(self) -> None:
         task = self.plan.task
@@ -125,53 +127,59 @@ class _FoldResults:
             self._add_table(Predictions(baseline, task.seed, outputs), 0.0)
         for train, rows in self.fold.validation if task.folds else ():
             for baseline, outputs in self._majorities(train, rows):
-                self._count(baseline, task.seed, HeldOut(rows, outputs))
+                self._count(baseline, task.seed, ValidationPredictions(rows, outputs))
 
-    def _priors(self, train: Rows, rows: Rows) -> Tensor:
+    def _priors(self, train: RowIndices, rows: RowIndices) -> Tensor:
         """Returns the prior [rows, C] of each row's own dataset, or of all if that has no training rows."""
-        overall = self.data.head.prior(self.data.targets[train]).expand(len(rows), -1)
+        overall = self.training_data.head.prior(self.training_data.targets[train]).expand(len(rows), -1)
         return self._priors_by([row.dataset for row in self.plan.rows], train, rows, overall)
 
-    def _priors_by(self, keys: Sequence[Hashable], train: Rows, rows: Rows, otherwise: Tensor) -> Tensor:
+    def _priors_by(
+        self, keys: Sequence[Hashable], train: RowIndices, rows: RowIndices, otherwise: Tensor
+    ) -> Tensor:
         """Returns the prior [rows, C] among the training rows that have each row's key."""
         alike = defaultdict(list)
         for row in train.tolist():
             alike[keys[row]].append(row)
-        priors = {key: self.data.head.prior(self.data.targets[own]) for key, own in alike.items()}
+        priors = {
+            key: self.training_data.head.prior(self.training_data.targets[own]) for key, own in alike.items()
+        }
         return torch.stack([priors.get(keys[row], otherwise[at]) for at, row in enumerate(rows.tolist())])
 
-    def _majorities(self, train: Rows, rows: Rows) -> Iterator[tuple[str, Tensor]]:
+    def _majorities(self, train: RowIndices, rows: RowIndices) -> Iterator[tuple[str, Tensor]]:
         """Yields the majority baseline, and that of each `fold_by` column, such as the listener or song."""
         plan, priors = self.plan, self._priors(train, rows)
         yield "majority", priors
         for at, column in enumerate(plan.protocols):
             if len(plan.protocols) > 1 and column.casefold() != "id":
-                keys = [(row.dataset, row.fold_units[at]) for row in plan.rows]
+                keys = [(row.dataset, row.fold_clusters[at]) for row in plan.rows]
                 # Ties go to the class that is commoner overall.
                 yield f"majority by {column}", self._priors_by(keys, train, rows, priors) + 1e-4 * priors
 
-    def _labels(self, rows: Rows, outputs: Tensor) -> list[str]:
+    def _labels(self, rows: RowIndices, outputs: Tensor) -> list[str]:
         """Returns the labels that outputs [rows, C] stand for, as each row's own dataset spells them."""
-        own_names = {dataset: self.plan.data.own_classes(dataset) for dataset in self.plan.members}
-        decided = self.data.head.decide(outputs, self.data.examples.allowed[rows])
+        own_names = {
+            dataset: self.plan.task_data.inverse_class_map(dataset) for dataset in self.plan.datasets
+        }
+        decided = self.training_data.head.decide(outputs, self.training_data.examples.class_mask[rows])
         return [
             ", ".join(own_names[self.plan.rows[at].dataset].get(name, name) for name in names)
             for at, names in zip(rows.tolist(), decided, strict=True)
         ]
 
-    def _count(self, system: str, seed: int, held: HeldOut) -> None:
-        labels = held.labels or self._labels(held.rows, held.outputs)
-        for at, label in zip(held.rows.tolist(), labels, strict=True):
+    def _count(self, system: str, seed: int, validated: ValidationPredictions) -> None:
+        labels = validated.labels or self._labels(validated.rows, validated.outputs)
+        for at, label in zip(validated.rows.tolist(), labels, strict=True):
             row = self.plan.rows[at]
             # Only the sign is scored, and each number would take a row of its own.
             gold = polarity(row.label or "") if self.plan.head == "sentiment" else row.label
             self.validation[row.dataset, system, self.fold.fold_by, seed, gold, label] += 1
 
     def _add_table(self, predictions: Predictions, shift: Tensor | float) -> None:
-        fold, head = self.fold, self.data.head
-        rows, allowed = (
+        fold, head = self.fold, self.training_data.head
+        rows, class_mask = (
             [self.plan.rows[at] for at in fold.predicted],
-            self.data.examples.allowed[fold.predicted],
+            self.training_data.examples.class_mask[fold.predicted],
         )
         constants = {
             "system": predictions.system,
@@ -185,7 +193,7 @@ class _FoldResults:
             "split": [row.split or "test" for row in rows],
             **{name: [value] * len(rows) for name, value in constants.items()},
             "label": predictions.labels or self._labels(fold.predicted, predictions.outputs - shift),
-            head.column: to_column(list(head.predict(predictions.outputs, allowed).numpy())),
+            head.column: to_column(list(head.predict(predictions.outputs, class_mask).numpy())),
         }
         if self.plan.task.model.explanation_column:
             columns["explanation"] = pa.array(predictions.explanations or [None] * len(rows), pa.string())

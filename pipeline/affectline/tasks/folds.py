@@ -5,7 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from affectline.models.task_data import TaskFold
-from affectline.scoring.splits import Rows, fold_sides, grouped_folds, own_split, split_sides
+from affectline.scoring.splits import (
+    RowIndices,
+    fixed_split_fold,
+    grouped_folds,
+    train_dev_test,
+    train_test_folds,
+)
 from affectline.tasks.plan import Plan
 
 
@@ -13,20 +19,22 @@ def folds_of(plan: Plan) -> Iterator[TaskFold]:
     """Yields every fold of every protocol, or else the fixed split."""
     task, labelled = plan.task, _labelled(plan)
     if not task.folds:
-        fold = own_split(splits := _splits(plan), _units(plan, ""), labelled, task.seed)
+        fold = fixed_split_fold(splits := _splits(plan), _clusters(plan, ""), labelled, task.seed)
         predicted = np.flatnonzero((splits == "test") | (splits == "dev"))
         yield TaskFold(**vars(fold), fold_by="", number=0, predicted=predicted)
         return
     for column in plan.protocols:
-        for number, fold in enumerate(grouped_folds(_units(plan, column), labelled, task.folds, task.seed)):
+        for number, fold in enumerate(
+            grouped_folds(_clusters(plan, column), labelled, task.folds, task.seed)
+        ):
             yield TaskFold(**vars(fold), fold_by=column, number=number, predicted=fold.test)
 
 
-def train_test_rows(plan: Plan, fold_by: str) -> list[tuple[Rows, Rows]]:
+def train_test_rows(plan: Plan, fold_by: str) -> list[tuple[RowIndices, RowIndices]]:
     """Returns the training and the test rows of each of a protocol's folds."""
     if plan.task.folds:
-        return fold_sides(_units(plan, fold_by), _labelled(plan), plan.task.folds, plan.task.seed)
-    train, _, test = split_sides(_splits(plan), _labelled(plan))
+        return train_test_folds(_clusters(plan, fold_by), _labelled(plan), plan.task.folds, plan.task.seed)
+    train, _, test = train_dev_test(_splits(plan), _labelled(plan))
     return [(train, test)]
 
 
@@ -38,6 +46,6 @@ def _splits(plan: Plan) -> np.ndarray:
     return np.array([row.split or "" for row in plan.rows], str)
 
 
-def _units(plan: Plan, fold_by: str) -> np.ndarray:
+def _clusters(plan: Plan, fold_by: str) -> np.ndarray:
     at = plan.protocols.index(fold_by)
-    return np.array([row.fold_units[at] if fold_by else row.unit for row in plan.rows])
+    return np.array([row.fold_clusters[at] if fold_by else row.cluster for row in plan.rows])

@@ -12,7 +12,7 @@ from affectline.store.hashes import stamp_of
 from affectline.store.parts import read_if_intact
 from affectline.tasks.label_warnings import LabelWarnings, label_warnings_of
 from affectline.tasks.plan import Plan
-from affectline.tasks.planning import plan_task, wheels_state
+from affectline.tasks.planning import plan_task, wheel_hashes_or_error
 from affectline.tasks.pretrained import find_pretrained
 
 
@@ -87,5 +87,5 @@ def _inputs(state: ProjectState, name: str, download: bool, version: Callable[[A
         pairs,
         versions,
         pretrained and pretrained.digest,
-        wheels_state(state),
+        wheel_hashes_or_error(state),
     ]

@@ -15,8 +15,8 @@ from affectline.scoring.label_checks import (
 )
 from affectline.scoring.labels import polarity
 from affectline.scoring.metrics import NEEDS_WHEELS
-from affectline.scoring.spellings import classes_in, emotions_of
-from affectline.scoring.splits import Rows
+from affectline.scoring.spellings import canonical_emotions, classes_in
+from affectline.scoring.splits import RowIndices
 from affectline.tasks.folds import train_test_rows
 from affectline.tasks.plan import Plan
 
@@ -36,19 +36,19 @@ class LabelWarnings(TypedDict):
 def label_warnings_of(plan: Plan) -> list[LabelWarnings]:
     """Returns the warnings for each dataset with test labels and each protocol, in the scores' order."""
     divisions, found = [train_test_rows(plan, fold_by) for fold_by in plan.protocols], []
-    for dataset, member in plan.members.items():
-        labelled = [row for row in plan.rows if row.dataset == dataset and row.asked and row.label]
+    for dataset, task_dataset in plan.datasets.items():
+        labelled = [row for row in plan.rows if row.dataset == dataset and row.is_target and row.label]
         if not (gold := [row.label or "" for row in labelled if plan.task.folds or row.split == "test"]):
             continue
         warnings, notes = list(imbalance_warnings(gold, plan.head)), list(_merge_notes(plan, dataset))
         # A benchmark's labels are classes by its definition.
-        if not member.benchmark and not plan.has_open_vocabulary:
+        if not task_dataset.benchmark and not plan.has_open_vocabulary:
             labels, column = [row.label or "" for row in labelled], plan.label_columns[dataset]
             warnings += non_class_warnings(labels, plan.head, column)
             if plan.head == "single" and are_class_codes(set(labels), column):
                 notes.append("The labels are numbers, taken as class codes: a near miss counts as wrong.")
         for owner in dict.fromkeys([dataset, *plan.trained_on]):
-            if not plan.members[owner].benchmark:
+            if not plan.datasets[owner].benchmark:
                 theirs = {row.label for row in plan.rows if row.dataset == owner and row.label}
                 warnings += synonym_warnings(theirs, plan.head, f"'{owner}'")
         found += [
@@ -68,21 +68,25 @@ def warning_lines(name: str, found: Sequence[LabelWarnings]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def _unanswerable_warnings(plan: Plan, dataset: str, divisions: Sequence[tuple[Rows, Rows]]) -> Iterator[str]:
-    member = plan.members[dataset]
+def _unanswerable_warnings(
+    plan: Plan, dataset: str, divisions: Sequence[tuple[RowIndices, RowIndices]]
+) -> Iterator[str]:
+    task_dataset = plan.datasets[dataset]
     # The wheels accept other words for a class, and a generative model writes what it was never taught.
-    if NEEDS_WHEELS.issuperset(member.metrics) or (member.has_open_benchmark and plan.head == "multi"):
+    if NEEDS_WHEELS.issuperset(task_dataset.metrics) or (
+        task_dataset.has_open_benchmark and plan.head == "multi"
+    ):
         return
     if plan.task.model.generative and (plan.task.folds or plan.has_open_vocabulary):
         return
-    signs_only = all(metric.startswith("waf") for metric in member.metrics)
+    signs_only = all(metric.startswith("waf") for metric in task_dataset.metrics)
 
     def classes(label: str) -> list[str]:
         if plan.head != "sentiment":
             return classes_in(label, plan.head)
         return [side for side in [polarity(label)] if side and not (signs_only and side == "neutral")]
 
-    own_names, spellings = plan.data.own_classes(dataset), plan.answer_spellings(dataset)
+    own_names, spellings = plan.task_data.inverse_class_map(dataset), plan.answer_spellings(dataset)
     if restricted := not own_names.keys().isdisjoint(plan.learnt_classes):
         own_names = {name: spellings.get(own, own) for name, own in own_names.items()}
 
@@ -90,7 +94,7 @@ def _unanswerable_warnings(plan: Plan, dataset: str, divisions: Sequence[tuple[R
         """Returns the answers for `dataset` that a label of some dataset teaches."""
         if plan.head == "sentiment":
             return set(classes(pair[1] or "")) - {"neutral"}
-        shared = [plan.shared_labels(pair[0]).get(own, own) for own in classes(pair[1] or "")]
+        shared = [plan.class_map(pair[0]).get(own, own) for own in classes(pair[1] or "")]
         return {own_names[name] for name in shared if name in own_names} if restricted else set(shared)
 
     # Rows are many, and their distinct labels few.
@@ -106,7 +110,7 @@ def _unanswerable_warnings(plan: Plan, dataset: str, divisions: Sequence[tuple[R
     if not lost:
         return
     cause = "no training sample of their fold has" if plan.task.folds else "no training sample has"
-    if restricted and dataset in plan.trained_on and len(plan.members) > 1:
+    if restricted and dataset in plan.trained_on and len(plan.datasets) > 1:
         cause += " them, or the dataset's own train and dev rows lack"
     remedy = "Add training samples, or spell them as the training labels do if they are the same."
     if plan.head == "sentiment":
@@ -116,16 +120,16 @@ def _unanswerable_warnings(plan: Plan, dataset: str, divisions: Sequence[tuple[R
 
 def _merge_notes(plan: Plan, dataset: str) -> Iterator[str]:
     """Yields notes on which of the dataset's classes were merged with a class of another name."""
-    names = plan.shared_labels(dataset)
-    pairs = [*plan.respelt.get(dataset, {}).items()]
+    names = plan.class_map(dataset)
+    pairs = [*plan.merged_spellings.get(dataset, {}).items()]
     pairs += [(own, answer) for answer, own in plan.answer_spellings(dataset).items()]
-    if dataset in plan.trained_on or ((benchmark := plan.members[dataset].benchmark) and benchmark.classes):
+    if dataset in plan.trained_on or ((benchmark := plan.datasets[dataset].benchmark) and benchmark.classes):
         for other in plan.trained_on:
-            theirs = plan.data.own_classes(other)
+            theirs = plan.task_data.inverse_class_map(other)
             pairs += [(own, theirs[name]) for own, name in names.items() if theirs.get(name, own) != own]
     alike, unlike = list[str](), list[str]()
     for pair in dict.fromkeys(pairs):
-        emotions = emotions_of(*([name] for name in pair))
+        emotions = canonical_emotions(*([name] for name in pair))
         (alike if len(set(emotions.values())) == 1 else unlike).append("{!r} = {!r}".format(*pair))
     if alike:
         more = f" and {len(alike) - _JOINS_SHOWN:,} more" * (len(alike) > _JOINS_SHOWN)

@@ -8,28 +8,28 @@ from pathlib import Path
 from affectline.config.task import Task
 from affectline.datasets.benchmark import Benchmark
 from affectline.extraction.feature_index import FeatureIndex
-from affectline.models.task_data import Pretrained, Row, TaskData
+from affectline.models.task_data import PretrainedWeights, TaskData, TaskSample
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.spellings import classes_in, respellings
-from affectline.settings import Head, Metric
+from affectline.settings import LabelKind, Metric
 from affectline.store.keys import digest
 from affectline.store.layout import ModelFiles, Store
-from affectline.tasks.classes import has_open_vocabulary, share_classes
+from affectline.tasks.classes import has_open_vocabulary, make_class_maps
 from affectline.tasks.shared_lines import SharedLines
 
 # Raise these whenever the same features and labels give other predictions, or those give other scores.
 MODEL_VERSION = 2
 SCORES_VERSION = 3
 
-_KEYED_FIELDS = ("dataset", "id", "split", "unit", "fold_units", "dialogue", "speaker", "history")
+_KEYED_FIELDS = ("dataset", "id", "split", "cluster", "fold_clusters", "dialogue", "speaker", "history")
 
 
 @dataclass(frozen=True)
-class Member:
+class TaskDataset:
     """One dataset's part in a task."""
 
     # "group", "dialogue" or "sample"
-    unit_name: str
+    cluster_kind: str
     benchmark: Benchmark | None
     metrics: tuple[Metric, ...]
 
@@ -42,29 +42,29 @@ class Member:
 class Plan:
     store: Store
     task: Task
-    head: Head
-    rows: Sequence[Row]
-    members: Mapping[str, Member]
+    head: LabelKind
+    rows: Sequence[TaskSample]
+    datasets: Mapping[str, TaskDataset]
     indexes: Mapping[tuple[str, str], FeatureIndex]
-    shared: SharedLines
+    shared_lines: SharedLines
     wheels: Path | None
     wheel_hashes: tuple[str, ...]
-    pretrained: Pretrained | None
+    pretrained: PretrainedWeights | None
     # dataset -> what its label column is called in its own table
     label_columns: Mapping[str, str]
     # dataset -> each spelling in its labels that `rows` have another for -> that one
-    respelt: Mapping[str, Mapping[str, str]]
+    merged_spellings: Mapping[str, Mapping[str, str]]
 
     @property
     def protocols(self) -> list[str]:
         """The `fold_by` columns, each of which gives one cross-validation, or one unnamed protocol."""
         return list(self.task.fold_by or [""])
 
-    def learnable_label(self, row: Row) -> str | None:
+    def learnable_label(self, row: TaskSample) -> str | None:
         """Returns the label as training may know it. Those of a fixed test split never reach the model."""
-        if self.task.drop_shared_lines and (row.dataset, row.id) in self.shared.trained:
+        if self.task.drop_shared_lines and (row.dataset, row.id) in self.shared_lines.trained:
             return None
-        return row.label if row.asked and (self.task.folds or row.split in ("train", "dev")) else None
+        return row.label if row.is_target and (self.task.folds or row.split in ("train", "dev")) else None
 
     @cached_property
     def learnable_labels(self) -> list[str | None]:
@@ -75,7 +75,7 @@ class Plan:
         return list(dict.fromkeys(row.dataset for row in self.rows if self.learnable_label(row) is not None))
 
     @cached_property
-    def data(self) -> TaskData:
+    def task_data(self) -> TaskData:
         """The part of the plan that the model is given."""
         return TaskData(
             rows=self.rows,
@@ -86,9 +86,9 @@ class Plan:
             cross_validated=bool(self.task.folds),
             feature_kinds={name: index.cache.recipe["feature"] for (_, name), index in self.indexes.items()},
             classes=self._learnt,
-            shared_classes={dataset: self.shared_labels(dataset) for dataset in self.members},
+            class_maps={dataset: self.class_map(dataset) for dataset in self.datasets},
             open_benchmarks=[
-                dataset for dataset, member in self.members.items() if member.has_open_benchmark
+                dataset for dataset, task_dataset in self.datasets.items() if task_dataset.has_open_benchmark
             ],
             pretrained=self.pretrained,
         )
@@ -98,33 +98,34 @@ class Plan:
         """Whether the model writes each sample's list of labels, and does not score every class."""
         return self.task.model.generative and self.head == "multi"
 
-    def fold_unit(self, dataset: str, fold_by: str) -> str:
+    def fold_cluster_kind(self, dataset: str, fold_by: str) -> str:
         """Returns what the folds of one of `protocols` keep together."""
-        return fold_by.casefold() or self.members[dataset].unit_name
+        return fold_by.casefold() or self.datasets[dataset].cluster_kind
 
     def protocol_name(self, dataset: str, fold_by: str) -> str:
         if not self.task.folds:
             return "the dataset's test split"
-        return f"{self.task.folds} folds by {self.fold_unit(dataset, fold_by)}"
+        return f"{self.task.folds} folds by {self.fold_cluster_kind(dataset, fold_by)}"
 
-    def shared_labels(self, dataset: str) -> Mapping[str, str]:
+    def class_map(self, dataset: str) -> Mapping[str, str]:
         """Returns the dataset's class -> the model's. It is empty unless several datasets share classes."""
-        return self._shared_labels.get(dataset, {})
+        return self._class_maps.get(dataset, {})
 
     @cached_property
-    def _shared_labels(self) -> Mapping[str, Mapping[str, str]]:
-        if len(self.members) == 1 or self.head == "sentiment":
+    def _class_maps(self) -> Mapping[str, Mapping[str, str]]:
+        if len(self.datasets) == 1 or self.head == "sentiment":
             return {}
-        return share_classes(
+        return make_class_maps(
             {
-                dataset: self._learnt[dataset] or (member.benchmark.classes if member.benchmark else ())
-                for dataset, member in self.members.items()
+                dataset: self._learnt[dataset]
+                or (task_dataset.benchmark.classes if task_dataset.benchmark else ())
+                for dataset, task_dataset in self.datasets.items()
             }
         )
 
     @cached_property
     def _learnt(self) -> dict[str, set[str]]:
-        learnt: dict[str, set[str]] = {dataset: set() for dataset in self.members}
+        learnt: dict[str, set[str]] = {dataset: set() for dataset in self.datasets}
         for dataset, label in set(
             zip((row.dataset for row in self.rows), self.learnable_labels, strict=True)
         ):
@@ -136,8 +137,8 @@ class Plan:
     def learnt_classes(self) -> set[str]:
         """The classes of the training labels, as the model names them."""
         return {
-            self.shared_labels(dataset).get(own, own)
-            for dataset in self.members
+            self.class_map(dataset).get(own, own)
+            for dataset in self.datasets
             for own in self._learnt[dataset]
         }
 
@@ -151,14 +152,18 @@ class Plan:
     @cached_property
     def _answer_spellings(self) -> dict[str, dict[str, str]]:
         found = {}
-        for dataset, member in self.members.items():
-            if self._learnt[dataset] or member.benchmark or not (answers := self.data.own_classes(dataset)):
+        for dataset, task_dataset in self.datasets.items():
+            if (
+                self._learnt[dataset]
+                or task_dataset.benchmark
+                or not (answers := self.task_data.inverse_class_map(dataset))
+            ):
                 continue
             labels = {row.label for row in self.rows if row.dataset == dataset and row.label}
             gold = {name for label in labels for name in classes_in(label, self.head)}
             # The model's class -> the gold's. Any dataset's spelling of it may be the one that fits.
             fitting = {name: own for name, own in answers.items() if own in gold}
-            for names in map(self.shared_labels, self.members):
+            for names in map(self.class_map, self.datasets):
                 spellings = {own: own for own in gold.intersection(names)} | respellings(names, gold)
                 for own, theirs in spellings.items():
                     if theirs not in fitting.values():
@@ -167,9 +172,11 @@ class Plan:
                 found[dataset] = changed
         return found
 
-    def aligns_words(self, dataset: str, metric: Metric) -> bool:
+    def aligns_spellings_in_scoring(self, dataset: str, metric: Metric) -> bool:
         """Whether spellings are joined only in scoring. Wheels and benchmarks have their own rules."""
-        return self.has_open_vocabulary and not self.members[dataset].benchmark and metric not in NEEDS_WHEELS
+        return (
+            self.has_open_vocabulary and not self.datasets[dataset].benchmark and metric not in NEEDS_WHEELS
+        )
 
     @cached_property
     def has_open_vocabulary(self) -> bool:
@@ -178,34 +185,49 @@ class Plan:
     @cached_property
     def model_key(self) -> str:
         # The rows and the features stand for these.
-        covered = {"label", "split", "features", "metrics", "head", *self.task.model.keyed_by_content}
+        covered = {
+            "label",
+            "split",
+            "features",
+            "metrics",
+            "head",
+            *self.task.model.settings_hashed_by_content,
+        }
         settings = {key: value for key, value in self.task.changed_settings().items() if key not in covered}
         rows = [
             (self.learnable_label(row), *(getattr(row, name) for name in _KEYED_FIELDS)) for row in self.rows
         ]
         features = sorted((pair, index.stored_keys()) for pair, index in self.indexes.items())
-        names = [dict(self.shared_labels(dataset)) for dataset in self.members]
+        names = [dict(self.class_map(dataset)) for dataset in self.datasets]
         content = [MODEL_VERSION, settings, self.head, names, rows, features]
-        return digest(content + self.task.model.key_parts(self.data))
+        return digest(content + self.task.model.extra_hashed_content(self.task_data))
 
     @cached_property
     def scores_key(self) -> str:
         failed = sorted((pair, list(index.failures())) for pair, index in self.indexes.items())
-        members = [asdict(member) for member in self.members.values()]
+        # "unit_name" is how stored keys spell `cluster_kind`.
+        datasets = [
+            {
+                "unit_name": entry.cluster_kind,
+                "benchmark": entry.benchmark and asdict(entry.benchmark),
+                "metrics": entry.metrics,
+            }
+            for entry in self.datasets.values()
+        ]
         context: list[object] = [
             self.task.split,
-            members,
+            datasets,
             self.wheel_hashes,
-            sorted(self.shared.tested),
+            sorted(self.shared_lines.tested),
             failed,
         ]
         # Only where they apply, so that all other scores keep their keys.
         if self._answer_spellings:
             context.append(self._answer_spellings)
         if any(
-            self.aligns_words(dataset, own)
-            for dataset, member in self.members.items()
-            for own in member.metrics
+            self.aligns_spellings_in_scoring(dataset, own)
+            for dataset, task_dataset in self.datasets.items()
+            for own in task_dataset.metrics
         ):
             context.append("aligned words")
         return digest([SCORES_VERSION, self.model_key, [row.label for row in self.rows], context])

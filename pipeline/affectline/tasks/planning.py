@@ -12,18 +12,18 @@ from affectline.extraction.feature_index import FeatureIndex
 from affectline.extraction.indexer import Indexer
 from affectline.extraction.state import ProjectState, transcribed_samples
 from affectline.extraction.task_inputs import task_inputs
-from affectline.models.task_data import Pretrained, Row
+from affectline.models.task_data import PretrainedWeights, TaskSample
 from affectline.samples import Sample
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.wheels import wheel_files
-from affectline.settings import Head, Metric
-from affectline.tasks.classes import has_open_vocabulary, merge_spellings, require_distinct
-from affectline.tasks.plan import Member, Plan
+from affectline.settings import LabelKind, Metric
+from affectline.tasks.classes import has_open_vocabulary, merge_spellings, require_no_punctuation_variants
+from affectline.tasks.plan import Plan, TaskDataset
 from affectline.tasks.pretrained import find_pretrained
-from affectline.tasks.rows import extra_columns, read_rows, unit_name
-from affectline.tasks.shared_lines import find_shared_lines, names_episodes
+from affectline.tasks.shared_lines import find_shared_lines, has_episode_column
+from affectline.tasks.task_samples import cluster_kind, extra_columns, read_task_samples
 
-_DEFAULT_METRICS: dict[Head, tuple[Metric, ...]] = {
+_DEFAULT_METRICS: dict[LabelKind, tuple[Metric, ...]] = {
     "single": ("accuracy", "weighted_f1", "macro_f1", "uar"),
     "multi": ("map",),
     "sentiment": ("waf_unibench", "waf_mmeverse"),
@@ -42,14 +42,14 @@ def plan_task(state: ProjectState, name: str, *, download: bool = False) -> Plan
     samples = {dataset: state.dataset(dataset).samples for dataset in task.datasets}
     pretrained = find_pretrained(state, name, download=download)
     # A plan is slow to make, and any of these can change during a run.
-    basis = indexes, samples, pretrained, wheels_state(state)
+    basis = indexes, samples, pretrained, wheel_hashes_or_error(state)
     plans = _PLANS.setdefault(state.indexer, {})
     if name not in plans or plans[name][0] != basis:
         plans[name] = basis, _make_plan(state, name, *basis)
     return plans[name][1]
 
 
-def wheels_state(state: ProjectState) -> tuple[str, ...] | str:
+def wheel_hashes_or_error(state: ProjectState) -> tuple[str, ...] | str:
     """Returns the emotion wheels' hashes, or the error to raise if a task needs them."""
     if (folder := state.file.wheels) is None:
         return ()
@@ -66,32 +66,34 @@ def _make_plan(
     name: str,
     indexes: Mapping[tuple[str, str], FeatureIndex],
     samples: Mapping[str, Sequence[Sample]],
-    pretrained: Pretrained | None,
-    wheel_state: tuple[str, ...] | str,
+    pretrained: PretrainedWeights | None,
+    hashes_or_error: tuple[str, ...] | str,
 ) -> Plan:
     task = state.file.tasks[name]
     if task.reads_words:
         samples = {dataset: transcribed_samples(state, dataset, complete=True) for dataset in samples}
         indexes = {pair: index for pair, index in indexes.items() if pair[1] != "transcript"}
-    rows, first_with = [], dict[str, str]()
+    rows, first_by_inputs = [], dict[str, str]()
     for dataset, own in samples.items():
         keys = [index.stored_keys() for (owner, _), index in indexes.items() if owner == dataset]
-        rows += read_rows(name, task, dataset, own, keys, first_with)
-    return plan_of_rows(state, name, rows, samples, _trainable(name, indexes, rows), pretrained, wheel_state)
+        rows += read_task_samples(name, task, dataset, own, keys, first_by_inputs)
+    return assemble_plan(
+        state, name, rows, samples, _trainable(name, indexes, rows), pretrained, hashes_or_error
+    )
 
 
-def plan_of_rows(
+def assemble_plan(
     state: ProjectState,
     name: str,
-    rows: Sequence[Row],
+    rows: Sequence[TaskSample],
     samples: Mapping[str, Sequence[Sample]],
     indexes: Mapping[tuple[str, str], FeatureIndex],
-    pretrained: Pretrained | None,
-    wheel_state: tuple[str, ...] | str,
+    pretrained: PretrainedWeights | None,
+    hashes_or_error: tuple[str, ...] | str,
 ) -> Plan:
     """Checks the task against its rows, which are in the order of `samples`, and returns its plan."""
     task = state.file.tasks[name]
-    if (explained := task.model.explanation_column) and not any(row.explained for row in rows):
+    if (explained := task.model.explanation_column) and not any(row.has_explanation_column for row in rows):
         closest = did_you_mean(
             explained,
             [column for own in samples.values() for column in extra_columns(own)],
@@ -100,23 +102,23 @@ def plan_of_rows(
     benchmarks = {dataset: _benchmark(state, task, dataset) for dataset in samples}
     head = _head(name, task, [benchmark.head for benchmark in benchmarks.values() if benchmark])
     # A benchmark's own scripts score whatever its file says.
-    require_distinct(name, head, [row for row in rows if not benchmarks[row.dataset]])
-    respelt = {}
+    require_no_punctuation_variants(name, head, [row for row in rows if not benchmarks[row.dataset]])
+    merged_spellings = {}
     if not has_open_vocabulary(task, head, rows):
         as_read, rows = rows, []
         for dataset, benchmark in benchmarks.items():
             own = [row for row in as_read if row.dataset == dataset]
-            own, respelt[dataset] = (own, {}) if benchmark else merge_spellings(own, head)
+            own, merged_spellings[dataset] = (own, {}) if benchmark else merge_spellings(own, head)
             rows += own
-    members = {
-        dataset: Member(unit_name(samples[dataset], dataset), own, _metrics(state, name, head, own))
+    datasets = {
+        dataset: TaskDataset(cluster_kind(samples[dataset], dataset), own, _metrics(state, name, head, own))
         for dataset, own in benchmarks.items()
     }
-    needs_wheels = any(NEEDS_WHEELS.intersection(member.metrics) for member in members.values())
-    wheels, hashes = (state.file.wheels, wheel_state) if needs_wheels else (None, ())
+    needs_wheels = any(NEEDS_WHEELS.intersection(task_dataset.metrics) for task_dataset in datasets.values())
+    wheels, hashes = (state.file.wheels, hashes_or_error) if needs_wheels else (None, ())
     if isinstance(hashes, str):
         raise ProjectError(hashes)
-    if task.drop_shared_lines and sum(map(names_episodes, samples.values())) < 2:
+    if task.drop_shared_lines and sum(map(has_episode_column, samples.values())) < 2:
         raise ProjectError(
             f"tasks.{name}: `drop_shared_lines` needs two datasets with an `episode` column. Remove it, "
             "or for EmoryNLP use the JSON or CSV files."
@@ -128,14 +130,14 @@ def plan_of_rows(
         task,
         head,
         rows,
-        members,
+        datasets,
         indexes,
         shared,
         wheels,
         hashes,
         pretrained,
         columns,
-        respelt,
+        merged_spellings,
     )
 
 
@@ -146,10 +148,10 @@ def _label_column(state: ProjectState, task: Task, dataset: str) -> str:
 
 
 def _trainable(
-    name: str, indexes: Mapping[tuple[str, str], FeatureIndex], rows: Sequence[Row]
+    name: str, indexes: Mapping[tuple[str, str], FeatureIndex], rows: Sequence[TaskSample]
 ) -> dict[tuple[str, str], FeatureIndex]:
     """Leaves out the features that no training sample has, which would meet untrained weights."""
-    training = {(row.dataset, id_) for row in rows if row.split == "train" for id_ in row.seen_ids}
+    training = {(row.dataset, id_) for row in rows if row.split == "train" for id_ in row.input_sample_ids}
     holders: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for (dataset, feature), index in indexes.items():
         holders[feature].update((dataset, id_) for id_ in index.stored_keys())
@@ -167,19 +169,21 @@ def _benchmark(state: ProjectState, task: Task, dataset: str) -> Benchmark | Non
     return state.file.datasets[dataset].benchmark(task.label.casefold(), task.split.casefold(), samples)
 
 
-def _head(name: str, task: Task, theirs: Sequence[Head]) -> Head:
+def _head(name: str, task: Task, theirs: Sequence[LabelKind]) -> LabelKind:
     if not task.head and len(set(theirs)) > 1:
         raise ProjectError(
             f"tasks.{name}: its datasets' labels are of different kinds ({', '.join(sorted(set(theirs)))}). "
             "Give each kind a task of its own, or set `head`."
         )
     head = task.head or next(iter(theirs), "single")
-    if refusal := task.model.refusal(head, task.balance):
+    if refusal := task.model.why_unusable(head, task.balance):
         raise ProjectError(f"tasks.{name}: {refusal}")
     return head
 
 
-def _metrics(state: ProjectState, name: str, head: Head, benchmark: Benchmark | None) -> tuple[Metric, ...]:
+def _metrics(
+    state: ProjectState, name: str, head: LabelKind, benchmark: Benchmark | None
+) -> tuple[Metric, ...]:
     metrics = state.file.tasks[name].metrics or (benchmark.metrics if benchmark else _DEFAULT_METRICS[head])
     if state.file.wheels or not (skipped := [metric for metric in metrics if metric in NEEDS_WHEELS]):
         return metrics

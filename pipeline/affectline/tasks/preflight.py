@@ -10,12 +10,12 @@ from affectline.extraction.selection import REPORT, TASK_ASSETS, Key
 from affectline.extraction.state import ProjectState
 from affectline.extraction.task_inputs import task_inputs
 from affectline.extraction.updater import Updater
-from affectline.scoring.labels import MAX_CLASSES, require_class_count, require_sentiment
+from affectline.scoring.labels import MAX_TRAINED_CLASSES, require_class_count, require_sentiment
 from affectline.tasks.label_warnings import label_warnings_of, warning_lines
 from affectline.tasks.plan import Plan
-from affectline.tasks.planning import plan_of_rows, wheels_state
+from affectline.tasks.planning import assemble_plan, wheel_hashes_or_error
 from affectline.tasks.pretrained import find_pretrained
-from affectline.tasks.rows import read_rows
+from affectline.tasks.task_samples import read_task_samples
 
 logger = logging.getLogger(__name__)
 
@@ -23,14 +23,14 @@ logger = logging.getLogger(__name__)
 def without_refused_tasks(updater: Updater, assets: Sequence[Key]) -> tuple[list[Key], list[ProjectError]]:
     """Returns a run's assets without those that serve only refused tasks, and those tasks' errors."""
     tasks = updater.state.file.tasks
-    asked = [name for name in tasks if any((name, own) in assets for own in TASK_ASSETS)]
-    if not (refused := preflight(updater, asked)):
+    is_target = [name for name in tasks if any((name, own) in assets for own in TASK_ASSETS)]
+    if not (refused := preflight(updater, is_target)):
         return list(assets), []
     idle = set[str]()
     # Only a whole run has the report. In another, a dataset is among the assets because the user named it.
     if REPORT in assets:
         idle.update(dataset for name in refused for dataset in tasks[name].datasets)
-        idle -= {dataset for name in asked if name not in refused for dataset in tasks[name].datasets}
+        idle -= {dataset for name in is_target if name not in refused for dataset in tasks[name].datasets}
     kept = [
         key for key in assets if key != REPORT and key[0] not in (refused if key[1] in TASK_ASSETS else idle)
     ]
@@ -76,8 +76,10 @@ def check_task(state: ProjectState, name: str) -> list[str]:
         return list(warnings)
     task = state.file.tasks[name]
     samples = {dataset: state.dataset(dataset).samples for dataset in task.datasets}
-    rows = [row for dataset, own in samples.items() for row in read_rows(name, task, dataset, own, [], {})]
-    draft = plan_of_rows(state, name, rows, samples, {}, None, wheels_state(state))
+    rows = [
+        row for dataset, own in samples.items() for row in read_task_samples(name, task, dataset, own, [], {})
+    ]
+    draft = assemble_plan(state, name, rows, samples, {}, None, wheel_hashes_or_error(state))
     try:
         _require_inputs(state, name)
         _require_labels(draft)
@@ -90,7 +92,7 @@ def _memo_key(state: ProjectState, name: str) -> tuple[str, list[Any]]:
     task = state.file.tasks[name]
     versions = [state.dataset(dataset).version for dataset in task.datasets]
     settings = task.all_settings()
-    return f"{name}/preflight", [settings, versions, task_inputs(state, name), wheels_state(state)]
+    return f"{name}/preflight", [settings, versions, task_inputs(state, name), wheel_hashes_or_error(state)]
 
 
 def _require_inputs(state: ProjectState, name: str) -> None:
@@ -107,11 +109,13 @@ def _require_labels(plan: Plan) -> None:
     if plan.head == "sentiment":
         # WAF cannot score a test label that is no sentiment either.
         by_sign = {
-            own for own, member in plan.members.items() if any(m.startswith("waf") for m in member.metrics)
+            own
+            for own, task_dataset in plan.datasets.items()
+            if any(m.startswith("waf") for m in task_dataset.metrics)
         }
         scored = (row.label for row in plan.rows if row.split == "test" and row.dataset in by_sign)
         for label in filter(None, dict.fromkeys([*plan.learnable_labels, *scored])):
             require_sentiment(label)
     elif count := len(plan.learnt_classes):
         # Written lists may come from a vocabulary of any size.
-        require_class_count(min(count, MAX_CLASSES) if plan.writes_lists else count)
+        require_class_count(min(count, MAX_TRAINED_CLASSES) if plan.writes_lists else count)

@@ -6,7 +6,7 @@ from affectline.config.project_file import ProjectFile
 from affectline.errors import ProjectError
 from affectline.extraction.state import ProjectState
 from affectline.features.weights import Weights, WeightsMissingError, find_weights
-from affectline.models.task_data import Pretrained
+from affectline.models.task_data import PretrainedWeights
 from affectline.store.parts import provenance_of, read_if_intact
 
 
@@ -19,10 +19,10 @@ def pretrained_weights(file: ProjectFile, name: str, *, download: bool) -> Weigh
             file.root, model.pretrained_name, companions=model.pretrained_files, download=download
         )
     except ProjectError as error:
-        raise type(error)(f"tasks.{name}.{model.pretrained_key}: {error}") from error
+        raise type(error)(f"tasks.{name}.{model.pretrained_setting}: {error}") from error
 
 
-def find_pretrained(state: ProjectState, name: str, *, download: bool) -> Pretrained | None:
+def find_pretrained(state: ProjectState, name: str, *, download: bool) -> PretrainedWeights | None:
     """Returns a task's pretrained weights with their digest, or None if its model starts from none.
 
     Without `download`, weights that are not here are taken to be those last used under their name.
@@ -31,7 +31,7 @@ def find_pretrained(state: ProjectState, name: str, *, download: bool) -> Pretra
     model = state.file.tasks[name].model
     if download and (missing := model.missing_package()):
         raise ProjectError(f"tasks.{name}: {missing}")
-    if not (key := model.pretrained_key):
+    if not (key := model.pretrained_setting):
         return None
     try:
         weights = pretrained_weights(state.file, name, download=download)
@@ -39,12 +39,12 @@ def find_pretrained(state: ProjectState, name: str, *, download: bool) -> Pretra
     except WeightsMissingError:
         if download:
             raise
-        return Pretrained(None, _last_digest(state, key, model.pretrained_name))
+        return PretrainedWeights(None, _last_digest(state, key, model.pretrained_name))
     except OSError as error:
         raise ProjectError(f"tasks.{name}.{key}: {error}") from error
     state.indexer.model_hashes.save()
     # A chat template that is renamed to chat_template.old is no longer read.
-    return Pretrained(weights, replace(weights, names_matter=True).digest(hashes))
+    return PretrainedWeights(weights, replace(weights, names_matter=True).digest(hashes))
 
 
 def _last_digest(state: ProjectState, key: str, pretrained_name: str | None) -> str:

@@ -1,70 +1,26 @@
-"""Bringing a task's model and scores up to date, and reading them."""
+"""Bringing a task's scores up to date, and reading its scores and predictions."""
 
 import logging
-import shutil
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from affectline.errors import ProjectError, StaleError
+from affectline.errors import StaleError
 from affectline.extraction.claims import note_result
 from affectline.extraction.state import ProjectState
-from affectline.progress import Progress, no_progress
 from affectline.scoring.spellings import respell
 from affectline.scoring.suites import suite_means
-from affectline.store.parts import provenance_of, read_if_intact, read_parts, write_part
+from affectline.store.parts import read_if_intact, write_part
 from affectline.tasks.keys import TaskKeys, task_keys, task_label_warnings
-from affectline.tasks.label_warnings import LabelWarnings, label_warnings_of, warning_lines
+from affectline.tasks.label_warnings import LabelWarnings
 from affectline.tasks.plan import SCORES_VERSION, Plan
 from affectline.tasks.planning import plan_task
 from affectline.tasks.scores import CONTEXT, score
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ModelReport:
-    task: str
-    trained: bool
-    key: str
-    predictions_path: Path
-
-
-def update_model(
-    state: ProjectState,
-    name: str,
-    progress: Progress = no_progress,
-    make_room: Callable[[], None] = lambda: None,
-) -> ModelReport:
-    """Trains the task's model unless it is stored. It first calls `make_room`, to free encoders' memory."""
-    keys = task_keys(state, name, download=True)
-    if missing := not keys.has_model():
-        # Its own keys count: a table may have been edited since the run took them from the memo.
-        keys = TaskKeys.of(plan := plan_task(state, name, download=True))
-        missing = not keys.has_model()
-    checkpoints = state.file.private.checkpoints(keys.model)
-    if missing:
-        from affectline.tasks.fitting import fit_task
-
-        make_room()
-        # On another machine or a GPU, training again gives other predictions under the same key.
-        for path, scores in read_parts(plan.scores_path.parent, ["dataset"]):
-            if provenance_of(scores.schema)["model"] == plan.model_key:
-                path.unlink(missing_ok=True)
-        try:
-            for line in warning_lines(name, label_warnings_of(plan)):
-                logger.warning("%s", line)
-            fit_task(name, plan, state.file, checkpoints, progress)
-        except ProjectError as error:
-            raise ProjectError(f"tasks.{name}: {error}") from error
-    # Also if another project finished the model. `gc` keeps the checkpoints of one that is in use.
-    shutil.rmtree(checkpoints, ignore_errors=True)
-    note_result(state.file, name, "model", keys.model)
-    return ModelReport(name, missing, keys.model, keys.predictions_path)
 
 
 def update_scores(state: ProjectState, name: str) -> tuple[str, pa.Table]:
@@ -108,7 +64,7 @@ def _with_warnings(scores: pa.Table, state: ProjectState, name: str) -> pa.Table
 def _predictions(plan: Plan, name: str) -> pa.Table:
     """Returns the stored predictions, with each dataset's answers spelt as its labels are."""
     table = _read_stored(plan.model_files.predictions, name)
-    if not any(map(plan.answer_spellings, plan.members)):
+    if not any(map(plan.answer_spellings, plan.datasets)):
         return table
     answers = zip(table["dataset"].to_pylist(), table["label"].to_pylist(), strict=True)
     labels = [respell(label, plan.answer_spellings(dataset), plan.head) for dataset, label in answers]
@@ -131,7 +87,7 @@ def predictions_with_gold(plan: Plan, name: str) -> pa.Table:
         (
             plan.protocols.index(row["fold_by"]),
             row["seed"],
-            plan.data.positions[row["dataset"], row["id"]],
+            plan.task_data.positions[row["dataset"], row["id"]],
             at,
         )
         for at, row in enumerate(table.select(["dataset", "id", "fold_by", "seed"]).to_pylist())
@@ -140,11 +96,13 @@ def predictions_with_gold(plan: Plan, name: str) -> pa.Table:
     table = table.take([at for *_, at in order]).drop_columns(["system", "split"])
     table = table.append_column("gold", pa.array([row.label for row in rows], pa.string()))
     if plan.task.model.explanation_column:
-        table = table.append_column("reference", pa.array([row.reason for row in rows], pa.string()))
+        table = table.append_column(
+            "reference", pa.array([row.reference_explanation for row in rows], pa.string())
+        )
     return table
 
 
-def summarise(name: str, model: str, scores: pa.Table) -> list[dict[str, Any]]:
+def scores_as_json(name: str, model: str, scores: pa.Table) -> list[dict[str, Any]]:
     """Returns the scores as one JSON object for each dataset and protocol."""
     summaries: dict[tuple[str, str], dict[str, Any]] = {}
     for row in scores.to_pylist():
@@ -173,7 +131,7 @@ def summarise(name: str, model: str, scores: pa.Table) -> list[dict[str, Any]]:
     return list(summaries.values())
 
 
-def summarise_suites(summaries: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def suites_as_json(summaries: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Returns the suites' means of the headline scores, each with the `tasks` that gave them.
 
     Of several tasks on one set, the one that trained on the fewest datasets counts, then the first by name.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from affectline.models.task_data import Row
+from affectline.models.task_data import TaskSample
 from affectline.scoring.intervals import estimate
 from affectline.scoring.metrics import Scorer, scorer
 from affectline.scoring.spellings import align_spellings, respell
@@ -16,7 +16,7 @@ from affectline.scoring.wheels import Wheels, read_wheels
 from affectline.settings import Metric
 from affectline.tasks.counts import COUNTS, sample_counts
 from affectline.tasks.plan import Plan
-from affectline.tasks.published import protocol_differences, published_rows
+from affectline.tasks.published_figures import protocol_differences, published_rows
 
 # The same for all rows of one dataset and protocol.
 CONTEXT = pa.schema(
@@ -66,7 +66,7 @@ def score(plan: Plan, predictions: pa.Table, validation: pa.Table | None = None)
     wheels = read_wheels(plan.wheels) if plan.wheels else None
     rows = [
         row
-        for dataset in plan.members
+        for dataset in plan.datasets
         for fold_by in plan.protocols
         for row in _score_dataset(
             plan,
@@ -93,27 +93,33 @@ def _score_dataset(
     labelled = [row for row in plan.rows if row.dataset == dataset and row.label is not None]
     if not (tested := [row for row in labelled if (dataset, row.id) in folds]):
         return
-    task, member = plan.task, plan.members[dataset]
+    task, task_dataset = plan.task, plan.datasets[dataset]
     dev = [row for row in labelled if row.split == "dev"]
-    for baseline, labels in task.model.baselines(plan.data, both := [*tested, *dev]).items():
+    for baseline, labels in task.model.baselines(plan.task_data, both := [*tested, *dev]).items():
         majority = answers["majority"][task.seed]
         answers[baseline] = {
             task.seed: {row.id: own or majority[row.id] for row, own in zip(both, labels, strict=True)}
         }
-    unit = plan.fold_unit(dataset, fold_by)
-    reasons = protocol_differences(task, member.benchmark, unit, len(tested)) if member.benchmark else []
-    by_fold = bool(task.folds and member.benchmark and member.benchmark.mean_of_folds)
+    cluster = plan.fold_cluster_kind(dataset, fold_by)
+    reasons = (
+        protocol_differences(task, task_dataset.benchmark, cluster, len(tested))
+        if task_dataset.benchmark
+        else []
+    )
+    by_fold = bool(task.folds and task_dataset.benchmark and task_dataset.benchmark.mean_of_folds)
     context = _context(plan, dataset, fold_by, by_fold, reasons) | sample_counts(plan, tested, folds)
-    units = np.array([row.unit for row in tested])
+    clusters = np.array([row.cluster for row in tested])
     fold_of = np.array([folds[dataset, row.id] for row in tested]) if by_fold else None
 
     def scorer_of(metric: Metric, gold: Sequence[str], given: Sequence[str]) -> Scorer:
-        if plan.aligns_words(dataset, metric):
+        if plan.aligns_spellings_in_scoring(dataset, metric):
             spellings = align_spellings(gold, given, plan.head)
             gold, given = ([respell(label, spellings, plan.head) for label in side] for side in (gold, given))
         return scorer(metric, gold, given, wheels, head=plan.head)
 
-    def scorers(metric: Metric, rows: Sequence[Row], seeds: Mapping[int, Mapping[str, str]]) -> list[Scorer]:
+    def scorers(
+        metric: Metric, rows: Sequence[TaskSample], seeds: Mapping[int, Mapping[str, str]]
+    ) -> list[Scorer]:
         gold = [row.label or "" for row in rows]
         return [scorer_of(metric, gold, [own[row.id] for row in rows]) for own in seeds.values()]
 
@@ -125,20 +131,20 @@ def _score_dataset(
         return float(np.mean(values)) if values and np.isfinite(values).all() else None
 
     for system, seeds in answers.items():
-        for metric in member.metrics:
-            figures = asdict(estimate(scorers(metric, tested, seeds), units, fold_of, task.seed))
+        for metric in task_dataset.metrics:
+            figures = asdict(estimate(scorers(metric, tested, seeds), clusters, fold_of, task.seed))
             if dev:
                 figures["dev"] = estimate(scorers(metric, dev, seeds), np.zeros(len(dev)), None, 0).value
             else:
                 figures["dev"] = validated(metric, tallies[system].values())
             yield context | {"system": system, "metric": metric, "seeds": list(seeds)} | figures
-    if member.benchmark:
-        yield from (context | row for row in published_rows(member.benchmark, reasons))
+    if task_dataset.benchmark:
+        yield from (context | row for row in published_rows(task_dataset.benchmark, reasons))
 
 
 def _context(plan: Plan, dataset: str, fold_by: str, by_fold: bool, reasons: Sequence[str]) -> dict[str, Any]:
-    task, member = plan.task, plan.members[dataset]
-    benchmark = member.benchmark
+    task, task_dataset = plan.task, plan.datasets[dataset]
+    benchmark = task_dataset.benchmark
     protocol = plan.protocol_name(dataset, fold_by) + (", mean of the folds" if by_fold else "")
     if benchmark and not (benchmark.folds or task.folds):
         protocol = benchmark.protocol
@@ -147,7 +153,7 @@ def _context(plan: Plan, dataset: str, fold_by: str, by_fold: bool, reasons: Seq
     caches = {feature: index.cache for (own, feature), index in plan.indexes.items() if own == dataset}
     texts = [cache.recipe["settings"] for cache in caches.values() if cache.recipe["feature"] == "text"]
     # A suite's mean is of its own tests and metrics alone.
-    counts = benchmark and not reasons and member.metrics[0] == benchmark.metrics[0]
+    counts = benchmark and not reasons and task_dataset.metrics[0] == benchmark.metrics[0]
     return {
         "dataset": dataset,
         "benchmark": benchmark and benchmark.name,

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from affectline.models.task_data import Row
+from affectline.models.task_data import TaskSample
 from affectline.samples import Sample
 
 # Shorter lines recur by chance.
@@ -19,7 +19,7 @@ class SharedLines:
     trained: set[tuple[str, str]] = field(default_factory=set)
 
 
-def find_shared_lines(rows: Sequence[Row], samples: Mapping[str, Sequence[Sample]]) -> SharedLines:
+def find_shared_lines(rows: Sequence[TaskSample], samples: Mapping[str, Sequence[Sample]]) -> SharedLines:
     """Finds the test and training lines of one `episode` where the letters of one contain the other's."""
     shared = SharedLines()
     if len(samples) < 2:
@@ -35,13 +35,13 @@ def find_shared_lines(rows: Sequence[Row], samples: Mapping[str, Sequence[Sample
     return shared
 
 
-def names_episodes(samples: Sequence[Sample]) -> bool:
+def has_episode_column(samples: Sequence[Sample]) -> bool:
     return any(sample.extras.get("episode") for sample in samples)
 
 
 def _lines(
-    rows: Sequence[Row], samples: Mapping[str, Sequence[Sample]], split: str
-) -> Iterator[tuple[Row, str, str]]:
+    rows: Sequence[TaskSample], samples: Mapping[str, Sequence[Sample]], split: str
+) -> Iterator[tuple[TaskSample, str, str]]:
     everyone = (sample for own in samples.values() for sample in own)
     for row, sample in zip(rows, everyone, strict=True):
         # Whether a test line has a label must not decide what is trained on.

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from affectline.datasets.benchmark import Published
 from affectline.samples import Split
-from affectline.settings import Head, Metric
+from affectline.settings import LabelKind, Metric
 
 MER_CLASSES = ("angry", "happy", "neutral", "sad", "surprise", "worried")
 
 
 class Scoring(NamedTuple):
-    head: Head
+    head: LabelKind
     # The suite's own first. Where that needs the wheels, the next is what a project without them gets.
     metrics: tuple[Metric, ...]
 

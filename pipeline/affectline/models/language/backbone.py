@@ -17,9 +17,9 @@ from affectline.errors import AffectlineError, ProjectError, describe_transient,
 from affectline.features.encoders.engine import keep_freed_memory
 from affectline.features.encoders.precision import has_bf16_kernels
 from affectline.features.weights import Weights
+from affectline.models.language.prefix_tree import ROOT, PrefixTree
 from affectline.models.language.prompts import Prompter
 from affectline.models.language.settings import LanguageSettings
-from affectline.models.language.tree import ROOT, Tree
 from affectline.models.training.out_of_memory import halving_on_out_of_memory
 
 Tokens = Sequence[int]
@@ -106,7 +106,7 @@ class Backbone:
     def _read(
         self, pairs: Sequence[tuple[Tokens, Sequence[Tokens]]], media: Tensor, branching: bool
     ) -> Tensor:
-        tree, nodes, tokens, sizes = Tree(), list[int](), list[int](), []
+        tree, nodes, tokens, sizes = PrefixTree(), list[int](), list[int](), []
         for prompt, answers in pairs:
             end = tree.extend(ROOT, prompt)[-1]
             for answer in answers:
@@ -114,14 +114,16 @@ class Backbone:
                 tokens += answer
                 sizes.append(len(answer))
         inputs = self._embed(tree.tokens, media)[None]
-        asked, places = torch.tensor(nodes, device=inputs.device).unique(return_inverse=True)
-        options: dict[str, Any] = {"logits_to_keep": asked} if self._keeps_logits else {}
+        is_target, places = torch.tensor(nodes, device=inputs.device).unique(return_inverse=True)
+        options: dict[str, Any] = {"logits_to_keep": is_target} if self._keeps_logits else {}
         if branching:
             hidden = torch.from_numpy(~tree.visible()).to(inputs.device)[None, None]
             options["attention_mask"] = hidden.to(inputs.dtype) * torch.finfo(inputs.dtype).min
             options["position_ids"] = torch.tensor([tree.depths], device=inputs.device)
         logits = self.model(inputs_embeds=inputs, use_cache=False, **options).logits[0]
-        each = (logits if self._keeps_logits else logits[asked]).float().log_softmax(dim=1)[places, tokens]
+        each = (
+            (logits if self._keeps_logits else logits[is_target]).float().log_softmax(dim=1)[places, tokens]
+        )
         return torch.stack([own.sum() for own in each.split(sizes)])
 
     def _embed(self, tokens: Tokens, media: Tensor) -> Tensor:

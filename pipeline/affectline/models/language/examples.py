@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from affectline.errors import ProjectError
-from affectline.models import windows
+from affectline.models import context_windows
 from affectline.models.language.backbone import Backbone, load_backbone
 from affectline.models.language.prompts import PromptParts, Request, Turn, explanation
 from affectline.models.language.settings import LanguageSettings
@@ -14,7 +14,7 @@ from affectline.models.task_data import TaskData
 from affectline.models.training.examples import Batch, Examples
 from affectline.models.training.heads import Head
 from affectline.scoring.labels import MAX_OFFERED, polarity, words
-from affectline.scoring.splits import Rows
+from affectline.scoring.splits import RowIndices
 
 logger = logging.getLogger(__name__)
 
@@ -34,34 +34,36 @@ class PromptedExamples(Examples):
     # It is loaded once for all folds.
     backbone: Backbone
 
-    def batch(self, rows: Rows) -> PromptedBatch:
+    def batch(self, rows: RowIndices) -> PromptedBatch:
         return PromptedBatch(**vars(super().batch(rows)), prompt_parts=[self.prompt_parts[at] for at in rows])
 
-    def chunks(self, rows: Rows, at_most: int | None = None) -> Iterator[Rows]:
+    def chunks(self, rows: RowIndices, at_most: int | None = None) -> Iterator[RowIndices]:
         return super().chunks(rows, self.pass_rows)
 
 
 def with_prompts(
-    settings: LanguageSettings, task: TaskData, head: Head, examples: Examples
+    settings: LanguageSettings, task_data: TaskData, head: Head, examples: Examples
 ) -> PromptedExamples:
     """Loads the language model, and adds each sample's words to the examples."""
-    if not (task.pretrained and task.pretrained.weights):
+    if not (task_data.pretrained and task_data.pretrained.weights):
         raise ProjectError(f"'{settings.language_model}' is not on this machine. Run `affectline run`.")
-    backbone = load_backbone(task.pretrained.weights, settings, examples.device)
-    turns = [Turn(row.speaker, row.text) for row in task.rows]
-    earlier = windows.turns(task.dialogues, settings.past_turns, 0)[:, :0:-1].tolist()
-    choices = {dataset: _choices(task, head, dataset) for dataset in task.classes}
+    backbone = load_backbone(task_data.pretrained.weights, settings, examples.device)
+    turns = [Turn(row.speaker, row.text) for row in task_data.rows]
+    earlier = context_windows.turns(task_data.dialogues, settings.past_turns, 0)[:, :0:-1].tolist()
+    choices = {dataset: _choices(task_data, head, dataset) for dataset in task_data.classes}
     parts = [
         PromptParts(own, tuple(turns[at] for at in past if at >= 0), choices[row.dataset])
-        for row, own, past in zip(task.rows, turns, earlier, strict=True)
+        for row, own, past in zip(task_data.rows, turns, earlier, strict=True)
     ]
-    texts = _texts_to_learn(settings, task)
+    texts = _texts_to_learn(settings, task_data)
     for request, own in texts.items():
         if cut := sum(backbone.prompter.is_cut(text, request) for text in own if text):
-            column = settings.reasons if request == "explanation" else task.label_column
+            column = settings.reasons if request == "explanation" else task_data.label_column
             most = backbone.prompter.answer_tokens(request)
             logger.warning("%d texts in '%s' are learnt only up to %d tokens.", cut, column, most)
-    if unused := [row for row in task.rows if row.reason and not row.label and row.split != "test"]:
+    if unused := [
+        row for row in task_data.rows if row.reference_explanation and not row.label and row.split != "test"
+    ]:
         logger.warning(
             "%d samples, such as '%s' of '%s', have a text in '%s' but are neither learnt from nor "
             "explained. Give them a label, or without `folds` the split 'test'.",
@@ -73,26 +75,26 @@ def with_prompts(
     )
 
 
-def _choices(task: TaskData, head: Head, dataset: str) -> tuple[str, ...]:
+def _choices(task_data: TaskData, head: Head, dataset: str) -> tuple[str, ...]:
     """Returns the classes that the dataset's prompts offer, in its spelling. An open vocabulary has none."""
-    own_names = task.own_classes(dataset)
-    if task.head == "sentiment":
+    own_names = task_data.inverse_class_map(dataset)
+    if task_data.head == "sentiment":
         return ("negative", "positive")
-    if task.head == "single":
+    if task_data.head == "single":
         return tuple([own_names[name] for name in head.classes if name in own_names] or head.classes)
-    names = sorted(own_names.values() or task.classes[dataset])
-    return () if len(names) > MAX_OFFERED or dataset in task.open_benchmarks else tuple(names)
+    names = sorted(own_names.values() or task_data.classes[dataset])
+    return () if len(names) > MAX_OFFERED or dataset in task_data.open_benchmarks else tuple(names)
 
 
-def _texts_to_learn(settings: LanguageSettings, task: TaskData) -> dict[Request, list[str | None]]:
-    labels, texts = list(task.labels), dict[Request, list[str | None]]()
-    if task.head == "multi":
+def _texts_to_learn(settings: LanguageSettings, task_data: TaskData) -> dict[Request, list[str | None]]:
+    labels, texts = list(task_data.labels), dict[Request, list[str | None]]()
+    if task_data.head == "multi":
         texts["multi"] = labels = [label and ", ".join(words(label)) for label in labels]
-    elif task.head == "sentiment":
+    elif task_data.head == "sentiment":
         labels = [label and polarity(label) for label in labels]
     if settings.reasons:
         texts["explanation"] = [
-            explanation(row.reason, label) if row.reason and label else None
-            for row, label in zip(task.rows, labels, strict=True)
+            explanation(row.reference_explanation, label) if row.reference_explanation and label else None
+            for row, label in zip(task_data.rows, labels, strict=True)
         ]
     return texts

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from affectline.models.contract import Advance, HeldOut, Predictions, State
+from affectline.models.contract import Advance, Predictions, StateDict, ValidationPredictions
 from affectline.models.language.examples import PromptedExamples
 from affectline.models.language.network import LanguageNetwork
 from affectline.models.language.prompts import Request
@@ -20,14 +20,14 @@ from affectline.models.training.heads import Head
 from affectline.models.training.trainer import (
     TrainingData,
     infer,
+    init_statistics,
     seeded,
-    set_buffers,
     train_network,
     weights_of,
 )
 from affectline.scoring.labels import words
 from affectline.scoring.spellings import align_spellings
-from affectline.scoring.splits import Rows
+from affectline.scoring.splits import RowIndices
 from affectline.store.keys import digest
 
 # What the names of the second stage's weights start with.
@@ -36,25 +36,37 @@ _EXPLAINER = "explainer/"
 logger = logging.getLogger(__name__)
 
 
-def count_steps(settings: LanguageSettings, task: TaskData, data: TrainingData, fold: TaskFold) -> int:
+def count_steps(
+    settings: LanguageSettings, task_data: TaskData, training_data: TrainingData, fold: TaskFold
+) -> int:
     """Returns the number of `fit`'s training steps, and of the passes in which it answers."""
-    stages, examples = stages_of(settings, task, data, fold), data.examples
+    stages, examples = stages_of(settings, task_data, training_data, fold), training_data.examples
     steps = sum(schedule_of(settings).count_steps(len(stage.fit_rows)) for stage in stages)
-    answered = [fold.predicted, _explained(task, fold), *[stages[0].held_rows] * task.cross_validated]
+    answered = [
+        fold.predicted,
+        _explained(task_data, fold),
+        *[stages[0].validation_rows] * task_data.cross_validated,
+    ]
     passes = sum(len(list(examples.chunks(rows))) for rows in answered)
     untuned_passes = len(list(examples.only().chunks(fold.predicted)))
     return settings.seeds * (steps + passes) + settings.ablations * untuned_passes
 
 
 def fit(
-    settings: LanguageSettings, task: TaskData, data: TrainingData, fold: TaskFold, advance: Advance
+    settings: LanguageSettings,
+    task_data: TaskData,
+    training_data: TrainingData,
+    fold: TaskFold,
+    advance: Advance,
 ) -> Iterator[Predictions]:
     """Yields the tuned model's predictions for each seed, and then the untuned model's."""
-    first, *second = stages_of(settings, task, data, fold)
-    examples, head = first.data.examples, data.head
+    first, *second = stages_of(settings, task_data, training_data, fold)
+    examples, head = first.training_data.examples, training_data.head
 
     def tune(network: LanguageNetwork, stage: Stage, seed: int) -> int:
-        path = task.checkpoints / f"{digest([fold.prefix(seed), stage.data.request])}.safetensors"
+        path = (
+            task_data.checkpoints / f"{digest([fold.prefix(seed), stage.training_data.request])}.safetensors"
+        )
         if not (epoch := train_network(network, *stage, schedule_of(settings), Checkpoint(path), advance)):
             logger.warning(
                 "No epoch improved the %s of '%s', so they are kept untuned. Change `rate`, or add samples.",
@@ -63,79 +75,85 @@ def fit(
             )
         return epoch
 
-    for seed in range(task.seed, task.seed + settings.seeds):
+    for seed in range(task_data.seed, task_data.seed + settings.seeds):
         with seeded(seed):
-            network = LanguageNetwork(examples.backbone, task.head, examples.shapes, settings.width)
-            set_buffers(network, data, first.fit_rows, seed)
+            network = LanguageNetwork(examples.backbone, task_data.head, examples.shapes, settings.width)
+            init_statistics(network, training_data, first.fit_rows, seed)
             choices = {"epoch": tune(network.to(examples.device), first, seed)}
         # The labels are the first stage's, so that learning to explain costs no recognition.
-        outputs, labels = _recognise(task, head, network, examples, fold.predicted, advance)
-        weights, explanations, held_out = weights_of(network), None, None
-        if task.cross_validated:
-            rows = first.held_rows
-            held_out = HeldOut(rows, *_recognise(task, head, network, examples, rows, advance))
+        outputs, labels = _recognise(task_data, head, network, examples, fold.predicted, advance)
+        weights, explanations, validation = weights_of(network), None, None
+        if task_data.cross_validated:
+            rows = first.validation_rows
+            validation = ValidationPredictions(
+                rows, *_recognise(task_data, head, network, examples, rows, advance)
+            )
         for stage in second:
             with seeded(seed):
                 choices["explainer_epoch"] = tune(network, stage, seed)
             weights |= {_EXPLAINER + name: own for name, own in weights_of(network).items()}
-            rows = _explained(task, fold)
+            rows = _explained(task_data, fold)
             texts = dict(zip(rows, _write(network, examples, rows, "explanation", advance), strict=True))
             explanations = list(map(texts.get, fold.predicted))
-        yield Predictions(settings.name, seed, outputs, choices, weights, held_out, labels, explanations)
+        yield Predictions(settings.name, seed, outputs, choices, weights, validation, labels, explanations)
     if settings.ablations:
         # With no trained projector, it reads the words alone.
-        with seeded(task.seed):
-            network = LanguageNetwork(examples.backbone, task.head, {}, None)
-        outputs, labels = _recognise(task, head, network, examples.only(), fold.predicted, advance)
-        yield Predictions("untuned", task.seed, outputs, labels=labels, trained=False)
+        with seeded(task_data.seed):
+            network = LanguageNetwork(examples.backbone, task_data.head, {}, None)
+        outputs, labels = _recognise(task_data, head, network, examples.only(), fold.predicted, advance)
+        yield Predictions("untuned", task_data.seed, outputs, labels=labels, has_class_prior=False)
 
 
 def predict(
-    settings: LanguageSettings, task: TaskData, head: Head, examples: Examples, states: Sequence[State]
+    settings: LanguageSettings,
+    task_data: TaskData,
+    head: Head,
+    examples: Examples,
+    states: Sequence[StateDict],
 ) -> Predictions:
     """Averages the outputs of all folds and seeds. Whatever is written, the first one writes."""
     assert isinstance(examples, PromptedExamples)
-    network = LanguageNetwork(examples.backbone, task.head, examples.shapes, settings.width)
-    names, rows = list(network.to(examples.device).state_dict()), np.arange(len(task.rows))
+    network = LanguageNetwork(examples.backbone, task_data.head, examples.shapes, settings.width)
+    names, rows = list(network.to(examples.device).state_dict()), np.arange(len(task_data.rows))
     outputs, explanations = [], None
-    for state in states[:1] if task.head == "multi" else states:
+    for state in states[:1] if task_data.head == "multi" else states:
         network.load_state_dict({name: state[name] for name in names})
-        own, labels = _recognise(task, head, network, examples, rows, lambda steps: None)
+        own, labels = _recognise(task_data, head, network, examples, rows, lambda steps: None)
         outputs.append(own)
     if settings.reasons:
         network.load_state_dict({name: states[0][_EXPLAINER + name] for name in names})
         explanations = _write(network, examples, rows, "explanation", lambda steps: None)
     mean = torch.stack(outputs).mean(dim=0)
-    return Predictions(settings.name, task.seed, mean, labels=labels, explanations=explanations)
+    return Predictions(settings.name, task_data.seed, mean, labels=labels, explanations=explanations)
 
 
-def _explained(task: TaskData, fold: TaskFold) -> Rows:
-    return fold.test[[task.rows[row].explained for row in fold.test]]
+def _explained(task_data: TaskData, fold: TaskFold) -> RowIndices:
+    return fold.test[[task_data.rows[row].has_explanation_column for row in fold.test]]
 
 
-def _passes(examples: Examples, rows: Rows, advance: Advance) -> Iterator[Rows]:
+def _passes(examples: Examples, rows: RowIndices, advance: Advance) -> Iterator[RowIndices]:
     for chunk in examples.chunks(rows):
         yield chunk
         advance(1)
 
 
 def _write(
-    network: LanguageNetwork, examples: PromptedExamples, rows: Rows, request: Request, advance: Advance
+    network: LanguageNetwork, examples: PromptedExamples, rows: RowIndices, request: Request, advance: Advance
 ) -> list[str]:
     batches = map(examples.batch, _passes(examples, rows, advance))
     return [text for batch in batches for text in network.write(batch, request)]
 
 
 def _recognise(
-    task: TaskData,
+    task_data: TaskData,
     head: Head,
     network: LanguageNetwork,
     examples: PromptedExamples,
-    rows: Rows,
+    rows: RowIndices,
     advance: Advance,
 ) -> tuple[Tensor, list[str] | None]:
     """Returns the outputs [rows, C], and the labels if they are lists, which the model writes."""
-    if task.head != "multi":
+    if task_data.head != "multi":
         return torch.cat([infer(network, examples, own) for own in _passes(examples, rows, advance)]), None
     labels, outputs = [], []
     for row, text in zip(rows, _write(network, examples, rows, "multi", advance), strict=True):
@@ -146,6 +164,6 @@ def _recognise(
                 name for name in dict.fromkeys(spellings.get(own, own) for own in names) if name in offered
             ]
         labels.append(", ".join(names))
-        listed = {task.shared_classes[task.rows[row].dataset].get(name, name) for name in names}
+        listed = {task_data.class_maps[task_data.rows[row].dataset].get(name, name) for name in names}
         outputs.append([torch.inf if name in listed else -torch.inf for name in head.classes])
     return torch.tensor(outputs), labels

@@ -10,10 +10,10 @@ from affectline.errors import DeviceMemoryError, is_out_of_device_memory
 from affectline.features.contract import Extractor
 from affectline.features.text import TextExtractor
 from affectline.models import views
-from affectline.models.contract import Advance, Predictions, State
+from affectline.models.contract import Advance, Predictions, StateDict
 from affectline.models.language.settings import LanguageSettings
 from affectline.models.task_data import TaskData, TaskFold
-from affectline.settings import Head as HeadName
+from affectline.settings import LabelKind
 
 if TYPE_CHECKING:
     from affectline.models.training.examples import Examples
@@ -29,12 +29,12 @@ class Language(LanguageSettings):
     description = "{language_model}, tuned with LoRA {lora}"
     reads_words = True
     generative = True
-    pretrained_key = "language_model"
+    pretrained_setting = "language_model"
     pretrained_files = (
         *TextExtractor.companions,
         *("tekken.json", "tokenizer.model.*", "chat_template.*", "generation_config.json"),
     )
-    keyed_by_content = ("language_model", "reasons")
+    settings_hashed_by_content = ("language_model", "reasons")
 
     @property
     def explanation_column(self) -> str | None:
@@ -45,15 +45,15 @@ class Language(LanguageSettings):
         turns = f"{self.past_turns} earlier turn{'s' * (self.past_turns != 1)}"
         return f"Its prompt held each sample's line and up to {turns}."
 
-    def key_parts(self, task: TaskData) -> list[Any]:
-        assert task.pretrained
+    def extra_hashed_content(self, task_data: TaskData) -> list[Any]:
+        assert task_data.pretrained
         texts = [
-            (row.text, row.explained, label and row.reason)
-            for row, label in zip(task.rows, task.labels, strict=True)
+            (row.text, row.has_explanation_column, label and row.reference_explanation)
+            for row, label in zip(task_data.rows, task_data.labels, strict=True)
         ]
-        parts: list[Any] = [VERSION, task.pretrained.digest, texts]
-        if task.head == "multi":
-            parts.append([dataset in task.open_benchmarks for dataset in task.classes])
+        parts: list[Any] = [VERSION, task_data.pretrained.digest, texts]
+        if task_data.head == "multi":
+            parts.append([dataset in task_data.open_benchmarks for dataset in task_data.classes])
         return parts
 
     def missing_package(self) -> str | None:
@@ -61,7 +61,7 @@ class Language(LanguageSettings):
             None if find_spec("peft") else "`language` needs peft. Run `pip install 'affectline[language]'`."
         )
 
-    def refusal(self, head: HeadName, balance: float) -> str | None:
+    def why_unusable(self, head: LabelKind, balance: float) -> str | None:
         if head == "multi" and balance:
             return "`balance` has no effect on a list that is written. Remove it."
         return None
@@ -69,23 +69,23 @@ class Language(LanguageSettings):
     def view(self, extractor: Extractor) -> views.View:
         return views.tokens(extractor, self.tokens)
 
-    def prepare(self, task: TaskData, head: Head, examples: Examples) -> Examples:
+    def prepare(self, task_data: TaskData, head: Head, examples: Examples) -> Examples:
         from affectline.models.language.examples import with_prompts
 
-        return with_prompts(self, task, head, examples)
+        return with_prompts(self, task_data, head, examples)
 
-    def count_steps(self, task: TaskData, data: TrainingData, fold: TaskFold) -> int:
+    def count_steps(self, task_data: TaskData, training_data: TrainingData, fold: TaskFold) -> int:
         from affectline.models.language.fitting import count_steps
 
-        return count_steps(self, task, data, fold)
+        return count_steps(self, task_data, training_data, fold)
 
     def fit(
-        self, task: TaskData, data: TrainingData, fold: TaskFold, advance: Advance
+        self, task_data: TaskData, training_data: TrainingData, fold: TaskFold, advance: Advance
     ) -> Iterator[Predictions]:
         from affectline.models.language.fitting import fit
 
         try:
-            yield from fit(self, task, data, fold, advance)
+            yield from fit(self, task_data, training_data, fold, advance)
         except RuntimeError as error:
             if not is_out_of_device_memory(error):
                 raise
@@ -94,7 +94,9 @@ class Language(LanguageSettings):
                 "Lower `tokens` or `past_turns`, or name a smaller `language_model`."
             ) from error
 
-    def predict(self, task: TaskData, head: Head, examples: Examples, states: Sequence[State]) -> Predictions:
+    def predict(
+        self, task_data: TaskData, head: Head, examples: Examples, states: Sequence[StateDict]
+    ) -> Predictions:
         from affectline.models.language.fitting import predict
 
-        return predict(self, task, head, examples, states)
+        return predict(self, task_data, head, examples, states)

@@ -11,7 +11,7 @@ from affectline.models.language.prompts import Request
 from affectline.models.network import DEFAULT_WIDTH
 from affectline.models.training.examples import Batch
 from affectline.models.training.layers import Standardise, TokenFusion
-from affectline.settings import Head
+from affectline.settings import LabelKind
 
 
 class Projector(nn.Module):
@@ -43,7 +43,11 @@ class LanguageNetwork(nn.Module):
     """The trainable parts: the adapters and the projector. The frozen model is not among its weights."""
 
     def __init__(
-        self, backbone: Backbone, head: Head, shapes: Mapping[str, Sequence[int]], fusion_width: int | None
+        self,
+        backbone: Backbone,
+        head: LabelKind,
+        shapes: Mapping[str, Sequence[int]],
+        fusion_width: int | None,
     ) -> None:
         super().__init__()
         backbone.reset()
@@ -63,7 +67,7 @@ class LanguageNetwork(nn.Module):
         values = self.backbone.likelihoods(prompts, [spelt[own.choices] for own in batch.prompt_parts], media)
         if self.head == "sentiment":
             return values.view(-1, 2).diff(dim=1)
-        return values.new_zeros(batch.allowed.shape).masked_scatter(batch.allowed, values)
+        return values.new_zeros(batch.class_mask.shape).masked_scatter(batch.class_mask, values)
 
     def text_loss(self, batch: PromptedBatch, request: Request, texts: Sequence[str]) -> Tensor:
         """Returns the negative log likelihood [B] of each sample's text, per token."""

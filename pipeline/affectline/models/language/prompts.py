@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from affectline.errors import ProjectError
-from affectline.settings import Head
+from affectline.settings import LabelKind
 
-Request = Head | Literal["explanation"]
+Request = LabelKind | Literal["explanation"]
 
 MAX_TOKENS = 2048
 ANSWER_TOKENS: dict[Request, int] = {"single": 32, "sentiment": 32, "multi": 64, "explanation": 512}

@@ -16,12 +16,12 @@ from affectline.models.language.prompts import Request
 from affectline.models.language.settings import LanguageSettings
 from affectline.models.task_data import TaskData
 from affectline.models.training.trainer import Schedule, TrainingData, seeded
-from affectline.scoring.splits import HOLDOUT_PARTS, Fold, Rows
+from affectline.scoring.splits import SINGLE_VALIDATION_PARTS, Fold, RowIndices
 
 DEFAULT_EPOCHS = 3
 # Validating on more than this share of an epoch's samples would take a good part of a short run.
-HELD_SHARE = 1 / 16
-MIN_HELD_ROWS = 128
+VALIDATION_SHARE = 1 / 16
+MIN_VALIDATION_ROWS = 128
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ class TuningData(TrainingData):
     # What the model learns to write for each sample, and None for the fold's test rows. Empty if it chooses.
     texts: Sequence[str | None]
 
-    def shuffled(self, rows: Rows) -> Rows:
+    def shuffled(self, rows: RowIndices) -> RowIndices:
         """Shuffles whole dialogues, whose turns can then share one reading of what was said before."""
         places = torch.randperm(len(self.dialogues)).numpy()[self.dialogues[rows]]
         return rows[np.argsort(places, kind="stable")]
 
-    def batch_loss(self, network: nn.Module, rows: Rows) -> Tensor:
+    def batch_loss(self, network: nn.Module, rows: RowIndices) -> Tensor:
         if not self.texts:
             return super().batch_loss(network, rows)
         assert isinstance(network, LanguageNetwork)
@@ -46,39 +46,47 @@ class TuningData(TrainingData):
         return network.text_loss(self.examples.batch(rows), self.request, texts).mean()
 
     @torch.no_grad()
-    def validate(self, network: nn.Module, rows: Rows) -> float:
+    def validate(self, network: nn.Module, rows: RowIndices) -> float:
         network.eval()
         total = sum(float(self.batch_loss(network, own)) * len(own) for own in self.examples.chunks(rows))
         return total / len(rows)
 
 
 class Stage(NamedTuple):
-    data: TuningData
-    fit_rows: Rows
-    held_rows: Rows
+    training_data: TuningData
+    fit_rows: RowIndices
+    validation_rows: RowIndices
 
 
-def stages_of(settings: LanguageSettings, task: TaskData, data: TrainingData, fold: Fold) -> list[Stage]:
+def stages_of(
+    settings: LanguageSettings, task_data: TaskData, training_data: TrainingData, fold: Fold
+) -> list[Stage]:
     """Returns one fold's stages, each with the rows that it is fitted and validated on."""
-    examples = data.examples
+    examples = training_data.examples
     assert isinstance(examples, PromptedExamples)
     tested, first_turns, stages = set(fold.test.tolist()), dict[object, int](), []
-    names = task.dialogues if settings.past_turns else [None] * len(task.rows)
+    names = task_data.dialogues if settings.past_turns else [None] * len(task_data.rows)
     dialogues = np.array([first_turns.setdefault(name or at, at) for at, name in enumerate(names)])
-    for request in (task.head, "explanation") if settings.reasons else (task.head,):
+    for request in (task_data.head, "explanation") if settings.reasons else (task_data.head,):
         texts = [None if at in tested else text for at, text in enumerate(examples.texts.get(request, ()))]
-        tuning = TuningData(examples, data.head, data.targets, dialogues, request, texts)
-        fit, held = (own[[texts[row] is not None for row in own]] if texts else own for own in fold.holdout)
-        if len(fit) < 1 + (not len(held)):
+        tuning = TuningData(examples, training_data.head, training_data.targets, dialogues, request, texts)
+        fit_rows, validation_rows = (
+            own[[texts[row] is not None for row in own]] if texts else own for own in fold.single_validation
+        )
+        if len(fit_rows) < 1 + (not len(validation_rows)):
             raise ProjectError(
                 f"Too few training samples have a label and a text in '{settings.reasons}'. Add some."
             )
-        if not len(held):
-            held, fit = np.split(fit, [math.ceil(len(fit) / HOLDOUT_PARTS)])
-        epoch_rows = min(len(fit), (settings.steps or len(fit)) * settings.batch)
-        with seeded(task.seed):
-            held = tuning.shuffled(held)[: max(MIN_HELD_ROWS, int(HELD_SHARE * epoch_rows))]
-        stages.append(Stage(tuning, fit, held))
+        if not len(validation_rows):
+            validation_rows, fit_rows = np.split(
+                fit_rows, [math.ceil(len(fit_rows) / SINGLE_VALIDATION_PARTS)]
+            )
+        epoch_rows = min(len(fit_rows), (settings.steps or len(fit_rows)) * settings.batch)
+        with seeded(task_data.seed):
+            validation_rows = tuning.shuffled(validation_rows)[
+                : max(MIN_VALIDATION_ROWS, int(VALIDATION_SHARE * epoch_rows))
+            ]
+        stages.append(Stage(tuning, fit_rows, validation_rows))
     return stages
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from affectline.models.training.disk_array import DiskArray
-from affectline.scoring.splits import Rows
+from affectline.scoring.splits import RowIndices
 
 CHUNK_BYTES = 32 * 2**20
 
@@ -37,7 +37,7 @@ class Batch:
     # [B, K]
     speaker_codes: Tensor
     # bool [B, C]
-    allowed: Tensor
+    class_mask: Tensor
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ class Examples:
     streams: Mapping[str, Stream]
     # [N, K]: the samples from which each one is predicted, and -1 for none.
     windows: np.ndarray
-    # [N, K]: who speaks in each, as `windows.speaker_codes` codes it.
+    # [N, K]: who speaks in each, as `context_windows.speaker_codes` codes it.
     speaker_codes: np.ndarray
     # bool [N, C]: the classes of each sample's own dataset
-    allowed: Tensor
+    class_mask: Tensor
     device: torch.device
 
     @property
@@ -67,11 +67,11 @@ class Examples:
         kept = {name: stream for name, stream in self.streams.items() if stream.feature in features}
         return replace(self, streams=kept)
 
-    def has_input(self, rows: Rows) -> np.ndarray:
+    def has_input(self, rows: RowIndices) -> np.ndarray:
         """Returns bool [rows]: whether any stream is present for the sample itself."""
         return np.any([stream.present[rows].any(axis=1) for stream in self.streams.values()], axis=0)
 
-    def batch(self, rows: Rows) -> Batch:
+    def batch(self, rows: RowIndices) -> Batch:
         windows = self.windows[rows]
         values, present = {}, {}
         for name, stream in self.streams.items():
@@ -79,14 +79,14 @@ class Examples:
             values[name] = torch.from_numpy(stream.array.read(windows, mask.any(axis=2))).to(self.device)
             present[name] = torch.from_numpy(mask).to(self.device)
         speaker_codes = torch.from_numpy(self.speaker_codes[rows])
-        return Batch(values, present, speaker_codes.to(self.device), self.allowed[rows].to(self.device))
+        return Batch(values, present, speaker_codes.to(self.device), self.class_mask[rows].to(self.device))
 
-    def chunks(self, rows: Rows, at_most: int | None = None) -> Iterator[Rows]:
+    def chunks(self, rows: RowIndices, at_most: int | None = None) -> Iterator[RowIndices]:
         """Yields the rows in order, in groups that are small enough for memory."""
         step = max(1, min(CHUNK_BYTES // max(self.row_bytes, 1), at_most or len(rows)))
         return (rows[at : at + step] for at in range(0, len(rows), step))
 
-    def moments(self, rows: Rows) -> dict[str, tuple[Tensor, Tensor]]:
+    def moments(self, rows: RowIndices) -> dict[str, tuple[Tensor, Tensor]]:
         """Returns stream -> the mean and the deviation [W] of the steps in these samples' windows."""
         sums = {name: torch.zeros(3, shape[1], dtype=torch.float64) for name, shape in self.shapes.items()}
         on_cpu = replace(self, device=torch.device("cpu"))

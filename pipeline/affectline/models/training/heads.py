@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from affectline.scoring.labels import require_class_count, require_sentiment, words
-from affectline.settings import Head as HeadName
+from affectline.settings import LabelKind
 
 
 class Head(ABC):
@@ -33,7 +33,7 @@ class Head(ABC):
         return [label]
 
     @abstractmethod
-    def loss(self, outputs: Tensor, targets: Tensor, allowed: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, targets: Tensor, class_mask: Tensor) -> Tensor:
         """Returns the loss summed over the samples. All arguments are [B, C]."""
 
     @abstractmethod
@@ -41,32 +41,32 @@ class Head(ABC):
         """Returns the best outputs [C] for a sample of which nothing is known."""
 
     @abstractmethod
-    def predict(self, outputs: Tensor, allowed: Tensor) -> Tensor:
+    def predict(self, outputs: Tensor, class_mask: Tensor) -> Tensor:
         """Returns the probabilities, or the values, [B, C]."""
 
     @abstractmethod
-    def decide(self, outputs: Tensor, allowed: Tensor) -> list[list[str]]:
+    def decide(self, outputs: Tensor, class_mask: Tensor) -> list[list[str]]:
         """Returns each sample's classes."""
 
 
-def log_probabilities(logits: Tensor, allowed: Tensor) -> Tensor:
+def log_probabilities(logits: Tensor, class_mask: Tensor) -> Tensor:
     """Returns log probabilities [B, C], with no probability left for another dataset's classes."""
     # Finite, so that a later product with a zero weight is zero.
-    return logits.masked_fill(~allowed, -1e9).log_softmax(dim=1)
+    return logits.masked_fill(~class_mask, -1e9).log_softmax(dim=1)
 
 
 class SingleLabel(Head):
-    def loss(self, outputs: Tensor, targets: Tensor, allowed: Tensor) -> Tensor:
-        return -(targets * log_probabilities(outputs, allowed)).sum()
+    def loss(self, outputs: Tensor, targets: Tensor, class_mask: Tensor) -> Tensor:
+        return -(targets * log_probabilities(outputs, class_mask)).sum()
 
     def prior(self, targets: Tensor) -> Tensor:
         return (targets.sum(dim=0) + 0.5).log().log_softmax(dim=0)
 
-    def predict(self, outputs: Tensor, allowed: Tensor) -> Tensor:
-        return log_probabilities(outputs, allowed).exp()
+    def predict(self, outputs: Tensor, class_mask: Tensor) -> Tensor:
+        return log_probabilities(outputs, class_mask).exp()
 
-    def decide(self, outputs: Tensor, allowed: Tensor) -> list[list[str]]:
-        return [[self.classes[at]] for at in log_probabilities(outputs, allowed).argmax(dim=1).tolist()]
+    def decide(self, outputs: Tensor, class_mask: Tensor) -> list[list[str]]:
+        return [[self.classes[at]] for at in log_probabilities(outputs, class_mask).argmax(dim=1).tolist()]
 
 
 class MultiLabel(Head):
@@ -74,18 +74,18 @@ class MultiLabel(Head):
     def parse(label: str) -> list[str]:
         return words(label)
 
-    def loss(self, outputs: Tensor, targets: Tensor, allowed: Tensor) -> Tensor:
-        return F.binary_cross_entropy_with_logits(outputs, targets, allowed.float(), reduction="sum")
+    def loss(self, outputs: Tensor, targets: Tensor, class_mask: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(outputs, targets, class_mask.float(), reduction="sum")
 
     def prior(self, targets: Tensor) -> Tensor:
         return ((targets.sum(dim=0) + 0.5) / (len(targets) + 1)).logit()
 
-    def predict(self, outputs: Tensor, allowed: Tensor) -> Tensor:
-        return outputs.sigmoid() * allowed
+    def predict(self, outputs: Tensor, class_mask: Tensor) -> Tensor:
+        return outputs.sigmoid() * class_mask
 
-    def decide(self, outputs: Tensor, allowed: Tensor) -> list[list[str]]:
+    def decide(self, outputs: Tensor, class_mask: Tensor) -> list[list[str]]:
         """Returns every class that is more likely than not, and at least the likeliest."""
-        outputs = outputs.masked_fill(~allowed, -torch.inf)
+        outputs = outputs.masked_fill(~class_mask, -torch.inf)
         chosen = (outputs > 0).scatter(1, outputs.argmax(dim=1, keepdim=True), True)
         return [[name for name, on in zip(self.classes, row, strict=True) if on] for row in chosen.tolist()]
 
@@ -101,18 +101,18 @@ class Sentiment(Head):
             [[torch.nan if label is None else require_sentiment(*label)] for label in labels]
         )
 
-    def loss(self, outputs: Tensor, targets: Tensor, allowed: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, targets: Tensor, class_mask: Tensor) -> Tensor:
         return F.smooth_l1_loss(outputs, targets, reduction="sum")
 
     def prior(self, targets: Tensor) -> Tensor:
         # The commoner sign, which a few strong opinions could outweigh in a plain mean.
         return targets.sign().mean(dim=0) * targets.abs().mean()
 
-    def predict(self, outputs: Tensor, allowed: Tensor) -> Tensor:
+    def predict(self, outputs: Tensor, class_mask: Tensor) -> Tensor:
         return outputs
 
-    def decide(self, outputs: Tensor, allowed: Tensor) -> list[list[str]]:
+    def decide(self, outputs: Tensor, class_mask: Tensor) -> list[list[str]]:
         return [["positive" if value > 0 else "negative"] for value in outputs[:, 0].tolist()]
 
 
-HEADS: dict[HeadName, type[Head]] = {"single": SingleLabel, "multi": MultiLabel, "sentiment": Sentiment}
+HEADS: dict[LabelKind, type[Head]] = {"single": SingleLabel, "multi": MultiLabel, "sentiment": Sentiment}

@@ -13,7 +13,7 @@ CLAMP = 8.0
 
 
 class Standardise(nn.Module):
-    """Standardises one stream. `trainer.set_buffers` gives it the training rows' mean and deviation.
+    """Standardises one stream. `trainer.init_statistics` gives it the training rows' mean and deviation.
 
     `noise`, in deviations, is added in training. It does for a network what the L2 penalty does for a probe.
     """

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from affectline.models.training.examples import Batch, Examples
 from affectline.models.training.trainer import INFERENCE_ROWS, TrainingData, minimise
-from affectline.scoring.splits import Fold, Rows
+from affectline.scoring.splits import Fold, RowIndices
 
 # On the mean loss. Strongest first: it wins ties, and each fit starts from the one before.
 PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0001)
@@ -62,31 +62,35 @@ class Fitted:
     examples: Examples
     choices: Mapping[str, float]
     # Outputs for the fold's validation rows, each from a fit that did not see it.
-    held_out: Tensor
+    validation_outputs: Tensor
 
 
-def choose_linear(data: TrainingData, fold: Fold) -> Fitted:
+def choose_linear(training_data: TrainingData, fold: Fold) -> Fitted:
     """Fits the fold's training rows with the penalty that has the lowest loss in validation."""
-    paths = [_path(data, fit, held) for fit, held in fold.validation]
-    held_out = torch.cat(paths, dim=1)
+    paths = [_path(training_data, fit_rows, validation_rows) for fit_rows, validation_rows in fold.validation]
+    validation_outputs = torch.cat(paths, dim=1)
     # On a few hundred samples, accuracy and F1 are too jumpy to choose by.
-    best = int(torch.stack([data.loss(path, fold.validation_rows) for path in held_out]).argmin())
-    (linear,) = fit_linear(data, fold.train, [PENALTIES[best]])
-    return Fitted(linear, data.examples, {"penalty": PENALTIES[best]}, held_out[best])
+    best = int(
+        torch.stack([training_data.loss(path, fold.validation_rows) for path in validation_outputs]).argmin()
+    )
+    (linear,) = fit_linear(training_data, fold.train, [PENALTIES[best]])
+    return Fitted(linear, training_data.examples, {"penalty": PENALTIES[best]}, validation_outputs[best])
 
 
-def _path(data: TrainingData, fit: Rows, held: Rows) -> Tensor:
+def _path(training_data: TrainingData, fit_rows: RowIndices, validation_rows: RowIndices) -> Tensor:
     """Returns the held rows' outputs [penalties, held, C] on the CPU, reading those rows only once."""
-    linears = list(map(copy.deepcopy, fit_linear(data, fit, PENALTIES)))
-    batches = map(data.examples.batch, data.examples.chunks(held, INFERENCE_ROWS))
+    linears = list(map(copy.deepcopy, fit_linear(training_data, fit_rows, PENALTIES)))
+    batches = map(
+        training_data.examples.batch, training_data.examples.chunks(validation_rows, INFERENCE_ROWS)
+    )
     return torch.cat([torch.stack([linear(batch) for linear in linears]).cpu() for batch in batches], dim=1)
 
 
-def fit_linear(data: TrainingData, rows: Rows, penalties: Sequence[float]) -> Iterator[Linear]:
+def fit_linear(training_data: TrainingData, rows: RowIndices, penalties: Sequence[float]) -> Iterator[Linear]:
     """Yields one model for each penalty. It is the same object, refitted in place."""
-    examples = data.examples
-    linear = Linear(examples.shapes, data.targets.shape[1])
-    linear.prior = data.head.prior(data.targets[rows])
+    examples = training_data.examples
+    linear = Linear(examples.shapes, training_data.targets.shape[1])
+    linear.prior = training_data.head.prior(training_data.targets[rows])
     linear.centre, linear.spread = map(torch.cat, zip(*examples.moments(rows).values(), strict=True))
     linear.to(examples.device)
     if not len(rows := rows[examples.has_input(rows)]):
@@ -107,12 +111,12 @@ def fit_linear(data: TrainingData, rows: Rows, penalties: Sequence[float]) -> It
         part.to(examples.device) for part in _principal_axes(map(inputs, pieces), len(rows), linear)
     )
     # These threads sleep while they wait, and meet once in a pass.
-    threads = min(data.threads, MAX_THREADS, len(chunks)) if on_cpu else 1
+    threads = min(training_data.threads, MAX_THREADS, len(chunks)) if on_cpu else 1
 
     def gradients(weight: Tensor, bias: Tensor, at: int) -> tuple[Tensor, ...]:
         """Returns a chunk's share of the loss, and its gradients for the weight [C, F] and bias [C]."""
         outputs = F.linear(values := inputs(at), weight, bias).requires_grad_()
-        loss = data.loss(outputs, chunks[at]) * (len(chunks[at]) / len(rows))
+        loss = training_data.loss(outputs, chunks[at]) * (len(chunks[at]) / len(rows))
         (slopes,) = torch.autograd.grad(loss, outputs)
         return loss.detach(), slopes.T @ values, slopes.sum(dim=0)
 

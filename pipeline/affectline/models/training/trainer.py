@@ -17,7 +17,7 @@ from affectline.models.training.examples import Examples
 from affectline.models.training.heads import Head
 from affectline.models.training.layers import Output, Standardise
 from affectline.models.training.out_of_memory import halving_on_out_of_memory
-from affectline.scoring.splits import Rows
+from affectline.scoring.splits import RowIndices
 
 MAX_ITERATIONS = 300
 # torch's threads meet after every operation, and spin while they wait. Below this many input bytes in one
@@ -77,19 +77,21 @@ class TrainingData:
     # How many threads may each work through whole chunks of rows.
     threads: int = field(default=1, kw_only=True)
 
-    def loss(self, outputs: Tensor, rows: Rows) -> Tensor:
+    def loss(self, outputs: Tensor, rows: RowIndices) -> Tensor:
         """Returns the mean loss of the rows, given their outputs [rows, C]."""
-        targets, allowed = (part[rows].to(outputs.device) for part in (self.targets, self.examples.allowed))
-        return self.head.loss(outputs, targets, allowed) / len(rows)
+        targets, class_mask = (
+            part[rows].to(outputs.device) for part in (self.targets, self.examples.class_mask)
+        )
+        return self.head.loss(outputs, targets, class_mask) / len(rows)
 
-    def shuffled(self, rows: Rows) -> Rows:
+    def shuffled(self, rows: RowIndices) -> RowIndices:
         return rows[torch.randperm(len(rows)).numpy()]
 
-    def batch_loss(self, network: nn.Module, rows: Rows) -> Tensor:
+    def batch_loss(self, network: nn.Module, rows: RowIndices) -> Tensor:
         """Runs the network on the rows, and returns their mean loss."""
         return self.loss(network(self.examples.batch(rows)), rows)
 
-    def validate(self, network: nn.Module, rows: Rows) -> float:
+    def validate(self, network: nn.Module, rows: RowIndices) -> float:
         return float(self.loss(infer(network, self.examples, rows), rows))
 
 
@@ -117,10 +119,10 @@ def threads_for(step_bytes: int) -> Iterator[int]:
 
 
 @torch.no_grad()
-def infer(model: nn.Module, examples: Examples, rows: Rows) -> Tensor:
+def infer(model: nn.Module, examples: Examples, rows: RowIndices) -> Tensor:
     """Returns the model's outputs [rows, C], on the CPU."""
 
-    def outputs(chunk: Rows) -> Tensor:
+    def outputs(chunk: RowIndices) -> Tensor:
         return torch.cat(
             halving_on_out_of_memory(lambda part: model(examples.batch(chunk[part])).cpu(), len(chunk))
         )
@@ -154,21 +156,21 @@ def minimise(parameters: Iterable[Tensor], terms: Callable[[], Iterable[Tensor]]
     optimiser.step(evaluate)
 
 
-def set_buffers(network: nn.Module, data: TrainingData, fit: Rows, seed: int) -> None:
+def init_statistics(network: nn.Module, training_data: TrainingData, fit_rows: RowIndices, seed: int) -> None:
     """Gives a new network its inputs' means and deviations, and the prior, from the rows to fit on."""
-    moments = data.examples.moments(np.random.default_rng(seed).permutation(fit)[:MOMENT_ROWS])
+    moments = training_data.examples.moments(np.random.default_rng(seed).permutation(fit_rows)[:MOMENT_ROWS])
     for part in network.modules():
         if isinstance(part, Standardise):
             part.centre, part.spread = (own.clone() for own in moments[part.stream])
         elif isinstance(part, Output):
-            part.prior = data.head.prior(data.targets[fit])
+            part.prior = training_data.head.prior(training_data.targets[fit_rows])
 
 
 def train_network(
     network: nn.Module,
-    data: TrainingData,
-    fit: Rows,
-    held: Rows,
+    training_data: TrainingData,
+    fit_rows: RowIndices,
+    validation_rows: RowIndices,
     schedule: Schedule,
     checkpoint: Checkpoint | None = None,
     advance: Callable[[int], None] = lambda steps: None,
@@ -179,9 +181,9 @@ def train_network(
     running average over about an epoch, which varies far less between seeds. A checkpoint does not hold it.
     """
     assert schedule.annealed or not checkpoint
-    epoch_steps, steps = math.ceil(len(fit) / schedule.batch_rows), schedule.count_steps(len(fit))
+    epoch_steps, steps = math.ceil(len(fit_rows) / schedule.batch_rows), schedule.count_steps(len(fit_rows))
     # Moving the copy joins an LSTM's weights into one block again, as cuDNN wants them.
-    validated = network if schedule.annealed else copy.deepcopy(network).to(data.examples.device)
+    validated = network if schedule.annealed else copy.deepcopy(network).to(training_data.examples.device)
     follow = get_ema_multi_avg_fn(1 - 1 / min(epoch_steps, 1000))
     # Listed once: walking the modules at every step would take longer than a small network's step.
     weights, averages = list(network.parameters()), list(validated.parameters())
@@ -190,16 +192,16 @@ def train_network(
 
     state = (checkpoint and checkpoint.restore(network, optimiser)) or TrainingState()
     if not state.step:
-        _keep_if_best(validated, data, held, state, 0)
+        _keep_if_best(validated, training_data, validation_rows, state, 0)
     advance(state.step)
     passes = schedule.accumulate
     while state.step < steps and (epoch := state.step // epoch_steps) - state.best_epoch < patience:
         if not (done := state.step % epoch_steps):
-            state.order = torch.from_numpy(data.shuffled(fit))
+            state.order = torch.from_numpy(training_data.shuffled(fit_rows))
         network.train()
         batches = np.array_split(state.order.numpy(), epoch_steps)[done : done + steps - state.step]
         for at, rows in enumerate(batches, 1):
-            passes = _backward(network, data, optimiser, rows, passes)
+            passes = _backward(network, training_data, optimiser, rows, passes)
             nn.utils.clip_grad_norm_(weights, 1.0)
             optimiser.param_groups[0]["lr"] = schedule.rate_at(state.step, steps)
             optimiser.step()
@@ -207,7 +209,7 @@ def train_network(
                 follow(averages, weights, 0)
             state.step += 1
             if last := at == len(batches):
-                _keep_if_best(validated, data, held, state, epoch + 1)
+                _keep_if_best(validated, training_data, validation_rows, state, epoch + 1)
             if checkpoint and (last or checkpoint.due):
                 checkpoint.save(state, network, optimiser)
             advance(1)
@@ -217,14 +219,18 @@ def train_network(
 
 
 def _backward(
-    network: nn.Module, data: TrainingData, optimiser: torch.optim.Optimizer, rows: Rows, passes: int
+    network: nn.Module,
+    training_data: TrainingData,
+    optimiser: torch.optim.Optimizer,
+    rows: RowIndices,
+    passes: int,
 ) -> int:
     """Sets a batch's gradients. Returns the number of its passes, which is doubled until memory suffices."""
     while True:
         optimiser.zero_grad()
         try:
             for part in np.array_split(rows, min(passes, len(rows))):
-                (data.batch_loss(network, part) * (len(part) / len(rows))).backward()
+                (training_data.batch_loss(network, part) * (len(part) / len(rows))).backward()
             return passes
         except (RuntimeError, MemoryError) as error:
             if passes >= len(rows) or not is_out_of_memory(error):
@@ -234,9 +240,13 @@ def _backward(
 
 
 def _keep_if_best(
-    network: nn.Module, data: TrainingData, held: Rows, state: TrainingState, epoch: int
+    network: nn.Module,
+    training_data: TrainingData,
+    validation_rows: RowIndices,
+    state: TrainingState,
+    epoch: int,
 ) -> None:
-    if not math.isfinite(loss := data.validate(network, held)):
+    if not math.isfinite(loss := training_data.validate(network, validation_rows)):
         raise ProjectError("Training gave a loss that is not a number. Check the labels and the features.")
     if loss < state.best_loss - MIN_IMPROVEMENT:
         state.best_loss, state.best_epoch, state.best_state = loss, epoch, weights_of(network)

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from affectline.scoring.labels import class_name, polarity
-from affectline.settings import Head
+from affectline.settings import LabelKind
 
 # Beyond this a matrix cannot be read, and the rarest classes are pooled.
-MAX_CLASSES = 16
+MAX_CLASSES_SHOWN = 16
 # Labels are compared in lower case, so no class has these names.
 OTHER, NO_ANSWER = "Other", "No answer"
 
@@ -30,12 +30,12 @@ class Confusion:
         return self.counts / self.counts.sum(axis=1, keepdims=True)
 
 
-def compared_as(label: str, head: Head) -> str:
+def comparable_label(label: str, head: LabelKind) -> str:
     """Returns a single label or a sentiment in the form in which the metrics compare it."""
     return (head == "sentiment" and polarity(label)) or class_name(label) or NO_ANSWER
 
 
-def confusions(predictions: pa.Table, head: Head) -> dict[tuple[str, str], Confusion]:
+def confusions(predictions: pa.Table, head: LabelKind) -> dict[tuple[str, str], Confusion]:
     """Returns (dataset, `fold_by`) -> the first seed's matrix. A multi-label task has none.
 
     `predictions` are those of `predictions_with_gold`.
@@ -50,7 +50,7 @@ def confusions(predictions: pa.Table, head: Head) -> dict[tuple[str, str], Confu
     pairs: dict[tuple[str, str], Counter[tuple[str, str]]] = defaultdict(Counter)
     for cell in cells.to_pylist():
         if cell["seed"] == first_seed:
-            pair = compared_as(cell["gold"], head), compared_as(cell["label"], head)
+            pair = comparable_label(cell["gold"], head), comparable_label(cell["label"], head)
             pairs[cell["dataset"], cell["fold_by"]][pair] += cell["count_all"]
     return {key: _matrix(own) for key, own in pairs.items()}
 
@@ -61,7 +61,7 @@ def _matrix(pairs: Mapping[tuple[str, str], int]) -> Confusion:
         as_gold[truth] += count
         as_predicted[guess] += count
     ranked = sorted(as_gold | as_predicted, key=lambda name: (-as_gold[name], -as_predicted[name], name))
-    kept = ranked if len(ranked) <= MAX_CLASSES else ranked[: MAX_CLASSES - 1]
+    kept = ranked if len(ranked) <= MAX_CLASSES_SHOWN else ranked[: MAX_CLASSES_SHOWN - 1]
     gold = sorted(name for name in kept if as_gold[name]) + [OTHER] * bool(as_gold.keys() - set(kept))
     predicted = gold + sorted({name if name in kept else OTHER for name in as_predicted} - set(gold))
     counts = np.zeros((len(gold), len(predicted)), int)

@@ -38,7 +38,7 @@ class Methods:
     ) -> None:
         self._state = state
         self._cited: list[str] = []
-        used = {dataset for result in results for dataset in result.plan.members}
+        used = {dataset for result in results for dataset in result.plan.datasets}
         coverages = [own for own in coverages if own.finished or own.dataset in used]
         paragraphs = [list(self._data(coverages))] if coverages else []
         paragraphs += [list(self._task(result)) for result in results]
@@ -82,9 +82,9 @@ class Methods:
 
     def _task(self, result: TaskResult) -> Iterator[str]:
         plan, task = result.plan, result.plan.task
-        names = {key: task.model.pretrained_name} if (key := task.model.pretrained_key) else {}
+        names = {key: task.model.pretrained_name} if (key := task.model.pretrained_setting) else {}
         model = self._fill(task.model.description, names)
-        in_words = _SPELT_OUT | names.keys() | task.model.selected_by.keys()
+        in_words = _SPELT_OUT | names.keys() | task.model.selecting_settings.keys()
         settings = {key: value for key, value in task.changed_settings().items() if key not in in_words}
         trained_on = _join_with_and(f"“{dataset}”" for dataset in plan.trained_on)
         yield (
@@ -103,7 +103,7 @@ class Methods:
             )
         for scored in result.scored:
             summary = scored.summary
-            unit = plan.members[summary["dataset"]].unit_name
+            unit = plan.datasets[summary["dataset"]].cluster_kind
             samples = format_count(summary["samples"], "sample")
             yield (
                 f"On “{summary['dataset']}” ({samples}; {summary['protocol']}) "

@@ -8,7 +8,7 @@ from affectline.outputs.report.coverage import FAILURES_SHOWN, coverage_of
 from affectline.outputs.report.methods import Methods
 from affectline.outputs.report.results import results_of
 from affectline.outputs.report.timelines import LINES_PER_PAGE, timelines_of
-from affectline.tasks.results import summarise_suites
+from affectline.tasks.results import suites_as_json
 
 
 def render(state: ProjectState) -> str:
@@ -38,7 +38,7 @@ def render(state: ProjectState) -> str:
         coverages=coverages,
         results=results,
         problems=problems,
-        suites=summarise_suites([scored.summary for result in results for scored in result.scored]),
+        suites=suites_as_json([scored.summary for result in results for scored in result.scored]),
         timelines=timelines,
         methods=Methods(state, coverages, results),
         formatting=formatting,

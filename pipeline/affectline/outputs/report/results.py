@@ -15,7 +15,7 @@ from affectline.tasks.judging.task_scores import stored_overlaps
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task
 from affectline.tasks.preflight import check_task
-from affectline.tasks.results import current_scores, predictions_with_gold, summarise
+from affectline.tasks.results import current_scores, predictions_with_gold, scores_as_json
 
 EXPLANATIONS_SHOWN = 5
 
@@ -59,7 +59,7 @@ def results_of(state: ProjectState) -> tuple[list[TaskResult], dict[str, str]]:
 def _result(state: ProjectState, name: str) -> TaskResult:
     try:
         plan = plan_task(state, name)
-        summaries = summarise(name, plan.task.model.name, current_scores(state, name))
+        summaries = scores_as_json(name, plan.task.model.name, current_scores(state, name))
     except StaleError:
         # Running again is no remedy for a task that would be refused.
         check_task(state, name)
@@ -67,7 +67,7 @@ def _result(state: ProjectState, name: str) -> TaskResult:
     predictions = predictions_with_gold(plan, name)
     matrices = confusions(predictions, plan.head)
     scored = []
-    for dataset in plan.members:
+    for dataset in plan.datasets:
         # A dataset is scored under all of the task's protocols, in their order, or under none.
         own = [summary for summary in summaries if summary["dataset"] == dataset]
         for summary, fold_by in zip(own, plan.protocols, strict=False):

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from affectline.extraction.feature_index import FeatureIndex
 from affectline.extraction.state import ProjectState, transcribed_samples
-from affectline.outputs.report.confusion import compared_as
+from affectline.outputs.report.confusion import comparable_label
 from affectline.outputs.report.results import TaskResult
 from affectline.samples import Sample
 from affectline.scoring.labels import words
-from affectline.settings import Head
+from affectline.settings import LabelKind
 
 # These bound the page's size. The datasets share the lines equally.
 LINES_PER_PAGE = 2000
@@ -81,7 +81,7 @@ def timelines_of(
     state: ProjectState, dataset: str, features: Sequence[str], results: Sequence[TaskResult], max_lines: int
 ) -> Timelines:
     """Returns a dataset's timelines. `features` are those that are up to date."""
-    results = [result for result in results if dataset in result.plan.members][:TASKS_PER_TIMELINE]
+    results = [result for result in results if dataset in result.plan.datasets][:TASKS_PER_TIMELINE]
     predictions = [result.predictions.filter(pc.field("dataset") == dataset) for result in results]
     episodes = _episodes(transcribed_samples(state, dataset, complete=False))
     predicted_ids = {id_ for table in predictions for id_ in table["id"].to_pylist()}
@@ -138,11 +138,11 @@ def _lanes(
     dataset: str, samples: Sequence[Sample], results: Sequence[TaskResult], predictions: Sequence[pa.Table]
 ) -> list[Lane]:
     ids = pa.array([sample.id for sample in samples], pa.string())
-    lanes, golds = [], dict[tuple[str, Head], Lane]()
+    lanes, golds = [], dict[tuple[str, LabelKind], Lane]()
     for result, table in zip(results, predictions, strict=True):
         plan = result.plan
         if (key := (plan.task.label, plan.head)) not in golds:
-            rows = (plan.rows[plan.data.positions[dataset, sample.id]] for sample in samples)
+            rows = (plan.rows[plan.task_data.positions[dataset, sample.id]] for sample in samples)
             labels = {row.id: _label_text(row.label, plan.head) for row in rows if row.label is not None}
             lanes.append(golds.setdefault(key, Lane(f"gold {plan.task.label}", labels)))
         title = result.task if len(results) > 1 else "predicted"
@@ -155,8 +155,8 @@ def _lanes(
     return lanes
 
 
-def _label_text(label: str, head: Head) -> str:
-    return ", ".join(sorted(words(label))) if head == "multi" else compared_as(label, head)
+def _label_text(label: str, head: LabelKind) -> str:
+    return ", ".join(sorted(words(label))) if head == "multi" else comparable_label(label, head)
 
 
 def _traces(index: FeatureIndex, samples: Sequence[Sample]) -> dict[str, _Trace]:

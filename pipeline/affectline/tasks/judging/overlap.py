@@ -18,7 +18,7 @@ _QUOTED_CHARACTERS = 80
 EnsureReplies = Callable[[str, Sequence[Question[object]]], None]
 
 
-class Pair(NamedTuple):
+class ExplanationPair(NamedTuple):
     reference: str
     explanation: str
 
@@ -34,7 +34,7 @@ class Rating:
 
 
 def rate_pairs(
-    pairs: Sequence[Pair], replies: Replies, ensure_replies: EnsureReplies
+    pairs: Sequence[ExplanationPair], replies: Replies, ensure_replies: EnsureReplies
 ) -> dict[str, list[Rating]]:
     """Returns each metric's rating of each pair. An empty explanation gets 0, so it never raises a mean."""
     written = [pair for pair in pairs if pair.explanation.strip()]
@@ -53,7 +53,7 @@ def rate_pairs(
     }
     ensure_replies("labels", list(labels.values()))
 
-    def rating(pair: Pair, questions: dict[Pair, Question[float]]) -> Rating:
+    def rating(pair: ExplanationPair, questions: dict[ExplanationPair, Question[float]]) -> Rating:
         if pair not in clues:
             return Rating(0.0, asked=False)
         if pair not in questions:

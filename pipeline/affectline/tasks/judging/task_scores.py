@@ -20,7 +20,7 @@ from affectline.tasks.judging.asking import Asker
 from affectline.tasks.judging.overlap import (
     METRICS,
     EnsureReplies,
-    Pair,
+    ExplanationPair,
     Rating,
     count_unjudged,
     judge_signature,
@@ -136,7 +136,7 @@ def _overlaps(plan: Plan, name: str, replies: Replies, ensure_replies: EnsureRep
         if row["explanation"] is not None and row["reference"]
     ]
     ratings = rate_pairs(
-        [Pair(row["reference"], row["explanation"]) for row in rows], replies, ensure_replies
+        [ExplanationPair(row["reference"], row["explanation"]) for row in rows], replies, ensure_replies
     )
     # (dataset, fold_by) -> seed -> positions in `rows`, in sample order
     runs: dict[tuple[str, str], dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -164,9 +164,9 @@ def _figures(
     plan: Plan, dataset: str, ids: Sequence[str], ratings: dict[str, list[list[Rating]]]
 ) -> dict[str, Any]:
     """Returns the means, spreads, intervals and counts of ratings given by metric, seed and sample."""
-    units = np.array([plan.rows[plan.data.positions[dataset, id_]].unit for id_ in ids])
+    clusters = np.array([plan.rows[plan.task_data.positions[dataset, id_]].cluster for id_ in ids])
     estimates = {
-        metric: estimate(list(map(mean_of, seeds)), units, None, plan.task.seed)
+        metric: estimate(list(map(mean_of, seeds)), clusters, None, plan.task.seed)
         for metric, seeds in ratings.items()
     }
     return {

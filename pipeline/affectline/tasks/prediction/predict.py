@@ -13,7 +13,7 @@ from affectline.extraction.feature_index import FeatureIndex
 from affectline.extraction.state import ProjectState
 from affectline.extraction.task_inputs import task_inputs
 from affectline.features.transcript import with_transcripts
-from affectline.models.task_data import Row
+from affectline.models.task_data import TaskSample
 from affectline.progress import Progress, no_progress
 from affectline.samples import Sample
 from affectline.store.parts import provenance_of, read_if_intact
@@ -23,7 +23,7 @@ from affectline.tasks.planning import plan_task
 from affectline.tasks.prediction.features import analyse_files, compute_features, open_prediction_updater
 from affectline.tasks.prediction.file_kinds import kind_of
 from affectline.tasks.prediction.files import FileReader
-from affectline.tasks.rows import read_rows
+from affectline.tasks.task_samples import read_task_samples
 
 
 def predict(
@@ -71,10 +71,12 @@ def predict(
 
     predictions = []
     for (path, id_), sample, row, answer in zip(origins, samples, rows, answers, strict=True):
-        if not row.asked:
+        if not row.is_target:
             continue
-        seen = [feature for feature in inputs if not had.get(feature, set()).isdisjoint(row.seen_ids)]
-        failed = {feature: own[at] for feature, own in failures.items() for at in row.seen_ids if at in own}
+        seen = [feature for feature in inputs if not had.get(feature, set()).isdisjoint(row.input_sample_ids)]
+        failed = {
+            feature: own[at] for feature, own in failures.items() for at in row.input_sample_ids if at in own
+        }
         predictions.append(
             {"file": str(path), "id": id_}
             | {key: getattr(sample, key) for key in ("start_s", "end_s", "speaker", "text")}
@@ -148,7 +150,7 @@ def _with_unique_ids(files: Mapping[Path, Sequence[Sample]]) -> Iterator[Sample]
             yield replace(sample, id=f"{at}/{sample.id}", dialogue=f"{at}/{sample.dialogue}")
 
 
-def _rows(name: str, plan: Plan, dataset: str, samples: Sequence[Sample]) -> list[Row]:
+def _rows(name: str, plan: Plan, dataset: str, samples: Sequence[Sample]) -> list[TaskSample]:
     """Returns the new samples as the rows of a test split without labels."""
     task = plan.task.model_copy(update={"label": "label", "split": "split", "folds": None, "fold_by": None})
     tested = [replace(sample, label="unknown", split="test") for sample in samples]
@@ -157,14 +159,14 @@ def _rows(name: str, plan: Plan, dataset: str, samples: Sequence[Sample]) -> lis
             f"'{name}' forecasts a reply from the three lines before it, and these files have no such reply. "
             "Name a video or subtitles in which the speakers are named."
         )
-    return [replace(row, label=None) for row in read_rows(name, task, dataset, tested, [], {})]
+    return [replace(row, label=None) for row in read_task_samples(name, task, dataset, tested, [], {})]
 
 
 def _predictions(
     file: ProjectFile,
     plan: Plan,
     provenance: Mapping[str, Any],
-    rows: Sequence[Row],
+    rows: Sequence[TaskSample],
     indexes: Mapping[str, FeatureIndex],
 ) -> tuple[list[dict[str, Any]], dict[str, set[str]]]:
     """Returns each row's prediction, and feature -> the ids that have it."""

@@ -16,26 +16,30 @@ from affectline.config.project_file import ProjectFile
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.feature_index import FeatureIndex
 from affectline.models.contract import Predictions, Shapes
-from affectline.models.task_data import Row, TaskFold
+from affectline.models.task_data import TaskFold, TaskSample
 from affectline.models.training.disk_array import DiskArray
 from affectline.models.training.examples import Stream
 from affectline.models.training.heads import Head
 from affectline.scoring.spellings import respell
 from affectline.store.layout import ModelFiles
 from affectline.store.weights_checksum import weights_are_damaged
+from affectline.tasks.examples import open_examples
 from affectline.tasks.fitting import head_of
 from affectline.tasks.folds import folds_of
-from affectline.tasks.inputs import open_examples
 from affectline.tasks.plan import Plan
 
 
 def predict_rows(
-    plan: Plan, shapes: Shapes, rows: Sequence[Row], indexes: Mapping[str, FeatureIndex], file: ProjectFile
+    plan: Plan,
+    shapes: Shapes,
+    rows: Sequence[TaskSample],
+    indexes: Mapping[str, FeatureIndex],
+    file: ProjectFile,
 ) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
     """Returns each row's prediction as JSON, and feature -> bool [rows] for whether the row has it."""
     dataset, task = rows[0].dataset, plan.task
     head, folds = head_of(plan), list(islice(folds_of(plan), task.folds or 1))
-    new, weights = replace(plan.data, rows=rows, labels=[None] * len(rows)), _load(plan.model_files)
+    new, weights = replace(plan.task_data, rows=rows, labels=[None] * len(rows)), _load(plan.model_files)
     stored = {(dataset, feature): index for feature, index in indexes.items()}
     with open_examples(task.model, new, stored, file, head) as examples, ExitStack() as files:
         seen = {
@@ -53,7 +57,7 @@ def predict_rows(
         states = [_under(fold.prefix(seed), weights) for fold in folds for seed in seeds]
         predictions = task.model.predict(new, head, task.model.prepare(new, head, examples), states)
     priors = torch.stack([_prior(plan, head, fold, dataset) for fold in folds]).mean(dim=0)
-    return list(_as_json(plan, dataset, head, predictions, task.balance * priors, examples.allowed)), seen
+    return list(_as_json(plan, dataset, head, predictions, task.balance * priors, examples.class_mask)), seen
 
 
 def _load(model: ModelFiles) -> dict[str, Tensor]:
@@ -77,18 +81,22 @@ def _prior(plan: Plan, head: Head, fold: TaskFold, dataset: str) -> Tensor:
 
 
 def _as_json(
-    plan: Plan, dataset: str, head: Head, predictions: Predictions, shift: Tensor, allowed: Tensor
+    plan: Plan, dataset: str, head: Head, predictions: Predictions, shift: Tensor, class_mask: Tensor
 ) -> Iterator[dict[str, Any]]:
     spellings = plan.answer_spellings(dataset)
-    own_names = {name: spellings.get(own, own) for name, own in plan.data.own_classes(dataset).items()}
+    own_names = {
+        name: spellings.get(own, own) for name, own in plan.task_data.inverse_class_map(dataset).items()
+    }
     classes = [own_names.get(name, name) for name in head.classes]
-    decided = head.decide(predictions.outputs - shift, allowed)
-    for at, values in enumerate(head.predict(predictions.outputs, allowed).tolist()):
+    decided = head.decide(predictions.outputs - shift, class_mask)
+    for at, values in enumerate(head.predict(predictions.outputs, class_mask).tolist()):
         spelt: dict[str, Any] = {"label": ", ".join(own_names.get(name, name) for name in decided[at])}
         if predictions.labels:
             spelt["label"] = respell(predictions.labels[at], spellings, plan.head)
         elif plan.head == "sentiment":
             (spelt["value"],) = values
         else:
-            spelt["probabilities"] = dict(compress(zip(classes, values, strict=True), allowed[at].tolist()))
+            spelt["probabilities"] = dict(
+                compress(zip(classes, values, strict=True), class_mask[at].tolist())
+            )
         yield spelt | ({"explanation": predictions.explanations[at]} if predictions.explanations else {})

@@ -11,19 +11,19 @@ from affectline.config.project_file import ProjectFile
 from affectline.errors import ProjectError
 from affectline.extraction.feature_index import FeatureIndex
 from affectline.features.encoders.devices import choose_device
+from affectline.models.context_windows import speaker_codes
 from affectline.models.contract import Model
 from affectline.models.task_data import TaskData
 from affectline.models.training.disk_array import DiskArray
 from affectline.models.training.examples import Examples, Stream
 from affectline.models.training.heads import Head
 from affectline.models.views import stream_name
-from affectline.models.windows import speaker_codes
 
 
 @contextmanager
 def open_examples(
     model: Model,
-    task: TaskData,
+    task_data: TaskData,
     indexes: Mapping[tuple[str, str], FeatureIndex],
     file: ProjectFile,
     head: Head,
@@ -36,13 +36,13 @@ def open_examples(
         for (dataset, feature), index in sorted(indexes.items(), key=lambda item: item[0][1]):
             view = model.view(extractor := file.extractors[feature])
             keys = index.stored_keys()
-            rows = np.array([task.positions[dataset, id_] for id_ in keys])
+            rows = np.array([task_data.positions[dataset, id_] for id_ in keys])
             for at, part in index.contents.scan(list(keys.values()), view.columns):
                 for stream, (values, present) in view.read(part).items():
                     if (name := stream_name(extractor, stream)) not in streams:
                         array = files.enter_context(closing(DiskArray(file.private.root, values.shape[1:])))
                         streams[name] = Stream(
-                            feature, array, np.zeros((len(task.rows), len(values[0])), bool)
+                            feature, array, np.zeros((len(task_data.rows), len(values[0])), bool)
                         )
                     if (other := streams[name].feature) != feature:
                         raise ProjectError(
@@ -55,24 +55,27 @@ def open_examples(
                         )
                     streams[name].array.write(rows[at], values)
                     streams[name].present[rows[at]] = present
-        windows, past = model.windows(task)
-        speakers = speaker_codes(windows, [row.speaker for row in task.rows], past)
-        yield Examples(streams, windows, speakers, _allowed(task, head), device)
+        windows, past = model.windows(task_data)
+        speakers = speaker_codes(windows, [row.speaker for row in task_data.rows], past)
+        yield Examples(streams, windows, speakers, _class_mask(task_data, head), device)
 
 
-def require_inputs(task: TaskData, examples: Examples) -> None:
+def require_inputs(task_data: TaskData, examples: Examples) -> None:
     """Raises ProjectError if the model would see nothing of one of the datasets."""
-    for dataset in task.classes:
-        rows = [at for at, row in enumerate(task.rows) if row.dataset == dataset]
-        if not any(task.rows[at].text for at in rows) and not examples.has_input(np.array(rows, int)).any():
+    for dataset in task_data.classes:
+        rows = [at for at, row in enumerate(task_data.rows) if row.dataset == dataset]
+        if (
+            not any(task_data.rows[at].text for at in rows)
+            and not examples.has_input(np.array(rows, int)).any()
+        ):
             raise ProjectError(f"No sample of '{dataset}' has any feature. `affectline status` says why.")
 
 
-def _allowed(task: TaskData, head: Head) -> Tensor:
+def _class_mask(task_data: TaskData, head: Head) -> Tensor:
     """Returns bool [N, C]: the classes that each row's own dataset has."""
-    allowed = torch.ones(len(task.rows), len(head.classes), dtype=torch.bool)
-    for dataset, names in task.shared_classes.items():
+    class_mask = torch.ones(len(task_data.rows), len(head.classes), dtype=torch.bool)
+    for dataset, names in task_data.class_maps.items():
         known = torch.tensor([name in names.values() for name in head.classes])
         if known.any():
-            allowed[torch.tensor([row.dataset == dataset for row in task.rows])] = known
-    return allowed
+            class_mask[torch.tensor([row.dataset == dataset for row in task_data.rows])] = known
+    return class_mask

@@ -7,7 +7,7 @@ import numpy as np
 ROOT = -1
 
 
-class Tree:
+class PrefixTree:
     """A prefix tree of tokens. A node attends to its ancestors alone, as in a sequence of its own."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from affectline.config.task import Task
 from affectline.datasets.roles import SPLITS
 from affectline.errors import ProjectError, did_you_mean
-from affectline.models.task_data import Row
+from affectline.models.task_data import TaskSample
 from affectline.samples import Sample
 from affectline.store.keys import digest
 
@@ -17,28 +17,28 @@ _MAYBE_EMPTY = {"na", "n/a", "#n/a", "nan", "<na>"}
 logger = logging.getLogger(__name__)
 
 
-def read_rows(
+def read_task_samples(
     name: str,
     task: Task,
     dataset: str,
     samples: Sequence[Sample],
     keys: Sequence[Mapping[str, str]],
-    first_with: dict[str, str],
-) -> list[Row]:
-    """Returns a dataset's rows. `keys` are id -> key by feature; `first_with` finds equal inputs."""
+    first_by_inputs: dict[str, str],
+) -> list[TaskSample]:
+    """Returns a dataset's rows. `keys` are id -> key by feature; `first_by_inputs` finds equal inputs."""
     reasons = _spelling(samples, explained) if (explained := task.model.explanation_column) else None
     # A dataset may be there only to be explained.
     labels = _labels(samples, task.label, f"tasks.{name}.label: '{dataset}'", needed=not reasons)
-    if refusal := task.model.dataset_refusal(samples):
+    if refusal := task.model.why_dataset_unusable(samples):
         raise ProjectError(f"tasks.{name}: '{dataset}' {refusal}")
     histories = task.model.histories(samples)
-    asked = [not task.model.forecasts or history is not None for history in histories]
-    wanted = [ask and label is not None for ask, label in zip(asked, labels, strict=True)]
+    is_target = [not task.model.forecasts or history is not None for history in histories]
+    wanted = [ask and label is not None for ask, label in zip(is_target, labels, strict=True)]
     splits: list[str | None] = [None] * len(samples)
     if not task.folds:
         splits = _splits(samples, task.split, wanted, f"tasks.{name}: '{dataset}'")
-    fold_units = [
-        _fold_units(samples, column, wanted, dataset, f"tasks.{name}.fold_by: '{dataset}'")
+    fold_clusters = [
+        _fold_clusters(samples, column, wanted, dataset, f"tasks.{name}.fold_by: '{dataset}'")
         for column in task.fold_by or ()
     ]
     in_context = task.model.reads_dialogues or task.reads_words
@@ -51,29 +51,29 @@ def read_rows(
         )
         # Named after a sample and not after the keys, so that a changed setting keeps the folds.
         first_alike = f"sample/{dataset}/{sample.id}"
-        if inputs and asked[at]:
-            first_alike = first_with.setdefault(inputs, first_alike)
-        row = Row(
+        if inputs and is_target[at]:
+            first_alike = first_by_inputs.setdefault(inputs, first_alike)
+        row = TaskSample(
             dataset=dataset,
             id=sample.id,
             label=labels[at],
-            asked=asked[at],
-            split=splits[at] if asked[at] else None,
-            unit=_unit(sample, dataset) or first_alike,
-            inputs=first_alike,
-            fold_units=tuple(units[at] for units in fold_units),
+            is_target=is_target[at],
+            split=splits[at] if is_target[at] else None,
+            cluster=_cluster(sample, dataset) or first_alike,
+            duplicate_id=first_alike,
+            fold_clusters=tuple(clusters[at] for clusters in fold_clusters),
             dialogue=sample.dialogue if in_context else None,
             speaker=sample.speaker if in_context else None,
             history=histories[at],
             text=sample.text if task.reads_words else None,
-            explained=reasons is not None,
-            reason=sample.extras.get(reasons) if reasons else None,
+            has_explanation_column=reasons is not None,
+            reference_explanation=sample.extras.get(reasons) if reasons else None,
         )
         rows.append(row)
     return rows
 
 
-def unit_name(samples: Sequence[Sample], dataset: str) -> str:
+def cluster_kind(samples: Sequence[Sample], dataset: str) -> str:
     lacking = [sample.id for sample in samples if sample.group is None]
     if not lacking:
         return "group"
@@ -85,7 +85,7 @@ def unit_name(samples: Sequence[Sample], dataset: str) -> str:
     return "dialogue" if any(sample.dialogue for sample in samples) else "sample"
 
 
-def _unit(sample: Sample, dataset: str) -> str | None:
+def _cluster(sample: Sample, dataset: str) -> str | None:
     # A group keeps its name across datasets, since one actor may appear in several.
     if sample.group:
         return f"group/{sample.group}"
@@ -140,7 +140,7 @@ def _splits(samples: Sequence[Sample], column: str, wanted: Sequence[bool], wher
     return [SPLITS.get(split or "") for split in splits]
 
 
-def _fold_units(
+def _fold_clusters(
     samples: Sequence[Sample], column: str, wanted: Sequence[bool], dataset: str, where: str
 ) -> list[str]:
     values = _column(samples, column, where)

@@ -13,16 +13,16 @@ from affectline.formats.tables.columns import Table, read_table
 from affectline.formats.tables.numbers import parse_numbers
 from affectline.formats.tables.rows import TableError
 from affectline.scoring.label_checks import imbalance_warnings, non_class_warnings, synonym_warnings
-from affectline.scoring.labels import HIGH, LOW, class_name, distinct_classes, polarity, words
+from affectline.scoring.labels import HIGH, LOW, checked_classes, class_name, polarity, words
 from affectline.scoring.metrics import NEEDS_WHEELS, scorer
-from affectline.scoring.spellings import align_spellings, respell, word_of
+from affectline.scoring.spellings import align_spellings, base_form, respell
 from affectline.scoring.wheels import Wheels, read_wheels
-from affectline.settings import Head, Metric, TableMetric
+from affectline.settings import LabelKind, Metric, TableMetric
 
 # None stands for a gold id that has no row among the predictions.
 _Answers = Sequence[str | None]
 # How a metric reads a label, where that is not as one class.
-_HEADS: dict[TableMetric, Head] = {
+_HEADS: dict[TableMetric, LabelKind] = {
     **dict.fromkeys(("waf_unibench", "waf_mmeverse"), "sentiment"),
     **dict.fromkeys(("map", "map_probabilities", "hit_rate", "wheel_f"), "multi"),
 }
@@ -140,7 +140,7 @@ def _all_words(labels: Iterable[str]) -> list[str]:
 
 def _classes(metric: Metric, gold: Table, answers: _Answers) -> _Scored:
     labels, given = list(map(class_name, gold.filled("label"))), [class_name(own or "") for own in answers]
-    classes = distinct_classes(gold, [[label] for label in labels])
+    classes = checked_classes(gold, [[label] for label in labels])
     spellings = align_spellings(labels, given, "single")
     labels, given = ([spellings.get(name, name) for name in side] for side in (labels, given))
     unknown = Counter(
@@ -153,7 +153,7 @@ def _classes(metric: Metric, gold: Table, answers: _Answers) -> _Scored:
 
 def _lists(gold: Table, answers: _Answers) -> _Scored:
     labels, given = gold.column("label"), [answer or "" for answer in answers]
-    classes = distinct_classes(gold, list(map(words, labels)))
+    classes = checked_classes(gold, list(map(words, labels)))
     spellings = align_spellings(labels, given, "multi")
     labels, given = ([respell(label, spellings, "multi") for label in side] for side in (labels, given))
     unknown = Counter(word for word in _all_words(given) if word not in classes)
@@ -162,7 +162,7 @@ def _lists(gold: Table, answers: _Answers) -> _Scored:
 
 def _binary(gold: Table, answers: _Answers) -> _Scored:
     sides = dict.fromkeys(LOW, "low") | dict.fromkeys(HIGH, "high")
-    names = list(map(word_of, gold.filled("label")))
+    names = list(map(base_form, gold.filled("label")))
     spellings: dict[str, str] = {}
     for line, name in zip(gold.lines, names, strict=True):
         # A second spelling of one side is a third class, as in -1, 0 and 1.
@@ -171,13 +171,13 @@ def _binary(gold: Table, answers: _Answers) -> _Scored:
             raise TableError(gold.path, problem, line)
     truths = [sides[name] for name in names]
     guesses = [
-        sides.get(word_of(answer or ""), "low" if truth == "high" else "high")
+        sides.get(base_form(answer or ""), "low" if truth == "high" else "high")
         for truth, answer in zip(truths, answers, strict=True)
     ]
     given = (class_name(answer) for answer in answers if answer is not None)
     metrics: tuple[Metric, ...] = ("accuracy", "f1", "precision", "recall")
     values: dict[str, float] = {metric: _value(metric, truths, guesses) for metric in metrics}
-    return _Scored(values, Counter(name for name in given if word_of(name) not in sides))
+    return _Scored(values, Counter(name for name in given if base_form(name) not in sides))
 
 
 def _sentiments(metric: Metric, gold: Table, answers: _Answers) -> _Scored:
@@ -209,7 +209,7 @@ def _probabilities(gold: Table, predictions: Table, rows: Sequence[int | None]) 
     from sklearn.metrics import average_precision_score
 
     labels, header = gold.column("label"), list(map(class_name, predictions.header.cells))
-    distinct_classes(gold, list(map(words, labels)))
+    checked_classes(gold, list(map(words, labels)))
     spellings = align_spellings(labels, header, "multi")
     truths = [words(respell(label, spellings, "multi")) for label in labels]
     # A column with the gold's own spelling comes before one with another.

@@ -9,9 +9,15 @@ import numpy as np
 
 from affectline.formats.tables.columns import Table, column_key
 from affectline.formats.tables.rows import TableError
-from affectline.scoring.submission import join_by_id, read_by_id
+from affectline.scoring.prediction_tables import join_by_id, read_by_id
 from affectline.tasks.judging.asking import Asker
-from affectline.tasks.judging.overlap import Pair, count_unjudged, judge_signature, mean_of, rate_pairs
+from affectline.tasks.judging.overlap import (
+    ExplanationPair,
+    count_unjudged,
+    judge_signature,
+    mean_of,
+    rate_pairs,
+)
 
 # A label that is usually no longer than this is an emotion's name, or a few of them.
 NAME_CHARACTERS = 30
@@ -37,7 +43,7 @@ def judge_tables(gold_path: Path, predictions_path: Path, asker: Asker) -> Judge
     references = gold.filled(_text_column(gold, "reference", "explanation"))
     explanations = predictions.column(_text_column(predictions, "explanation"))
     pairs = [
-        Pair(reference, "" if row is None else explanations[row])
+        ExplanationPair(reference, "" if row is None else explanations[row])
         for reference, row in zip(references, rows, strict=True)
     ]
     ratings = rate_pairs(pairs, asker.replies, asker.ensure_replies)

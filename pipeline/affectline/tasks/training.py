@@ -1,0 +1,60 @@
+"""Where training starts: a task's model is fitted, by `fitting.py`, unless the store has it."""
+
+import logging
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from affectline.errors import ProjectError
+from affectline.extraction.claims import note_result
+from affectline.extraction.state import ProjectState
+from affectline.progress import Progress, no_progress
+from affectline.store.parts import provenance_of, read_parts
+from affectline.tasks.keys import TaskKeys, task_keys
+from affectline.tasks.label_warnings import label_warnings_of, warning_lines
+from affectline.tasks.planning import plan_task
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ModelOutcome:
+    task: str
+    # False if the model was in the store already.
+    newly_trained: bool
+    key: str
+    predictions_path: Path
+
+
+def update_model(
+    state: ProjectState,
+    name: str,
+    progress: Progress = no_progress,
+    unload_encoders: Callable[[], None] = lambda: None,
+) -> ModelOutcome:
+    """Trains the task's model unless it is stored. It first calls `unload_encoders`, to free memory."""
+    keys = task_keys(state, name, download=True)
+    if missing := not keys.has_model():
+        # Its own keys count: a table may have been edited since the run took them from the memo.
+        keys = TaskKeys.of(plan := plan_task(state, name, download=True))
+        missing = not keys.has_model()
+    checkpoints = state.file.private.checkpoints(keys.model)
+    if missing:
+        from affectline.tasks.fitting import fit_task
+
+        unload_encoders()
+        # On another machine or a GPU, training again gives other predictions under the same key.
+        for path, scores in read_parts(plan.scores_path.parent, ["dataset"]):
+            if provenance_of(scores.schema)["model"] == plan.model_key:
+                path.unlink(missing_ok=True)
+        try:
+            for line in warning_lines(name, label_warnings_of(plan)):
+                logger.warning("%s", line)
+            fit_task(name, plan, state.file, checkpoints, progress)
+        except ProjectError as error:
+            raise ProjectError(f"tasks.{name}: {error}") from error
+    # Also if another project finished the model. `gc` keeps the checkpoints of one that is in use.
+    shutil.rmtree(checkpoints, ignore_errors=True)
+    note_result(state.file, name, "model", keys.model)
+    return ModelOutcome(name, missing, keys.model, keys.predictions_path)
