@@ -19,7 +19,7 @@ from scipy.signal import fftconvolve
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
 from affectline.extraction.updater import Updater
-from affectline.extraction.writing import open_runner
+from affectline.extraction.updater_setup import open_runner
 from affectline.runners.contract import Runner
 
 RATE_HZ = 50
@@ -47,8 +47,8 @@ def write_project(folder: Path, hours: float, seed: int) -> Path:
 def seconds(folder: Path, runner: Runner) -> float:
     started_s = time.perf_counter()
     updater = Updater(ProjectState.of(read_project_file(folder), writable=True), runner)
-    updater.samples("lab")
-    (report,) = updater.features("lab", ["eda"])
+    updater.update_samples("lab")
+    (report,) = updater.update_features("lab", ["eda"])
     if report.failed or report.cached:
         sys.exit(f"Not every span was computed: {report.counts()}")
     return time.perf_counter() - started_s

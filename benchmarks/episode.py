@@ -19,14 +19,14 @@ import numpy as np
 from PIL import Image
 
 from affectline.cores import usable_cores
-from affectline.features.contract import Encoder, Source
+from affectline.features.contract import LoadedExtractor, Source
 from affectline.features.crop import Crop
 from affectline.features.decoders import PictureDecoder, SoundDecoder
 from affectline.runners.active_job import ActiveJob
 from affectline.runners.contract import Input
 from affectline.runners.decode_pool import DecodePool
 from affectline.runners.encoding_loop import EncodingLoop
-from affectline.runners.local import MAX_DECODERS
+from affectline.runners.in_process import MAX_DECODERS
 from affectline.store.feature_cache import CacheWriter, FeatureCache
 from affectline.store.hashes import stamp_of
 from affectline.store.layout import Store
@@ -106,7 +106,9 @@ def read(episode, minutes):
         for name, decode in {"frames": PictureDecoder(crop), "audio": SoundDecoder(16_000)}.items():
             with tempfile.TemporaryDirectory() as store:
                 cache = FeatureCache(Store(Path(store)), {"feature": name})
-                encoder = Encoder(decode, lambda batch: [{"x": np.zeros(1)} for _ in batch], lambda _: 1, 1)
+                encoder = LoadedExtractor(
+                    decode, lambda batch: [{"x": np.zeros(1)} for _ in batch], lambda _: 1, 1
+                )
                 transient_failures = EncodingLoop(
                     [ActiveJob(missing, encoder, CacheWriter(cache, {}))], pool, lambda _: None
                 ).run()

@@ -75,7 +75,7 @@ def fill_store(root: Path) -> None:
     for feature in state.dataset("clips").features:
         index = state.feature("clips", feature).index
         writer = CacheWriter(index.cache, {})
-        for count, key in enumerate(index.inputs("pending"), 1):
+        for count, key in enumerate(index.to_compute("pending"), 1):
             writer.store(key, {"values": random.normal(size=WIDTH).astype(np.float32)})
             if count % ROWS_PER_PART == 0:
                 writer.flush()

@@ -19,12 +19,12 @@ import av
 import cv2
 import numpy as np
 
-from affectline.features.characters.detector_files import CASCADE, find_detector
-from affectline.features.characters.detectors import load_detector
-from affectline.features.characters.finder import CharacterFinder
-from affectline.features.characters.pictures import pack
 from affectline.features.contract import Arrays, Source
 from affectline.features.decoders import FRAME_COUNT, PictureDecoder
+from affectline.features.people_tracking.detector_files import CASCADE, find_detector
+from affectline.features.people_tracking.detectors import load_detector
+from affectline.features.people_tracking.finder import CharacterFinder
+from affectline.features.people_tracking.pictures import pack_picture
 from affectline.formats.media.audio import read_audio
 from affectline.formats.media.video import read_frames
 
@@ -158,7 +158,7 @@ def scenes(folder: Path, actors: Sequence[str], count: int) -> Iterator[tuple[st
 def measure(folder: Path, detector: str, actors: Sequence[str], count: int) -> dict[str, Counter[str]]:
     files = find_detector(Path(), detector, download=True)
     # Who is who does not depend on the vision model, so none is loaded.
-    decode = PictureDecoder(pack, finish=CharacterFinder(load_detector(detector, files), np.asarray))
+    decode = PictureDecoder(pack_picture, finish=CharacterFinder(load_detector(detector, files), np.asarray))
     tallies: dict[str, Counter[str]] = {layout: Counter() for layout in LAYOUTS}
     with tempfile.TemporaryDirectory() as scratch:
         for layout, scene in scenes(folder, actors, count):

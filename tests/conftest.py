@@ -21,8 +21,8 @@ def pytest_collection_modifyitems(items):
         if SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker("slow")
     # A process that took a slow file last would finish long after the others.
-    quick_files = {item.path for item in items if not item.get_closest_marker("slow")}
-    items.sort(key=lambda item: item.path in quick_files)
+    decodes_quickly = {item.path for item in items if not item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path in decodes_quickly)
 
 
 @pytest.fixture(scope="session")

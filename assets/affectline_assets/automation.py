@@ -16,7 +16,7 @@ JOB_NAME = "affectline_run"
 # A file has stopped growing when two looks this far apart find it the same.
 LOOK_EVERY_S = 15
 # On a large or distant corpus, looking takes no more than this share of the time.
-LOOKING_SHARE = 0.1
+POLLING_TIME_SHARE = 0.1
 
 _ALREADY_QUEUED = "A run is already queued, and will find the files as they are when it starts."
 
@@ -66,7 +66,7 @@ def watch_sensors(file: ProjectFile) -> list[dg.SensorDefinition]:
         cursor = {
             "seen": seen,
             "run_for": seen if is_settled else before.get("run_for"),
-            "rest_until_s": started_s + (time.time() - started_s) / LOOKING_SHARE,
+            "rest_until_s": started_s + (time.time() - started_s) / POLLING_TIME_SHARE,
         }
         context.update_cursor(json.dumps(cursor))
         if not is_new:

@@ -49,7 +49,7 @@ def dataset_checks(state: ProjectState, dataset: str, features: Sequence[str]) -
     ) -> Iterator[dg.AssetCheckResult]:
         selected = {(key.asset_key.path[1], key.name) for key in context.selected_asset_check_keys}
         now = run.state
-        with run.step():
+        with run.recording_errors():
             findings = [
                 finding
                 for name in filter(dict(selected).__contains__, names)

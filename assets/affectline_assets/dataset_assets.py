@@ -6,11 +6,11 @@ from typing import Any
 import dagster as dg
 
 from affectline.extraction.state import ProjectState
-from affectline.extraction.updater import FeatureReport
+from affectline.extraction.updater import FeatureOutcome
 from affectline.outputs.report.previews import feature_preview
 from affectline.store.keys import digest
 from affectline_assets.metadata import column_schema, failure_lines, failure_metadata, previews
-from affectline_assets.names import GPU_POOL, key_and_group, step_name
+from affectline_assets.names import NETWORK_POOL, key_and_group, step_name
 from affectline_assets.project_run import ProjectRun
 
 
@@ -22,8 +22,8 @@ def samples_asset(state: ProjectState, dataset: str) -> dg.AssetsDefinition:
         kinds={"parquet"},
     )
     def samples(run: dg.ResourceParam[ProjectRun]) -> dg.MaterializeResult[None]:
-        with run.step():
-            version = run.updater.samples(dataset)
+        with run.recording_errors():
+            version = run.updater.update_samples(dataset)
             metadata = {
                 "dagster/row_count": run.state.dataset(dataset).sample_count,
                 **column_schema(run.state, dataset, "samples", version),
@@ -50,12 +50,12 @@ def features_asset(
         for name, upstream in upstreams.items()
     ]
 
-    @dg.multi_asset(name=step_name(dataset, *upstreams), specs=specs, can_subset=True, pool=GPU_POOL)
+    @dg.multi_asset(name=step_name(dataset, *upstreams), specs=specs, can_subset=True, pool=NETWORK_POOL)
     def features(context: dg.AssetExecutionContext, run: dg.ResourceParam[ProjectRun]) -> Iterator[Any]:
         selected = [spec.key.path[1] for spec in specs if spec.key in context.selected_asset_keys]
-        with run.step():
+        with run.recording_errors():
             present = [name for name in selected if name in run.state.dataset(dataset).features]
-            reports = run.features(dataset, present)
+            reports = run.update_features(dataset, present)
             metadata = [_metadata(run.state, report) for report in reports]
         for report, own in zip(reports, metadata, strict=True):
             if report.failures:
@@ -71,7 +71,7 @@ def features_asset(
     return features
 
 
-def _metadata(state: ProjectState, report: FeatureReport) -> dict[str, Any]:
+def _metadata(state: ProjectState, report: FeatureOutcome) -> dict[str, Any]:
     dataset, feature = report.dataset, report.feature
     metadata: dict[str, Any] = report.counts()
     if report.computed:

@@ -11,9 +11,9 @@ from affectline_assets.automation import JOB_NAME, schedules, watch_sensors
 from affectline_assets.graph import build_assets
 from affectline_assets.instance import dagster_folder
 from affectline_assets.project_run import run_resources
-from affectline_assets.reloading import reload_requester, served_outline
+from affectline_assets.reloading import reload_requester, served_graph_shape
 from affectline_assets.run_lock import killed_runs_sensor
-from affectline_assets.sources import Sources, sources_sensor
+from affectline_assets.sources import StalenessMarkers, sources_sensor
 
 PROJECT_VARIABLE = "AFFECTLINE_PROJECT"
 
@@ -21,8 +21,8 @@ PROJECT_VARIABLE = "AFFECTLINE_PROJECT"
 @dg.definitions
 def defs() -> dg.Definitions:
     file = read_project_file(Path(os.environ.get(PROJECT_VARIABLE, ".")))
-    outline = served_outline(state := ProjectState.of(file))
-    sources = Sources(file, outline, assets := build_assets(state, outline))
+    graph_shape = served_graph_shape(state := ProjectState.of(file))
+    sources = StalenessMarkers(file, graph_shape, assets := build_assets(state, graph_shape))
     return dg.Definitions(
         assets=[*assets, sources.definition()],
         jobs=[dg.define_asset_job(JOB_NAME, description="What `affectline run` does.")],
@@ -30,7 +30,7 @@ def defs() -> dg.Definitions:
         sensors=[
             *watch_sensors(file),
             killed_runs_sensor(dagster_folder(file)),
-            sources_sensor(sources, reload_requester(file, outline)),
+            sources_sensor(sources, reload_requester(file, graph_shape)),
         ],
         resources=run_resources(file),
         # A process for each step would import torch and load a shared model again every time.

@@ -2,9 +2,9 @@
 
 import dagster as dg
 
-from affectline.extraction.outline import Outline
+from affectline.extraction.graph_shape import GraphShape
 from affectline.extraction.state import ProjectState
-from affectline.extraction.updater import steps
+from affectline.extraction.updater import feature_groups
 from affectline_assets.checks import dataset_checks
 from affectline_assets.dataset_assets import features_asset, samples_asset
 from affectline_assets.report_asset import report_asset
@@ -12,19 +12,19 @@ from affectline_assets.sources import with_sources
 from affectline_assets.task_assets import task_assets
 
 
-def build_assets(state: ProjectState, outline: Outline) -> list[dg.AssetsDefinition]:
+def build_assets(state: ProjectState, graph_shape: GraphShape) -> list[dg.AssetsDefinition]:
     """Defines every asset and check. It reads no dataset or weights, whose faults show in a run."""
     assets = []
-    for dataset, upstreams in outline["features"].items():
+    for dataset, upstreams in graph_shape["features"].items():
         assets.append(samples_asset(state, dataset))
         assets += [
             features_asset(state, dataset, {name: upstreams[name] for name in step})
-            for step in steps(state.file, list(upstreams))
+            for step in feature_groups(state.file, list(upstreams))
         ]
         assets.append(dataset_checks(state, dataset, list(upstreams)))
     versions = {spec.key: spec.code_version for asset in assets for spec in asset.specs}
     for name, task in state.file.tasks.items():
-        pairs = [*([dataset, "samples"] for dataset in task.datasets), *outline["inputs"][name]]
+        pairs = [*([dataset, "samples"] for dataset in task.datasets), *graph_shape["inputs"][name]]
         assets += task_assets(state, name, {(key := dg.AssetKey(pair)): versions[key] for pair in pairs})
     assets.append(report_asset([spec for asset in assets for spec in asset.specs]))
     return list(map(with_sources, assets))

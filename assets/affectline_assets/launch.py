@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import dagster as dg
 
 from affectline.config.project_file import ProjectFile
-from affectline.extraction.outline import outline_of
+from affectline.extraction.graph_shape import graph_shape_of
 from affectline.extraction.selection import named_assets
 from affectline.extraction.state import ProjectState
 from affectline.progress import Progress, no_progress
@@ -17,7 +17,7 @@ from affectline_assets.graph import build_assets
 from affectline_assets.instance import dagster_folder, open_instance
 from affectline_assets.project_run import RunOutcome, open_project_run
 from affectline_assets.run_lock import hold_run_lock
-from affectline_assets.sources import Sources
+from affectline_assets.sources import StalenessMarkers
 
 
 def run_project(
@@ -42,12 +42,12 @@ def run_project(
     ):
         named = named_assets(state, only)
         # A wrong table should not come to light hours into a run, nor stop one that does not need it.
-        assets = build_assets(state, outline := outline_of(state, strict=not only))
+        assets = build_assets(state, graph_shape := graph_shape_of(state, strict=not only))
         wanted, refusals = without_refused_tasks(run.updater, named)
         run.outcome.errors.extend(refusals)
         if not wanted:
             return run.outcome
-        run.download_models(wanted)
+        run.download_encoder_weights(wanted)
         selection = dg.AssetSelection.assets(*map(dg.AssetKey, wanted)).upstream()
         definitions = dg.Definitions(
             assets=assets,
@@ -65,7 +65,7 @@ def run_project(
             raise KeyboardInterrupt
     if only:
         with open_instance(file) as instance:
-            Sources(file, outline, assets).clear_outdated_marks(instance)
+            StalenessMarkers(file, graph_shape, assets).clear_outdated_marks(instance)
     outcome = run.outcome
     if not (result.success or outcome.errors or any(finding.fails_run for finding in outcome.checks)):
         raise RuntimeError(f"Dagster's run {run_id} did not finish; `affectline ui` shows its log.")

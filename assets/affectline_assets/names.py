@@ -3,7 +3,7 @@
 from typing import Any
 
 # For the steps that load a network, whichever device that is on.
-GPU_POOL = "gpu"
+NETWORK_POOL = "gpu"
 
 
 def key_and_group(owner: str, name: str) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def overlap_assets(state: ProjectState, name: str, model_version: str) -> list[d
     )
     def overlap(run: dg.ResourceParam[ProjectRun]) -> dg.MaterializeResult[None]:
         update = run.updater
-        with run.step():
+        with run.recording_errors():
             overlaps = update_overlaps(run.state, name, update.retry_failed, update.progress)
         run.outcome.overlaps.extend(overlaps)
         return dg.MaterializeResult(
@@ -43,7 +43,7 @@ def overlap_assets(state: ProjectState, name: str, model_version: str) -> list[d
     @dg.multi_asset_check(name=step_name(name, "_judged"), specs=[check_spec([name, "overlap"], JUDGED)])
     def judged(run: dg.ResourceParam[ProjectRun]) -> Iterator[dg.AssetCheckResult]:
         now = run.state
-        with run.step():
+        with run.recording_errors():
             verdict = _judged(stored_overlaps(now, name), now.file.options.max_failed_percent)
         run.outcome.checks.append(finding := Finding.of(f"{name}/overlap", JUDGED, verdict))
         yield check_result(finding)

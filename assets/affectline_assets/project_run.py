@@ -14,10 +14,10 @@ import dagster as dg
 
 from affectline.config.project_file import ProjectFile
 from affectline.errors import AffectlineError, ProjectError
-from affectline.extraction.selection import Key, named_assets
+from affectline.extraction.selection import AssetPath, named_assets
 from affectline.extraction.state import ProjectState
-from affectline.extraction.updater import FeatureReport, Updater
-from affectline.extraction.writing import open_updater
+from affectline.extraction.updater import FeatureOutcome, Updater
+from affectline.extraction.updater_setup import open_updater
 from affectline.outputs.checks.finding import Finding
 from affectline.outputs.report.page import hiding_stale_report
 from affectline.progress import LOG_EVERY_S, Progress, no_progress
@@ -39,7 +39,7 @@ logger = logging.getLogger("affectline")
 class RunOutcome:
     """What the steps of a run have produced so far."""
 
-    features: list[FeatureReport] = field(default_factory=list)
+    features: list[FeatureOutcome] = field(default_factory=list)
     models: list[ModelOutcome] = field(default_factory=list)
     scores: list[dict[str, Any]] = field(default_factory=list)
     overlaps: list[dict[str, Any]] = field(default_factory=list)
@@ -62,7 +62,7 @@ class ProjectRun:
         return self.updater.state
 
     @contextmanager
-    def step(self) -> Iterator[None]:
+    def recording_errors(self) -> Iterator[None]:
         """Notes a step's error for the caller, and shows users' own errors in the UI as plain messages."""
         try:
             yield
@@ -72,7 +72,7 @@ class ProjectRun:
                 raise dg.Failure(str(error).replace("Run `affectline run`", _UI_REMEDY)) from None
             raise
 
-    def download_models(self, assets: Sequence[Key]) -> None:
+    def download_encoder_weights(self, assets: Sequence[AssetPath]) -> None:
         """Downloads the features' models first, so that a wrong name does not show hours later."""
         extractors = self.state.file.extractors
         for name in dict.fromkeys(key[-1] for key in assets if key[-1] in extractors):
@@ -81,10 +81,10 @@ class ProjectRun:
             except ProjectError as error:
                 logger.warning("%s The rest of the run goes on.", error)
 
-    def features(self, dataset: str, names: Sequence[str]) -> list[FeatureReport]:
+    def update_features(self, dataset: str, names: Sequence[str]) -> list[FeatureOutcome]:
         """Updates the features that this run has not yet, and returns the reports of all."""
         done = {own.feature: own for own in self.outcome.features if own.dataset == dataset}
-        reports = self.updater.features(dataset, [name for name in names if name not in done])
+        reports = self.updater.update_features(dataset, [name for name in names if name not in done])
         self.outcome.features.extend(reports)
         done |= {own.feature: own for own in reports}
         return [done[name] for name in names]
@@ -142,7 +142,7 @@ def _log_what_will_fail(run: ProjectRun, dagster_run: dg.DagsterRun, log: dg.Dag
     try:
         for error in preflight(run.updater, tasks).values():
             log.error(f"{error} The run will fail when it reaches this task.")
-        run.download_models(assets)
+        run.download_encoder_weights(assets)
     finally:
         log.end_python_log_capture()
 

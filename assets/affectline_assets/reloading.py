@@ -10,7 +10,7 @@ from contextlib import suppress
 import dagster as dg
 
 from affectline.config.project_file import ProjectFile
-from affectline.extraction.outline import Outline, outline_of
+from affectline.extraction.graph_shape import GraphShape, graph_shape_of
 from affectline.extraction.state import ProjectState
 from affectline.store.files import write_atomically
 from affectline.store.keys import digest
@@ -19,7 +19,7 @@ from affectline_assets.instance import open_instance
 _OUTLINE_VARIABLE = "AFFECTLINE_SERVED_OUTLINE"
 
 
-def served_outline(state: ProjectState) -> Outline:
+def served_graph_shape(state: ProjectState) -> GraphShape:
     """Returns the present outline or, in a run's process, the one that the run was planned on.
 
     A run fails if one of its assets is no longer defined.
@@ -33,12 +33,12 @@ def served_outline(state: ProjectState) -> Outline:
             if (lost := _features(earlier) - _features(served)) and lost & _starting_assets(file):
                 return earlier
         return served
-    outline = outline_of(state)
-    os.environ[_OUTLINE_VARIABLE] = json.dumps({_project_digest(file): outline})
-    return outline
+    graph_shape = graph_shape_of(state)
+    os.environ[_OUTLINE_VARIABLE] = json.dumps({_project_digest(file): graph_shape})
+    return graph_shape
 
 
-def reload_requester(file: ProjectFile, loaded: Outline) -> Callable[[], None]:
+def reload_requester(file: ProjectFile, loaded: GraphShape) -> Callable[[], None]:
     """Returns a function that asks for one reload of these definitions, however often it is called."""
     text = json.dumps({"request": uuid.uuid4().hex, _project_digest(file): loaded})
     return lambda: write_atomically(file.private.reload_request, text)
@@ -49,8 +49,10 @@ def _project_digest(file: ProjectFile) -> str:
     return digest([str(file.root), *map(sorted, (file.datasets, file.extractors, file.tasks))])
 
 
-def _features(outline: Outline) -> set[dg.AssetKey]:
-    return {dg.AssetKey([dataset, name]) for dataset, names in outline["features"].items() for name in names}
+def _features(graph_shape: GraphShape) -> set[dg.AssetKey]:
+    return {
+        dg.AssetKey([dataset, name]) for dataset, names in graph_shape["features"].items() for name in names
+    }
 
 
 def _starting_assets(file: ProjectFile) -> set[dg.AssetKey | None]:

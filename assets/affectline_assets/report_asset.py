@@ -22,7 +22,7 @@ def report_asset(specs: Sequence[dg.AssetSpec]) -> dg.AssetsDefinition:
         kinds={"html"},
     )
     def report(run: dg.ResourceParam[ProjectRun]) -> dg.MaterializeResult[None]:
-        with run.step():
+        with run.recording_errors():
             page = update_report(run.state)
         run.outcome.report_path = page.path
         return dg.MaterializeResult(

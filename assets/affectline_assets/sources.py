@@ -17,10 +17,10 @@ from typing import Any
 import dagster as dg
 
 from affectline.config.project_file import ProjectFile
-from affectline.extraction.outline import Outline
+from affectline.extraction.graph_shape import GraphShape
 from affectline.outputs.stale_assets import StalenessChecker
 from affectline.store.keys import digest
-from affectline_assets.automation import LOOKING_SHARE
+from affectline_assets.automation import POLLING_TIME_SHARE
 from affectline_assets.run_lock import IN_PROGRESS
 
 OBSERVE_EVERY_S = 5
@@ -42,20 +42,22 @@ def with_sources(asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
     return asset.map_asset_specs(lambda spec: spec.merge_attributes(deps=[source_of(spec.key)]))
 
 
-class Sources:
+class StalenessMarkers:
     """The observed sources of one asset graph."""
 
-    def __init__(self, file: ProjectFile, outline: Outline, assets: Sequence[dg.AssetsDefinition]) -> None:
+    def __init__(
+        self, file: ProjectFile, graph_shape: GraphShape, assets: Sequence[dg.AssetsDefinition]
+    ) -> None:
         self._inputs = {
             spec.key: [dep.asset_key for dep in spec.deps if dep.asset_key != source_of(spec.key)]
             for asset in assets
             for spec in asset.specs
         }
         names = {_name(key): list(map(_name, inputs)) for key, inputs in self._inputs.items()}
-        self._checker = StalenessChecker(file, outline, names)
+        self._checker = StalenessChecker(file, graph_shape, names)
         self._recorded: object = None
         # As of the last look.
-        self.outline = outline
+        self.graph_shape = graph_shape
 
     def observe(self, instance: dg.DagsterInstance) -> list[dg.AssetObservation]:
         """Returns an observation of each source, or none if an asset was materialized meanwhile."""
@@ -68,7 +70,7 @@ class Sources:
         }
         with _without_warnings():
             staleness = self._checker.check(in_sync)
-        self.outline = staleness.outline
+        self.graph_shape = staleness.graph_shape
         if made != self._materializations(instance):
             return []
         observations = []
@@ -139,8 +141,8 @@ class Sources:
             return dg.multi_observable_source_asset(specs=specs, can_subset=True)(sources)
 
 
-def sources_sensor(sources: Sources, on_new_outline: Callable[[], None]) -> dg.SensorDefinition:
-    loaded, looking = sources.outline, threading.Lock()
+def sources_sensor(sources: StalenessMarkers, on_new_outline: Callable[[], None]) -> dg.SensorDefinition:
+    loaded, looking = sources.graph_shape, threading.Lock()
     last_took_s = rest_until_s = 0.0
 
     @dg.sensor(
@@ -159,8 +161,8 @@ def sources_sensor(sources: Sources, on_new_outline: Callable[[], None]) -> dg.S
             changed = sources.record_changes(context.instance)
         # One slow look, which had new files to hash, says nothing of the next.
         took_s = time.monotonic() - started_s
-        rest_until_s, last_took_s = started_s + min(took_s, last_took_s) / LOOKING_SHARE, took_s
-        if sources.outline != loaded:
+        rest_until_s, last_took_s = started_s + min(took_s, last_took_s) / POLLING_TIME_SHARE, took_s
+        if sources.graph_shape != loaded:
             on_new_outline()
             return dg.SkipReason("The datasets now have other features, so the definitions must be reloaded.")
         return dg.SkipReason(f"{changed} of the sources changed." if changed else "Nothing has changed.")

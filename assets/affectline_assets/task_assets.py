@@ -7,8 +7,8 @@ import dagster as dg
 import pyarrow as pa
 
 from affectline.extraction.state import ProjectState
-from affectline.extraction.task_inputs import task_inputs
-from affectline.extraction.updater import steps
+from affectline.extraction.task_features import task_features
+from affectline.extraction.updater import feature_groups
 from affectline.outputs.checks.scores import SCORE_CHECKS, check_scores
 from affectline.outputs.report.previews import confusion_previews
 from affectline.store.keys import digest
@@ -17,7 +17,7 @@ from affectline.tasks.results import scores_as_json, update_scores
 from affectline.tasks.training import update_model
 from affectline_assets.checks import check_result, check_spec
 from affectline_assets.metadata import previews
-from affectline_assets.names import GPU_POOL, key_and_group
+from affectline_assets.names import NETWORK_POOL, key_and_group
 from affectline_assets.overlap_asset import overlap_assets
 from affectline_assets.project_run import ProjectRun
 
@@ -48,10 +48,10 @@ def task_assets(
         description=f"The `{task.model.name}` model's weights, and its predictions for the test samples.",
         code_version=model_version,
         kinds={task.model.dagster_kind},
-        pool=GPU_POOL,
+        pool=NETWORK_POOL,
     )
     def model(run: dg.ResourceParam[ProjectRun]) -> dg.MaterializeResult[None]:
-        with run.step():
+        with run.recording_errors():
             _update_inputs(run, name)
             report = update_model(run.state, name, run.updater.progress, run.updater.runner.close)
         run.outcome.models.append(report)
@@ -68,7 +68,7 @@ def task_assets(
     )
     def scores(run: dg.ResourceParam[ProjectRun]) -> dg.MaterializeResult:
         now = run.state
-        with run.step():
+        with run.recording_errors():
             key, table = update_scores(now, name)
             pictures = previews(now, f"{name}/scores", confusion_previews(now, name))
         summaries = scores_as_json(name, task.model.name, table)
@@ -89,10 +89,10 @@ def task_assets(
 def _update_inputs(run: ProjectRun, name: str) -> None:
     """Updates the task's features, which a run lacks if it began before the UI's graph had them."""
     for dataset in run.state.file.tasks[name].datasets:
-        run.updater.samples(dataset)
-        features = [feature for own, feature in task_inputs(run.state, name) if own == dataset]
-        for step in steps(run.state.file, run.state.dataset(dataset).with_upstream(features)):
-            run.features(dataset, step)
+        run.updater.update_samples(dataset)
+        features = [feature for own, feature in task_features(run.state, name) if own == dataset]
+        for step in feature_groups(run.state.file, run.state.dataset(dataset).with_upstream(features)):
+            run.update_features(dataset, step)
 
 
 def _metric_metadata(summaries: Sequence[Mapping[str, Any]], *, several: bool) -> dict[str, Any]:

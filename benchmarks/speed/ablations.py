@@ -6,7 +6,7 @@ from PIL import Image
 
 from affectline.features.crop import Crop
 from affectline.python_gc import python_gc_paused
-from affectline.runners.local import LocalRunner
+from affectline.runners.in_process import InProcessRunner
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ def without_resize():
 
 def without_prefetch():
     """Starts decoding only when the models have loaded."""
-    _replace(LocalRunner, "_prefetch", lambda runner, jobs: None)
+    _replace(InProcessRunner, "_prefetch", lambda runner, jobs: None)
 
 
 def uses_attention_kernel(device):
@@ -64,7 +64,7 @@ def _replace(owner, name, replacement):
 
 def _before_loading(action):
     """Defers `action` to where a run imports torch anyway, so that start-up keeps its order."""
-    load, waiting = LocalRunner._encoder, [action]
+    load, waiting = InProcessRunner._encoder, [action]
 
     def act_and_load(runner, job):
         with python_gc_paused():
@@ -72,7 +72,7 @@ def _before_loading(action):
                 waiting.pop()()
         return load(runner, job)
 
-    LocalRunner._encoder = act_and_load
+    InProcessRunner._encoder = act_and_load
 
 
 ABLATIONS = {

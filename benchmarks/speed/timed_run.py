@@ -11,7 +11,7 @@ import psutil
 
 from affectline.cores import usable_cores
 from affectline.runners.encoding_loop import EncodingLoop
-from affectline.runners.local import LocalRunner
+from affectline.runners.in_process import InProcessRunner
 from affectline_cli.main import main
 from speed.ablations import ABLATIONS
 from speed.phases import phase, save_phases, seconds
@@ -39,6 +39,6 @@ if __name__ == "__main__":
     project, ablation = sys.argv[1], sys.argv.pop(2)
     if ablation:
         ABLATIONS[ablation]()
-    EncodingLoop.run, LocalRunner._encoder = run_loop, phase("loading")(LocalRunner._encoder)
+    EncodingLoop.run, InProcessRunner._encoder = run_loop, phase("loading")(InProcessRunner._encoder)
     sys.argv[1:1] = ["run", "-p"]
     main()

@@ -20,7 +20,7 @@ from affectline_assets.cancelling import cancel_launched_runs
 from affectline_assets.databases import set_aside_damaged_logs
 from affectline_assets.definitions import PROJECT_VARIABLE
 from affectline_assets.instance import dagster_home, open_instance
-from affectline_assets.names import GPU_POOL
+from affectline_assets.names import NETWORK_POOL
 from affectline_cli.console import print_error, say
 
 HOST = "127.0.0.1"
@@ -42,8 +42,8 @@ def serve(folder: Path, port: int) -> None:
     with open_instance(file) as instance:
         set_aside_damaged_logs(home, instance.get_run_ids(limit=LOGS_CHECKED))
         # Dagster would make the pool for the first queued run, and let that one through whatever is running.
-        if GPU_POOL not in instance.event_log_storage.get_concurrency_keys():
-            instance.event_log_storage.initialize_concurrency_limit_to_default(GPU_POOL)
+        if NETWORK_POOL not in instance.event_log_storage.get_concurrency_keys():
+            instance.event_log_storage.initialize_concurrency_limit_to_default(NETWORK_POOL)
     say(f"Starting the Dagster UI at http://{HOST}:{port} (Ctrl-C stops it)")
     os.environ.update({"DAGSTER_HOME": str(home), PROJECT_VARIABLE: str(file.root)})
     os.environ.setdefault("DAGSTER_GRPC_TIMEOUT_SECONDS", str(CALL_DEADLINE_S))

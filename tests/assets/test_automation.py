@@ -82,7 +82,7 @@ def test_so_is_its_meeting_transcript_and_a_folder_of_labels(tmp_path):
 
 
 def test_the_sensor_asks_for_one_run_per_settled_change(tmp_path, instance, monkeypatch):
-    monkeypatch.setattr(automation, "LOOKING_SHARE", float("inf"))
+    monkeypatch.setattr(automation, "POLLING_TIME_SHARE", float("inf"))
     write(tmp_path, "labels.csv", "media\na.mp4\n")
     (sensor,) = automation.watch_sensors(project(tmp_path, watch=True))
     context = dg.build_sensor_context(instance=instance)

@@ -56,7 +56,7 @@ class Daemon:
 
 @pytest.fixture(autouse=True)
 def no_rest(monkeypatch):
-    monkeypatch.setattr(sources, "LOOKING_SHARE", float("inf"))
+    monkeypatch.setattr(sources, "POLLING_TIME_SHARE", float("inf"))
 
 
 @pytest.fixture(scope="module")

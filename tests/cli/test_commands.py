@@ -90,7 +90,7 @@ def test_a_stopped_run_leaves_nothing_behind_and_the_next_one_finishes(sandbox, 
     line = [sys.executable, "-m", "affectline_cli", "run", "-p", sandbox.root]
     process = psutil.Popen(line, stderr=subprocess.PIPE, text=True)
     decoders = eventually(
-        lambda: [child for child in process.children() if "decode_worker" in str(child.cmdline())]
+        lambda: [child for child in process.children() if "decoder_process" in str(child.cmdline())]
     )
     process.send_signal(stop)
     _, stderr = process.communicate(timeout=120)

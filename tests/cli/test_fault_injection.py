@@ -9,7 +9,7 @@ import pytest
 
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
-from affectline.extraction.writing import open_updater
+from affectline.extraction.updater_setup import open_updater
 from affectline.maintenance.remove_garbage import collect_garbage
 from affectline.maintenance.verify import verify_store
 from fault_injection import Run, features, index_of, parts, write_corpus, write_project
@@ -27,7 +27,7 @@ def test_the_features_after_every_mishap_are_those_of_a_clean_run(tmp_path, monk
     clean = write_project(tmp_path / "clean", table)
     monkeypatch.setenv("SAMPLE_S", "0")
     with open_updater(ProjectState.of(read_project_file(clean), writable=True)) as updater:
-        updater.features("d", ["spectrum"])
+        updater.update_features("d", ["spectrum"])
     root = write_project(tmp_path / "first", table, tmp_path / "store")
 
     with Run(root, SAMPLE_S) as run:

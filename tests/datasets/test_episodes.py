@@ -8,15 +8,15 @@ from affectline.datasets.episodes.dataset import EpisodesDataset
 from affectline.datasets.kinds import recognise
 from affectline.errors import ProjectError
 from affectline.formats.subtitles.cues import MAX_CUE_CHARACTERS
-from generated_episodes import ANN, BO, STREET, Analyser, write_ass, write_episode, write_srt, write_vtt
+from generated_episodes import ANN, BO, STREET, Scanner, write_ass, write_episode, write_srt, write_vtt
 from generated_media import truncate, write_clip
 from sandbox import computed
 
 CUES = [(1, 2, "ANN: Tea?"), (2.5, 4, "- [sighs] Yes.\n- Good."), (4, 5, "[kettle]"), (20, 22, "Later.")]
 
 
-def read(folder, analyse=None, **settings):
-    return EpisodesDataset(path=".", **settings).read(folder, analyse or Analyser())
+def read(folder, scan_files=None, **settings):
+    return EpisodesDataset(path=".", **settings).read(folder, scan_files or Scanner())
 
 
 def texts(folder, **settings):
@@ -31,8 +31,8 @@ def show(tmp_path):
 
 
 def test_each_spoken_line_is_a_sample_and_no_media_is_opened(show):
-    analyse = Analyser()
-    samples = read(show, analyse)
+    scan_files = Scanner()
+    samples = read(show, scan_files)
     assert [
         (s.id, s.start_s, s.end_s, s.speaker, s.text, s.extras["sound"], s.dialogue) for s in samples
     ] == [
@@ -44,7 +44,7 @@ def test_each_spoken_line_is_a_sample_and_no_media_is_opened(show):
     assert {(s.media, s.group, s.extras["source"], s.extras["subtitles"]) for s in samples} == {
         (show / "s1/e1.mkv", "s1/e1.mkv", "sidecar", "s1/e1.en.srt")
     }
-    assert not analyse.calls
+    assert not scan_files.calls
 
 
 def test_ids_outlast_edits_to_other_lines_and_an_offset(show, caplog):
@@ -103,14 +103,14 @@ def test_a_file_comes_before_a_track_and_a_track_before_transcription(tmp_path, 
     write_episode(tmp_path / "2.mkv", tracks=tracks, first_s=5)
     write_episode(tmp_path / "10.mkv")
     (tmp_path / "10.sup").write_bytes(b"PG")
-    analyse = Analyser()
-    samples = read(tmp_path, analyse, language="en", offset_s=0.125)
+    scan_files = Scanner()
+    samples = read(tmp_path, scan_files, language="en", offset_s=0.125)
     assert [(s.text, s.start_s, s.end_s, s.extras["source"], s.extras["subtitles"]) for s in samples] == [
         ("Written.", 0.125, 1.125, "sidecar", "1.srt"),
         ("Tea?", 0.375, 0.875, "embedded", "track 3"),
         ("Heard.", 0.2, 0.8, "transcript", None),
     ]
-    assert analyse.calls == [("subtitle_tracks", ["2.mkv", "10.mkv"]), ("transcript", ["10.mkv"])]
+    assert scan_files.calls == [("subtitle_tracks", ["2.mkv", "10.mkv"]), ("transcript", ["10.mkv"])]
     assert "10.mkv is read without subtitles: 10.sup holds bitmap subtitles" in caplog.text
     assert texts(tmp_path)[1] == "Thé ?"
     assert texts(tmp_path, language="de")[1] == "Heard."
@@ -329,7 +329,7 @@ def test_a_folder_or_one_video_is_recognised_and_subtitles_alone_are_not_here(sh
     write_episode(show / "s1/e2.mkv")
     assert recognise(show).settings == recognise(show / "s1/e1.mkv").settings == {"kind": "episodes"}
     assert len(read(show)) == 5
-    assert len(EpisodesDataset(path="s1/e1.mkv").read(show, Analyser())) == 4
+    assert len(EpisodesDataset(path="s1/e1.mkv").read(show, Scanner())) == 4
     for video in show.glob("s1/*.mkv"):
         video.unlink()
     assert not EpisodesDataset(path=".").is_here(show)

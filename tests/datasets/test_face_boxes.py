@@ -4,8 +4,8 @@ import pytest
 
 from affectline.datasets.table import TableDataset
 from affectline.errors import ProjectError
-from affectline.features.characters.given_boxes import box_at
 from affectline.features.people import PeopleExtractor
+from affectline.features.people_tracking.given_boxes import box_at
 from affectline.samples import FaceBox, samples_from_table, samples_table
 
 HEADER = "id,person,time_s,x0,y0,x1,y1\n"

@@ -143,4 +143,4 @@ def test_the_table_of_music_features_is_read_once_and_fails_row_by_row(tmp_path,
 
 def test_tables_of_different_widths_cannot_train_one_model():
     with pytest.raises(ProjectError, match="1 and 2 columns"):
-        music.MusicExtractor().summarise(pa.table({"values": [[1.0], [1.0, 2.0]]}))
+        music.MusicExtractor().pooled_vectors(pa.table({"values": [[1.0], [1.0, 2.0]]}))

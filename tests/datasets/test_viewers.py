@@ -13,7 +13,7 @@ from affectline.datasets.recordings import RecordingsDataset
 from affectline.datasets.table import TableDataset
 from affectline.datasets.table_proposal import reading_notes
 from affectline.errors import AbsentModalityError, BadInputError, ProjectError
-from affectline.extraction.feature_index import keyed_entries
+from affectline.extraction.feature_index import compute_sample_keys
 from affectline.extraction.last_run import LastRun
 from affectline.features.eda import EdaExtractor
 from affectline.features.eda_sources import eda_source, locate
@@ -21,14 +21,14 @@ from affectline.samples import Sample
 from affectline.store.hashes import FileHashes, are_unchanged
 from affectline_assets.launch import run_project
 from generated_devices import wandering, write_avro, write_bids, write_e4
-from generated_episodes import Analyser, write_episode, write_srt
+from generated_episodes import Scanner, write_episode, write_srt
 
 VIEWERS = "Episode;Participant;EDA;Mark;Offset (s)\ne1;Ann;ann;2;\nE1.mkv;Bo;bo/EDA.csv;;-4,5\n"
 
 
 def keyed(samples, hashes):
     sources = zip(samples, EdaExtractor().sources(samples), strict=True)
-    return keyed_entries(sources, "fingerprint", hashes, LastRun())
+    return compute_sample_keys(sources, "fingerprint", hashes, LastRun())
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def show(tmp_path):
 
 
 def read(folder, **settings):
-    return EpisodesDataset(**{"path": ".", "viewers": "viewers.csv"} | settings).read(folder, Analyser())
+    return EpisodesDataset(**{"path": ".", "viewers": "viewers.csv"} | settings).read(folder, Scanner())
 
 
 def span_s(sample):

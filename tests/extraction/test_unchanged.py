@@ -12,7 +12,7 @@ import affectline
 from affectline.config.project_file import read_project_file
 from affectline.extraction.memo import Memo
 from affectline.extraction.state import ProjectState
-from affectline.extraction.writing import open_updater
+from affectline.extraction.updater_setup import open_updater
 from plugin_projects import LEVEL_PLUGIN, write_level
 
 
@@ -32,8 +32,8 @@ def folder(tmp_path):
 def update(folder):
     state = ProjectState.of(read_project_file(folder), writable=True)
     with open_updater(state) as updater:
-        version = updater.samples("d")
-        (report,) = updater.features("d", ["level"])
+        version = updater.update_samples("d")
+        (report,) = updater.update_features("d", ["level"])
     return updater.state, version, report
 
 
@@ -92,10 +92,10 @@ def test_a_table_edited_during_a_run_leaves_no_memo_of_the_old_one(folder):
     table = folder / "labels.csv"
     old, state = table.read_text(), ProjectState.of(read_project_file(folder), writable=True)
     with open_updater(state) as updater:
-        updater.samples("d")
+        updater.update_samples("d")
         table.write_text("eda,label\n2.csv,b\n")
         write_level(folder / "2.csv", 5)
-        assert updater.features("d", ["level"])[0].failed == 0
+        assert updater.update_features("d", ["level"])[0].failed == 0
     table.write_text(old)
     assert update(folder)[2].counts() == {"computed": 0, "cached": 2, "absent": 0, "failed": 1}
 

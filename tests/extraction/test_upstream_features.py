@@ -8,11 +8,11 @@ import pytest
 
 import affectline
 from affectline.errors import ProjectError, StaleError
-from affectline.extraction.sharding import update_shard
-from affectline.extraction.updater import steps
-from affectline.extraction.writing import open_updater
+from affectline.extraction.shard_update import update_shard
+from affectline.extraction.updater import feature_groups
+from affectline.extraction.updater_setup import open_updater
 from affectline.features import kinds
-from affectline.features.contract import Encoder, Extractor, read_upstream_row
+from affectline.features.contract import Extractor, LoadedExtractor, read_upstream_row
 from affectline.maintenance.dry_run import describe_pending_work
 from affectline.maintenance.remove_garbage import collect_garbage
 from affectline.runners.shards import Shard
@@ -50,9 +50,9 @@ def update(lab):
     """Returns feature -> how many samples were computed."""
     lab.file()
     with open_updater(state_of(lab.root)) as updater:
-        updater.samples("d")
-        ordered = steps(updater.state.file, updater.state.dataset("d").features)
-        return {own.feature: own.computed for step in ordered for own in updater.features("d", step)}
+        updater.update_samples("d")
+        ordered = feature_groups(updater.state.file, updater.state.dataset("d").features)
+        return {own.feature: own.computed for step in ordered for own in updater.update_features("d", step)}
 
 
 def column(lab, feature, name="value"):
@@ -133,7 +133,7 @@ def test_a_built_in_feature_that_reads_another_is_one_class_and_one_entry(lab, m
         kind, description, version, upstream = "smallest", "The least value.", 1, "noise"
 
         def load(self, weights, device):
-            return Encoder(
+            return LoadedExtractor(
                 read_upstream_row, lambda rows: [{"value": own["values"].min()} for own in rows], len, 8
             )
 
@@ -222,8 +222,8 @@ def test_a_run_leaves_the_state_that_it_was_given_as_it_was(lab):
     before = state_of(lab.root)
     assert before.feature("d", "noise").index.counts() == {"pending": 6}
     with open_updater(before) as updater:
-        updater.samples("d")
-        updater.features("d", ["noise"])
+        updater.update_samples("d")
+        updater.update_features("d", ["noise"])
     assert before.feature("d", "noise").index.counts() == {"pending": 6}
     assert updater.state.feature("d", "noise").index.counts() == {"stored": 6}
     with pytest.raises(FrozenInstanceError):

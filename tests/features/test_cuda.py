@@ -7,7 +7,7 @@ import torch
 
 from affectline.errors import ProjectError
 from affectline.features.encoders.devices import choose_device
-from affectline.runners.machine import visible_gpus
+from affectline.runners.local import visible_gpus
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 CUDA_12 = ["sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90"]

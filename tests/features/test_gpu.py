@@ -14,7 +14,7 @@ from affectline.errors import ProjectError, explaining_shortages
 from affectline.features.encoders import engine
 from affectline.features.kinds import EXTRACTORS, PROFILES
 from affectline.formats.media.video import Frames
-from affectline.runners.local import LocalRunner
+from affectline.runners.in_process import InProcessRunner
 from direct_encoding import load, relative_error, tokens_of
 from generated_media import tones
 from seeded_models import save_open_clip
@@ -96,7 +96,7 @@ def test_a_pass_halves_however_the_shortage_is_spelt(error, gpu_passes):
             raise error
         return size
 
-    assert engine.InferenceEngine(torch.nn.Linear(8, 8), "fp32", "cpu", unit="frames").run(work) == 8
+    assert engine.InferenceEngine(torch.nn.Linear(8, 8), "fp32", "cpu", input_kind="frames").run(work) == 8
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def test_unloading_frees_the_weights_at_once(feature, graphs, small_models, monk
 
     start, weights = engine.InferenceEngine.__init__, []
     monkeypatch.setattr(engine.InferenceEngine, "__init__", watching)
-    runner = LocalRunner("cpu", 60)
+    runner = InProcessRunner("cpu", 60)
     extractor = EXTRACTORS[feature](
         model=str(small_models / feature.replace("transcript", "audio")),
         precision="bf16",

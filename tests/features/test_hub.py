@@ -10,8 +10,8 @@ import transformers
 from huggingface_hub import constants
 
 from affectline.errors import ProjectError
-from affectline.features.characters.detector_files import YUNET, YUNET_FILE, find_detector
 from affectline.features.frames import FramesExtractor
+from affectline.features.people_tracking.detector_files import YUNET, YUNET_FILE, find_detector
 from affectline.features.text import TextExtractor
 from affectline.features.weights import find_weights
 from affectline.models.language.model import Language
@@ -27,17 +27,17 @@ UNWANTED = ["README.md", "flax_model.msgpack", "tf_model.h5"]
 # name -> companions, the files that are hashed in their order, and the repository's other files
 LAYOUTS = {
     "both formats": (
-        TextExtractor.companions,
+        TextExtractor.extra_files,
         ["config.json", *TOKENIZER, "model.safetensors"],
         ["pytorch_model.bin", "generation_config.json"],
     ),
     "bin alone": (
-        TextExtractor.companions,
+        TextExtractor.extra_files,
         ["bpe.codes", "config.json", "vocab.txt", "pytorch_model.bin"],
         [],
     ),
     "sentencepiece": (
-        TextExtractor.companions,
+        TextExtractor.extra_files,
         ["config.json", "sentencepiece.bpe.model", "tokenizer.json", "model.safetensors"],
         [],
     ),
@@ -61,12 +61,12 @@ LAYOUTS = {
         [],
     ),
     "pictures": (
-        FramesExtractor.companions,
+        FramesExtractor.extra_files,
         ["config.json", "preprocessor_config.json", "model.safetensors"],
         [],
     ),
     "open_clip": (
-        FramesExtractor.companions,
+        FramesExtractor.extra_files,
         ["open_clip_config.json", "open_clip_model.safetensors"],
         ["config.json", "model.safetensors", "open_clip_pytorch_model.bin"],
     ),
@@ -93,8 +93,8 @@ def publish(hub, tmp_path):
     return write
 
 
-def hashed(tmp_path, companions, *, download=True, name="a/model"):
-    weights = find_weights(tmp_path, name, companions=companions, download=download)
+def hashed(tmp_path, extra_files, *, download=True, name="a/model"):
+    weights = find_weights(tmp_path, name, extra_files=extra_files, download=download)
     assert all(json.loads(path.read_bytes())["name"] == path.name for path in weights.files)
     return [path.name for path in weights.files]
 
@@ -102,23 +102,23 @@ def hashed(tmp_path, companions, *, download=True, name="a/model"):
 @pytest.mark.parametrize("lists", [False, True])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_same_files_are_hashed_with_and_without_a_listing(layout, lists, hub, publish, tmp_path):
-    companions, expected, others = LAYOUTS[layout]
+    extra_files, expected, others = LAYOUTS[layout]
     publish([*expected, *others, *UNWANTED])
     hub.lists = lists
-    assert hashed(tmp_path, companions) == expected
+    assert hashed(tmp_path, extra_files) == expected
     fetched = {request.rpartition("/")[2] for request in hub.requests if request.startswith("GET /a/")}
     assert all(name in expected or name.endswith((".json", ".txt")) for name in fetched)
     hub.requests.clear()
-    assert hashed(tmp_path, companions) == expected
+    assert hashed(tmp_path, extra_files) == expected
     assert not hub.requests
 
 
 @pytest.mark.parametrize(("api_status", "absent_status"), [(200, 404), (401, 404), (403, 403), (501, 404)])
 def test_other_ways_to_say_no(api_status, absent_status, hub, publish, tmp_path):
-    companions, expected, _ = LAYOUTS["both formats"]
+    extra_files, expected, _ = LAYOUTS["both formats"]
     publish(expected)
     hub.api_status, hub.absent = api_status, (absent_status, {})
-    assert hashed(tmp_path, companions) == expected
+    assert hashed(tmp_path, extra_files) == expected
 
 
 @pytest.mark.parametrize("lists", [False, True])
@@ -131,27 +131,27 @@ def test_a_download_for_one_use_brings_the_settings_of_another(lists, hub, publi
 
 @pytest.mark.parametrize("refused", ["HEAD chat_template.jinja", "GET tokenizer.model", f"GET {SHARDS[1]}"])
 def test_an_interrupted_download_never_looks_complete(refused, hub, publish, tmp_path):
-    companions, expected, others = LAYOUTS["shards in both formats"]
+    extra_files, expected, others = LAYOUTS["shards in both formats"]
     publish([*expected, *others])
     hub.refusals = {refused: 400}
     with pytest.raises(ProjectError, match="could not be downloaded"):
-        hashed(tmp_path, companions)
+        hashed(tmp_path, extra_files)
     with pytest.raises(ProjectError, match="has not been downloaded"):
-        hashed(tmp_path, companions, download=False)
+        hashed(tmp_path, extra_files, download=False)
     hub.refusals = {}
-    assert hashed(tmp_path, companions) == expected
+    assert hashed(tmp_path, extra_files) == expected
 
 
 def test_nor_does_one_that_adds_a_tokenizer_to_weights_that_are_there(hub, publish, tmp_path):
-    companions, expected, _ = LAYOUTS["both formats"]
+    extra_files, expected, _ = LAYOUTS["both formats"]
     publish(expected)
     for name in ("config.json", "model.safetensors"):
         huggingface_hub.hf_hub_download("a/model", name)
     hub.refusals = {"GET vocab.json": 400}
     with pytest.raises(ProjectError, match="could not be downloaded"):
-        hashed(tmp_path, companions)
+        hashed(tmp_path, extra_files)
     hub.refusals = {}
-    assert hashed(tmp_path, companions) == expected
+    assert hashed(tmp_path, extra_files) == expected
 
 
 def test_a_language_model_that_transformers_fetched_alone_gets_its_tokenizer(publish, tmp_path):
@@ -189,11 +189,11 @@ def test_an_open_clip_release_is_the_file_that_open_clip_takes(
     import open_clip
 
     publish(["open_clip_config.json", "config.json", "pytorch_model.bin", name], repository)
-    (ours,) = find_weights(tmp_path, architecture, tag, companions=(), download=True).files
+    (ours,) = find_weights(tmp_path, architecture, tag, extra_files=(), download=True).files
     shutil.rmtree(constants.HF_HUB_CACHE)
     theirs = open_clip.download_pretrained(open_clip.get_pretrained_cfg(architecture, tag))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert find_weights(tmp_path, architecture, tag, companions=(), download=True).files == (ours,)
+    assert find_weights(tmp_path, architecture, tag, extra_files=(), download=True).files == (ours,)
     assert (str(ours), ours.name) == (theirs, name)
 
 

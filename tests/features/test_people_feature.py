@@ -14,10 +14,10 @@ import transformers as hf
 from PIL import Image
 
 from affectline.errors import ProjectError
-from affectline.features.characters.detector_files import YUNET, YUNET_FILE, find_detector
 from affectline.features.contract import Source
 from affectline.features.encoders import frames
 from affectline.features.people import PeopleExtractor
+from affectline.features.people_tracking.detector_files import YUNET, YUNET_FILE, find_detector
 from affectline.formats.media.video import read_frames
 from affectline.store.arrays import to_column
 from direct_encoding import load, of_media, relative_error
@@ -113,8 +113,8 @@ def test_summary_is_of_the_speaker_or_else_of_whoever_is_there():
     speaking = np.array([[0, 0], [0, 1], [0, 0], [0, 0]], bool)
     columns = {"face": face, "present": present, "speaking": speaking}
     rows = pa.table({name: to_column(list(values)) for name, values in columns.items()})
-    assert extractor("any").summarise(rows)[:3].tolist() == [[2, 1], [15, 5], [15, 5]]
-    assert extractor("any").has_summary(rows).tolist() == [True, True, True, False]
+    assert extractor("any").pooled_vectors(rows)[:3].tolist() == [[2, 1], [15, 5], [15, 5]]
+    assert extractor("any").has_pooled_vector(rows).tolist() == [True, True, True, False]
 
 
 def test_detector_counts_by_content_and_not_by_name(small_models, tmp_path):

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from affectline.features.characters.detector_files import find_detector
-from affectline.features.characters.detectors import Detection, load_detector
-from affectline.features.characters.finder import CharacterFinder
-from affectline.features.characters.pictures import MAX_EDGE_PX, pack, unpack
 from affectline.features.contract import Source
+from affectline.features.people_tracking.detector_files import find_detector
+from affectline.features.people_tracking.detectors import Detection, load_detector
+from affectline.features.people_tracking.finder import CharacterFinder
+from affectline.features.people_tracking.pictures import MAX_EDGE_PX, pack_picture, unpack_picture
 from affectline.formats.media.video import Frames, read_frames
 from toy_face_detector import save_toy_detector
 
@@ -36,7 +36,9 @@ def draw(people, *, talking=None, frame=0, shape=(180, 320)):
 def find(steps, *, missed=(), talking=None, shapes=((180, 320),) * 8):
     drawn = [draw(steps[at // 2], talking=talking, frame=at, shape=shapes[at // 2]) for at in range(16)]
     script = iter([] if step in missed else faces for step, (_, faces) in enumerate(drawn[::2]))
-    frames = Frames(np.stack([pack(Image.fromarray(picture)) for picture, _ in drawn]), np.arange(16) / 5)
+    frames = Frames(
+        np.stack([pack_picture(Image.fromarray(picture)) for picture, _ in drawn]), np.arange(16) / 5
+    )
     return CharacterFinder(lambda _: next(script), np.asarray)(frames, Source(None, {})).columns
 
 
@@ -84,7 +86,7 @@ def test_the_picture_may_change_shape():
     [((3840, 2160), (432, MAX_EDGE_PX)), ((2, 4000), (MAX_EDGE_PX, 1)), ((5, 3), (3, 5))],
 )
 def test_pictures_are_bounded_and_never_enlarged(size_px, shape):
-    picture = unpack(pack(Image.new("RGB", size_px, (1, 2, 3))))
+    picture = unpack_picture(pack_picture(Image.new("RGB", size_px, (1, 2, 3))))
     np.testing.assert_array_equal(picture, np.full((*shape, 3), (1, 2, 3)))
 
 
@@ -110,7 +112,7 @@ def test_a_glimpse_of_the_same_actor_is_not_a_second_person(data):
     detect = load_detector("cascade", find_detector(Path(), "cascade", download=False))
     clip = data / "javanese-emotion-av/clips/05-01-03_01.mp4"
     characters = CharacterFinder(detect, np.asarray)(
-        read_frames(clip, None, None, count=16, convert=pack), Source(None, {})
+        read_frames(clip, None, None, count=16, convert=pack_picture), Source(None, {})
     )
     assert characters.columns["present"].sum(axis=1).tolist() == [7, 0]
 

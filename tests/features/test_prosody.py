@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from affectline.features import acoustics
-from affectline.features.acoustics import describe
+from affectline.features import prosody_measures
 from affectline.features.contract import Source
-from affectline.features.descriptors import NOTES
-from affectline.features.librosa_cache import compiling_alone, shared_folder
+from affectline.features.librosa_cache import shared_folder, using_numba_cache
 from affectline.features.prosody import DESCRIPTORS, ProsodyExtractor
+from affectline.features.prosody_measures import describe
+from affectline.features.prosody_names import NOTES
 from affectline.store.arrays import to_column
 from direct_encoding import of_media
 from generated_media import write_clip
@@ -83,7 +83,7 @@ def test_very_short_sounds_are_finite_and_claim_no_pitch(samples):
 
 
 def test_blocks_give_what_librosa_gives_for_the_whole(monkeypatch):
-    monkeypatch.setattr(acoustics, "BLOCK_FRAMES", 37)
+    monkeypatch.setattr(prosody_measures, "BLOCK_FRAMES", 37)
     waveform = music(8) + noise(8) / 5
     ours = describe(waveform)
     assert set(ours) == set(DESCRIPTORS)
@@ -111,7 +111,7 @@ def test_real_voices_have_the_pitch_of_a_man_and_of_a_woman(data):
 
 
 def test_memory_grows_by_less_than_the_waveform(monkeypatch):
-    monkeypatch.setattr(acoustics, "BLOCK_FRAMES", 100)
+    monkeypatch.setattr(prosody_measures, "BLOCK_FRAMES", 100)
     peaks, waveforms = [], [noise(10), noise(10), noise(40)]
     for waveform in waveforms:
         tracemalloc.start()
@@ -123,7 +123,7 @@ def test_memory_grows_by_less_than_the_waveform(monkeypatch):
 
 def test_models_learn_from_the_descriptors_of_a_file(tmp_path):
     descriptors = of_media(ENCODER, write_clip(tmp_path / "clip.mp4"))["descriptors"]
-    summary = ProsodyExtractor().summarise(pa.table({"descriptors": to_column([descriptors])}))
+    summary = ProsodyExtractor().pooled_vectors(pa.table({"descriptors": to_column([descriptors])}))
     assert summary.dtype == np.float32
     assert summary.tolist() == [descriptors.tolist()]
     assert summary[0, DESCRIPTORS.index("has_sound")] == 1
@@ -138,10 +138,10 @@ def test_the_manual_gives_each_descriptors_position():
 
 def test_processes_that_compile_at_once_never_mix_their_files(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    with compiling_alone():
+    with using_numba_cache():
         Path(numba.config.CACHE_DIR, "slower").touch()
-        with compiling_alone():
+        with using_numba_cache():
             Path(numba.config.CACHE_DIR, "quicker").touch()
     assert [path.name for path in tmp_path.glob("*/*/*")] == ["quicker"]
-    with compiling_alone():
+    with using_numba_cache():
         assert Path(numba.config.CACHE_DIR) == shared_folder()

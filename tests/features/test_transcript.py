@@ -9,8 +9,8 @@ import transformers as hf
 import whisper
 
 from affectline.errors import BadInputError, ProjectError
-from affectline.features.decoders import Sound, sound_source
-from affectline.features.encoders import spoken_lines
+from affectline.features.decoders import SpeechSpan, sound_source
+from affectline.features.encoders import transcribed_lines
 from affectline.features.encoders.whisper_weights import load_whisper
 from affectline.features.transcript import TranscriptExtractor
 from affectline.features.weights import Weights
@@ -76,20 +76,24 @@ def test_an_openai_checkpoint_loads_in_full(tmp_path):
 def test_a_language_that_the_model_lacks_is_refused(tiny, tmp_path):
     save_checkpoint(tmp_path / "english.pt", 51864)
     for encoder, language in ((tiny, "zu"), (load(tmp_path / "english.pt"), "de")):
-        (error,) = encoder.encode([Sound(silence(1), language=language)])
+        (error,) = encoder.encode([SpeechSpan(silence(1), language=language)])
         assert isinstance(error, BadInputError)
         assert f"'{language}'" in str(error)
 
 
 @pytest.mark.parametrize("language", [None, "jv", "nb"])
 def test_silence_has_a_row_with_no_text(tiny, language):
-    rows = tiny.encode([Sound(silence(seconds), language=language) for seconds in (0.001, 40)])
+    rows = tiny.encode([SpeechSpan(silence(seconds), language=language) for seconds in (0.001, 40)])
     assert [(row["text"], row["language"]) for row in rows] == [("", language or "")] * 2
     assert to_column([row["segment_text"] for row in rows], ragged=True).to_pylist() == [[], []]
 
 
 def test_noise_tones_and_music_give_no_lines(tiny):
-    sounds = [Sound(noise(5)), Sound(chord([440], 5), language="en"), Sound(music(10), language="en")]
+    sounds = [
+        SpeechSpan(noise(5)),
+        SpeechSpan(chord([440], 5), language="en"),
+        SpeechSpan(music(10), language="en"),
+    ]
     assert [row["text"] for row in tiny.encode(sounds)] == [""] * 3
 
 
@@ -109,10 +113,10 @@ def test_a_clip_is_transcribed_alike_whatever_came_before(tiny, data):
 
 
 def test_segments_hug_the_speech_on_the_players_clock(tiny, data, monkeypatch):
-    monkeypatch.setattr(spoken_lines, "BLOCK_S", 40)
+    monkeypatch.setattr(transcribed_lines, "BLOCK_S", 40)
     speech = sound_of(tiny, data / KIDS).waveform
     loud_s = np.flatnonzero(np.abs(speech) > np.abs(speech).max() / 20)[[0, -1]] / RATE_HZ
-    (row,) = tiny.encode([Sound(np.concatenate([silence(47), speech, silence(6)]), 100.0, "en")])
+    (row,) = tiny.encode([SpeechSpan(np.concatenate([silence(47), speech, silence(6)]), 100.0, "en")])
     assert row["segment_text"].tolist() == [row["text"]]
     assert [*row["segment_start_s"], *row["segment_end_s"]] == pytest.approx(147 + loud_s, abs=0.5)
 
@@ -141,7 +145,7 @@ def test_lines_split_at_pauses_and_stay_inside_the_sound():
         segment((" Beyond.", 12.0, 13.0)),
     ]
     waveform = np.concatenate([music(6), silence(1), music(1)])
-    assert spoken_lines.spoken_lines(segments, waveform, 10) == [
+    assert transcribed_lines.transcribed_lines(segments, waveform, 10) == [
         (10, 11, " One two."),
         (12.5, 13, " Three."),
         (13, 13.5, " Overlapping."),
@@ -151,7 +155,7 @@ def test_lines_split_at_pauses_and_stay_inside_the_sound():
 
 def test_a_line_is_trimmed_to_its_sound():
     waveform = np.concatenate([silence(1), noise(1), silence(1)])
-    ((start_s, end_s, _),) = spoken_lines.spoken_lines([segment((" Late.", 0, 3))], waveform, 0)
+    ((start_s, end_s, _),) = transcribed_lines.transcribed_lines([segment((" Late.", 0, 3))], waveform, 0)
     assert (start_s, end_s) == pytest.approx((0.9, 2.1))
 
 
@@ -168,7 +172,9 @@ def test_a_line_is_trimmed_to_its_sound():
 )
 def test_sound_cues_and_songs_are_not_lines(heard, spoken):
     words = [(f" {word}", at / 4, at / 4 + 0.25) for at, word in enumerate(heard.split())]
-    assert [line.text for line in spoken_lines.spoken_lines([segment(*words)], music(2), 0)] == spoken
+    assert [
+        line.text for line in transcribed_lines.transcribed_lines([segment(*words)], music(2), 0)
+    ] == spoken
 
 
 @pytest.mark.parametrize(
@@ -181,11 +187,11 @@ def test_sound_cues_and_songs_are_not_lines(heard, spoken):
 )
 def test_a_loop_is_dropped_and_what_came_before_is_kept(texts, window_ratio, spoken):
     segments = [segment((text, at, at + 1), compression_ratio=window_ratio) for at, text in enumerate(texts)]
-    assert [line.text for line in spoken_lines.spoken_lines(segments, music(4), 0)] == spoken
+    assert [line.text for line in transcribed_lines.transcribed_lines(segments, music(4), 0)] == spoken
 
 
 def test_long_sound_is_cut_in_a_pause_and_none_is_lost():
     waveform = np.concatenate([noise(280), silence(1), noise(40)])
-    (_, first), (offset, second) = spoken_lines.cut_at_pauses(waveform)
+    (_, first), (offset, second) = transcribed_lines.cut_at_pauses(waveform)
     assert 280 < offset / RATE_HZ < 281
     assert np.array_equal(np.concatenate([first, second]), waveform)

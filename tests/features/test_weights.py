@@ -93,7 +93,7 @@ def test_unreachable_hub(hub_cache):
 )
 def test_wrong_names(names, message, hub_cache, tmp_path):
     with pytest.raises(ProjectError, match=message):
-        find_weights(tmp_path, *names, companions=(), download=True)
+        find_weights(tmp_path, *names, extra_files=(), download=True)
 
 
 def test_openai_weights_get_quick_gelu(hub_cache, tmp_path):
@@ -104,7 +104,7 @@ def test_openai_weights_get_quick_gelu(hub_cache, tmp_path):
     (cached / "refs/main").write_text(snapshot.name)
     for name in ("open_clip_config.json", "open_clip_model.safetensors", "open_clip_pytorch_model.bin"):
         (snapshot / name).touch()
-    weights = find_weights(tmp_path, "ViT-B-32", companions=(), download=True)
+    weights = find_weights(tmp_path, "ViT-B-32", extra_files=(), download=True)
     assert weights.files == (snapshot / "open_clip_model.safetensors",)
     assert weights.open_clip["force_quick_gelu"] is True
 

@@ -9,7 +9,7 @@ import pytest
 import tomli_w
 from typer.testing import CliRunner
 
-from affectline.features.characters.detector_files import YUNET, YUNET_FILE
+from affectline.features.people_tracking.detector_files import YUNET, YUNET_FILE
 from affectline_cli.main import app
 from mock_hub import mock_hub, use_hub
 from sandbox import Sandbox, computed, trained

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from affectline.config.judge import Judge
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.state import ProjectState
-from affectline.extraction.writing import open_updater
+from affectline.extraction.updater_setup import open_updater
 from affectline.maintenance import remove_garbage
 from affectline.maintenance.find_garbage import find_garbage
 from affectline.maintenance.remove_garbage import collect_garbage

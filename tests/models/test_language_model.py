@@ -105,7 +105,7 @@ def test_a_prompt_is_the_chat_template_around_the_words():
 @torch.no_grad()
 def test_the_untuned_model_is_the_hubs_own(tmp_path):
     settings = SETTINGS.model_copy(update={"language_model": SMALL_MODEL})
-    weights = find_weights(tmp_path, SMALL_MODEL, companions=Language.pretrained_files, download=True)
+    weights = find_weights(tmp_path, SMALL_MODEL, extra_files=Language.pretrained_files, download=True)
     backbone = load_backbone(weights, settings, torch.device("cpu"))
     scripts = [
         PromptParts(Turn("Bo", text), (), ("joy", "fury")) for text in ("I am so happy!", "I hate you.")

@@ -8,7 +8,7 @@ from safetensors import safe_open
 
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
-from affectline.extraction.task_inputs import task_inputs
+from affectline.extraction.task_features import task_features
 from made_up_features import figures, project_with_features, train
 
 pytestmark = pytest.mark.slow
@@ -77,4 +77,4 @@ def test_a_feature_may_be_named_like_a_method_of_a_torch_module(tmp_path, small_
 @pytest.mark.parametrize(("task", "inputs"), [({}, []), ({"features": ["text", "bert"]}, [("made", "bert")])])
 def test_language_reads_an_embedding_of_the_words_only_on_request(tmp_path, small_models, task, inputs):
     project(tmp_path, small_models, {"text": "text", "bert": "text"}, model="language", **task)
-    assert task_inputs(ProjectState.of(read_project_file(tmp_path)), "task") == inputs
+    assert task_features(ProjectState.of(read_project_file(tmp_path)), "task") == inputs

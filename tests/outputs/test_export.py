@@ -16,7 +16,7 @@ import affectline
 from affectline.config.project_file import read_project_file
 from affectline.errors import AffectlineError, ProjectError, StaleError
 from affectline.extraction.state import ProjectState
-from affectline.extraction.writing import open_updater
+from affectline.extraction.updater_setup import open_updater
 from affectline.formats.media.audio import read_audio
 from affectline.formats.media.video import read_frames
 from affectline.outputs.export import clips, parquet
@@ -121,7 +121,7 @@ def test_plug_ins_are_exported_also_if_no_sample_has_them(tmp_path):
     )
     with open_updater(ProjectState.of(read_project_file(tmp_path), writable=True)) as updater:
         for feature in ("sizes", "never"):
-            updater.features("synthetic", [feature])
+            updater.update_features("synthetic", [feature])
     export(tmp_path, "parquet", "npy")
     assert pq.read_table(tmp_path / "out/sizes.parquet").to_pylist() == [
         {"id": "007", "text": "one", "label": "a", "sizes_text": [3]},

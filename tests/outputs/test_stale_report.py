@@ -12,7 +12,7 @@ from affectline.outputs.report.page import update_report
 from affectline.tasks import fitting
 from affectline_assets.launch import run_project
 from affectline_assets.project_run import open_project_run
-from affectline_cli.commands.run import run_and_report
+from affectline_cli.commands.run import run_and_print
 from made_up_features import project_with_features
 from without_dagster import state_of, update
 
@@ -57,7 +57,7 @@ def test_a_task_that_fails_loses_its_scores_and_the_other_keeps_them(root, monke
 
 def test_a_feature_that_fails(root, monkeypatch):
     edit(root / "rows.csv", "line 3", "another line")
-    monkeypatch.setattr(Updater, "features", fail)
+    monkeypatch.setattr(Updater, "update_features", fail)
     assert run_project(read_project_file(root)).errors
     assert scored(root) == []
 
@@ -73,7 +73,7 @@ def test_a_run_that_stops_on_a_wrong_file(root, name):
     edit(root / "affectline.toml", 'features = [\n    "text",\n]\n', "")
     (root / name).write_text("[")
     with pytest.raises(ProjectError):
-        run_and_report(root)
+        run_and_print(root)
     assert scored(root) == []
 
 

@@ -14,7 +14,7 @@ import affectline
 from affectline.config.project_file import read_project_file
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.state import ProjectState
-from affectline.extraction.writing import open_updater
+from affectline.extraction.updater_setup import open_updater
 from affectline.store.arrays import to_numpy
 from affectline_assets.launch import run_project
 from affectline_cli.main import app
@@ -49,8 +49,8 @@ def project(folder, code=LENGTH, head='plugins = ["lab.py"]', tail=""):
 
 def update(folder, *features):
     with open_updater(ProjectState.of(read_project_file(folder), writable=True)) as updater:
-        updater.samples("lines")
-        return updater.features("lines", features or ["length"])[0]
+        updater.update_samples("lines")
+        return updater.update_features("lines", features or ["length"])[0]
 
 
 def sizes(folder):

@@ -37,5 +37,7 @@ def test_dagster_finds_the_definitions():
 
 
 def test_a_decoding_process_does_not_import_the_datasets():
-    result = run("import sys, affectline.runners.decode_worker; print('affectline.datasets' in sys.modules)")
+    result = run(
+        "import sys, affectline.runners.decoder_process; print('affectline.datasets' in sys.modules)"
+    )
     assert result.stdout == "False\n", result.stderr

@@ -19,11 +19,11 @@ import torch
 import affectline
 from affectline.config.project_file import read_project_file
 from affectline.errors import StaleError
-from affectline.extraction import rechecks
+from affectline.extraction import misread_inputs
 from affectline.extraction.state import ProjectState
-from affectline.features.acoustics import describe
 from affectline.features.librosa_cache import shared_folder
 from affectline.features.prosody import DESCRIPTORS
+from affectline.features.prosody_measures import describe
 from affectline.maintenance.remove_garbage import collect_garbage
 from affectline.outputs.status import project_status
 from affectline.store.arrays import to_numpy
@@ -251,7 +251,7 @@ def test_what_was_misread_is_not_served(root):
 
 
 def test_a_reader_that_has_no_time_to_check_says_so(root, monkeypatch, caplog):
-    monkeypatch.setattr(rechecks, "READER_LIMIT_S", -1)
+    monkeypatch.setattr(misread_inputs, "READER_LIMIT_S", -1)
     with caplog.at_level(logging.WARNING):
         assert len(affectline.open(root).features("voices", "audio")) == 4
     assert "`affectline run` checks their files" in caplog.text
@@ -269,7 +269,7 @@ def test_a_run_computes_what_was_misread_and_nothing_else(root, released, monkey
     corrected = project.features("voices", "audio")
 
     # What was found is in the store, and stays there through `gc`.
-    monkeypatch.setattr(rechecks, "_verdict", lambda *_: pytest.fail("an input was checked again"))
+    monkeypatch.setattr(misread_inputs, "_verdict", lambda *_: pytest.fail("an input was checked again"))
     collect_garbage(read_project_file(root))
     assert run(root) == ({}, [])
     for path in root.glob("*.wav"):

@@ -20,7 +20,7 @@ import psutil
 import pytest
 
 from affectline.errors import ProjectError, StaleError
-from affectline.runners import machine
+from affectline.runners import local as local_runner
 from affectline.store.arrays import to_numpy
 from processes import command, eventually, is_alive
 from sandbox import Sandbox, computed
@@ -144,7 +144,7 @@ def test_two_ray_nodes_equal_a_local_run_although_a_worker_is_killed(twin, local
 
 def test_each_gpu_gets_a_worker_and_a_killed_one_is_replaced(twin, local, tmp_path, monkeypatch):
     monkeypatch.setenv("WITNESS_LOG", str(tmp_path / "log"))
-    monkeypatch.setattr(machine, "visible_gpus", lambda: ["2", "GPU-b"])
+    monkeypatch.setattr(local_runner, "visible_gpus", lambda: ["2", "GPU-b"])
     assert computed(twin.run(only=["witness"])) == {"witness": SAMPLES}
     assert_same(twin, local, ["witness"])
     assert (tmp_path / "log.killed").exists()

@@ -6,9 +6,9 @@ import numpy as np
 import psutil
 import pytest
 
-from affectline.features.contract import Encoder, Source
+from affectline.features.contract import LoadedExtractor, Source
 from affectline.features.eda import EdaExtractor
-from affectline.features.file_analyses import CutsExtractor
+from affectline.features.file_scans import CutsExtractor
 from affectline.runners import decode_queue
 from affectline.runners.active_job import ActiveJob
 from affectline.runners.batches import Batcher
@@ -16,7 +16,7 @@ from affectline.runners.contract import Input, Job
 from affectline.runners.decode_passes import DecodeJob, plan_passes
 from affectline.runners.decode_pool import DecodePool
 from affectline.runners.encoding_loop import EncodingLoop
-from affectline.runners.local import MAX_DECODERS, LocalRunner
+from affectline.runners.in_process import MAX_DECODERS, InProcessRunner
 from affectline.samples import Sample
 from affectline.store.feature_cache import CacheWriter, FeatureCache
 from affectline.store.hashes import stamp_of
@@ -38,7 +38,7 @@ def flow(folder, orders, encode=echo, deadline_s=60):
         missing[order] = Input(Source(path, {}), stamp_of(path))
     cache, pool, done = FeatureCache(Store(folder), {"feature": "test"}), DecodePool(2, deadline_s), []
     try:
-        encoder = Encoder(decode, encode, lambda _: 1, batch_length=2)
+        encoder = LoadedExtractor(decode, encode, lambda _: 1, batch_length=2)
         transient_failures = EncodingLoop(
             [ActiveJob(missing, encoder, CacheWriter(cache, {}))], pool, done.append
         ).run()
@@ -106,7 +106,7 @@ def test_finished_rows_survive_an_encoders_error(tmp_path):
 
 
 def test_batches_span_samples_and_are_grouped_by_length():
-    batcher = Batcher(batch_length=10, sorted_batches=3)
+    batcher = Batcher(batch_length=10, sort_window_batches=3)
     for key, length in zip("abcdefgh", [2, 10, 2, 2, 10, 2, 2, 1], strict=True):
         batcher.add(key, None, length)
     assert ["".join(batch) for batch in batcher.ready] == ["acdfg", "b", "e"]
@@ -146,7 +146,8 @@ def test_many_quick_files_share_passes_and_few_do_not(tmp_path):
     def sizes(files):
         missing = {at: Input(Source(tmp_path / str(at), {}), None) for at in range(files)}
         return [
-            len(items) for items in plan_passes([DecodeJob(missing, decode, quick_files=True)], decoders=2)
+            len(items)
+            for items in plan_passes([DecodeJob(missing, decode, decodes_quickly=True)], decoders=2)
         ]
 
     assert sizes(5) == [1] * 5
@@ -168,14 +169,14 @@ def test_decoding_starts_while_the_model_loads_and_counts_only_if_it_was_the_rig
             eventually(lambda: len(decoder_log(tmp_path)) >= 20)
             time.sleep(0.3)
             meanwhile.append(len(decoder_log(tmp_path)))
-            return Encoder(decode, echo, lambda _: 1, batch_length=2)
+            return LoadedExtractor(decode, echo, lambda _: 1, batch_length=2)
 
     missing = {}
     for number in range(100):
         (path := tmp_path / f"{number}.in").write_text(str(number))
         missing[str(number)] = Input(Source(path, {}), stamp_of(path))
     cache = FeatureCache(Store(tmp_path), {"feature": "test"})
-    with closing(LocalRunner("cpu", 60)) as runner:
+    with closing(InProcessRunner("cpu", 60)) as runner:
         runner.close()
         assert runner.compute([Job(Slow(), None, (), cache, missing)], lambda _: None) == {}
     assert cache.contents().read(list(missing))["value"].to_pylist() == [[number] for number in range(100)]

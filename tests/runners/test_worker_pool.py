@@ -11,13 +11,13 @@ from typer.testing import CliRunner
 
 from affectline.errors import AffectlineError, ProjectError, StaleError
 from affectline.features.contract import Source
-from affectline.features.file_analyses import CutsExtractor
+from affectline.features.file_scans import CutsExtractor
 from affectline.features.text import TextExtractor
 from affectline.features.transcript import TranscriptExtractor
 from affectline.features.weights import Weights
 from affectline.runners import worker, worker_pool
 from affectline.runners.contract import Input, Job
-from affectline.runners.local import LocalRunner
+from affectline.runners.in_process import InProcessRunner
 from affectline.runners.ray_cluster import Placement, plan_placements
 from affectline.runners.shards import Shard
 from affectline.runners.worker import Assignment, WorkerStatus
@@ -202,7 +202,7 @@ def asked(monkeypatch):
             writer.flush()
         return {}
 
-    monkeypatch.setattr(LocalRunner, "compute", compute)
+    monkeypatch.setattr(InProcessRunner, "compute", compute)
     return sources
 
 

@@ -7,7 +7,7 @@ import tomli_w
 
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
-from affectline.extraction.writing import open_updater
+from affectline.extraction.updater_setup import open_updater
 from affectline.store.feature_cache import CacheWriter
 from generated_media import write_clip
 
@@ -79,9 +79,9 @@ def store_export_features(root, made=MADE):
                     writer.store(entry.key, arrays) if arrays else writer.mark_absent(entry.key, "silent")
             writer.flush()
     with open_updater(ProjectState.of(read_project_file(root), writable=True)) as updater:
-        updater.samples("synthetic")
+        updater.update_samples("synthetic")
         for name in made:
-            updater.features("synthetic", [name])
+            updater.update_features("synthetic", [name])
 
 
 def write_table(root, columns):

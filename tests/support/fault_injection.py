@@ -126,7 +126,7 @@ class Run:
         for child in self.process.children(recursive=True):
             self._seen.add(child)
             with suppress(psutil.NoSuchProcess):
-                found += [child] * ("affectline.runners.decode_worker" in child.cmdline())
+                found += [child] * ("affectline.runners.decoder_process" in child.cmdline())
         return found
 
     def signal_decoders(self, number, decoders=None):

@@ -8,7 +8,7 @@ import numpy as np
 
 from affectline.datasets.episodes.dataset import EpisodesDataset
 from affectline.errors import AffectlineError
-from affectline.features.kinds import ANALYSES
+from affectline.features.kinds import FILE_SCANS
 from generated_media import FPS, add_video, encode_pictures, mux
 
 SIZE = (96, 64)
@@ -46,7 +46,7 @@ def write_ass(path, *cues):
 
 def read_episodes(folder, **settings):
     """With no search for cuts, so that an empty file will do for a video that has subtitles."""
-    return EpisodesDataset(**{"path": ".", "cut_gap_s": 10, **settings}).read(folder, Analyser())
+    return EpisodesDataset(**{"path": ".", "cut_gap_s": 10, **settings}).read(folder, Scanner())
 
 
 def write_episode(path, shots=((ANN, 1),), *, tracks=(), codec="libx264", first_s=0, **options):
@@ -74,7 +74,7 @@ def write_episode(path, shots=((ANN, 1),), *, tracks=(), codec="libx264", first_
 
 
 def analysis(name, sample):
-    extractor = ANALYSES[name]
+    extractor = FILE_SCANS[name]
     encoder = extractor.load(None, "cpu")
     try:
         (arrays,) = encoder.encode([encoder.decode(extractor.source(sample))])
@@ -83,7 +83,7 @@ def analysis(name, sample):
     return {column: values.tolist() for column, values in arrays.items()}
 
 
-class Analyser:
+class Scanner:
     """Hears the same words in every file, and notes what it is asked."""
 
     def __init__(self):

@@ -5,7 +5,7 @@ import tomli_w
 import affectline
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
-from affectline.extraction.writing import open_updater
+from affectline.extraction.updater_setup import open_updater
 
 NOISE_PLUGIN = """
 import zlib
@@ -52,8 +52,8 @@ class NoiseProject:
 
     def update(self, **options):
         with open_updater(ProjectState.of(self.file(), writable=True), **options) as updater:
-            updater.samples("d")
-            (report,) = updater.features("d", ["noise"])
+            updater.update_samples("d")
+            (report,) = updater.update_features("d", ["noise"])
         return report
 
     def values(self):

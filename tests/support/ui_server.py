@@ -103,7 +103,7 @@ def hang_a_decoder(ancestor):
     while time.monotonic() < deadline_s:
         for child in ancestor.children(recursive=True):
             with suppress(psutil.Error):
-                if "affectline.runners.decode_worker" in child.cmdline():
+                if "affectline.runners.decoder_process" in child.cmdline():
                     child.suspend()
                     return child, child.parent()
         time.sleep(0.1)

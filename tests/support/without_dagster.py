@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
-from affectline.extraction.writing import open_updater
+from affectline.extraction.updater_setup import open_updater
 from affectline.tasks.results import update_scores
 from affectline.tasks.training import update_model
 
@@ -18,9 +18,9 @@ def update(root):
     features, models = [], []
     with open_updater(state := state_of(root)) as updater:
         for dataset in state.file.datasets:
-            updater.samples(dataset)
+            updater.update_samples(dataset)
             for feature in updater.state.dataset(dataset).features:
-                features += updater.features(dataset, [feature])
+                features += updater.update_features(dataset, [feature])
         for task in state.file.tasks:
             models.append(update_model(updater.state, task))
             update_scores(updater.state, task)

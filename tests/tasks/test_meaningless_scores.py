@@ -135,7 +135,7 @@ def test_a_task_is_refused_before_any_feature(tmp_path, small_models, monkeypatc
     project_of_tables(tmp_path, small_models, {"a": rows}, computed=False, **task)
     dry_run = CliRunner().invoke(app, ["run", "-p", str(tmp_path), "--dry-run"], catch_exceptions=False)
     assert (dry_run.exit_code, message in dry_run.stderr) == (2, True)
-    monkeypatch.delattr(Updater, "features")
+    monkeypatch.delattr(Updater, "update_features")
     (error,) = run_project(read_project_file(tmp_path)).errors
     assert isinstance(error, affectline.ProjectError) and message in str(error)
 

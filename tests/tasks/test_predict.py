@@ -310,7 +310,7 @@ def test_a_feature_that_no_sample_had_gives_no_answer(spoken):
 
 def test_a_row_with_nothing_to_learn_from_gets_no_label(project, monkeypatch):
     """As one of `people` in which nobody is in shot."""
-    monkeypatch.setattr(FramesExtractor, "has_summary", lambda _, rows: np.zeros(len(rows), bool))
+    monkeypatch.setattr(FramesExtractor, "has_pooled_vector", lambda _, rows: np.zeros(len(rows), bool))
     (own,) = predicted(project, "both", "6.mp4")
     assert (own["label"], own["absent"]) == (None, ["frames"])
 

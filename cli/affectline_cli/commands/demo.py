@@ -12,7 +12,7 @@ from affectline.config.project_file import FILE_NAME
 from affectline.config.scaffold import inspect_machine, write_project_file
 from affectline.datasets.contract import Proposal
 from affectline.errors import ProjectError
-from affectline_cli.commands.run import run_and_report
+from affectline_cli.commands.run import run_and_print
 from affectline_cli.console import say
 
 _CORPUS = "synthetic"
@@ -31,7 +31,7 @@ def command(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("aff
         tasks = {"emotion": {"model": "fusion", "folds": 3}}
         proposal = Proposal(_CORPUS, write_corpus(folder / _CORPUS), {"kind": "table"}, tasks)
         write_project_file(folder, [proposal], "lite", inspect_machine().precision)
-    if status := run_and_report(folder):
+    if status := run_and_print(folder):
         raise typer.Exit(status)
 
     command = "affectline" if shutil.which("affectline") else shlex.quote(sys.argv[0])

@@ -10,10 +10,10 @@ import typer
 
 from affectline.config.project_file import FILE_NAME, ProjectFile, read_project_file
 from affectline.errors import AffectlineError, ProjectError
-from affectline.extraction.sharding import update_shard
+from affectline.extraction.shard_update import update_shard
 from affectline.extraction.state import ProjectState
-from affectline.extraction.updater import FeatureReport
-from affectline.extraction.writing import open_updater
+from affectline.extraction.updater import FeatureOutcome
+from affectline.extraction.updater_setup import open_updater
 from affectline.maintenance.dry_run import describe_pending_work
 from affectline.outputs.checks.features import COVERAGE, coverage
 from affectline.outputs.checks.finding import Finding
@@ -24,7 +24,7 @@ from affectline_cli.console import print_error, print_warning, say, show_json
 from affectline_cli.interrupts import INTERRUPTED
 from affectline_cli.options import AsJson, Folder
 from affectline_cli.printing.dry_run import show_dry_run
-from affectline_cli.printing.summary import show_summary
+from affectline_cli.printing.summary import show_run
 from affectline_cli.progress import show_progress
 
 if TYPE_CHECKING:
@@ -56,10 +56,10 @@ def command(
         raise typer.Exit(_dry_run(folder, only or (), retry_failed, as_json))
     if shard is not None:
         raise typer.Exit(_run_shard(folder, shard, only or (), retry_failed, as_json))
-    raise typer.Exit(run_and_report(folder, only or (), retry_failed=retry_failed, as_json=as_json))
+    raise typer.Exit(run_and_print(folder, only or (), retry_failed=retry_failed, as_json=as_json))
 
 
-def run_and_report(
+def run_and_print(
     folder: Path, only: Sequence[str] = (), *, retry_failed: bool = False, as_json: bool = False
 ) -> int:
     """Runs the project, prints its results, and returns the exit status."""
@@ -74,7 +74,7 @@ def run_and_report(
     if as_json:
         show_json(report)
     else:
-        show_summary(report)
+        show_run(report)
         if len(outcome.models) == 1:
             say(f"\nPredictions: {outcome.models[0].predictions_path}", "dim")
         elif outcome.models:
@@ -91,12 +91,12 @@ def _run_shard(folder: Path, shard: str, only: Sequence[str], retry_failed: bool
         state = ProjectState.of(file, writable=True)
         with open_updater(state, retry_failed=retry_failed, progress=show_progress) as update:
             results = list(update_shard(update, part, only))
-    features = [result for result in results if isinstance(result, FeatureReport)]
+    features = [result for result in results if isinstance(result, FeatureOutcome)]
     report = {**_features_json(features), "tasks": [], "overlaps": [], "suites": []}
     if as_json:
         show_json(report)
     else:
-        show_summary(report)
+        show_run(report)
         say(f"\nThese are the samples of shard {shard}. After the last shard, run `affectline run`.", "dim")
     findings = _with_coverage_checks([], features, file.options.max_failed_percent)
     return _print_problems(findings, [result for result in results if isinstance(result, Exception)])
@@ -150,7 +150,7 @@ def _exiting_on_interrupt() -> Iterator[None]:
         os._exit(INTERRUPTED)
 
 
-def _features_json(features: Sequence[FeatureReport]) -> dict[str, Any]:
+def _features_json(features: Sequence[FeatureOutcome]) -> dict[str, Any]:
     return {
         "features": [
             {"dataset": entry.dataset, "feature": entry.feature, **entry.counts()} for entry in features
@@ -164,7 +164,7 @@ def _features_json(features: Sequence[FeatureReport]) -> dict[str, Any]:
 
 
 def _with_coverage_checks(
-    findings: Sequence[Finding], features: Sequence[FeatureReport], limit_percent: float
+    findings: Sequence[Finding], features: Sequence[FeatureOutcome], limit_percent: float
 ) -> list[Finding]:
     """Adds a coverage check for each feature that has none, as in a shard or after a step's error."""
     checked, findings = {finding.asset for finding in findings}, list(findings)

@@ -7,7 +7,7 @@ from affectline.extraction.state import ProjectState
 from affectline.outputs.status import project_status
 from affectline_cli.console import say, show_json
 from affectline_cli.options import AsJson, Folder
-from affectline_cli.printing.summary import show_summary
+from affectline_cli.printing.summary import show_run
 
 
 def command(folder: Folder = Path(), as_json: AsJson = False) -> None:
@@ -17,7 +17,7 @@ def command(folder: Folder = Path(), as_json: AsJson = False) -> None:
     if as_json:
         show_json(report)
         return
-    show_summary(report)
+    show_run(report)
     for key, title in (
         ("pending_datasets", "Datasets with new episodes"),
         ("pending_tasks", "Tasks without current scores"),

@@ -11,7 +11,7 @@ from affectline_cli.console import out, plain_table, say, say_failures
 from affectline_cli.printing.scores import describe_overlap, describe_scores, describe_suite
 
 
-def show_summary(report: Mapping[str, Any]) -> None:
+def show_run(report: Mapping[str, Any]) -> None:
     if report["features"]:
         _show_features(report["features"])
     _show_failures(report["failures"])

@@ -8,12 +8,12 @@ from affectline.config.options import Options
 from affectline.config.validation import validate
 from affectline.errors import ProjectError, did_you_mean
 from affectline.features.contract import Extractor
-from affectline.features.kinds import ANALYSES, EXTRACTORS, FOLLOWS, MULTILINGUAL_TEXT, PROFILES
+from affectline.features.kinds import EXTRACTORS, FILE_SCANS, FOLLOWS, MULTILINGUAL_TEXT, PROFILES
+from affectline.plugins.discovery import Plugin
 from affectline.plugins.extractor import PluginExtractor
-from affectline.plugins.finding import Plugin
 
 # Besides the analyses, these end other assets' keys, and the last is a part of every batch.
-RESERVED_NAMES = (*ANALYSES, "samples", "model", "scores", "overlap", "report", "mask")
+RESERVED_NAMES = (*FILE_SCANS, "samples", "model", "scores", "overlap", "report", "mask")
 _NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
 
 

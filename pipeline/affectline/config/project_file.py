@@ -16,9 +16,9 @@ from affectline.datasets.contract import Dataset
 from affectline.datasets.kinds import KINDS
 from affectline.errors import ProjectError, did_you_mean
 from affectline.features.contract import Extractor
-from affectline.features.kinds import ANALYSES, EXTRACTORS
+from affectline.features.kinds import EXTRACTORS, FILE_SCANS
 from affectline.plugins.dataset import PluginDataset
-from affectline.plugins.finding import Plugin, find_plugins
+from affectline.plugins.discovery import Plugin, find_plugins
 from affectline.store.index import Indexes
 from affectline.store.layout import PrivateFolder, Store
 
@@ -42,7 +42,7 @@ class ProjectFile:
 
     def extractor(self, name: str) -> Extractor:
         """Returns the extractor of a feature, or of an analysis of whole files."""
-        return ANALYSES.get(name) or self.extractors[name]
+        return FILE_SCANS.get(name) or self.extractors[name]
 
     def is_judged(self, task: str) -> bool:
         """Whether a judge scores the task's explanations."""

@@ -9,7 +9,7 @@ from affectline.config.validation import validate
 from affectline.errors import ProjectError, did_you_mean
 from affectline.models.contract import Model
 from affectline.models.kinds import MODEL_NAMES, MODEL_SETTING_DEFAULTS, model_class
-from affectline.plugins.finding import Plugin
+from affectline.plugins.discovery import Plugin
 from affectline.plugins.model import PluginModel
 from affectline.settings import FeatureName, LabelKind, Metric, Settings
 

@@ -17,7 +17,7 @@ from affectline.settings import FeatureName, Settings
 
 # Given an extractor's name and one or more whole files as samples, returns each one's row (column -> value),
 # or the BadInputError or AbsentModalityError that it gave. Rows are cached in the store like any feature.
-Analyse = Callable[[str, Sequence[Sample]], list[dict[str, Any] | AffectlineError]]
+ScanFiles = Callable[[str, Sequence[Sample]], list[dict[str, Any] | AffectlineError]]
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,8 @@ class Dataset(Settings, ABC):
         return []
 
     @abstractmethod
-    def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
-        """Returns every sample, with unique ids and absolute paths. Opens media only by `analyse`.
+    def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:
+        """Returns every sample, with unique ids and absolute paths. Opens media only by `scan_files`.
 
         A sample whose file is missing is kept, and fails later by itself. A wrong table raises ProjectError.
         """

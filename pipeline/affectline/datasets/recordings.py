@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.eda_settings import EdaSettings
 from affectline.datasets.files import (
     first_few,
@@ -38,7 +38,7 @@ class RecordingsDataset(Dataset, EdaSettings):
     def is_here(self, root: Path) -> bool:
         return any(_candidates(self.location(root)))
 
-    def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
+    def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:
         found, others = _find(self.location(root), self)
         if not found:
             raise ProjectError(

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from affectline.datasets.boxes import with_boxes
-from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.eda_settings import EdaSettings
 from affectline.datasets.episodes.folder import has_videos
 from affectline.datasets.episodes.viewers import ViewerTable
@@ -57,7 +57,7 @@ class TableDataset(Dataset, EdaSettings, TimeSettings):
     def inputs(self, root: Path) -> list[Path] | None:
         return [root / Path(name).expanduser() for name in (self.path, self.boxes) if name]
 
-    def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
+    def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:
         path = self.location(root)
         table = read_table(
             path,

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from affectline.extraction.feature_index import Entry
+from affectline.extraction.feature_index import IndexEntry
 from affectline.features.contract import Extractor
 
 _RECIPE_WORDS = {
@@ -50,7 +50,7 @@ def changed_recipe(
 
 
 def why_missing(
-    entry: Entry, before: Mapping[str, Any] | None, recipe_changes: Sequence[str], extractor: Extractor
+    entry: IndexEntry, before: Mapping[str, Any] | None, recipe_changes: Sequence[str], extractor: Extractor
 ) -> str:
     """Says why a sample is to be computed, given its row of the last run's index."""
     if entry.key is None:

@@ -14,17 +14,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from affectline.datasets.contract import Analyse, Dataset
+from affectline.datasets.contract import Dataset, ScanFiles
 from affectline.errors import AffectlineError, StaleError
 from affectline.extraction.feature_index import FeatureIndex
 from affectline.extraction.indexer import Indexer
-from affectline.extraction.recalled_media import with_recalled_media
+from affectline.extraction.offline_media import with_offline_media
 from affectline.features.kinds import USUAL_FEATURES
 from affectline.formats.tables.rows import MAX_BYTES
 from affectline.samples import Sample, samples_from_table, samples_table
 from affectline.store.index import version_of
 from affectline.store.keys import digest
-from affectline.store.layout import analysis_index
+from affectline.store.layout import scan_index_name
 from affectline.store.parts import provenance_of
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class DatasetSummary:
 
 
 @dataclass(frozen=True)
-class Listing:
+class SampleListing:
     """The result of reading a dataset."""
 
     samples: list[Sample]
@@ -50,7 +50,7 @@ class Listing:
     tables_digest: str | None = None
     warnings: Sequence[str] = ()
     # index name -> what the reading needed to know of whole files, such as an episode's cuts
-    analyses: Mapping[str, FeatureIndex] = field(default_factory=dict)
+    scans: Mapping[str, FeatureIndex] = field(default_factory=dict)
     # Set, and there are no samples, if one of the analyses has yet to be computed.
     stale: StaleError | None = None
 
@@ -62,25 +62,25 @@ class DatasetState:
     indexer: Indexer
     name: str
     # Whether media that is not on this machine is taken to be as the last run saw it.
-    recalls_media: bool
+    allows_offline_media: bool
     # What a run has read and saved.
-    known_listing: Listing | None = None
-    known_summary: DatasetSummary | None = None
+    given_listing: SampleListing | None = None
+    given_summary: DatasetSummary | None = None
 
     @property
-    def settings(self) -> Dataset:
+    def reader(self) -> Dataset:
         return self.indexer.file.datasets[self.name]
 
     @property
     def changed_settings(self) -> dict[str, Any]:
         """The settings that bear on the samples and are not at their default."""
-        return self.settings.model_dump(mode="json", exclude={"features"}, exclude_defaults=True)
+        return self.reader.model_dump(mode="json", exclude={"features"}, exclude_defaults=True)
 
     @cached_property
     def summary(self) -> DatasetSummary | None:
         """What the last run memoised, if reading the dataset again would give the same."""
-        if self.known_summary or not self._tables_digest:
-            return self.known_summary
+        if self.given_summary or not self._tables_digest:
+            return self.given_summary
         value = self.indexer.memo.get(*self._memo_key())
         if not value or self.indexer.file.indexes.load(self.name, "samples", ["id"]) is None:
             return None
@@ -89,27 +89,27 @@ class DatasetState:
         return DatasetSummary(**value)
 
     @cached_property
-    def listing(self) -> Listing:
+    def listing(self) -> SampleListing:
         """The dataset's files as read now, or the last run's samples if the files are not on this machine."""
-        if self.known_listing:
-            return self.known_listing
+        if self.given_listing:
+            return self.given_listing
         if not self._is_here() and (table := self.saved_samples()) is not None:
-            return Listing(samples_from_table(table), self._tables_digest)
-        analyses: dict[str, FeatureIndex] = {}
+            return SampleListing(samples_from_table(table), self._tables_digest)
+        scans: dict[str, FeatureIndex] = {}
 
         def look_up(feature: str, files: Sequence[Sample]) -> list[dict[str, Any] | AffectlineError]:
-            name, extractor = analysis_index(feature), self.indexer.file.extractor(feature)
-            analyses[name] = index = self.indexer.index_as_reader(self.name, name, extractor, files)
+            name, extractor = scan_index_name(feature), self.indexer.file.extractor(feature)
+            scans[name] = index = self.indexer.index_as_reader(self.name, name, extractor, files)
             index.require_complete(f"{self.name}/samples")
             return index.outcomes()
 
         try:
-            listing = replace(self._read(look_up), analyses=analyses)
+            listing = replace(self._read(look_up), scans=scans)
         except StaleError as error:
-            return Listing([], self._tables_digest, analyses=analyses, stale=error)
-        if self.recalls_media:
+            return SampleListing([], self._tables_digest, scans=scans, stale=error)
+        if self.allows_offline_media:
             return replace(
-                listing, samples=with_recalled_media(self.settings, listing.samples, self.saved_samples)
+                listing, samples=with_offline_media(self.reader, listing.samples, self.saved_samples)
             )
         return listing
 
@@ -127,10 +127,10 @@ class DatasetState:
     @property
     def version(self) -> str:
         """A digest of the samples. If the tables have not changed, it is known without reading them."""
-        return self.summary.version if self.summary else self.version_as_read
+        return self.summary.version if self.summary else self.loaded_version
 
     @cached_property
-    def version_as_read(self) -> str:
+    def loaded_version(self) -> str:
         """The version of `samples`. It differs from `version` if a table was edited before they were read."""
         samples = self.samples
         if self.summary and not self.was_edited():
@@ -142,8 +142,8 @@ class DatasetState:
         """The names of those that the dataset asks for and what they read, or else the usual that apply."""
         if self.summary:
             return tuple(self.summary.features)
-        settings, extractors = self.settings, self.indexer.file.extractors
-        if (named := settings.usual_features if settings.features is None else settings.features) is None:
+        reader, extractors = self.reader, self.indexer.file.extractors
+        if (named := reader.usual_features if reader.features is None else reader.features) is None:
             return tuple(
                 name for name in USUAL_FEATURES if any(map(extractors[name].applies_to, self.samples))
             )
@@ -153,7 +153,7 @@ class DatasetState:
             if name not in features or extractor.upstream is None or extractor.upstream in features:
                 continue
             # A dataset with usual features has no samples until a run has looked into its media.
-            if extractor.needs_upstream(self.samples if settings.usual_features is None else ()):
+            if extractor.needs_upstream(self.samples if reader.usual_features is None else ()):
                 features.insert(0, extractor.upstream)
         return tuple(features)
 
@@ -180,12 +180,12 @@ class DatasetState:
         """Whether the samples have been read, and from other tables than those that `summary` is about."""
         return "listing" in vars(self) and self.listing.tables_digest != self._tables_digest
 
-    def read(self, analyse: Analyse) -> "DatasetState":
+    def read(self, scan_files: ScanFiles) -> "DatasetState":
         """Returns the state with the samples read from the dataset's files, which must be there."""
-        listing = vars(self).get("listing") or self.known_listing
+        listing = vars(self).get("listing") or self.given_listing
         if listing is None or listing.stale or not self._is_here():
-            listing = self._read(analyse)
-        return replace(self, known_listing=listing, known_summary=None)
+            listing = self._read(scan_files)
+        return replace(self, given_listing=listing, given_summary=None)
 
     def save(self) -> "DatasetState":
         """Makes the samples the project's current ones, and returns the state with their summary."""
@@ -196,33 +196,35 @@ class DatasetState:
         summary = DatasetSummary(version, len(self.samples), self.features, self.listing.warnings)
         if self._tables_digest:
             self.indexer.memo.put(*self._memo_key(), asdict(summary))
-        return replace(self, known_listing=self.listing, known_summary=summary)
+        return replace(self, given_listing=self.listing, given_summary=summary)
 
     @cached_property
     def _tables_digest(self) -> str | None:
-        return self.known_listing.tables_digest if self.known_listing else self._digest_tables()
+        return self.given_listing.tables_digest if self.given_listing else self._digest_tables()
 
     def _is_here(self) -> bool:
-        return self.settings.is_here(self.indexer.file.root)
+        return self.reader.is_here(self.indexer.file.root)
 
     def _memo_key(self) -> tuple[str, Any]:
         """A summary counts only while the index that it sums up is the project's current one."""
         current = self.indexer.file.indexes.current(self.name, "samples")
         # Which features the dataset has depends on what each one reads.
         reads = {name: [own.kind, own.upstream] for name, own in self.indexer.file.extractors.items()}
-        settings = self.settings.model_dump(mode="json")
+        settings = self.reader.model_dump(mode="json")
         return f"{self.name}/samples", [settings, reads, self._tables_digest, current]
 
-    def _read(self, analyse: Analyse) -> Listing:
-        settings, before = self.settings, self._tables_digest
+    def _read(self, scan_files: ScanFiles) -> SampleListing:
+        reader, before = self.reader, self._tables_digest
 
         def in_language(samples: Sequence[Sample]) -> list[Sample]:
-            return [replace(sample, language=settings.language) for sample in samples]
+            return [replace(sample, language=reader.language) for sample in samples]
 
         with _recording_warnings() as records:
-            samples = settings.read(self.indexer.file.root, lambda name, own: analyse(name, in_language(own)))
-        return Listing(
-            in_language(samples) if settings.language else samples,
+            samples = reader.read(
+                self.indexer.file.root, lambda name, own: scan_files(name, in_language(own))
+            )
+        return SampleListing(
+            in_language(samples) if reader.language else samples,
             before if before == self._digest_tables() else None,
             [record.getMessage() for record in records],
         )
@@ -230,7 +232,7 @@ class DatasetState:
     def _digest_tables(self) -> str | None:
         """Returns a digest of all that the samples are read from, or None if the kind does not tell."""
         try:
-            paths = self.settings.inputs(self.indexer.file.root)
+            paths = self.reader.inputs(self.indexer.file.root)
             # A table's own link is not followed to find its media.
             seen = [[str(path.parent.resolve() / path.name), _content(path)] for path in paths or ()]
         except (OSError, ValueError, RuntimeError):

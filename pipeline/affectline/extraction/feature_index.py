@@ -18,14 +18,14 @@ from affectline.store.hashes import FileHashes
 from affectline.store.keys import digest
 from affectline.store.rows import StoredRow
 
-SampleState = Literal["stored", "absent", "failed", "pending"]
+SampleStatus = Literal["stored", "absent", "failed", "pending"]
 
 INDEX_COLUMNS = ("id", "key", "state", "reason", "path", "sha256")
 MISSING = "the file is missing; restore it, or correct its name in the dataset"
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class IndexEntry:
     """One sample in an index."""
 
     id: str
@@ -39,17 +39,17 @@ class Entry:
     problem: str | None = None
 
 
-def keyed_entries(
+def compute_sample_keys(
     sources: Iterable[tuple[Sample, Source | None]], fingerprint: str, hashes: FileHashes, last_run: LastRun
-) -> list[Entry]:
+) -> list[IndexEntry]:
     """Gives each sample its key: a digest of the fingerprint, its files' content and its source's details."""
     entries = []
     for sample, source in sources:
         if source is None:
-            entries.append(Entry(sample.id))
+            entries.append(IndexEntry(sample.id))
             continue
         if fault := sample.fault or source.fault:
-            entries.append(Entry(sample.id, source, problem=fault))
+            entries.append(IndexEntry(sample.id, source, problem=fault))
             continue
         before = last_run.rows.get(sample.id, {})
         stamp = sha256 = None
@@ -59,10 +59,10 @@ def keyed_entries(
             try:
                 stamp, sha256 = hashes.of_all(source.files)
             except (OSError, ValueError) as error:
-                entries.append(Entry(sample.id, source, problem=_unreadable(error)))
+                entries.append(IndexEntry(sample.id, source, problem=_unreadable(error)))
                 continue
         key = digest([fingerprint, sha256, source.details])
-        entries.append(Entry(sample.id, source, key, sha256, stamp, last_run.failure(sample.id, key)))
+        entries.append(IndexEntry(sample.id, source, key, sha256, stamp, last_run.failure(sample.id, key)))
     return entries
 
 
@@ -80,30 +80,30 @@ class FeatureIndex:
     # From before the contents were read, so that it cannot vouch for later ones.
     cache_stamp: str
     contents: CacheContents
-    entries: Sequence[Entry]
+    entries: Sequence[IndexEntry]
 
     @classmethod
-    def look_up(cls, cache: FeatureCache, entries: Sequence[Entry], *, writable: bool) -> "FeatureIndex":
+    def look_up(cls, cache: FeatureCache, entries: Sequence[IndexEntry], *, writable: bool) -> "FeatureIndex":
         return cls(cache, cache.stamp(), cache.contents(writable=writable), entries)
 
     @cached_property
-    def states(self) -> list[SampleState]:
+    def states(self) -> list[SampleStatus]:
         return [self._state(entry) for entry in self.entries]
 
-    def _state(self, entry: Entry) -> SampleState:
+    def _state(self, entry: IndexEntry) -> SampleStatus:
         if entry.key in self.contents.stored:
             return "stored"
         if entry.source is None or entry.key in self.contents.absent:
             return "absent"
         return "failed" if self._cause(entry) else "pending"
 
-    def _cause(self, entry: Entry) -> str | None:
+    def _cause(self, entry: IndexEntry) -> str | None:
         return self.contents.failed.get(entry.key or "") or entry.problem
 
-    def counts(self) -> Counter[SampleState]:
+    def counts(self) -> Counter[SampleStatus]:
         return Counter(self.states)
 
-    def having(self, *states: SampleState) -> list[Entry]:
+    def having(self, *states: SampleStatus) -> list[IndexEntry]:
         """Returns the entries that are in any of these states."""
         return [entry for entry, state in zip(self.entries, self.states, strict=True) if state in states]
 
@@ -134,7 +134,7 @@ class FeatureIndex:
     def blocked_by(self, upstream: "FeatureIndex") -> "FeatureIndex":
         """Marks the samples that are pending or failed upstream as such, so that none passes for absent."""
         blocked = {
-            entry.id: Entry(entry.id, entry.source, problem=upstream._cause(entry))
+            entry.id: IndexEntry(entry.id, entry.source, problem=upstream._cause(entry))
             for entry in upstream.having("pending", "failed")
         }
         return replace(self, entries=[blocked.get(entry.id, entry) for entry in self.entries])
@@ -149,7 +149,7 @@ class FeatureIndex:
                 outcomes.append(rows[entry.id] if state == "stored" else BadInputError(self._cause(entry)))
         return outcomes
 
-    def inputs(self, *states: SampleState) -> dict[str, Input]:
+    def to_compute(self, *states: SampleStatus) -> dict[str, Input]:
         """Returns one input for each distinct key among the samples in these states."""
         inputs = {
             own.key: Input(own.source, own.stamp) for own in self.having(*states) if own.key and own.source

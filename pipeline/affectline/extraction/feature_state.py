@@ -38,10 +38,10 @@ class FeatureState:
     dataset: DatasetState
     extractor: Extractor
     # The state of `extractor.upstream`, whether or not the dataset has that feature.
-    possible_upstream: "FeatureState | None"
+    declared_upstream: "FeatureState | None"
     # What a run has found or computed.
-    known_index: FeatureIndex | None = None
-    known_summary: FeatureSummary | None = None
+    given_index: FeatureIndex | None = None
+    given_summary: FeatureSummary | None = None
 
     @property
     def name(self) -> str:
@@ -50,15 +50,15 @@ class FeatureState:
     @property
     def upstream(self) -> "FeatureState | None":
         """The feature that this one reads in this dataset."""
-        return self.possible_upstream if self.dataset.upstream_of(self.name) else None
+        return self.declared_upstream if self.dataset.upstream_of(self.name) else None
 
     @cached_property
     def index(self) -> FeatureIndex:
         """Each sample's key and state. Making it hashes any new files, and downloads nothing."""
         dataset = self.dataset
         require_known(f"feature of '{dataset.name}' named", self.name, dataset.features)
-        if self.known_index:
-            return self.known_index
+        if self.given_index:
+            return self.given_index
         upstream = self.upstream.index if self.upstream else None
         return dataset.indexer.index_as_reader(
             dataset.name, self.name, self.extractor, dataset.samples, upstream
@@ -72,25 +72,25 @@ class FeatureState:
     @cached_property
     def summary(self) -> FeatureSummary | None:
         """What the last run memoised, if indexing again with this machine's weights would give the same."""
-        return self.known_summary or self.memoised_summary(self.dataset.indexer.local_cache(self.extractor))
+        return self.given_summary or self.memoised_summary(self.dataset.indexer.local_cache(self.extractor))
 
     @property
     def version(self) -> str:
         """A digest of the index. If no file has changed, it is known without making that."""
-        return self.summary.version if self.summary else self.version_as_read
+        return self.summary.version if self.summary else self.loaded_version
 
     @cached_property
-    def version_as_read(self) -> str:
+    def loaded_version(self) -> str:
         """The version of `index`. It differs from `version` if a file changed before that was made."""
-        if self.known_index and self.known_summary:
-            return self.known_summary.version
+        if self.given_index and self.given_summary:
+            return self.given_summary.version
         return version_of(
             self.index.table(), self.dataset.indexer.provenance(self.extractor, self.index.cache)
         )
 
     def cache_stamp(self) -> str:
         """Returns what changes with the cache's rows. A row that is computed again keeps only its key."""
-        if index := self.known_index or vars(self).get("index"):
+        if index := self.given_index or vars(self).get("index"):
             return index.cache_stamp
         return self.dataset.indexer.local_cache(self.extractor).stamp()
 
@@ -112,15 +112,15 @@ class FeatureState:
         if not index.counts()["pending"] and (stamps := _lasting_stamps(index)):
             key = self._memo_key(index.cache, index.cache_stamp, summary.version)
             indexer.memo.put(*key, {"stamps": stamps, "summary": asdict(summary)})
-        return replace(self, known_index=index, known_summary=summary)
+        return replace(self, given_index=index, given_summary=summary)
 
     def _memo_key(self, cache: FeatureCache, cache_stamp: str, version: str | None) -> tuple[str, Any]:
         """A summary counts only while the index that it sums up is the project's current one."""
         dataset = self.dataset
-        inputs = [dataset.version_as_read if dataset.was_edited() else dataset.version]
+        inputs = [dataset.loaded_version if dataset.was_edited() else dataset.version]
         if upstream := self.upstream:
             is_indexed = "index" in vars(upstream)
-            inputs += [upstream.version_as_read if is_indexed else upstream.version, upstream.cache_stamp()]
+            inputs += [upstream.loaded_version if is_indexed else upstream.version, upstream.cache_stamp()]
         provenance = dataset.indexer.provenance(self.extractor, cache)
         return f"{dataset.name}/{self.name}", [inputs, provenance, cache_stamp, version]
 
@@ -130,7 +130,7 @@ def _lasting_stamps(index: FeatureIndex) -> str | None:
     stamps = []
     for entry in index.entries:
         # Further files may join those that are read together, and a failure that is not stored may pass.
-        if (entry.source and entry.source.parts) or entry.problem not in (None, MISSING):
+        if (entry.source and entry.source.all_files) or entry.problem not in (None, MISSING):
             return None
         if entry.source and entry.source.path:
             stamps.append(entry.stamp or MISSING)

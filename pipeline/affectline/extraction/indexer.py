@@ -6,10 +6,10 @@ from typing import Any
 
 from affectline.config.project_file import ProjectFile
 from affectline.errors import ProjectError
-from affectline.extraction.feature_index import MISSING, FeatureIndex, keyed_entries
+from affectline.extraction.feature_index import MISSING, FeatureIndex, compute_sample_keys
 from affectline.extraction.last_run import LastRun
 from affectline.extraction.memo import Memo
-from affectline.extraction.rechecks import rechecked
+from affectline.extraction.misread_inputs import rechecked
 from affectline.features.contract import Extractor
 from affectline.features.weights import Weights, WeightsMissingError, local_path
 from affectline.samples import Sample
@@ -35,13 +35,13 @@ class Indexer:
     writable: bool
     file_hashes: FileHashes
     # Apart from the media's, which take a second to load for a large corpus.
-    model_hashes: FileHashes
+    weight_hashes: FileHashes
     # path -> its stamp. A dataset's features mostly read the same files.
     _stamps: dict[str, str] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, file: ProjectFile, *, writable: bool) -> "Indexer":
-        folders = file.store.file_hashes, file.store.model_hashes
+        folders = file.store.file_hashes, file.store.weight_hashes
         return cls(file, writable, *(FileHashes(folder, writable=writable) for folder in folders))
 
     @property
@@ -62,10 +62,10 @@ class Indexer:
         if (weights := extractor.find_weights(self.file.root, download=download)) is None:
             return HashedWeights(None, (), None)
         try:
-            stamps, hashes = zip(*map(self.model_hashes.stamp_and_sha256, weights.files), strict=True)
+            stamps, hashes = zip(*map(self.weight_hashes.stamp_and_sha256, weights.files), strict=True)
         except OSError as error:
             raise ProjectError(f"{error.filename} cannot be read ({error.strerror}). Check it.") from error
-        self.model_hashes.save()
+        self.weight_hashes.save()
         return HashedWeights(weights, stamps, weights.digest(hashes))
 
     def cache(self, extractor: Extractor, weights_digest: str | None) -> FeatureCache:
@@ -90,11 +90,11 @@ class Indexer:
         sources = extractor.sources_from(samples, upstream) if upstream else extractor.sources(samples)
         pairs = (pair for pair in zip(samples, sources, strict=True) if ids is None or pair[0].id in ids)
         try:
-            entries = keyed_entries(pairs, cache.fingerprint, self.file_hashes, last_run)
+            entries = compute_sample_keys(pairs, cache.fingerprint, self.file_hashes, last_run)
         finally:
             self.file_hashes.save()
         index = FeatureIndex.look_up(cache, entries, writable=self.writable)
-        if was_misread := extractor.misreading_test():
+        if was_misread := extractor.misread_detector():
             index = rechecked(index, was_misread, last_run, writable=self.writable)
         return index.blocked_by(upstream) if upstream else index
 

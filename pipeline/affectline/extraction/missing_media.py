@@ -5,16 +5,16 @@ from pathlib import Path
 from affectline.errors import ProjectError
 from affectline.extraction.dataset_state import DatasetState
 from affectline.extraction.feature_index import FeatureIndex
-from affectline.extraction.recalled_media import with_recalled_media
+from affectline.extraction.offline_media import with_offline_media
 from affectline.features.kinds import USUAL_FEATURES
 
 
 def require_media_named(dataset: DatasetState) -> None:
     """Refuses samples that name no file where the last run's did, as some corpora's do without a folder."""
-    settings, samples = dataset.settings, dataset.samples
-    if (before := with_recalled_media(settings, samples, dataset.saved_samples)) is samples:
+    reader, samples = dataset.reader, dataset.samples
+    if (before := with_offline_media(reader, samples, dataset.saved_samples)) is samples:
         return
-    for feature in USUAL_FEATURES if settings.features is None else dataset.features:
+    for feature in USUAL_FEATURES if reader.features is None else dataset.features:
         source = dataset.indexer.file.extractor(feature).source
         if not any(map(source, samples)) and (lost := next(filter(None, map(source, before)), None)):
             _refuse_if_it_had_rows(dataset, feature, lost.path)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from affectline.errors import ProjectError, did_you_mean
 from affectline.extraction.state import ProjectState
-from affectline.extraction.task_inputs import task_inputs
+from affectline.extraction.task_features import task_features
 
 # The parts of an asset's key: a dataset or task and a name, or the report's alone.
-Key = tuple[str, ...]
+AssetPath = tuple[str, ...]
 
 REPORT = ("report",)
 TASK_ASSETS = ("model", "scores", "overlap")
@@ -21,10 +21,10 @@ class Selection:
     tasks: list[str]
 
 
-def named_assets(state: ProjectState, only: Sequence[str]) -> list[Key]:
+def named_assets(state: ProjectState, only: Sequence[str]) -> list[AssetPath]:
     """Returns the assets that `only` names: all, if it is empty or names the report."""
     file, errors = state.file, []
-    assets: list[Key] = []
+    assets: list[AssetPath] = []
     for dataset in file.datasets:
         assets.append((dataset, "samples"))
         try:
@@ -34,7 +34,7 @@ def named_assets(state: ProjectState, only: Sequence[str]) -> list[Key]:
     for task in file.tasks:
         assets += [(task, name) for name in TASK_ASSETS if name != "overlap" or file.is_judged(task)]
     assets.append(REPORT)
-    named: dict[str, list[Key]] = {}
+    named: dict[str, list[AssetPath]] = {}
     for asset in assets:
         for name in (*asset, "/".join(asset)):
             named.setdefault(name, []).append(asset)
@@ -52,7 +52,7 @@ def select(state: ProjectState, only: Sequence[str]) -> Selection:
     file, wanted = state.file, set(named_assets(state, only)) - {REPORT}
     tasks = [task for task in file.tasks if wanted & {(task, name) for name in TASK_ASSETS}]
     for task in tasks:
-        wanted.update(task_inputs(state, task), ((own, "samples") for own in file.tasks[task].datasets))
+        wanted.update(task_features(state, task), ((own, "samples") for own in file.tasks[task].datasets))
     features = {}
     for dataset in file.datasets:
         if any(owner == dataset and name not in TASK_ASSETS for owner, name in wanted):

@@ -25,15 +25,19 @@ class ProjectState:
     _features: Mapping[tuple[str, str], FeatureState]
 
     @classmethod
-    def of(cls, file: ProjectFile, *, writable: bool = False, recalls_media: bool = False) -> "ProjectState":
+    def of(
+        cls, file: ProjectFile, *, writable: bool = False, allows_offline_media: bool = False
+    ) -> "ProjectState":
         """Media that is not on this machine is taken as the last run saw it: for readers, and on request."""
-        return cls.over(Indexer.of(file, writable=writable), recalls_media=recalls_media)
+        return cls.from_indexer(
+            Indexer.of(file, writable=writable), allows_offline_media=allows_offline_media
+        )
 
     @classmethod
-    def over(cls, indexer: Indexer, *, recalls_media: bool = False) -> "ProjectState":
+    def from_indexer(cls, indexer: Indexer, *, allows_offline_media: bool = False) -> "ProjectState":
         """Like `of`, for a caller that has hashed files before."""
-        recalls_media = recalls_media or not indexer.writable
-        datasets = {name: DatasetState(indexer, name, recalls_media) for name in indexer.file.datasets}
+        allows_offline_media = allows_offline_media or not indexer.writable
+        datasets = {name: DatasetState(indexer, name, allows_offline_media) for name in indexer.file.datasets}
         return cls(indexer, datasets, {})._linked()
 
     @property
@@ -80,8 +84,8 @@ class ProjectState:
                     self._features.get((owner, name)),
                     features.get((owner, extractor.upstream or "")),
                 )
-                if own is None or own.dataset is not dataset or own.possible_upstream is not upstream:
-                    known = (own.known_index, own.known_summary) if own and own.known_index else (None, None)
+                if own is None or own.dataset is not dataset or own.declared_upstream is not upstream:
+                    known = (own.given_index, own.given_summary) if own and own.given_index else (None, None)
                     own = FeatureState(dataset, extractor, upstream, *known)
                 features[owner, name] = own
         return replace(self, _features=features)

@@ -10,7 +10,7 @@ from typing import Any
 
 from affectline.errors import ShortageError
 from affectline.extraction.state import ProjectState
-from affectline.features.kinds import ANALYSES
+from affectline.features.kinds import FILE_SCANS
 from affectline.models.kinds import IDENTIFYING_SETTINGS
 from affectline.progress import Progress
 from affectline.store.files import write_atomically
@@ -50,7 +50,7 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class DurationEstimate:
     seconds: float
     # False if the timing is of another dataset, or of other settings with the same model.
     like_for_like: bool
@@ -77,7 +77,7 @@ def timed(progress: Progress, latest_state: Callable[[], ProjectState]) -> Progr
             finally:
                 state = latest_state()
                 owner, _, joined = title.partition("/")
-                names = [name for name in joined.split("+") if name in {*state.file.extractors, *ANALYSES}]
+                names = [name for name in joined.split("+") if name in {*state.file.extractors, *FILE_SCANS}]
                 if joined == "model" and owner in state.file.tasks and done == total:
                     settings = _settings(state, owner, "model")
                     _keep(state, owner, "model", Timing(settings, _task_size(state, owner), last_s))
@@ -90,7 +90,7 @@ def timed(progress: Progress, latest_state: Callable[[], ProjectState]) -> Progr
     return timing
 
 
-def estimate(state: ProjectState, owner: str, name: str, count: int | None = None) -> Estimate | None:
+def estimate(state: ProjectState, owner: str, name: str, count: int | None = None) -> DurationEstimate | None:
     """Estimates the time of `count` samples of a feature, or of a task's "model". None without a timing."""
     settings, own = _settings(state, owner, name), state.file.private.timing(owner, name)
     others = [] if name == "model" else state.file.private.all_timings(name)
@@ -98,7 +98,7 @@ def estimate(state: ProjectState, owner: str, name: str, count: int | None = Non
         timing = _load(path)
         if timing and all(timing.settings.get(key) == settings.get(key) for key in _DECISIVE):
             seconds = timing.seconds_for(_task_size(state, owner) if count is None else count)
-            return Estimate(seconds, path == own and timing.settings == settings)
+            return DurationEstimate(seconds, path == own and timing.settings == settings)
     return None
 
 

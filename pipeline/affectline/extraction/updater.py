@@ -8,14 +8,14 @@ from typing import Any
 
 from affectline.config.project_file import ProjectFile
 from affectline.errors import AffectlineError
-from affectline.extraction.feature_index import FeatureIndex, SampleState
+from affectline.extraction.feature_index import FeatureIndex, SampleStatus
 from affectline.extraction.feature_state import FeatureSummary
 from affectline.extraction.missing_media import require_media_named, require_media_readable
 from affectline.extraction.state import ProjectState
 from affectline.progress import Progress, no_progress
 from affectline.runners.contract import Job, Runner
 from affectline.samples import Sample
-from affectline.store.layout import analysis_index
+from affectline.store.layout import scan_index_name
 
 # A feature's index before anything is computed, and the job that fills its gaps.
 PlannedJob = tuple[FeatureIndex, Job]
@@ -31,7 +31,7 @@ class JobResult:
 
 
 @dataclass(frozen=True)
-class FeatureReport:
+class FeatureOutcome:
     """What a run did about one feature of one dataset."""
 
     dataset: str
@@ -57,7 +57,7 @@ class FeatureReport:
         fingerprint: str,
         summary: FeatureSummary,
         result: JobResult | None = None,
-    ) -> "FeatureReport":
+    ) -> "FeatureOutcome":
         computed, seconds = (result.computed, result.computing_s) if result else (0, 0.0)
         counts = computed, summary.stored - computed, summary.absent, summary.failed
         return cls(dataset, feature, *counts, summary.failures, fingerprint, summary.version, seconds)
@@ -66,7 +66,7 @@ class FeatureReport:
         return {name: getattr(self, name) for name in ("computed", "cached", "absent", "failed")}
 
 
-def steps(file: ProjectFile, features: Iterable[str]) -> list[list[str]]:
+def feature_groups(file: ProjectFile, features: Iterable[str]) -> list[list[str]]:
     """Groups features in the order of computing. Those that read pictures share their passes, as one step."""
 
     def depth(name: str) -> int:
@@ -89,33 +89,33 @@ class Updater:
     retry_failed: bool = False
     progress: Progress = no_progress
 
-    def samples(self, dataset: str) -> str:
+    def update_samples(self, dataset: str) -> str:
         """Saves the dataset's samples, and returns their version."""
         own = self.state.dataset(dataset)
         if own.summary is None or own.was_edited():
-            own = own.read(partial(self._analyse_files, dataset))
+            own = own.read(partial(self._scan_files, dataset))
             require_media_named(own)
             self.state = self.state.with_dataset(own := own.save())
         return own.version
 
-    def features(self, dataset: str, features: Sequence[str]) -> list[FeatureReport]:
+    def update_features(self, dataset: str, features: Sequence[str]) -> list[FeatureOutcome]:
         """Computes and saves the features of one of the `steps`."""
         reports = {name: report for name in features if (report := self._unchanged(dataset, name))}
         planned = {}
         for name in (name for name in features if name not in reports):
             own = self.state.feature(dataset, name)
             upstream = own.upstream.complete_index() if own.upstream else None
-            planned[name] = self.plan(name, own.dataset.samples, upstream)
+            planned[name] = self.make_job(name, own.dataset.samples, upstream)
             require_media_readable(own.dataset, name, planned[name][0])
         for name, result in self.compute(dataset, planned).items():
             self.state = self.state.with_feature(own := self.state.feature(dataset, name).save(result.index))
             assert own.summary is not None
-            reports[name] = FeatureReport.of(
+            reports[name] = FeatureOutcome.of(
                 dataset, name, result.index.cache.fingerprint, own.summary, result
             )
         return [reports[name] for name in features]
 
-    def plan(
+    def make_job(
         self,
         feature: str,
         samples: Sequence[Sample],
@@ -126,8 +126,8 @@ class Updater:
         indexer, extractor = self.state.indexer, self.state.file.extractor(feature)
         hashed = indexer.hash_weights(extractor, download=True)
         index = indexer.index(extractor, indexer.cache(extractor, hashed.digest), samples, upstream, ids=ids)
-        wanted: tuple[SampleState, ...] = ("pending", "failed") if self.retry_failed else ("pending",)
-        return index, Job(extractor, hashed.weights, hashed.stamps, index.cache, index.inputs(*wanted))
+        wanted: tuple[SampleStatus, ...] = ("pending", "failed") if self.retry_failed else ("pending",)
+        return index, Job(extractor, hashed.weights, hashed.stamps, index.cache, index.to_compute(*wanted))
 
     def compute(self, title: str, planned: Mapping[str, PlannedJob]) -> dict[str, JobResult]:
         """Runs the jobs of one step, which share their passes over each file."""
@@ -159,21 +159,21 @@ class Updater:
         self, title: str, feature: str, files: Sequence[Sample], ids: Collection[str] | None = None
     ) -> FeatureIndex:
         """Computes what listing a dataset's samples needs to know of each whole file."""
-        return self.compute(title, {feature: self.plan(feature, files, ids=ids)})[feature].index
+        return self.compute(title, {feature: self.make_job(feature, files, ids=ids)})[feature].index
 
-    def _analyse_files(
+    def _scan_files(
         self, dataset: str, feature: str, files: Sequence[Sample]
     ) -> list[dict[str, Any] | AffectlineError]:
         index, extractor = self.index_files(dataset, feature, files), self.state.file.extractor(feature)
-        self.state.indexer.save(dataset, analysis_index(feature), extractor, index)
+        self.state.indexer.save(dataset, scan_index_name(feature), extractor, index)
         return index.outcomes()
 
-    def _unchanged(self, dataset: str, name: str) -> FeatureReport | None:
+    def _unchanged(self, dataset: str, name: str) -> FeatureOutcome | None:
         """Returns the report of a feature that is as the last run left it, or else None."""
         indexer, own = self.state.indexer, self.state.feature(dataset, name)
         cache = indexer.cache(own.extractor, indexer.hash_weights(own.extractor, download=True).digest)
         summary = own.memoised_summary(cache)
         if summary is None or (self.retry_failed and summary.failures):
             return None
-        self.state = self.state.with_feature(replace(own, known_summary=summary))
-        return FeatureReport.of(dataset, name, cache.fingerprint, summary)
+        self.state = self.state.with_feature(replace(own, given_summary=summary))
+        return FeatureOutcome.of(dataset, name, cache.fingerprint, summary)

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from affectline.features.contract import Encoder
+from affectline.features.contract import LoadedExtractor
 from affectline.features.decoders import RATE_HZ, SoundDecoder
 from affectline.features.pretrained import PretrainedExtractor
-from affectline.features.sound import SoundExtractor
+from affectline.features.sound_extractor import SoundExtractor
 from affectline.features.weights import Weights
 from affectline.store.arrays import to_numpy
 
@@ -22,26 +22,26 @@ class AudioExtractor(PretrainedExtractor, SoundExtractor):
     kind = "audio"
     description = "Whisper's encoder states, pooled to 64 tokens, and their mean."
     version = 1
-    summary_columns = ("mean",)
+    pooled_columns = ("mean",)
 
     def expected_decoder(self, weights: Weights | None) -> SoundDecoder:
         return SoundDecoder(RATE_HZ)
 
-    def _load(self, weights: Weights, device: str) -> Encoder:
-        from affectline.features.encoders.speech import SpeechEncoder
+    def _load(self, weights: Weights, device: str) -> LoadedExtractor:
+        from affectline.features.encoders.audio import AudioEncoder
 
-        network = SpeechEncoder(
+        network = AudioEncoder(
             weights, self.precision, device, padded=self.window == "padded", layer=self.layer
         )
-        return Encoder(
+        return LoadedExtractor(
             decode=SoundDecoder(RATE_HZ),
             encode=network.encode,
             length=network.state_count,
             batch_length=network.engine.pass_size,
-            sorted_batches=1 if network.padded else 4,
+            sort_window_batches=1 if network.padded else 4,
             concurrent_batches=network.engine.concurrent_batches,
             device=network.engine.device.type,
         )
 
-    def summarise(self, rows: pa.Table) -> np.ndarray:
+    def pooled_vectors(self, rows: pa.Table) -> np.ndarray:
         return to_numpy(rows["mean"])

@@ -27,7 +27,7 @@ class Source:
     # JSON values: the span, the text, how to read the file, the key of `row`.
     details: dict[str, Any]
     # Every file whose bytes count, where that is not `path` alone: a folder's files, or one and its sidecars.
-    parts: tuple[Path, ...] = ()
+    all_files: tuple[Path, ...] = ()
     # Why there is no file to read, where that is plain without opening one.
     fault: str | None = None
     # The sample's row of the upstream feature.
@@ -35,7 +35,7 @@ class Source:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        return self.parts or ((self.path,) if self.path else ())
+        return self.all_files or ((self.path,) if self.path else ())
 
 
 def read_upstream_row(source: Source) -> Arrays:
@@ -55,7 +55,7 @@ class UpstreamRows(Protocol):
 
 
 @dataclass(frozen=True)
-class Encoder:
+class LoadedExtractor:
     """A loaded extractor: its functions, and how to batch their inputs."""
 
     # For sources with a path this is pickled to a worker process, which must not need torch for it.
@@ -68,11 +68,11 @@ class Encoder:
     length: Callable[[Any], int]
     batch_length: int
     # How many batches' worth of inputs are sorted by length before they are cut into batches.
-    sorted_batches: int = 1
+    sort_window_batches: int = 1
     # How many batches are encoded at once.
     concurrent_batches: int = 1
     # Whether a file decodes so quickly that sending each to a decoder by itself would cost as much again.
-    quick_files: bool = False
+    decodes_quickly: bool = False
     device: str = "cpu"
 
 
@@ -88,11 +88,11 @@ class Extractor(Settings, ABC):
     # Features that read pictures are computed together, in one pass over each file.
     reads_pictures: ClassVar[bool] = False
     # Keys that the recipe covers in another way: as the weights' content, or as the decoder.
-    not_settings: ClassVar[set[str]] = {"model", "pretrained", "decoder"}
+    excluded_from_recipe: ClassVar[set[str]] = {"model", "pretrained", "decoder"}
     # Columns whose length differs between samples.
     ragged: ClassVar[tuple[str, ...]] = ()
-    # The columns that `summarise` reads; none if models cannot learn from this feature.
-    summary_columns: ClassVar[tuple[str, ...]] = ()
+    # The columns that `pooled_vectors` reads; none if models cannot learn from this feature.
+    pooled_columns: ClassVar[tuple[str, ...]] = ()
 
     _name: str | None = None
 
@@ -140,7 +140,7 @@ class Extractor(Settings, ABC):
         """Returns the library that decodes the media, which is part of the fingerprint."""
         return None
 
-    def misreading_test(self) -> Callable[[Source], bool] | None:
+    def misread_detector(self) -> Callable[[Source], bool] | None:
         """Returns a test of whether an earlier release misread a source, or None if none did."""
         return None
 
@@ -155,7 +155,7 @@ class Extractor(Settings, ABC):
     def recipe(self, weights_digest: str | None) -> dict[str, Any]:
         """Returns everything that decides the output besides the input. Its hash is the fingerprint."""
         # Leaving defaults out lets a later release add a setting without orphaning stored features.
-        settings = self.model_dump(mode="json", exclude=self.not_settings, exclude_defaults=True)
+        settings = self.model_dump(mode="json", exclude=self.excluded_from_recipe, exclude_defaults=True)
         return {
             "feature": self.kind,
             "version": self.version,
@@ -172,13 +172,13 @@ class Extractor(Settings, ABC):
         return None
 
     @abstractmethod
-    def load(self, weights: Weights | None, device: str) -> Encoder:
+    def load(self, weights: Weights | None, device: str) -> LoadedExtractor:
         """Loads the model, if there is one. This is the first point at which torch may be imported."""
 
-    def summarise(self, rows: pa.Table) -> np.ndarray:
+    def pooled_vectors(self, rows: pa.Table) -> np.ndarray:
         """Returns one vector for each stored row, [rows, F], for models to learn from."""
         raise NotImplementedError
 
-    def has_summary(self, rows: pa.Table) -> np.ndarray:
+    def has_pooled_vector(self, rows: pa.Table) -> np.ndarray:
         """Returns bool [rows], false where a stored row holds nothing to learn from and is to be masked."""
         return np.ones(len(rows), bool)

@@ -28,7 +28,7 @@ RATE_HZ = 16_000
 
 
 @dataclass(frozen=True)
-class Sound:
+class SpeechSpan:
     """A decoded span of speech, as the transcriber takes it."""
 
     # float32 [n] at RATE_HZ
@@ -82,7 +82,7 @@ def decode_together(requests: Sequence[Request]) -> Iterator[tuple[int, Any]]:
     """
     passes: dict[tuple[Any, ...], list[int]] = defaultdict(list)
     for index, (decode, source) in enumerate(requests):
-        if source.path and not source.parts and source.path.is_dir():
+        if source.path and not source.all_files and source.path.is_dir():
             yield index, _outcome(_from_folder, decode, source)
         elif isinstance(decode, PictureDecoder) and decode.library == "pyav":
             passes[_pictures, source.path].append(index)

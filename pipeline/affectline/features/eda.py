@@ -16,7 +16,7 @@ from affectline.eda.images import signal_images
 from affectline.eda.preprocessing import PreparedSpan, ZScoredSignal, prepare_span
 from affectline.eda.responses import Responses, find_responses
 from affectline.errors import BadInputError
-from affectline.features.contract import Arrays, Encoder, Extractor, Source
+from affectline.features.contract import Arrays, Extractor, LoadedExtractor, Source
 from affectline.features.eda_sources import eda_source, locate
 from affectline.features.weights import Weights
 from affectline.samples import Sample
@@ -40,7 +40,7 @@ class EdaExtractor(Extractor):
     description = "The cvxEDA components of the z-scored signal, their images, its responses and its faults."
     version = 3
     ragged = (*_COMPONENTS, *_RESPONSES, "flags")
-    summary_columns = (*_COMPONENTS, "rate_hz", *_STATISTICS)
+    pooled_columns = (*_COMPONENTS, "rate_hz", *_STATISTICS)
 
     # PMEmo's rate, at which a day's recording is still within the solver's limit.
     max_rate_hz: float = Field(default=50.0, ge=1, le=2000)
@@ -63,20 +63,20 @@ class EdaExtractor(Extractor):
     def source(self, sample: Sample) -> Source | None:
         return eda_source(sample)
 
-    def load(self, weights: Weights | None, device: str) -> Encoder:
-        return Encoder(
+    def load(self, weights: Weights | None, device: str) -> LoadedExtractor:
+        return LoadedExtractor(
             decode=self._decode,
             encode=_EdaEncoder(self).encode,
             length=lambda prepared: len(prepared.recording.signal),
             batch_length=SAMPLES_PER_BATCH,
             concurrent_batches=min(usable_cores(), MAX_THREADS),
-            quick_files=True,
+            decodes_quickly=True,
         )
 
     def _decode(self, source: Source) -> PreparedSpan:
         return prepare_span(locate(source), **self.model_dump(include=_CUT_KEYS))
 
-    def summarise(self, rows: pa.Table) -> np.ndarray:
+    def pooled_vectors(self, rows: pa.Table) -> np.ndarray:
         """Returns statistics of the three components and of the responses, [rows, 10]."""
         vectors = []
         for row, rate_hz in enumerate(rows["rate_hz"].to_pylist()):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from affectline.features.contract import Encoder, Source
+from affectline.features.contract import LoadedExtractor, Source
 from affectline.features.crop import Crop
 from affectline.features.decoders import (
     FRAME_COUNT,
@@ -18,9 +18,9 @@ from affectline.features.decoders import (
     require_library,
 )
 from affectline.features.expected_crop import expected_crop
+from affectline.features.frame_deduplication import FrameDeduplicator
 from affectline.features.misreadings import pictures_were_misread
 from affectline.features.pretrained import PretrainedExtractor
-from affectline.features.reuse import Reuse
 from affectline.features.weights import Weights
 from affectline.samples import Sample
 from affectline.store.arrays import to_numpy
@@ -38,7 +38,7 @@ class VisionExtractor(PretrainedExtractor):
     size_px: int | None = Field(default=None, ge=28, le=512, strict=True)
 
     reads_pictures = True
-    companions = ("preprocessor_config.json", "processor_config.json")
+    extra_files = ("preprocessor_config.json", "processor_config.json")
 
     def source(self, sample: Sample) -> Source | None:
         return picture_source(sample)
@@ -46,13 +46,13 @@ class VisionExtractor(PretrainedExtractor):
     def applies_to(self, sample: Sample) -> bool:
         return sample.media is not None and sample.media.suffix.lower() not in SOUND_SUFFIXES
 
-    def misreading_test(self) -> Callable[[Source], bool]:
+    def misread_detector(self) -> Callable[[Source], bool]:
         return pictures_were_misread
 
     def decoder_name(self) -> str:
         return self.decoder
 
-    def load(self, weights: Weights | None, device: str) -> Encoder:
+    def load(self, weights: Weights | None, device: str) -> LoadedExtractor:
         require_library(self.decoder)
         return super().load(weights, device)
 
@@ -64,20 +64,22 @@ class FramesExtractor(VisionExtractor):
     kind = "frames"
     description = "A vision model's embeddings and patch tokens for 16 evenly spaced frames."
     version = 3
-    summary_columns: ClassVar[tuple[str, ...]] = ("embedding",)
+    pooled_columns: ClassVar[tuple[str, ...]] = ("embedding",)
 
     def expected_decoder(self, weights: Weights | None) -> PictureDecoder | None:
         crop = expected_crop(weights) if weights else None
         return self._decoder(crop.scaled(self.size_px)) if crop else None
 
     def _decoder(self, crop: Crop) -> PictureDecoder:
-        return PictureDecoder(crop, self.decoder, Reuse(self.reuse_within) if self.reuse_within else None)
+        return PictureDecoder(
+            crop, self.decoder, FrameDeduplicator(self.reuse_within) if self.reuse_within else None
+        )
 
-    def _load(self, weights: Weights, device: str) -> Encoder:
+    def _load(self, weights: Weights, device: str) -> LoadedExtractor:
         from affectline.features.encoders.frames import encode_frames, shared_network
 
         network = shared_network(weights, self.precision, device, self.size_px)
-        return Encoder(
+        return LoadedExtractor(
             decode=self._decoder(network.crop),
             encode=partial(encode_frames, network),
             length=lambda clip: len(clip.pixels),
@@ -86,5 +88,5 @@ class FramesExtractor(VisionExtractor):
             device=network.engine.device.type,
         )
 
-    def summarise(self, rows: pa.Table) -> np.ndarray:
+    def pooled_vectors(self, rows: pa.Table) -> np.ndarray:
         return to_numpy(rows["embedding"]).mean(axis=1)

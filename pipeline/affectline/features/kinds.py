@@ -4,7 +4,7 @@ from pkgutil import resolve_name
 from typing import Any, Literal
 
 from affectline.features.contract import Extractor
-from affectline.features.file_analyses import CutsExtractor, SubtitleTracksExtractor
+from affectline.features.file_scans import CutsExtractor, SubtitleTracksExtractor
 
 Profile = Literal["lite", "standard", "paper"]
 
@@ -29,7 +29,7 @@ USUAL_FEATURES = ("frames", "audio", "text", "eda")
 FOLLOWS = {"people": "frames", "transcript": "audio"}
 
 # What a dataset may need to know of whole files in order to list its samples. Not offered as features.
-ANALYSES: dict[str, Extractor] = {"subtitle_tracks": SubtitleTracksExtractor(), "cuts": CutsExtractor()}
+FILE_SCANS: dict[str, Extractor] = {"subtitle_tracks": SubtitleTracksExtractor(), "cuts": CutsExtractor()}
 
 PROFILES: dict[Profile, dict[str, dict[str, Any]]] = {
     "lite": {

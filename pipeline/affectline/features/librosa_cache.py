@@ -23,7 +23,7 @@ from affectline.store.user_cache import user_cache_folder
 
 
 @contextmanager
-def compiling_alone() -> Iterator[None]:
+def using_numba_cache() -> Iterator[None]:
     """Points numba at the shared cache, or else at a private folder that then becomes the shared one."""
     shared = shared_folder()
     with suppress(OSError):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from affectline.errors import AbsentModalityError, BadInputError, ProjectError
-from affectline.features.contract import Arrays, Encoder, Extractor, Source
+from affectline.features.contract import Arrays, Extractor, LoadedExtractor, Source
 from affectline.features.weights import Weights
 from affectline.formats.tables.columns import read_table
 from affectline.formats.tables.numbers import parse_numbers
@@ -26,16 +26,16 @@ class MusicExtractor(Extractor):
     version = 1
     # Tables of different widths share the store.
     ragged = ("values",)
-    summary_columns = ("values",)
+    pooled_columns = ("values",)
 
     def source(self, sample: Sample) -> Source | None:
         song = sample.extras.get("song")
         return Source(sample.music, {"song": song}) if sample.music and song else None
 
-    def load(self, weights: Weights | None, device: str) -> Encoder:
-        return Encoder(decode=_decode, encode=list, length=len, batch_length=64)
+    def load(self, weights: Weights | None, device: str) -> LoadedExtractor:
+        return LoadedExtractor(decode=_decode, encode=list, length=len, batch_length=64)
 
-    def summarise(self, rows: pa.Table) -> np.ndarray:
+    def pooled_vectors(self, rows: pa.Table) -> np.ndarray:
         vectors = [row.values.to_numpy() for row in rows["values"]]
         if len(widths := set(map(len, vectors))) > 1:
             raise ProjectError(

@@ -8,10 +8,10 @@ import pyarrow as pa
 from pydantic import Field
 
 from affectline.errors import ProjectError
-from affectline.features.characters.detector_files import find_detector
-from affectline.features.contract import Encoder, Source
+from affectline.features.contract import LoadedExtractor, Source
 from affectline.features.decoders import FRAME_COUNT, PictureDecoder, picture_source
 from affectline.features.frames import VisionExtractor
+from affectline.features.people_tracking.detector_files import find_detector
 from affectline.features.weights import Weights
 from affectline.samples import Sample
 from affectline.store.arrays import to_numpy
@@ -34,8 +34,8 @@ class PeopleExtractor(VisionExtractor):
     kind = "people"
     description = "Face and body embeddings, boxes and relative position of the two main characters."
     version = 3
-    not_settings = VisionExtractor.not_settings | {"detector"}
-    summary_columns = ("face", "present", "speaking")
+    excluded_from_recipe = VisionExtractor.excluded_from_recipe | {"detector"}
+    pooled_columns = ("face", "present", "speaking")
 
     def source(self, sample: Sample) -> Source | None:
         if (source := picture_source(sample)) is None or not sample.boxes:
@@ -59,8 +59,8 @@ class PeopleExtractor(VisionExtractor):
             vision.location, detector + vision.files, vision.open_clip, detector=detector, vision=vision
         )
 
-    def load(self, weights: Weights | None, device: str) -> Encoder:
-        from affectline.features.characters.detectors import load_detector
+    def load(self, weights: Weights | None, device: str) -> LoadedExtractor:
+        from affectline.features.people_tracking.detectors import load_detector
 
         assert isinstance(weights, PeopleWeights)
         # Otherwise a wrong file would fail every sample in turn.
@@ -74,18 +74,18 @@ class PeopleExtractor(VisionExtractor):
             ) from error
         return super().load(weights, device)
 
-    def _load(self, weights: Weights, device: str) -> Encoder:
-        from affectline.features.characters.detectors import load_detector
-        from affectline.features.characters.finder import CharacterFinder
-        from affectline.features.characters.pictures import pack
+    def _load(self, weights: Weights, device: str) -> LoadedExtractor:
         from affectline.features.encoders.frames import shared_network
         from affectline.features.encoders.people import PeopleEncoder
+        from affectline.features.people_tracking.detectors import load_detector
+        from affectline.features.people_tracking.finder import CharacterFinder
+        from affectline.features.people_tracking.pictures import pack_picture
 
         assert isinstance(weights, PeopleWeights)
         network = shared_network(weights.vision, self.precision, device, self.size_px)
-        return Encoder(
+        return LoadedExtractor(
             decode=PictureDecoder(
-                pack,
+                pack_picture,
                 self.decoder,
                 CharacterFinder(load_detector(self.detector, weights.detector), network.crop),
             ),
@@ -96,7 +96,7 @@ class PeopleExtractor(VisionExtractor):
             device=network.engine.device.type,
         )
 
-    def summarise(self, rows: pa.Table) -> np.ndarray:
+    def pooled_vectors(self, rows: pa.Table) -> np.ndarray:
         """Returns the mean and spread over time of the speaker's face, or else of the first in shot.
 
         The mean has the expression that is held. The spread has how it moves, and no constant trait.
@@ -110,6 +110,6 @@ class PeopleExtractor(VisionExtractor):
         spread = np.sqrt((seen * (faces - mean[:, None]) ** 2).sum(axis=1) / count)
         return np.concatenate([mean, spread], axis=1).astype(np.float32)
 
-    def has_summary(self, rows: pa.Table) -> np.ndarray:
+    def has_pooled_vector(self, rows: pa.Table) -> np.ndarray:
         """Returns bool [rows], false where nobody is in shot."""
         return np.array([np.any(present) for present in rows["present"].to_pylist()])

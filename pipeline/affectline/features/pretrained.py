@@ -7,7 +7,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from affectline.errors import AffectlineError, ProjectError, ShortageError
-from affectline.features.contract import Encoder, Extractor
+from affectline.features.contract import Extractor, LoadedExtractor
 from affectline.features.weights import Weights, find_weights
 from affectline.settings import Precision
 
@@ -19,7 +19,7 @@ class PretrainedExtractor(Extractor):
     precision: Precision
 
     # Patterns of the files that a transformers model needs beside its configuration and weights.
-    companions: ClassVar[tuple[str, ...]] = ()
+    extra_files: ClassVar[tuple[str, ...]] = ()
 
     def weight_names(self) -> tuple[str, ...]:
         return self._model_names()
@@ -30,11 +30,11 @@ class PretrainedExtractor(Extractor):
 
     def find_weights(self, root: Path, *, download: bool) -> Weights:
         try:
-            return find_weights(root, *self._model_names(), companions=self.companions, download=download)
+            return find_weights(root, *self._model_names(), extra_files=self.extra_files, download=download)
         except ProjectError as error:
             raise type(error)(f"features.{self.name}.model: {error}") from error
 
-    def load(self, weights: Weights | None, device: str) -> Encoder:
+    def load(self, weights: Weights | None, device: str) -> LoadedExtractor:
         assert weights is not None
         try:
             return self._load(weights, device)
@@ -49,4 +49,4 @@ class PretrainedExtractor(Extractor):
             ) from error
 
     @abstractmethod
-    def _load(self, weights: Weights, device: str) -> Encoder: ...
+    def _load(self, weights: Weights, device: str) -> LoadedExtractor: ...

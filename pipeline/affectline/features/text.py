@@ -10,7 +10,7 @@ import pyarrow as pa
 from pydantic import Field, field_validator
 
 from affectline.errors import ProjectError
-from affectline.features.contract import Encoder, Source, UpstreamRows
+from affectline.features.contract import LoadedExtractor, Source, UpstreamRows
 from affectline.features.decoders import sound_source
 from affectline.features.pretrained import PretrainedExtractor
 from affectline.features.transcript import with_transcripts
@@ -33,7 +33,7 @@ class TextExtractor(PretrainedExtractor):
     description = "One embedding for each sample's text."
     version = 2
     upstream = "transcript"
-    companions = (
+    extra_files = (
         "tokenizer*.json",
         "special_tokens_map.json",
         "added_tokens.json",
@@ -44,7 +44,7 @@ class TextExtractor(PretrainedExtractor):
         "*.spm",
         "*.model",
     )
-    summary_columns = ("embedding",)
+    pooled_columns = ("embedding",)
 
     @field_validator("prompt")
     @classmethod
@@ -86,7 +86,7 @@ class TextExtractor(PretrainedExtractor):
     def reads_neighbours(self) -> bool:
         return self.context > 0
 
-    def _load(self, weights: Weights, device: str) -> Encoder:
+    def _load(self, weights: Weights, device: str) -> LoadedExtractor:
         from affectline.features.encoders.text import load_text_encoder
 
         network = load_text_encoder(weights, self.layer, self.precision, device)
@@ -94,17 +94,17 @@ class TextExtractor(PretrainedExtractor):
             raise ProjectError("`context` does not apply to CLIP's text tower")
         if self.prompt and not network.mask:
             raise ProjectError("`prompt` needs a masked language model, such as RoBERTa")
-        return Encoder(
+        return LoadedExtractor(
             decode=lambda source: network.tokenize(**source.details),
             encode=network.encode,
             length=lambda windows: sum(map(len, windows)),
             batch_length=network.engine.pass_size,
-            sorted_batches=64,
+            sort_window_batches=64,
             concurrent_batches=network.engine.concurrent_batches,
             device=network.engine.device.type,
         )
 
-    def summarise(self, rows: pa.Table) -> np.ndarray:
+    def pooled_vectors(self, rows: pa.Table) -> np.ndarray:
         return to_numpy(rows["embedding"])
 
 

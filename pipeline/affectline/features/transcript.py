@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from affectline.features.contract import Encoder, Source, UpstreamRows
-from affectline.features.decoders import RATE_HZ, Sound, SoundDecoder, sound_source
+from affectline.features.contract import LoadedExtractor, Source, UpstreamRows
+from affectline.features.decoders import RATE_HZ, SoundDecoder, SpeechSpan, sound_source
 from affectline.features.pretrained import PretrainedExtractor
-from affectline.features.sound import SoundExtractor
+from affectline.features.sound_extractor import SoundExtractor
 from affectline.features.weights import Weights
 from affectline.samples import Sample
 
@@ -22,12 +22,12 @@ class TranscriptExtractor(PretrainedExtractor, SoundExtractor):
     def source(self, sample: Sample) -> Source | None:
         return None if sample.text else sound_source(sample)
 
-    def _load(self, weights: Weights, device: str) -> Encoder:
+    def _load(self, weights: Weights, device: str) -> LoadedExtractor:
         from affectline.features.encoders.transcription import Transcriber
 
         transcriber = Transcriber(weights, self.precision, device)
-        return Encoder(
-            decode=SoundDecoder(RATE_HZ, _to_sound),
+        return LoadedExtractor(
+            decode=SoundDecoder(RATE_HZ, _to_speech_span),
             encode=transcriber.encode,
             length=lambda _: 1,
             batch_length=1,
@@ -41,5 +41,5 @@ def with_transcripts(samples: Sequence[Sample], transcripts: UpstreamRows) -> li
     return [replace(own, text=rows[own.id]["text"]) if own.id in rows else own for own in samples]
 
 
-def _to_sound(waveform: np.ndarray, source: Source) -> Sound:
-    return Sound(waveform, source.details["start_s"] or 0.0, source.details.get("language"))
+def _to_speech_span(waveform: np.ndarray, source: Source) -> SpeechSpan:
+    return SpeechSpan(waveform, source.details["start_s"] or 0.0, source.details.get("language"))

@@ -82,7 +82,7 @@ def local_path(root: Path, name: str) -> Path:
 
 
 def find_weights(
-    root: Path, model: str, pretrained: str | None = None, *, companions: Sequence[str], download: bool
+    root: Path, model: str, pretrained: str | None = None, *, extra_files: Sequence[str], download: bool
 ) -> Weights:
     """Finds `model`, which is a folder or file, an open_clip architecture, or a name on the hub."""
     path = local_path(root, model)
@@ -95,13 +95,13 @@ def find_weights(
     if path.is_file():
         return Weights(path, (path,))
     if path.is_dir():
-        return _folder_weights(path, companions)
+        return _folder_weights(path, extra_files)
     if model.startswith((".", "/", "~")) or model.count("/") > 1:
         raise WeightsMissingError(f"{path} does not exist. Name a model's folder, or a model on the hub.")
-    return _hub_weights(model.removeprefix("hf-hub:"), companions, download)
+    return _hub_weights(model.removeprefix("hf-hub:"), extra_files, download)
 
 
-def _choose(names: Iterable[str], companions: Sequence[str]) -> tuple[list[str], list[str]]:
+def _choose(names: Iterable[str], extra_files: Sequence[str]) -> tuple[list[str], list[str]]:
     """Returns the names of the files that describe a model, and of those that hold its weights."""
     names = sorted(name for name in names if "/" not in name)
 
@@ -110,15 +110,15 @@ def _choose(names: Iterable[str], companions: Sequence[str]) -> tuple[list[str],
 
     preferences: tuple[str, ...]
     if OPEN_CLIP_CONFIG in names:
-        descriptions, preferences = matching(OPEN_CLIP_CONFIG, *companions), _OPEN_CLIP_WEIGHTS + _WEIGHTS
+        descriptions, preferences = matching(OPEN_CLIP_CONFIG, *extra_files), _OPEN_CLIP_WEIGHTS + _WEIGHTS
     else:
-        descriptions, preferences = matching(CONFIG, *_SHARD_LISTS, *companions), _WEIGHTS
+        descriptions, preferences = matching(CONFIG, *_SHARD_LISTS, *extra_files), _WEIGHTS
     return descriptions, next(filter(None, map(matching, preferences)), [])
 
 
-def _folder_weights(folder: Path, companions: Sequence[str]) -> Weights:
+def _folder_weights(folder: Path, extra_files: Sequence[str]) -> Weights:
     descriptions, checkpoints = _choose(
-        (path.name for path in folder.iterdir() if path.is_file()), companions
+        (path.name for path in folder.iterdir() if path.is_file()), extra_files
     )
     if not checkpoints or not {CONFIG, OPEN_CLIP_CONFIG} & set(descriptions):
         raise WeightsMissingError(
@@ -130,8 +130,8 @@ def _folder_weights(folder: Path, companions: Sequence[str]) -> Weights:
             f"{folder} lacks some of the shards that go with {checkpoints[0]}. Copy them."
         )
     weights = Weights(folder, tuple(folder / name for name in descriptions + checkpoints))
-    if weights.library == "transformers" and companions and set(descriptions) <= _WITH_THE_WEIGHTS:
-        raise WeightsMissingError(f"{folder} has no {companions[0]}. Save it beside the model.")
+    if weights.library == "transformers" and extra_files and set(descriptions) <= _WITH_THE_WEIGHTS:
+        raise WeightsMissingError(f"{folder} has no {extra_files[0]}. Save it beside the model.")
     return weights
 
 
@@ -146,18 +146,18 @@ def _shards_in(shard_list: Path) -> set[str]:
     return set(json.loads(shard_list.read_bytes())["weight_map"].values())
 
 
-def _hub_weights(repository: str, companions: Sequence[str], download: bool) -> Weights:
+def _hub_weights(repository: str, extra_files: Sequence[str], download: bool) -> Weights:
     # What is on disk wins: a rerun needs no network, and a change on the hub alters no feature.
     config = hub.cached_file(repository, OPEN_CLIP_CONFIG) or hub.cached_file(repository, CONFIG)
     if config and not hub.is_unfinished(config.parent):
         with suppress(WeightsMissingError):
-            return _folder_weights(config.parent, companions)
+            return _folder_weights(config.parent, extra_files)
     if not download:
         raise WeightsMissingError(f"'{repository}' has not been downloaded.")
     with hub.downloading(repository):
-        descriptions, checkpoints = _choose(_hub_names(repository), (*companions, *_SMALL_FILES))
+        descriptions, checkpoints = _choose(_hub_names(repository), (*extra_files, *_SMALL_FILES))
         folder = hub.download_files(repository, descriptions + checkpoints)
-    return _folder_weights(folder, companions)
+    return _folder_weights(folder, extra_files)
 
 
 def _hub_names(repository: str) -> list[str]:

@@ -6,12 +6,12 @@ from typing import Any
 
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.changes import changed_recipe, changed_settings, why_missing
-from affectline.extraction.feature_index import Entry, FeatureIndex
+from affectline.extraction.feature_index import FeatureIndex, IndexEntry
 from affectline.extraction.last_run import LastRun
 from affectline.extraction.selection import select
 from affectline.extraction.state import ProjectState
-from affectline.extraction.task_inputs import task_inputs
-from affectline.extraction.timings import Estimate, estimate
+from affectline.extraction.task_features import task_features
+from affectline.extraction.timings import DurationEstimate, estimate
 from affectline.features.contract import Extractor
 from affectline.features.weights import WeightsMissingError
 from affectline.store.layout import ANALYSIS_PREFIX
@@ -30,9 +30,7 @@ def describe_pending_work(
     features, pending_datasets = [], []
     for dataset, names in selection.features.items():
         listing = state.dataset(dataset).listing
-        rows = [
-            _feature_row(state, dataset, name, own, retry_failed) for name, own in listing.analyses.items()
-        ]
+        rows = [_feature_row(state, dataset, name, own, retry_failed) for name, own in listing.scans.items()]
         features += [row for row in rows if row["computed"]]
         if not listing.stale:
             features += [
@@ -79,13 +77,15 @@ def _feature_row(
         "failed": counts["failed"],
         "reasons": dict(reasons.most_common()),
         **_time_fields(
-            estimate(state, dataset, extractor.name, reasons.total()) if reasons else Estimate(0, True)
+            estimate(state, dataset, extractor.name, reasons.total())
+            if reasons
+            else DurationEstimate(0, True)
         ),
         "notes": list(filter(None, notes)),
     }
 
 
-def _is_tried_again(entry: Entry, index: FeatureIndex, retry_failed: bool) -> bool:
+def _is_tried_again(entry: IndexEntry, index: FeatureIndex, retry_failed: bool) -> bool:
     return entry.key is not None and (retry_failed or entry.key not in index.contents.failed)
 
 
@@ -100,7 +100,7 @@ def _missing_weights_note(state: ProjectState, extractor: Extractor) -> str | No
 def _task_row(
     state: ProjectState, name: str, features: Sequence[Mapping[str, Any]], pending_datasets: Sequence[str]
 ) -> dict[str, Any]:
-    inputs = task_inputs(state, name)
+    inputs = task_features(state, name)
     known = not set(pending_datasets) & set(state.file.tasks[name].datasets)
     warnings, error = [], None
     try:
@@ -125,7 +125,7 @@ def _task_row(
     reasons = _why_trained(state, name, changing, key) if trained else []
     if scored and not trained:
         reasons = ["its test labels or metrics changed, or its scores were lost"]
-    time = (estimate(state, name, "model") if known else None) if trained else Estimate(0, True)
+    time = (estimate(state, name, "model") if known else None) if trained else DurationEstimate(0, True)
     judged = state.file.is_judged(name) and (trained or _lacks_replies(state, name))
     work = {"trained": trained, "scored": scored, "judged": judged}
     return {
@@ -160,5 +160,5 @@ def _why_trained(state: ProjectState, name: str, changing: Sequence[str], key: s
     return reasons or ["its samples, labels, splits or features changed"]
 
 
-def _time_fields(time: Estimate | None) -> dict[str, Any]:
+def _time_fields(time: DurationEstimate | None) -> dict[str, Any]:
     return {"seconds": time and round(time.seconds, 1), "timed_alike": time and time.like_for_like}

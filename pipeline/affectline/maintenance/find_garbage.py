@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from affectline.errors import ProjectError
-from affectline.extraction.claims import claims_of, has_identity
+from affectline.extraction.project_claims import claims_of, has_identity
 from affectline.extraction.state import ProjectState
-from affectline.features.kinds import ANALYSES, EXTRACTORS
+from affectline.features.kinds import EXTRACTORS, FILE_SCANS
 from affectline.maintenance.paths_in_use import paths_in_use
 from affectline.maintenance.verify import SET_ASIDE
 from affectline.store.claims import Claims
@@ -72,7 +72,7 @@ def find_garbage(state: ProjectState, forget: Collection[str] = ()) -> Garbage:
             items.append(GarbageItem("features", folder, size_bytes(folder), _made_with(folder)))
         elif kind is not None:
             merges += plan_merges(folder, wanted, newest_wins=kind != RowKind.STORED)
-    for folder in (store.file_hashes, store.model_hashes):
+    for folder in (store.file_hashes, store.weight_hashes):
         merges += plan_merges(folder, None, newest_wins=True, by="path")
     for folder in store.all_replies():
         merges += plan_log_merges(folder)
@@ -116,7 +116,7 @@ class _ClaimedRows:
     def of(self, feature: str, fingerprint: str) -> set[str] | None:
         """Returns the keys to keep, or None to keep all."""
         # Only a built-in kind's name is sure to tell a feature's kind.
-        is_unknown = feature in self._unknown or bool(self._unknown - EXTRACTORS.keys() - ANALYSES.keys())
+        is_unknown = feature in self._unknown or bool(self._unknown - EXTRACTORS.keys() - FILE_SCANS.keys())
         if is_unknown or self._store.rows(RowKind.STORED, feature, fingerprint) in self._whole:
             return None
         return self._keys[feature, fingerprint]

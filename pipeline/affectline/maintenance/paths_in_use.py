@@ -7,7 +7,7 @@ from pathlib import Path
 from affectline.errors import AffectlineError
 from affectline.extraction.indexer import UNKNOWN_WEIGHTS
 from affectline.extraction.state import ProjectState
-from affectline.features.kinds import ANALYSES
+from affectline.features.kinds import FILE_SCANS
 from affectline.store.feature_cache import FeatureCache
 from affectline.store.layout import ANALYSIS_PREFIX
 from affectline.tasks.keys import task_keys
@@ -19,13 +19,13 @@ def paths_in_use(state: ProjectState, claimed: Collection[Path]) -> set[Path]:
     file, in_use, caches = state.file, set(), list[FeatureCache]()
     for dataset in file.datasets:
         listing = state.dataset(dataset).listing
-        indexes = dict(listing.analyses)
+        indexes = dict(listing.scans)
         features = state.dataset(dataset).features
         if not listing.stale:
             indexes |= {feature: state.feature(dataset, feature).index for feature in features}
         else:
             # Its samples are not known yet, so any row of the present settings may be one of theirs.
-            names = {*features, *ANALYSES, "transcript"}
+            names = {*features, *FILE_SCANS, "transcript"}
             caches += map(state.indexer.local_cache, map(file.extractor, names))
         for name, index in indexes.items():
             saved = state.file.indexes.load(dataset, name)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from affectline.config.project_file import ProjectFile, read_project_file
-from affectline.extraction.claims import claims_of
+from affectline.extraction.project_claims import claims_of
 from affectline.extraction.state import ProjectState
 from affectline.maintenance.find_garbage import Garbage, find_garbage
 from affectline.store.column_copies import remove_idle_copies

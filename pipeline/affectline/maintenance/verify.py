@@ -56,7 +56,7 @@ def verify_store(file: ProjectFile, progress: Progress = no_progress) -> Verific
 def _checks(file: ProjectFile) -> Iterator[tuple[Path, Check]]:
     store = file.store
     caches = [folder for *_, folder in store.all_cache_folders()]
-    for folder in sorted([*caches, store.file_hashes, store.model_hashes, *store.all_replies()]):
+    for folder in sorted([*caches, store.file_hashes, store.weight_hashes, *store.all_replies()]):
         yield from ((folder / name, _check_part) for name in list_parts(folder))
     yield from ((path, _check_part) for path in (*store.all_indexes(), *store.all_scores()))
     yield from ((model.folder, _check_model) for model in store.all_models())

@@ -151,7 +151,7 @@ class Model(Settings, ABC):
 
     def view(self, extractor: Extractor) -> views.View:
         """Returns how a feature's stored rows become its input streams."""
-        return views.summary(extractor)
+        return views.pooled(extractor)
 
     def windows(self, task_data: TaskData) -> tuple[np.ndarray, int]:
         """Returns the rows [N, K] from which each row is predicted, and how many come before the first."""

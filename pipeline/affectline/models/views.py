@@ -29,13 +29,18 @@ def stream_name(extractor: Extractor, stream: str) -> str:
     return stream if extractor.name == extractor.kind else f"{extractor.name}/{stream}"
 
 
-def summary(extractor: Extractor) -> View:
+def pooled(extractor: Extractor) -> View:
     """Returns the view with one vector for each sample."""
 
     def read(rows: pa.Table) -> Sequences:
-        return {extractor.kind: (extractor.summarise(rows)[:, None], extractor.has_summary(rows)[:, None])}
+        return {
+            extractor.kind: (
+                extractor.pooled_vectors(rows)[:, None],
+                extractor.has_pooled_vector(rows)[:, None],
+            )
+        }
 
-    return View(extractor.summary_columns, read)
+    return View(extractor.pooled_columns, read)
 
 
 def timeline(extractor: Extractor) -> View:
@@ -45,7 +50,7 @@ def timeline(extractor: Extractor) -> View:
         "audio": sequences({"audio": "tokens"}, TIMELINE_STEPS),
         "people": View(("face", "body", "boxes", "present", "geometry"), _people),
     }
-    return views.get(extractor.kind) or summary(extractor)
+    return views.get(extractor.kind) or pooled(extractor)
 
 
 def tokens(extractor: Extractor, steps: int | None = None) -> View:
@@ -54,7 +59,7 @@ def tokens(extractor: Extractor, steps: int | None = None) -> View:
         "frames": sequences({"frames": "tokens", "middle": "middle"}, steps),
         "audio": sequences({"audio": "tokens"}, steps),
     }
-    return views.get(extractor.kind) or summary(extractor)
+    return views.get(extractor.kind) or pooled(extractor)
 
 
 def sequences(columns: dict[str, str], steps: int | None = None) -> View:

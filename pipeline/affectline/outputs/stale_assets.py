@@ -10,8 +10,8 @@ from typing import Any
 
 from affectline.config.project_file import ProjectFile
 from affectline.errors import AffectlineError, StaleError
+from affectline.extraction.graph_shape import GraphShape, graph_shape_of
 from affectline.extraction.indexer import Indexer
-from affectline.extraction.outline import Outline, outline_of
 from affectline.extraction.state import ProjectState
 from affectline.extraction.watching import Watcher
 from affectline.outputs.report.page_file import REPORT_NAME, page_key
@@ -32,7 +32,7 @@ _MISSING = "It is missing from the store."
 
 @dataclass(frozen=True)
 class Staleness:
-    outline: Outline
+    graph_shape: GraphShape
     # asset -> why it is out of date
     reasons: dict[str, str]
 
@@ -40,21 +40,23 @@ class Staleness:
 class StalenessChecker:
     """Checks assets, named as in "clips/frames". While no file changes, that is one `stat` of each."""
 
-    def __init__(self, file: ProjectFile, outline: Outline, inputs: Mapping[str, Sequence[str]]) -> None:
+    def __init__(
+        self, file: ProjectFile, graph_shape: GraphShape, inputs: Mapping[str, Sequence[str]]
+    ) -> None:
         """Takes `inputs`, which holds every asset with those that it is made from."""
-        self._file, self._outline, self._inputs = file, outline, inputs
+        self._file, self._graph_shape, self._inputs = file, graph_shape, inputs
         self._watcher = Watcher(file)
         self._hashes: dict[Path, tuple[list[str], FileHashes]] = {}
         self._last: tuple[str, float, Staleness] | None = None
 
     def check(self, versions: Mapping[str, str]) -> Staleness:
         """Returns why each stale asset is so, given the versions that the assets were made with."""
-        hashes = map(self._kept_hashes, (self._file.store.file_hashes, self._file.store.model_hashes))
-        state = ProjectState.over(Indexer(self._file, False, *hashes))
+        hashes = map(self._kept_hashes, (self._file.store.file_hashes, self._file.store.weight_hashes))
+        state = ProjectState.from_indexer(Indexer(self._file, False, *hashes))
         stamps, started_s = digest([self._stamps(state, versions), versions]), time.monotonic()
         if self._last is None or self._last[0] != stamps or self._last[1] < started_s:
-            outline = outline_of(state, before=self._outline)
-            staleness = Staleness(outline, self._reasons(state, versions))
+            graph_shape = graph_shape_of(state, before=self._graph_shape)
+            staleness = Staleness(graph_shape, self._reasons(state, versions))
             self._last = stamps, started_s + (time.monotonic() - started_s) / REPEATING_SHARE, staleness
         return self._last[2]
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic import Field, SkipValidation
 
-from affectline.datasets.contract import Analyse, Dataset
+from affectline.datasets.contract import Dataset, ScanFiles
 from affectline.datasets.eda_settings import EdaSettings
 from affectline.datasets.roles import assign_roles, read_samples
 from affectline.errors import ProjectError
 from affectline.formats.tables.columns import Table
 from affectline.formats.tables.rows import PADDING, Row, TableError
-from affectline.plugins.finding import Plugin
+from affectline.plugins.discovery import Plugin
 from affectline.samples import Sample
 
 # How Python, NumPy and pandas print their empty cells.
@@ -25,7 +25,7 @@ class PluginDataset(Dataset, EdaSettings):
     # The keys that are the plug-in's own.
     settings: dict[str, Any]
 
-    def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
+    def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:
         if not (path := self.location(root)).exists():
             raise ProjectError(f"{path} does not exist. Correct the dataset's `path`.")
         corpus, method = self.plugin.kind.model_validate(self.settings), f"{self.plugin.class_name}.rows"

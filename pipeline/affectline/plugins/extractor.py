@@ -11,14 +11,14 @@ import pyarrow as pa
 from pydantic import Field, SkipValidation
 
 from affectline.errors import AbsentModalityError, AffectlineError, ProjectError
-from affectline.features.contract import Arrays, Encoder, Extractor, Source, read_upstream_row
+from affectline.features.contract import Arrays, Extractor, LoadedExtractor, Source, read_upstream_row
 from affectline.features.decoders import PictureDecoder, SoundDecoder, picture_source, sound_source
 from affectline.features.eda_sources import eda_source
 from affectline.features.misreadings import pictures_were_misread, sound_was_misread
 from affectline.features.weights import Weights, WeightsMissingError, local_path
 from affectline.plugins import inputs
 from affectline.plugins.bases import FEATURE_PREFIX, Feature
-from affectline.plugins.finding import Plugin
+from affectline.plugins.discovery import Plugin
 from affectline.plugins.values import settings_as_json
 from affectline.samples import Sample
 from affectline.store.arrays import to_numpy
@@ -72,7 +72,7 @@ class PluginExtractor(Extractor):
         return tuple(name for name, shape in self.columns.items() if None in shape)
 
     @property
-    def summary_columns(self) -> tuple[str, ...]:  # type: ignore[override]
+    def pooled_columns(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(self.columns)
 
     def source(self, sample: Sample) -> Source | None:
@@ -82,7 +82,7 @@ class PluginExtractor(Extractor):
             return Source(None, {"text": sample.text}) if sample.text else None
         return {"frames": picture_source, "sound": sound_source, "eda": eda_source}[self.reads](sample)
 
-    def misreading_test(self) -> Callable[[Source], bool] | None:
+    def misread_detector(self) -> Callable[[Source], bool] | None:
         return {"frames": pictures_were_misread, "sound": sound_was_misread}.get(self.reads)
 
     def weight_names(self) -> tuple[str, ...]:
@@ -100,7 +100,7 @@ class PluginExtractor(Extractor):
     def recipe(self, weights_digest: str | None) -> dict[str, Any]:
         return super().recipe(weights_digest) | {"settings": self.settings, "code": self.plugin.code.digest}
 
-    def load(self, weights: Weights | None, device: str) -> Encoder:
+    def load(self, weights: Weights | None, device: str) -> LoadedExtractor:
         feature = self.plugin.kind.model_validate(self.table)
         with self.plugin.code.explaining_errors():
             feature._loaded = feature.load(weights and weights.location, device)
@@ -112,7 +112,9 @@ class PluginExtractor(Extractor):
         }
         decode = decoders.get(self.reads, read_upstream_row)
         encode = partial(self._encode, feature)
-        return Encoder(decode, encode, lambda _: 1, batch_length=1, quick_files=self.reads == "eda")
+        return LoadedExtractor(
+            decode, encode, lambda _: 1, batch_length=1, decodes_quickly=self.reads == "eda"
+        )
 
     def _encode(self, feature: Feature, batch: Sequence[Any]) -> list[Arrays | AffectlineError]:
         results: list[Arrays | AffectlineError] = []
@@ -150,7 +152,7 @@ class PluginExtractor(Extractor):
                 )
         return arrays
 
-    def summarise(self, rows: pa.Table) -> np.ndarray:
+    def pooled_vectors(self, rows: pa.Table) -> np.ndarray:
         """Returns the fixed columns side by side, with the mean and standard deviation of each other one."""
         vectors = []
         for name in self.columns:

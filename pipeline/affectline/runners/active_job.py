@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from affectline.errors import AbsentModalityError, BadInputError, describe_transient
-from affectline.features.contract import Arrays, Encoder
+from affectline.features.contract import Arrays, LoadedExtractor
 from affectline.runners.batches import Batcher
 from affectline.runners.contract import Input
 from affectline.runners.decode_passes import DecodeJob
@@ -17,12 +17,12 @@ from affectline.store.hashes import are_unchanged
 class ActiveJob:
     """Collects a job's decoded inputs into batches, and writes its results and failures to the store."""
 
-    def __init__(self, missing: Mapping[str, Input], encoder: Encoder, writer: CacheWriter) -> None:
+    def __init__(self, missing: Mapping[str, Input], encoder: LoadedExtractor, writer: CacheWriter) -> None:
         self.missing = missing
         self.encoder = encoder
         self.writer = writer
-        self.decode_job = DecodeJob(missing, encoder.decode, encoder.quick_files)
-        self.batcher = Batcher(encoder.batch_length, encoder.sorted_batches)
+        self.decode_job = DecodeJob(missing, encoder.decode, encoder.decodes_quickly)
+        self.batcher = Batcher(encoder.batch_length, encoder.sort_window_batches)
         # key -> cause, for the failures that are not written to the store
         self.transient_failures: dict[str, str] = {}
 

@@ -5,9 +5,9 @@ from typing import Any
 
 
 class Batcher:
-    def __init__(self, batch_length: int, sorted_batches: int) -> None:
+    def __init__(self, batch_length: int, sort_window_batches: int) -> None:
         self._batch_length = batch_length
-        self._sort_at_length = batch_length * sorted_batches
+        self._sort_at_length = batch_length * sort_window_batches
         self._waiting: list[tuple[int, str, Any]] = []
         self._waiting_length = 0
         # Each maps key -> decoded input.

@@ -17,7 +17,7 @@ MAX_SPANS = 50
 _PASSES_PER_DECODER = 8
 
 # The number of a job, and one of its keys.
-Item = tuple[int, str]
+JobKey = tuple[int, str]
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ class DecodeJob:
 
     missing: Mapping[str, Input]
     decode: Callable[[Source], Any]
-    quick_files: bool = False
+    decodes_quickly: bool = False
 
 
-def spans_by_file(jobs: Sequence[Mapping[str, Input]]) -> dict[Path, list[list[Item]]]:
+def spans_by_file(jobs: Sequence[Mapping[str, Input]]) -> dict[Path, list[list[JobKey]]]:
     """Returns each file's spans in order of time. A span holds the keys of every job that start there."""
-    files: dict[Path, dict[float, list[Item]]] = defaultdict(lambda: defaultdict(list))
+    files: dict[Path, dict[float, list[JobKey]]] = defaultdict(lambda: defaultdict(list))
     for number, missing in enumerate(jobs):
         for key, entry in missing.items():
             if entry.source.path:
@@ -39,14 +39,14 @@ def spans_by_file(jobs: Sequence[Mapping[str, Input]]) -> dict[Path, list[list[I
     return {path: [spans[start_s] for start_s in sorted(spans)] for path, spans in files.items()}
 
 
-def plan_passes(decode_jobs: Sequence[DecodeJob], decoders: int) -> Iterator[list[Item]]:
+def plan_passes(decode_jobs: Sequence[DecodeJob], decoders: int) -> Iterator[list[JobKey]]:
     """Yields the passes for the keys whose source is a file. All of one span's keys are in one pass."""
     files = spans_by_file([decode_job.missing for decode_job in decode_jobs])
     size = min(max(math.ceil(sum(map(len, files.values())) / decoders), MIN_SPANS), MAX_SPANS)
     # Quick files share passes only where there are enough to keep every decoder busy to the end.
-    quick = all(decode_job.quick_files for decode_job in decode_jobs)
+    quick = all(decode_job.decodes_quickly for decode_job in decode_jobs)
     enough = min(len(files) // (_PASSES_PER_DECODER * decoders), MAX_SPANS) if quick else 0
-    items: list[Item] = []
+    items: list[JobKey] = []
     for spans in files.values():
         for at in range(0, len(spans), size):
             items += [item for span in spans[at : at + size] for item in span]

@@ -8,16 +8,16 @@ from typing import Any
 from affectline.errors import TransientError
 from affectline.features.decoders import Request
 from affectline.runners.child_process import ChildProcess
-from affectline.runners.shared_recording import SharedRecording
+from affectline.runners.recording_transfer import RecordingTransfer
 
 START_DEADLINE_S = 120
 
 
-class _Worker(ChildProcess):
+class _DecoderProcess(ChildProcess):
     def __init__(self) -> None:
-        super().__init__("affectline.runners.decode_worker", {"OPENBLAS_NUM_THREADS": "1"})
+        super().__init__("affectline.runners.decoder_process", {"OPENBLAS_NUM_THREADS": "1"})
         self._ready = False
-        self._shared = SharedRecording()
+        self._shared = RecordingTransfer()
 
     def ask(self, requests: Sequence[Request], deadline_s: float) -> Iterator[tuple[int, Any]]:
         """Yields each request's index with its result or error. Raises TransientError after a crash."""
@@ -50,7 +50,7 @@ class DecodePool:
         self.size = size
         self._deadline_s = deadline_s
         self._threads = ThreadPoolExecutor(size, thread_name_prefix="decode")
-        self._workers: dict[int, _Worker] = {}
+        self._workers: dict[int, _DecoderProcess] = {}
         self._lock = threading.Lock()
         self._closed = False
 
@@ -72,13 +72,13 @@ class DecodePool:
             for index, request in waiting.items():
                 self._serve({index: request}, deliver)
 
-    def _own_worker(self) -> _Worker:
+    def _own_worker(self) -> _DecoderProcess:
         with self._lock:
             if self._closed:
                 raise TransientError("the run was stopped")
             thread = threading.get_ident()
             if thread not in self._workers or not self._workers[thread].alive:
-                self._workers[thread] = _Worker()
+                self._workers[thread] = _DecoderProcess()
             return self._workers[thread]
 
     def close(self) -> None:

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from affectline.runners.decode_passes import DecodeJob, Item, plan_passes
+from affectline.runners.decode_passes import DecodeJob, JobKey, plan_passes
 from affectline.runners.decode_pool import DecodePool
 
 # The frames of about a hundred clips.
@@ -77,7 +77,7 @@ class DecodeQueue:
             else:
                 self._submit()
 
-    def _deliver(self, items: Sequence[Item], index: int, result: Any) -> None:
+    def _deliver(self, items: Sequence[JobKey], index: int, result: Any) -> None:
         with self._condition:
             if self._prefetch_bytes > 0:
                 self._prefetch_bytes -= _size_bytes(result)

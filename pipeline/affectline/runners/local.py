@@ -1,103 +1,67 @@
-"""The runner that encodes in this process, and decodes in a pool of child processes."""
+"""The runner for one machine, which starts a worker process for each GPU if there are several."""
 
+import os
+import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, partial
-from importlib.metadata import PackageNotFoundError, version
+from functools import cached_property, partial
+from pathlib import Path
 
 from affectline.cores import usable_cores
-from affectline.errors import ProjectError
-from affectline.features.contract import Encoder
-from affectline.python_gc import python_gc_paused
-from affectline.runners.active_job import ActiveJob
+from affectline.runners.child_process import ChildProcess
 from affectline.runners.contract import Job
-from affectline.runners.decode_passes import DecodeJob
-from affectline.runners.decode_pool import DecodePool
-from affectline.runners.decode_queue import DecodeQueue
-from affectline.runners.encoding_loop import EncodingLoop
-from affectline.store.feature_cache import CacheWriter
-from affectline.store.hashes import is_unchanged
-
-MAX_DECODERS = 16
-_LIBRARIES = (
-    "affectline",
-    "av",
-    "open_clip_torch",
-    "openai-whisper",
-    "opencv-python-headless",
-    "librosa",
-    "neurokit2",
-    "pillow",
-    "timm",
-    "torch",
-    "transformers",
-)
+from affectline.runners.in_process import InProcessRunner
+from affectline.runners.worker import WorkerSettings, WorkerStatus
+from affectline.runners.worker_pool import Slots, WorkerLostError, WorkerPool
 
 
-@cache
-def _versions() -> dict[str, str]:
-    """Returns the installed libraries' versions. A GPU machine may have only those that it needs."""
-    versions = {}
-    for name in _LIBRARIES:
-        with suppress(PackageNotFoundError):
-            versions[name] = version(name)
-    return versions
+def visible_gpus() -> list[str]:
+    """Returns, for each GPU that torch can use, the value of CUDA_VISIBLE_DEVICES that leaves only it."""
+    # Without a driver there is no need to import torch yet, and decoding can start first.
+    if not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
+        return []
+    from affectline.features.encoders.cuda import usable_gpus
+
+    # Slurm and users name their own, by number or by UUID.
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [named.split(",")[index].strip() if named else str(index) for index in usable_gpus()]
+
+
+class _GpuProcess(ChildProcess):
+    def __init__(self, settings: WorkerSettings, cores: int, gpu: str) -> None:
+        super().__init__("affectline.runners.worker", {"CUDA_VISIBLE_DEVICES": gpu})
+        self.send((settings, cores))
+
+    def send(self, message: object) -> None:
+        # `status` raises if the process has died.
+        with suppress(ConnectionError):
+            self.connection.send(message)
+
+    def status(self) -> WorkerStatus | None:
+        try:
+            return self.connection.recv() if self.connection.poll() else None
+        except (EOFError, OSError):
+            raise WorkerLostError(self.ending()) from None
 
 
 class LocalRunner:
-    """Keeps every model that it loads, and its decoding processes, until it is closed."""
+    """Sends jobs with a model to the GPUs' workers if there are several, and runs the rest locally."""
 
-    def __init__(self, device: str, decode_deadline_s: float) -> None:
-        self._device = device
-        self._new_pool = partial(DecodePool, min(usable_cores(), MAX_DECODERS), decode_deadline_s)
-        self._decoders = self._new_pool()
-        self._encoders: dict[str, Encoder] = {}
+    def __init__(self, settings: WorkerSettings) -> None:
+        self._settings = settings
+        self._local = InProcessRunner(settings.device, settings.decode_deadline_s)
+        self._pool = WorkerPool(lambda: self._slots)
+
+    @cached_property
+    def _slots(self) -> Slots:
+        gpus = visible_gpus() if self._settings.device in ("auto", "cuda") else []
+        cores = max(usable_cores() // max(len(gpus), 1), 1)
+        return {f"GPU {gpu}": partial(_GpuProcess, self._settings, cores, gpu) for gpu in gpus}
 
     def compute(self, jobs: Sequence[Job], on_done: Callable[[int], None]) -> dict[str, str]:
-        prefetch = self._prefetch(jobs)
-        try:
-            active = [self._activate(job) for job in jobs]
-            return EncodingLoop(active, self._decoders, on_done, prefetch).run()
-        finally:
-            if prefetch:
-                prefetch.stop()
-
-    def _prefetch(self, jobs: Sequence[Job]) -> DecodeQueue | None:
-        """Starts decoding while the models load, if every job can tell its decoder without its model.
-
-        Importing torch and loading a model take seconds on one core, and would leave the others idle.
-        """
-        if all(job.cache.fingerprint in self._encoders for job in jobs):
-            return None
-        decode_jobs = []
-        for job in jobs:
-            if (decode := job.extractor.expected_decoder(job.weights)) is None:
-                return None
-            decode_jobs.append(DecodeJob(job.missing, decode))
-        queue = DecodeQueue(decode_jobs, self._decoders)
-        queue.prefetch()
-        return queue
-
-    def _activate(self, job: Job) -> ActiveJob:
-        encoder = self._encoder(job)
-        provenance = {
-            "model": job.extractor.weight_names(),
-            "device": encoder.device,
-            "libraries": _versions(),
-        }
-        return ActiveJob(job.missing, encoder, CacheWriter(job.cache, provenance, job.extractor.ragged))
-
-    def _encoder(self, job: Job) -> Encoder:
-        if job.cache.fingerprint not in self._encoders:
-            # The libraries make millions of objects and no garbage; looking for it adds a fifth to the time.
-            with python_gc_paused():
-                encoder = job.extractor.load(job.weights, self._device)
-            if job.weights and not all(map(is_unchanged, job.weights.files, job.weight_stamps)):
-                raise ProjectError(f"{job.weights.location} changed while it was being loaded. Run again.")
-            self._encoders[job.cache.fingerprint] = encoder
-        return self._encoders[job.cache.fingerprint]
+        use_pool = any(job.weights for job in jobs) and len(self._slots) > 1
+        return (self._pool if use_pool else self._local).compute(jobs, on_done)
 
     def close(self) -> None:
-        self._decoders.close()
-        self._decoders = self._new_pool()
-        self._encoders.clear()
+        self._pool.close()
+        self._local.close()

@@ -11,7 +11,7 @@ from affectline.cores import limit_cores
 from affectline.errors import AffectlineError, ProjectError, ShortageError, describe_transient
 from affectline.runners.child_process import serve_parent
 from affectline.runners.contract import Job
-from affectline.runners.local import LocalRunner
+from affectline.runners.in_process import InProcessRunner
 from affectline.store.hashes import is_unchanged
 
 STATUS_EVERY_S = 1.0
@@ -43,7 +43,7 @@ class WorkerStatus:
 class Worker:
     def __init__(self, settings: WorkerSettings, cores: int) -> None:
         limit_cores(cores)
-        self._runner = LocalRunner(settings.device, settings.decode_deadline_s)
+        self._runner = InProcessRunner(settings.device, settings.decode_deadline_s)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="assignment")
         self._work: Future[dict[str, str] | Exception] | None = None
         self._done = 0

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from affectline.errors import AffectlineError
 from affectline.runners.contract import Job
-from affectline.runners.decode_passes import MIN_SPANS, Item, spans_by_file
+from affectline.runners.decode_passes import MIN_SPANS, JobKey, spans_by_file
 from affectline.runners.worker import Assignment, WorkerStatus
 
 # A worker idles for a moment between assignments, so they are large until the end.
@@ -51,7 +51,7 @@ class _Slot:
     worker: WorkerHandle
     idle: bool = False
     # Its assignment, and how many keys of that it has reported as done.
-    spans: list[list[Item]] = field(default_factory=list)
+    spans: list[list[JobKey]] = field(default_factory=list)
     done: int = 0
 
 
@@ -62,14 +62,14 @@ class _Backlog:
         self._jobs = jobs
         self._marker_file = marker_file
         self._on_done = on_done
-        self._losses: Counter[Item] = Counter()
+        self._losses: Counter[JobKey] = Counter()
         self.transient_failures: dict[str, str] = {}
         files = spans_by_file([job.missing for job in jobs])
         self.spans = deque(span for spans in files.values() for span in spans)
         for number, job in enumerate(jobs):
             self.spans.extend([(number, key)] for key, entry in job.missing.items() if not entry.source.path)
 
-    def is_suspect(self, span: list[Item]) -> bool:
+    def is_suspect(self, span: list[JobKey]) -> bool:
         """Returns whether one more lost worker would fail the span. It is then assigned alone."""
         return any(self._losses[item] >= MAX_LOSSES - 1 for item in span)
 

@@ -82,7 +82,7 @@ class Store:
         return self.root / "hashes"
 
     @property
-    def model_hashes(self) -> Path:
+    def weight_hashes(self) -> Path:
         """The hashes of weights. Those of media are apart, as a large corpus's take a second to load."""
         return self.root / "model_hashes"
 
@@ -202,6 +202,6 @@ class PrivateFolder:
         return sorted((self.root / "checkpoints").glob(_ANY_KEY))
 
 
-def analysis_index(name: str) -> str:
+def scan_index_name(name: str) -> str:
     """Returns the name of the index of what a feature found in a dataset's whole files."""
     return ANALYSIS_PREFIX + name

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from affectline.extraction.feature_index import SampleState
+from affectline.extraction.feature_index import SampleStatus
 from affectline.models.task_data import TaskSample
 from affectline.tasks.plan import Plan
 
@@ -36,7 +36,7 @@ def sample_counts(
     indexes = [index for (own, _), index in plan.indexes.items() if own == dataset]
     lacks_a_feature = len(indexes) < len({feature for _, feature in plan.indexes})
 
-    def having(*states: SampleState) -> int:
+    def having(*states: SampleStatus) -> int:
         if lacks_a_feature and "absent" in states:
             return len(scored)
         ids = {entry.id for index in indexes for entry in index.having(*states)}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from affectline.extraction.state import ProjectState
-from affectline.extraction.task_inputs import task_inputs
+from affectline.extraction.task_features import task_features
 from affectline.store.hashes import stamp_of
 from affectline.store.parts import read_if_intact
 from affectline.tasks.label_warnings import LabelWarnings, label_warnings_of
@@ -66,7 +66,7 @@ def task_keys(state: ProjectState, name: str, *, download: bool = False) -> Task
         return TaskKeys(model, scores, weights_path, predictions_path, scores_path, tested)
     keys = TaskKeys.of(plan_task(state, name, download=download))
     # The plan reads tables and files that may have changed since the run first looked at them.
-    if state.memo.writable and inputs == _inputs(state, name, download, attrgetter("version_as_read")):
+    if state.memo.writable and inputs == _inputs(state, name, download, attrgetter("loaded_version")):
         paths = [str(path) for path in (keys.weights_path, keys.predictions_path, keys.scores_path)]
         state.memo.put(memo_key, inputs, [keys.model, keys.scores, paths, keys.tested])
     return keys
@@ -74,7 +74,7 @@ def task_keys(state: ProjectState, name: str, *, download: bool = False) -> Task
 
 def _inputs(state: ProjectState, name: str, download: bool, version: Callable[[Any], str]) -> list[Any]:
     """Returns everything that `plan_task` looks at, for the memo."""
-    pairs, task = task_inputs(state, name), state.file.tasks[name]
+    pairs, task = task_features(state, name), state.file.tasks[name]
     versions = [
         version(state.asset(*pair)) for pair in (*((own, "samples") for own in task.datasets), *pairs)
     ]

@@ -11,7 +11,7 @@ from affectline.errors import ProjectError, did_you_mean
 from affectline.extraction.feature_index import FeatureIndex
 from affectline.extraction.indexer import Indexer
 from affectline.extraction.state import ProjectState, transcribed_samples
-from affectline.extraction.task_inputs import task_inputs
+from affectline.extraction.task_features import task_features
 from affectline.models.task_data import PretrainedWeights, TaskSample
 from affectline.samples import Sample
 from affectline.scoring.metrics import NEEDS_WHEELS
@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 
 def plan_task(state: ProjectState, name: str, *, download: bool = False) -> Plan:
     """Returns the task's plan. Raises StaleError unless all of its features are up to date."""
-    indexes = {pair: state.feature(*pair).complete_index() for pair in task_inputs(state, name)}
+    indexes = {pair: state.feature(*pair).complete_index() for pair in task_features(state, name)}
     task = state.file.tasks[name]
     samples = {dataset: state.dataset(dataset).samples for dataset in task.datasets}
     pretrained = find_pretrained(state, name, download=download)
@@ -54,10 +54,10 @@ def wheel_hashes_or_error(state: ProjectState) -> tuple[str, ...] | str:
     if (folder := state.file.wheels) is None:
         return ()
     try:
-        hashes = tuple(state.indexer.model_hashes.stamp_and_sha256(path)[1] for path in wheel_files(folder))
+        hashes = tuple(state.indexer.weight_hashes.stamp_and_sha256(path)[1] for path in wheel_files(folder))
     except (ProjectError, OSError) as error:
         return str(error)
-    state.indexer.model_hashes.save()
+    state.indexer.weight_hashes.save()
     return hashes
 
 

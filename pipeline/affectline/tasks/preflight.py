@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from affectline.errors import AffectlineError, ProjectError
-from affectline.extraction.selection import REPORT, TASK_ASSETS, Key
+from affectline.extraction.selection import REPORT, TASK_ASSETS, AssetPath
 from affectline.extraction.state import ProjectState
-from affectline.extraction.task_inputs import task_inputs
+from affectline.extraction.task_features import task_features
 from affectline.extraction.updater import Updater
 from affectline.scoring.labels import MAX_TRAINED_CLASSES, require_class_count, require_sentiment
 from affectline.tasks.label_warnings import label_warnings_of, warning_lines
@@ -20,7 +20,9 @@ from affectline.tasks.task_samples import read_task_samples
 logger = logging.getLogger(__name__)
 
 
-def without_refused_tasks(updater: Updater, assets: Sequence[Key]) -> tuple[list[Key], list[ProjectError]]:
+def without_refused_tasks(
+    updater: Updater, assets: Sequence[AssetPath]
+) -> tuple[list[AssetPath], list[ProjectError]]:
     """Returns a run's assets without those that serve only refused tasks, and those tasks' errors."""
     tasks = updater.state.file.tasks
     is_target = [name for name in tasks if any((name, own) in assets for own in TASK_ASSETS)]
@@ -54,7 +56,7 @@ def preflight(updater: Updater, tasks: Sequence[str]) -> dict[str, ProjectError]
         # What is wrong with a dataset, or with the machine, is for its own step to report.
         with suppress(AffectlineError, OSError):
             for dataset in task.datasets:
-                updater.samples(dataset)
+                updater.update_samples(dataset)
             state = updater.state
             try:
                 if state.memo.get(*(memo_key := _memo_key(state, name))) is None:
@@ -92,11 +94,11 @@ def _memo_key(state: ProjectState, name: str) -> tuple[str, list[Any]]:
     task = state.file.tasks[name]
     versions = [state.dataset(dataset).version for dataset in task.datasets]
     settings = task.all_settings()
-    return f"{name}/preflight", [settings, versions, task_inputs(state, name), wheel_hashes_or_error(state)]
+    return f"{name}/preflight", [settings, versions, task_features(state, name), wheel_hashes_or_error(state)]
 
 
 def _require_inputs(state: ProjectState, name: str) -> None:
-    task, having = state.file.tasks[name], {dataset for dataset, _ in task_inputs(state, name)}
+    task, having = state.file.tasks[name], {dataset for dataset, _ in task_features(state, name)}
     for dataset in task.datasets:
         if dataset not in having and not task.reads_words:
             raise ProjectError(

@@ -16,7 +16,7 @@ def pretrained_weights(file: ProjectFile, name: str, *, download: bool) -> Weigh
     assert model.pretrained_name
     try:
         return find_weights(
-            file.root, model.pretrained_name, companions=model.pretrained_files, download=download
+            file.root, model.pretrained_name, extra_files=model.pretrained_files, download=download
         )
     except ProjectError as error:
         raise type(error)(f"tasks.{name}.{model.pretrained_setting}: {error}") from error
@@ -35,14 +35,14 @@ def find_pretrained(state: ProjectState, name: str, *, download: bool) -> Pretra
         return None
     try:
         weights = pretrained_weights(state.file, name, download=download)
-        hashes = [state.indexer.model_hashes.stamp_and_sha256(path)[1] for path in weights.files]
+        hashes = [state.indexer.weight_hashes.stamp_and_sha256(path)[1] for path in weights.files]
     except WeightsMissingError:
         if download:
             raise
         return PretrainedWeights(None, _last_digest(state, key, model.pretrained_name))
     except OSError as error:
         raise ProjectError(f"tasks.{name}.{key}: {error}") from error
-    state.indexer.model_hashes.save()
+    state.indexer.weight_hashes.save()
     # A chat template that is renamed to chat_template.old is no longer read.
     return PretrainedWeights(weights, replace(weights, names_matter=True).digest(hashes))
 

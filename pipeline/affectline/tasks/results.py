@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from affectline.errors import StaleError
-from affectline.extraction.claims import note_result
+from affectline.extraction.project_claims import set_current_result
 from affectline.extraction.state import ProjectState
 from affectline.scoring.spellings import respell
 from affectline.scoring.suites import suite_means
@@ -37,7 +37,7 @@ def update_scores(state: ProjectState, name: str) -> tuple[str, pa.Table]:
         write_part(plan.scores_path, scores, provenance)
     for dataset in sorted(set(keys.tested) - set(scores["dataset"].to_pylist())):
         logger.warning("tasks.%s: '%s' has no test labels, so it is predicted and not scored.", name, dataset)
-    note_result(state.file, name, "scores", keys.scores)
+    set_current_result(state.file, name, "scores", keys.scores)
     return keys.scores, _with_warnings(scores, state, name)
 
 

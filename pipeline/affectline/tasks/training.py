@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from affectline.errors import ProjectError
-from affectline.extraction.claims import note_result
+from affectline.extraction.project_claims import set_current_result
 from affectline.extraction.state import ProjectState
 from affectline.progress import Progress, no_progress
 from affectline.store.parts import provenance_of, read_parts
@@ -56,5 +56,5 @@ def update_model(
             raise ProjectError(f"tasks.{name}: {error}") from error
     # Also if another project finished the model. `gc` keeps the checkpoints of one that is in use.
     shutil.rmtree(checkpoints, ignore_errors=True)
-    note_result(state.file, name, "model", keys.model)
+    set_current_result(state.file, name, "model", keys.model)
     return ModelOutcome(name, missing, keys.model, keys.predictions_path)

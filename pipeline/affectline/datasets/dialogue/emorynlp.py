@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from affectline.datasets.benchmark import Benchmark
 from affectline.datasets.clips import ClipFinder
-from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.dialogue.friends import USUAL_TASK, episode_name
 from affectline.datasets.dialogue.published import published
 from affectline.datasets.dialogue.text_files import read_lines, read_text
@@ -133,7 +133,7 @@ class EmoryNlpDataset(Dataset):
     version: Version | None = None
     encoding: str | None = None
 
-    def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
+    def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:
         top = self.location(root)
         found = _versions_in(top)
         if self.version is None and len(found) > 1:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from affectline.datasets.benchmark import Benchmark
 from affectline.datasets.clips import ClipFinder
-from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.dialogue.published import published
 from affectline.datasets.dialogue.text_files import read_lines
 from affectline.errors import ProjectError
@@ -47,7 +47,7 @@ class IemocapDataset(Dataset):
 
     media_is_optional = True
 
-    def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
+    def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:
         top = self.location(root)
         if missing := [f"Session{number}" for number in _SESSIONS if not _label_files(top, number)]:
             raise ProjectError(

@@ -6,7 +6,7 @@ from typing import Literal
 
 from affectline.datasets.benchmark import Benchmark
 from affectline.datasets.clips import ClipFinder
-from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.dialogue.friends import USUAL_TASK, episode_name
 from affectline.datasets.dialogue.published import published
 from affectline.errors import ProjectError
@@ -48,7 +48,7 @@ class MeldDataset(Dataset):
 
     media_is_optional = True
 
-    def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
+    def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:
         folder = self.location(root)
         tables, clips = _find(folder, _FILES), _find(folder, _CLIP_FOLDERS)
         if len(tables) < len(_FILES):

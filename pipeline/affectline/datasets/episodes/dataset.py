@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.episodes.dialogues import pauses_s, with_dialogues
 from affectline.datasets.episodes.folder import Episode, find_episodes, has_videos
 from affectline.datasets.episodes.labels import Labels, LabelTable, with_labels
@@ -80,10 +80,10 @@ class EpisodesDataset(Dataset):
             paths += [file for file in video.parent.iterdir() if file.suffix.lower() in TEXT_SUFFIXES]
         return paths
 
-    def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
+    def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:
         if not self.is_here(root):
             raise ProjectError(f"There is no video at {self.location(root)}. Correct the dataset's `path`.")
-        if analyse is None:
+        if scan_files is None:
             raise StaleError("The lines of episodes are listed by a run. Run `affectline run`.")
         episodes = self._episodes(root)
         # Before the videos, so that a slip in them costs no transcription.
@@ -94,8 +94,8 @@ class EpisodesDataset(Dataset):
             labels = self.labels.read(root, self.language)
         names = [episode.name for episode in episodes]
         viewings = self.viewers.viewings(root, names, self.language) if self.viewers else {}
-        lines = self._lines(episodes, annotations, analyse)
-        return self._samples(lines, self._cuts(episodes, lines, analyse), labels, viewings)
+        lines = self._lines(episodes, annotations, scan_files)
+        return self._samples(lines, self._cuts(episodes, lines, scan_files), labels, viewings)
 
     @python_gc_paused()
     def _samples(
@@ -131,12 +131,12 @@ class EpisodesDataset(Dataset):
         return episodes
 
     def _lines(
-        self, episodes: list[Episode], annotations: dict[Episode, list[Path]], analyse: Analyse
+        self, episodes: list[Episode], annotations: dict[Episode, list[Path]], scan_files: ScanFiles
     ) -> dict[str, list[Sample]]:
         """Returns each episode's lines by its name, with the labels from ELAN and Praat files."""
         files = {file for own in annotations.values() for file in own}
         offset_ms = round(self.offset_s * 1000)
-        reader = LineReader(analyse, self.language, self.encoding, offset_ms, self.speech_tiers, files)
+        reader = LineReader(scan_files, self.language, self.encoding, offset_ms, self.speech_tiers, files)
         spoken = reader.read(episodes)
         warn_of_unused_tiers(episodes, spoken, files)
         return {
@@ -145,7 +145,7 @@ class EpisodesDataset(Dataset):
         }
 
     def _cuts(
-        self, episodes: list[Episode], lines: dict[str, list[Sample]], analyse: Analyse
+        self, episodes: list[Episode], lines: dict[str, list[Sample]], scan_files: ScanFiles
     ) -> dict[str, dict[str, Any]]:
         """Returns the shot cuts of the episodes that have a pause which a cut would decide."""
         files = [
@@ -156,7 +156,7 @@ class EpisodesDataset(Dataset):
             )
         ]
         rows = {}
-        for file, row in zip(files, analyse("cuts", files) if files else [], strict=True):
+        for file, row in zip(files, scan_files("cuts", files) if files else [], strict=True):
             if isinstance(row, dict):
                 rows[file.id] = row
             elif isinstance(row, BadInputError):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from affectline.datasets.contract import Analyse
+from affectline.datasets.contract import ScanFiles
 from affectline.datasets.episodes.folder import Episode
 from affectline.datasets.episodes.sidecars import BITMAP_SUFFIXES, TEXT_SUFFIXES, Sidecar
 from affectline.datasets.files import first_few
@@ -56,7 +56,7 @@ class _Track(NamedTuple):
 class LineReader:
     """Chooses the best source of each episode's words, and reads its lines."""
 
-    analyse: Analyse
+    scan_files: ScanFiles
     language: str | None
     encoding: str | None
     offset_ms: int
@@ -81,7 +81,7 @@ class LineReader:
         for name, make in (("subtitle_tracks", self._from_tracks), ("transcript", self._from_transcript)):
             if rest := [episode for episode in episodes if episode.name not in by_episode]:
                 files = [Sample(id=episode.name, media=episode.path) for episode in rest]
-                for episode, row in zip(rest, self.analyse(name, files), strict=True):
+                for episode, row in zip(rest, self.scan_files(name, files), strict=True):
                     try:
                         found = make(episode, row) if isinstance(row, dict) else failed_episode(episode, row)
                     except SubtitleError as error:

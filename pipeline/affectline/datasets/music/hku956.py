@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from affectline.datasets.benchmark import Benchmark
 from affectline.datasets.clips import ClipFinder
-from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.music.protocol import (
     DIMENSIONS,
     music_benchmark,
@@ -44,7 +44,7 @@ class Hku956Dataset(Dataset):
     def _describe_the_songs(cls, table: dict[str, Any]) -> dict[str, Any]:
         return {"features": ("eda", "prosody")} | table if table.get("audio") else table
 
-    def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
+    def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:
         folder = self.location(root)
         path = folder / _RATINGS
         if not path.is_file():

@@ -8,7 +8,7 @@ from typing import Literal
 
 from affectline.datasets.benchmark import Benchmark, Published
 from affectline.datasets.clips import ClipFinder
-from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.music.protocol import (
     DIMENSIONS,
     FOLDS,
@@ -52,7 +52,7 @@ class PmemoDataset(Dataset):
 
     usual_features = ("eda", "music")
 
-    def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
+    def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:
         folder = self.location(root)
         try:
             if (release := release_in(folder)) is None:

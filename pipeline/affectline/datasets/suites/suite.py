@@ -12,7 +12,7 @@ from pydantic import field_validator
 
 from affectline.datasets.benchmark import Benchmark
 from affectline.datasets.clips import ClipFinder
-from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.files import resolve_folders
 from affectline.datasets.suites.sets import LabelRow, SuiteSet, slug
 from affectline.errors import ProjectError, did_you_mean
@@ -56,7 +56,7 @@ class SuiteDataset(Dataset):
     def clips(self, folder: Path) -> list[LabelRow]:
         """Returns the label rows that the suite trains, validates or tests on."""
 
-    def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
+    def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:
         entry, folder = self.entry, self.location(root)
         if not (path := folder / entry.label_file).is_file():
             raise ProjectError(f"{folder} lacks {path.name}. Set `path` to the folder {entry.folder}.")

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from affectline.datasets.benchmark import Benchmark, Published
 from affectline.datasets.boxes import with_boxes
 from affectline.datasets.clips import ClipFinder
-from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.files import resolve_folders
 from affectline.datasets.roles import assign_roles, path_in, read_samples
 from affectline.errors import ProjectError, did_you_mean
@@ -44,7 +44,7 @@ class EratoDataset(Dataset):
         path = self.location(root)
         return path.is_file() or bool(_table_named("erato", path)) or any((path / "img").glob("*/*/[!.]*"))
 
-    def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
+    def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:
         path = self.location(root)
         if manifest := path if path.is_file() else _table_named("erato", path):
             samples, folder = self._read_manifest(manifest), manifest.parent

@@ -11,7 +11,7 @@ import numpy as np
 
 from affectline.datasets.benchmark import Benchmark, Published
 from affectline.datasets.clips import ClipFinder
-from affectline.datasets.contract import Analyse, Dataset, Proposal
+from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.files import forward_slashes
 from affectline.formats.tables.columns import Table, find_table, parse_choice, read_table
 from affectline.formats.tables.grid import read_grid
@@ -62,7 +62,7 @@ class HiEfDataset(Dataset):
 
     media_is_optional = True
 
-    def read(self, root: Path, analyse: Analyse | None = None) -> list[Sample]:
+    def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:
         folder = self.location(root)
         windows = _read_windows(folder / _SAMPLES, self.encoding)
         annotations = _read_annotations(folder / _ANNOTATIONS, self.encoding)

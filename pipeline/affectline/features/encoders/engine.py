@@ -58,7 +58,7 @@ class InferenceEngine:
         precision: Precision,
         device: str,
         *,
-        unit: str = "tokens",
+        input_kind: str = "tokens",
         fixed_shape: bool = False,
         max_concurrent_batches: int = MAX_CONCURRENT_BATCHES,
     ) -> None:
@@ -73,7 +73,7 @@ class InferenceEngine:
             CORES if self.on_cpu else CUDA_CONCURRENT_BATCHES if self.on_cuda else 1, max_concurrent_batches
         )
         self._threads = max(CORES // self.concurrent_batches, 1)
-        self.pass_size = PASS_SIZES[unit][not self.on_cpu]
+        self.pass_size = PASS_SIZES[input_kind][not self.on_cpu]
         blocks = list(repeated_blocks(network)) if fixed_shape and _compiles(precision, self.device) else []
         self.compiled = bool(blocks)
         # The custom kernel is the faster on one core, but torch's can use several.

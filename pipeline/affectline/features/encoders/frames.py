@@ -15,7 +15,7 @@ from affectline.errors import ProjectError
 from affectline.features.contract import Arrays
 from affectline.features.encoders.engine import InferenceEngine
 from affectline.features.encoders.vision import load_vision_model
-from affectline.features.reuse import ChosenFrames
+from affectline.features.frame_deduplication import ChosenFrames
 from affectline.features.weights import Weights
 from affectline.settings import Precision
 from affectline.store.hashes import stamp_of
@@ -30,7 +30,9 @@ class VisionNetwork:
     def __init__(self, weights: Weights, precision: Precision, device: str, edge_px: int | None) -> None:
         self._model = load_vision_model(weights, edge_px)
         self.crop = self._model.crop.scaled(edge_px)
-        self.engine = InferenceEngine(self._model.network, precision, device, unit="frames", fixed_shape=True)
+        self.engine = InferenceEngine(
+            self._model.network, precision, device, input_kind="frames", fixed_shape=True
+        )
         self._mean, self._std = (
             torch.tensor(values, device=self.engine.device).view(-1, 1, 1)
             for values in (self._model.mean, self._model.std)
@@ -64,8 +66,8 @@ class VisionNetwork:
         # MPS has no adaptive pooling for the odd grids of ViT-B/32 and ResNet.
         patches = view.patches.cpu() if view.patches.is_mps else view.patches
         quadrants = F.adaptive_avg_pool2d(patches, 2).flatten(2).transpose(1, 2)
-        summary = patches.mean(dim=(2, 3)) if view.cls is None else view.cls
-        return view.embedding[:count].clone(), quadrants[:count], summary[:count].clone()
+        cls = patches.mean(dim=(2, 3)) if view.cls is None else view.cls
+        return view.embedding[:count].clone(), quadrants[:count], cls[:count].clone()
 
     def _normalise(self, pixels: Tensor) -> Tensor:
         channels_first = pixels.to(self.engine.device).permute(0, 3, 1, 2).contiguous()
@@ -113,12 +115,12 @@ def encode_frames(network: VisionNetwork, clips: Sequence["Frames | ChosenFrames
     results, start = [], 0
     for clip in clips:
         rows = clip.nearest_chosen if isinstance(clip, ChosenFrames) else np.arange(len(clip.pixels))
-        embedding, quadrants, summary = (column[start + rows] for column in columns)
+        embedding, quadrants, cls = (column[start + rows] for column in columns)
         results.append(
             {
                 "embedding": embedding,
                 "tokens": quadrants.reshape(-1, quadrants.shape[-1]),
-                "middle": summary[len(summary) // 2],
+                "middle": cls[len(cls) // 2],
                 "time_s": clip.time_s,
             }
         )

@@ -9,7 +9,7 @@ from affectline.features.contract import Arrays
 from affectline.features.encoders.frames import VisionNetwork
 
 if TYPE_CHECKING:
-    from affectline.features.characters.finder import Characters
+    from affectline.features.people_tracking.finder import Characters
 
 
 class PeopleEncoder:

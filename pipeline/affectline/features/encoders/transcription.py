@@ -15,15 +15,15 @@ from whisper.tokenizer import get_tokenizer
 
 from affectline.errors import BadInputError, ProjectError
 from affectline.features.contract import Arrays
-from affectline.features.decoders import Sound
+from affectline.features.decoders import SpeechSpan
 from affectline.features.encoders.devices import choose_device
 from affectline.features.encoders.engine import InferenceEngine
-from affectline.features.encoders.spoken_lines import (
+from affectline.features.encoders.transcribed_lines import (
     MAX_COMPRESSION,
-    SpokenLine,
+    TranscribedLine,
     cut_at_pauses,
-    is_featureless,
-    spoken_lines,
+    is_not_speech,
+    transcribed_lines,
 )
 from affectline.features.encoders.whisper_weights import load_whisper
 from affectline.features.weights import Weights
@@ -61,11 +61,11 @@ class Transcriber:
         # Weakly, or the model and this would keep each other loaded.
         model.decode = partial(Transcriber._decode_window, weakref.proxy(self))
 
-    def encode(self, sounds: Sequence[Sound]) -> list[Arrays | BadInputError]:
+    def encode(self, sounds: Sequence[SpeechSpan]) -> list[Arrays | BadInputError]:
         with _ONE_AT_A_TIME, torch.inference_mode():
             return [self._transcribe(sound) for sound in sounds]
 
-    def _transcribe(self, sound: Sound) -> Arrays | BadInputError:
+    def _transcribe(self, sound: SpeechSpan) -> Arrays | BadInputError:
         if sound.language is None:
             language = self._detect_language(sound.waveform)
         elif (language := _WHISPER_CODES.get(sound.language, sound.language)) not in self._languages:
@@ -83,10 +83,10 @@ class Transcriber:
             "segment_text": np.array([line.text.strip() for line in lines], str),
         }
 
-    def _lines(self, sound: Sound, language: str) -> list[SpokenLine]:
+    def _lines(self, sound: SpeechSpan, language: str) -> list[TranscribedLine]:
         lines = []
         for offset, block in cut_at_pauses(sound.waveform):
-            if is_featureless(block):
+            if is_not_speech(block):
                 continue
             result = whisper.transcribe(
                 self._model,
@@ -109,7 +109,7 @@ class Transcriber:
                 word_timestamps=True,
                 fp16=False,
             )
-            lines += spoken_lines(result["segments"], block, sound.start_s + offset / SAMPLE_RATE)
+            lines += transcribed_lines(result["segments"], block, sound.start_s + offset / SAMPLE_RATE)
         return lines
 
     def _detect_language(self, waveform: np.ndarray) -> str:
@@ -122,7 +122,7 @@ class Transcriber:
         votes: dict[str, float] = defaultdict(float)
         starts = range(0, len(waveform), N_SAMPLES)
         for start in sorted(starts, key=lambda start: abs(2 * start + N_SAMPLES - len(waveform))):
-            if is_featureless(window := waveform[start : start + N_SAMPLES]):
+            if is_not_speech(window := waveform[start : start + N_SAMPLES]):
                 continue
             # Padded as the transcriber pads it, so that a short clip is encoded once.
             mel = whisper.log_mel_spectrogram(torch.tensor(window), self._model.dims.n_mels, N_SAMPLES)

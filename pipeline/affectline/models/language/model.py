@@ -31,7 +31,7 @@ class Language(LanguageSettings):
     generative = True
     pretrained_setting = "language_model"
     pretrained_files = (
-        *TextExtractor.companions,
+        *TextExtractor.extra_files,
         *("tekken.json", "tokenizer.model.*", "chat_template.*", "generation_config.json"),
     )
     settings_hashed_by_content = ("language_model", "reasons")

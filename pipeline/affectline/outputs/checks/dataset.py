@@ -47,6 +47,6 @@ def _verdicts(state: ProjectState, dataset: str, name: str) -> list[Verdict]:
             len(stored), len(absent), failed["id"].to_pylist(), file.options.max_failed_percent
         ),
         features.finite(saved),
-        features.varied(saved, file.extractor(name).summary_columns),
+        features.varied(saved, file.extractor(name).pooled_columns),
         *([features.signal_quality(saved)] if features.SIGNAL_QUALITY in checks_of(state, name) else []),
     ]

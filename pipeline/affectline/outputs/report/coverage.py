@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from affectline.errors import AffectlineError
-from affectline.extraction.feature_index import SampleState
+from affectline.extraction.feature_index import SampleStatus
 from affectline.extraction.state import ProjectState
 from affectline.outputs.report.previews import Preview, feature_preview
 
@@ -27,7 +27,7 @@ class Coverage:
     # Why its samples cannot be listed. It then has nothing else.
     problem: str | None
     sample_count: int
-    counts: Mapping[str, Mapping[SampleState, int]]
+    counts: Mapping[str, Mapping[SampleStatus, int]]
     failures: Sequence[Failure] = ()
     previews: Sequence[Preview] = ()
 

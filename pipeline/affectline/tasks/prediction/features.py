@@ -13,15 +13,15 @@ from affectline.extraction.dataset_state import DatasetState
 from affectline.extraction.feature_index import FeatureIndex
 from affectline.extraction.indexer import Indexer
 from affectline.extraction.state import ProjectState
-from affectline.extraction.updater import Updater, steps
-from affectline.extraction.writing import open_runner, open_updater
+from affectline.extraction.updater import Updater, feature_groups
+from affectline.extraction.updater_setup import open_runner, open_updater
 from affectline.progress import Progress
 from affectline.samples import Sample
 
 _TITLE = "new files"
 
 
-def analyse_files(
+def scan_whole_files(
     updater: Updater, feature: str, files: Sequence[Sample]
 ) -> list[dict[str, Any] | AffectlineError]:
     return updater.index_files(_TITLE, feature, files).outcomes()
@@ -40,10 +40,10 @@ def compute_features(
     """
     file = updater.state.file
     indexes: dict[str, FeatureIndex] = {}
-    for step in steps(file, trained_on.with_upstream(features)):
+    for step in feature_groups(file, trained_on.with_upstream(features)):
         upstream = indexes.get(trained_on.upstream_of(step[0]) or "")
         wanted = [name for name in step if upstream or any(file.extractor(name).sources(samples))]
-        planned = {name: updater.plan(name, samples, upstream) for name in wanted}
+        planned = {name: updater.make_job(name, samples, upstream) for name in wanted}
         for name, (index, _) in planned.items():
             # A project without its media counts as up to date whichever weights this machine has.
             if name in recipes and index.cache.recipe["weights"] != recipes[name]["weights"]:
@@ -70,6 +70,6 @@ def open_prediction_updater(state: ProjectState, progress: Progress) -> Iterator
         # Other machines cannot reach this folder.
         options = file.options.model_copy(update={"store": folder, "runner": "local"})
         indexer = Indexer.of(replace(file, options=options), writable=True)
-        scratch = ProjectState.over(replace(indexer, model_hashes=state.indexer.model_hashes))
+        scratch = ProjectState.from_indexer(replace(indexer, weight_hashes=state.indexer.weight_hashes))
         with closing(open_runner(scratch.file)) as runner:
             yield Updater(scratch, runner, progress=progress), replace(file, root=Path(folder))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from affectline.datasets.contract import Analyse, Dataset
+from affectline.datasets.contract import Dataset, ScanFiles
 from affectline.datasets.eda_settings import EdaSettings
 from affectline.datasets.episodes.dataset import EpisodesDataset, samples_of
 from affectline.datasets.episodes.dialogues import with_dialogues
@@ -32,7 +32,7 @@ class FileReader:
     dataset: Dataset
     # Its samples.
     trained_on: Sequence[Sample]
-    analyse: Analyse
+    scan_files: ScanFiles
 
     def read(self, paths: Sequence[Path]) -> dict[Path, list[Sample]]:
         """Returns each file's samples. A recording that belongs to another file has no entry of its own."""
@@ -64,18 +64,18 @@ class FileReader:
             update={"language": language}
         )
 
-        def analyse(name: str, files: Sequence[Sample]) -> list[dict[str, Any] | AffectlineError]:
+        def scan_files(name: str, files: Sequence[Sample]) -> list[dict[str, Any] | AffectlineError]:
             if name == "transcript" and not is_episodes:
                 raise _NoSubtitlesError
-            return self.analyse(name, [replace(file, language=language) for file in files])
+            return self.scan_files(name, [replace(file, language=language) for file in files])
 
         if kind == "subtitles":
-            samples = _lines_of(path.absolute(), episodes, analyse)
+            samples = _lines_of(path.absolute(), episodes, scan_files)
         elif kind == "sound":
             samples = [Sample(path.name, audio=path.absolute(), dialogue=path.name)]
         else:
             try:
-                samples = episodes.read(Path(), analyse)
+                samples = episodes.read(Path(), scan_files)
             except _NoSubtitlesError:
                 samples = []
             samples = samples or [Sample(path.name, path.absolute(), dialogue=path.name)]
@@ -103,13 +103,13 @@ class FileReader:
         return [replace(sample, **fields) for sample in samples]
 
 
-def _lines_of(path: Path, episodes: EpisodesDataset, analyse: Analyse) -> list[Sample]:
+def _lines_of(path: Path, episodes: EpisodesDataset, scan_files: ScanFiles) -> list[Sample]:
     # With no video's name to go by, only what follows the last dot can be told for a language.
     languages = Sidecar.tagged(path, path.name, Path(fold_name(path.stem)).suffix).languages
     episode = Episode(path, path.name, [Sidecar(path, path.name, languages)])
     # The file was named, so it is read whatever its language.
     language = episodes.language if episodes.language in languages or not languages else None
-    reader = LineReader(analyse, language, episodes.encoding, 0, episodes.speech_tiers)
+    reader = LineReader(scan_files, language, episodes.encoding, 0, episodes.speech_tiers)
     if (script := reader.from_sidecars(episode)) is None:
         raise ProjectError(f"No tier of {path} is taken for speech. Set the dataset's `speech_tiers`.")
     speakers = unify_spellings([line.speaker or "" for line in script.lines])

@@ -11,7 +11,7 @@ from affectline.errors import ProjectError, StaleError
 from affectline.extraction.changes import changed_recipe
 from affectline.extraction.feature_index import FeatureIndex
 from affectline.extraction.state import ProjectState
-from affectline.extraction.task_inputs import task_inputs
+from affectline.extraction.task_features import task_features
 from affectline.features.transcript import with_transcripts
 from affectline.models.task_data import TaskSample
 from affectline.progress import Progress, no_progress
@@ -20,7 +20,7 @@ from affectline.store.parts import provenance_of, read_if_intact
 from affectline.store.permissions import is_store_writable
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task
-from affectline.tasks.prediction.features import analyse_files, compute_features, open_prediction_updater
+from affectline.tasks.prediction.features import compute_features, open_prediction_updater, scan_whole_files
 from affectline.tasks.prediction.file_kinds import kind_of
 from affectline.tasks.prediction.files import FileReader
 from affectline.tasks.task_samples import read_task_samples
@@ -48,7 +48,7 @@ def predict(
         features = list(dict.fromkeys(own for (_, own), its in plan.indexes.items() if its.stored_keys()))
         inputs = [*features, *["text"] * task.reads_words]
         trained_on = state.dataset(dataset)
-        reader = FileReader(trained_on.settings, trained_on.samples, partial(analyse_files, updater))
+        reader = FileReader(trained_on.reader, trained_on.samples, partial(scan_whole_files, updater))
         files = reader.read(paths)
         needed = list(dict.fromkeys([*inputs, *trained_on.with_upstream(inputs)]))
         for path, own in files.items():
@@ -124,7 +124,7 @@ def _upstream_recipes(state: ProjectState, plan: Plan) -> dict[str, Any]:
 
 
 def _changes(state: ProjectState, name: str) -> Iterator[str]:
-    for dataset, feature in task_inputs(state, name):
+    for dataset, feature in task_features(state, name):
         if (index := state.file.indexes.load(dataset, feature, ["state"])) is not None:
             extractor = state.file.extractor(feature)
             recipe = state.indexer.local_cache(extractor).recipe

@@ -5,7 +5,7 @@ from affectline.errors import ProjectError, did_you_mean
 from affectline.extraction.state import ProjectState
 
 
-def task_inputs(state: ProjectState, name: str) -> list[tuple[str, str]]:
+def task_features(state: ProjectState, name: str) -> list[tuple[str, str]]:
     """Returns the (dataset, feature) pairs that a task learns from."""
     require_known("task", name, state.file.tasks)
     task = state.file.tasks[name]
@@ -13,7 +13,7 @@ def task_inputs(state: ProjectState, name: str) -> list[tuple[str, str]]:
         (dataset, feature)
         for dataset in task.datasets
         for feature in state.dataset(dataset).features
-        if state.file.extractor(feature).summary_columns
+        if state.file.extractor(feature).pooled_columns
     ]
     offered = dict.fromkeys(feature for _, feature in pairs)
     transcripts = []

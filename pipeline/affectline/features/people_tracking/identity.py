@@ -5,8 +5,8 @@ from itertools import combinations, product
 
 import numpy as np
 
-from affectline.features.characters.appearance import difference
-from affectline.features.characters.tracks import Track
+from affectline.features.people_tracking.appearance import difference
+from affectline.features.people_tracking.tracks import Track
 
 # The mean difference of appearance up to which two tracks are one person.
 SAME_PERSON = 4.5

@@ -5,10 +5,10 @@ from typing import TypedDict
 
 from affectline.errors import ProjectError
 from affectline.extraction.state import ProjectState
-from affectline.extraction.task_inputs import task_inputs
+from affectline.extraction.task_features import task_features
 
 
-class Outline(TypedDict):
+class GraphShape(TypedDict):
     """The shape of a project's asset graph, as JSON."""
 
     # dataset -> feature -> the feature that it reads
@@ -17,24 +17,26 @@ class Outline(TypedDict):
     inputs: dict[str, list[list[str]]]
 
 
-def outline_of(state: ProjectState, *, strict: bool = False, before: Outline | None = None) -> Outline:
+def graph_shape_of(
+    state: ProjectState, *, strict: bool = False, before: GraphShape | None = None
+) -> GraphShape:
     """Returns the outline. Unless `strict`, a wrong dataset or task stays as it was `before`, or is empty."""
     tolerated = () if strict else (ProjectError,)
     features, inputs = (before["features"], before["inputs"]) if before else ({}, {})
-    outline: Outline = {
+    graph_shape: GraphShape = {
         "features": {dataset: features.get(dataset, {}) for dataset in state.file.datasets},
         "inputs": {task: inputs.get(task, []) for task in state.file.tasks},
     }
     for dataset in state.file.datasets:
         with suppress(*tolerated):
-            outline["features"][dataset] = {
+            graph_shape["features"][dataset] = {
                 name: state.dataset(dataset).upstream_of(name) for name in state.dataset(dataset).features
             }
     for task in state.file.tasks:
         with suppress(*tolerated):
-            outline["inputs"][task] = [
+            graph_shape["inputs"][task] = [
                 [dataset, name]
-                for dataset, feature in task_inputs(state, task)
+                for dataset, feature in task_features(state, task)
                 for name in state.dataset(dataset).with_upstream([feature])
             ]
-    return outline
+    return graph_shape

@@ -7,8 +7,8 @@ import librosa
 import numpy as np
 
 from affectline.features.decoders import RATE_HZ
-from affectline.features.descriptors import MFCC_COUNT, NOTES
-from affectline.features.librosa_cache import compiling_alone
+from affectline.features.librosa_cache import using_numba_cache
+from affectline.features.prosody_names import MFCC_COUNT, NOTES
 
 FRAME = 1024
 HOP = 320
@@ -42,7 +42,7 @@ def describe(waveform: np.ndarray) -> dict[str, float]:
 def _compile() -> None:
     """Compiles all that `describe` needs of librosa, by describing a beating tone."""
     time_s = np.arange(5 * RATE_HZ) / RATE_HZ
-    with compiling_alone():
+    with using_numba_cache():
         _describe((np.sin(2 * np.pi * 200 * time_s) * (time_s % 0.5 < 0.3)).astype(np.float32))
 
 

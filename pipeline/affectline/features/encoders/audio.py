@@ -26,7 +26,7 @@ TOKEN_COUNT = 64
 WINDOW_STATES = N_SAMPLES // N_SAMPLES_PER_TOKEN
 
 
-class SpeechEncoder:
+class AudioEncoder:
     def __init__(
         self, weights: Weights, precision: Precision, device: str, *, padded: bool, layer: int | None = None
     ) -> None:

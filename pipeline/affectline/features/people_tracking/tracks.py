@@ -6,10 +6,10 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from affectline.features.characters.appearance import describe, difference
-from affectline.features.characters.detectors import Detection
-from affectline.features.characters.motion import follow
-from affectline.features.characters.pictures import centre, size
+from affectline.features.people_tracking.appearance import describe, difference
+from affectline.features.people_tracking.detectors import Detection
+from affectline.features.people_tracking.motion import follow_face
+from affectline.features.people_tracking.pictures import centre, size
 
 # Of a crowd, only the most prominent faces of each frame are followed.
 MAX_FACES = 6
@@ -63,7 +63,7 @@ def fill_gaps(
     for known, step in chain(pairwise(steps), pairwise(reversed(steps))):
         if known not in track or step in track or shots[known] != shots[step]:
             continue
-        box = follow(pictures[known], track[known].box, pictures[step])
+        box = follow_face(pictures[known], track[known].box, pictures[step])
         if box is None or any(step in other and _is_near(other[step].box, box, 0.5) for other in others):
             continue
         face = _face(pictures[step], box, 0)

@@ -9,13 +9,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from affectline.features.characters.detectors import Detector
-from affectline.features.characters.given_boxes import box_at
-from affectline.features.characters.identity import main_characters
-from affectline.features.characters.motion import is_cut, mouth_motion
-from affectline.features.characters.pictures import around, centre, size, square, unpack
-from affectline.features.characters.tracks import fill_gaps, track_faces
 from affectline.features.contract import Arrays, Source
+from affectline.features.people_tracking.detectors import Detector
+from affectline.features.people_tracking.given_boxes import box_at
+from affectline.features.people_tracking.identity import main_characters
+from affectline.features.people_tracking.motion import is_cut, mouth_motion
+from affectline.features.people_tracking.pictures import centre, region_box, size, square, unpack_picture
+from affectline.features.people_tracking.tracks import fill_gaps, track_faces
 
 if TYPE_CHECKING:
     from affectline.formats.media.video import Frames
@@ -48,7 +48,7 @@ class CharacterFinder:
         """Finds faces in every other frame, called a step. The rest show cuts and mouth motion."""
         # There is one decoding process for each core already.
         cv2.setNumThreads(1)
-        all_pictures = [unpack(packed) for packed in frames.pixels]
+        all_pictures = [unpack_picture(packed) for packed in frames.pixels]
         shots = list(accumulate((is_cut(*pair) for pair in pairwise(all_pictures)), initial=0))
         pictures, times_s = all_pictures[::2], frames.time_s[::2]
         if given := source.details.get("boxes"):
@@ -66,7 +66,8 @@ class CharacterFinder:
                 present[person, step] = True
                 boxes[person, step] = (box / _extent(pictures[step])).clip(0, 1)
                 crops += [
-                    self.crop(square(pictures[step], around(box, at))) for at in (FACE_REGION, BODY_REGION)
+                    self.crop(square(pictures[step], region_box(box, at)))
+                    for at in (FACE_REGION, BODY_REGION)
                 ]
         geometry = [
             _geometry([own.get(step) for own in people], picture) for step, picture in enumerate(pictures)

@@ -14,7 +14,7 @@ from affectline.samples import Sample, samples_from_table
 _FILES = {"media": ("media", "start_s", "end_s"), "audio": ("audio",)}
 
 
-def with_recalled_media(
+def with_offline_media(
     dataset: Dataset, samples: list[Sample], saved: Callable[[], pa.Table | None]
 ) -> list[Sample]:
     """Gives the samples the files that the last run's `saved` ones named, for each role that none has."""

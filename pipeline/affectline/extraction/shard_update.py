@@ -12,7 +12,7 @@ from affectline.extraction.feature_index import FeatureIndex
 from affectline.extraction.feature_state import FeatureSummary
 from affectline.extraction.missing_media import require_media_readable
 from affectline.extraction.selection import select
-from affectline.extraction.updater import FeatureReport, Updater, steps
+from affectline.extraction.updater import FeatureOutcome, Updater, feature_groups
 from affectline.runners.shards import Shard
 from affectline.samples import Sample
 
@@ -21,29 +21,31 @@ logger = logging.getLogger(__name__)
 
 def update_shard(
     updater: Updater, shard: Shard, only: Sequence[str]
-) -> Iterator[FeatureReport | AffectlineError]:
+) -> Iterator[FeatureOutcome | AffectlineError]:
     """Yields reports on the shard's own samples. An error stops only its step and those that read it."""
     for name, features in select(updater.state, only).features.items():
         try:
-            dataset = updater.state.dataset(name).read(partial(_analyse_files, updater, shard, name))
+            dataset = updater.state.dataset(name).read(partial(_scan_files, updater, shard, name))
         except AffectlineError as error:
             yield error
             continue
         updater.state = updater.state.with_dataset(dataset)
         done: dict[str | None, FeatureIndex | None] = {None: None}
-        for step in steps(updater.state.file, [own for own in features if _can_be_sharded(dataset, own)]):
+        for step in feature_groups(
+            updater.state.file, [own for own in features if _can_be_sharded(dataset, own)]
+        ):
             if (upstream := dataset.upstream_of(step[0])) not in done:
                 continue
             try:
                 planned = {}
                 for own in step:
-                    planned[own] = updater.plan(
+                    planned[own] = updater.make_job(
                         own, dataset.samples, done[upstream], _ids(dataset, own, shard)
                     )
                     require_media_readable(dataset, own, planned[own][0])
                 for own, result in updater.compute(name, planned).items():
                     done[own], summary = result.index, FeatureSummary.of(result.index, version="")
-                    yield FeatureReport.of(name, own, result.index.cache.fingerprint, summary, result)
+                    yield FeatureOutcome.of(name, own, result.index.cache.fingerprint, summary, result)
             except AffectlineError as error:
                 yield error
 
@@ -68,7 +70,7 @@ def _ids(dataset: DatasetState, feature: str, shard: Shard) -> set[str]:
     return ids
 
 
-def _analyse_files(
+def _scan_files(
     updater: Updater, shard: Shard, dataset: str, feature: str, files: Sequence[Sample]
 ) -> list[dict[str, Any] | AffectlineError]:
     """Listing the samples needs every file's result. A shard begins with its own, then fills the gaps."""

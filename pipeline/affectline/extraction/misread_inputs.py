@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from affectline.extraction.feature_index import Entry, FeatureIndex
+from affectline.extraction.feature_index import FeatureIndex, IndexEntry
 from affectline.extraction.last_run import LastRun
 from affectline.features.contract import Source
 from affectline.store.feature_cache import REVISION, CacheWriter
@@ -47,7 +47,7 @@ def rechecked(
 
 
 def _check(
-    index: FeatureIndex, entries: Sequence[Entry], was_misread: Callable[[Source], bool], writable: bool
+    index: FeatureIndex, entries: Sequence[IndexEntry], was_misread: Callable[[Source], bool], writable: bool
 ) -> dict[str, str]:
     """Returns old key -> its key from now on, for the inputs that are on this machine."""
     keys, writer = {}, CacheWriter(index.cache, {})
@@ -74,7 +74,7 @@ def _check(
     return keys
 
 
-def _verdict(entry: Entry, was_misread: Callable[[Source], bool]) -> bool | None:
+def _verdict(entry: IndexEntry, was_misread: Callable[[Source], bool]) -> bool | None:
     """Whether the input was misread, or None if its file is not here or has changed since it was keyed."""
     if entry.source is None or entry.stamp is None:
         return None

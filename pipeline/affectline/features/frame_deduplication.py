@@ -26,7 +26,7 @@ class ChosenFrames:
 
 
 @dataclass(frozen=True)
-class Reuse:
+class FrameDeduplicator:
     """Chooses frames, greedily, until every frame's thumbnail is `within` that of a chosen one."""
 
     # The largest root mean square difference between a frame's thumbnail and its replacement's, in 0..1.

@@ -9,14 +9,14 @@ from multiprocessing.connection import Connection
 from affectline.errors import AbsentModalityError, BadInputError, TransientError, describe_transient
 from affectline.features.decoders import Request, decode_together
 from affectline.runners.child_process import serve_parent
-from affectline.runners.shared_recording import SharedRecording
+from affectline.runners.recording_transfer import RecordingTransfer
 
 ORPHAN_GRACE_S = 2
 
 
 def serve(connection: Connection) -> None:
     connection.send("ready")
-    shared = SharedRecording()
+    shared = RecordingTransfer()
     while True:
         _answer(connection, shared, *connection.recv())
         # A closed file keeps its decoder's buffers in a reference cycle, too few objects to make Python
@@ -26,7 +26,7 @@ def serve(connection: Connection) -> None:
 
 
 def _answer(
-    connection: Connection, shared: SharedRecording, requests: Sequence[Request], deadline_s: float
+    connection: Connection, shared: RecordingTransfer, requests: Sequence[Request], deadline_s: float
 ) -> None:
     results = decode_together(requests)
     for _ in requests:

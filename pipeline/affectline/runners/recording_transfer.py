@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 
-class SharedRecording:
-    """Remembers, at one end of a pipe, the last `recording` that crossed it. See `Encoder.decode`."""
+class RecordingTransfer:
+    """Remembers, at one end of a pipe, the last `recording` that crossed it. See `LoadedExtractor.decode`."""
 
     def __init__(self) -> None:
         self._recording: Any = None

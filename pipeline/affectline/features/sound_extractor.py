@@ -12,7 +12,7 @@ class SoundExtractor(Extractor):
     def source(self, sample: Sample) -> Source | None:
         return sound_source(sample)
 
-    def misreading_test(self) -> Callable[[Source], bool]:
+    def misread_detector(self) -> Callable[[Source], bool]:
         return sound_was_misread
 
     def decoder_name(self) -> str:

@@ -27,7 +27,7 @@ def claims_of(file: ProjectFile) -> Claims:
     return Claims(file.store, digest(stamp_of(file.private.identity))[:12])
 
 
-def note_result(file: ProjectFile, task: str, kind: Literal["model", "scores"], key: str) -> None:
+def set_current_result(file: ProjectFile, task: str, kind: Literal["model", "scores"], key: str) -> None:
     """Makes a model or its scores the task's current one."""
     claims_of(file).add(file.store.pointed_at(task, kind, key))
     write_pointer(file.indexes.pointers / task / kind, key)

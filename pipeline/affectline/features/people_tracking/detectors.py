@@ -10,8 +10,8 @@ from typing import NamedTuple, Protocol
 import cv2
 import numpy as np
 
-from affectline.features.characters.detector_files import CASCADE
-from affectline.features.characters.pictures import centre, size
+from affectline.features.people_tracking.detector_files import CASCADE
+from affectline.features.people_tracking.pictures import centre, size
 
 # Pictures are scaled to these areas, which fixes the cost of a frame and the smallest face as a share of it.
 CASCADE_AREA_PX = 480 * 270

@@ -34,7 +34,7 @@ _CUE = re.compile(
 )
 
 
-class SpokenLine(NamedTuple):
+class TranscribedLine(NamedTuple):
     start_s: float
     end_s: float
     # With its leading space, in languages that have them.
@@ -53,14 +53,14 @@ def cut_at_pauses(waveform: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     yield start, waveform[start:]
 
 
-def is_featureless(waveform: np.ndarray) -> bool:
+def is_not_speech(waveform: np.ndarray) -> bool:
     """Returns whether sound is too short, too faint or too steady to be speech."""
     return len(waveform) < MIN_LINE_S * RATE_HZ or np.ptp(_levels_db(waveform)) < MIN_LEVEL_RANGE_DB
 
 
-def spoken_lines(
+def transcribed_lines(
     segments: Sequence[dict[str, Any]], waveform: np.ndarray, start_s: float
-) -> list[SpokenLine]:
+) -> list[TranscribedLine]:
     """Returns the lines spoken in a waveform that starts at `start_s`, in order and without overlaps."""
     lines = []
     done_s = 0.0
@@ -69,9 +69,9 @@ def spoken_lines(
             text = "".join(word["word"] for word in words)
             from_s, to_s = max(words[0]["start"], done_s), min(words[-1]["end"], len(waveform) / RATE_HZ)
             heard = waveform[round(from_s * RATE_HZ) : round(to_s * RATE_HZ)]
-            if any(map(str.isalnum, text)) and not is_featureless(heard):
+            if any(map(str.isalnum, text)) and not is_not_speech(heard):
                 before_s, after_s = _quiet_ends_s(heard)
-                lines.append(SpokenLine(start_s + from_s + before_s, start_s + to_s - after_s, text))
+                lines.append(TranscribedLine(start_s + from_s + before_s, start_s + to_s - after_s, text))
                 done_s = to_s
     return lines
 

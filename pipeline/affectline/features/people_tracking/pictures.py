@@ -7,7 +7,7 @@ MAX_EDGE_PX = 768
 _GREY = (128, 128, 128)
 
 
-def pack(image: Image.Image) -> np.ndarray:
+def pack_picture(image: Image.Image) -> np.ndarray:
     """Returns the image, shrunk to fit, in the corner of a square array whose last row holds its size.
 
     A span's frames must have one shape, while a broadcast can change its own between two frames.
@@ -21,8 +21,8 @@ def pack(image: Image.Image) -> np.ndarray:
     return packed
 
 
-def unpack(packed: np.ndarray) -> np.ndarray:
-    """Returns the picture, uint8 [H, W, 3], that `pack` stored."""
+def unpack_picture(packed: np.ndarray) -> np.ndarray:
+    """Returns the picture, uint8 [H, W, 3], that `pack_picture` stored."""
     height, width = packed[-1, :2, :2].astype(int) @ (256, 1)
     return np.ascontiguousarray(packed[:height, :width])
 
@@ -36,12 +36,12 @@ def size(box: np.ndarray) -> float:
     return float(np.sqrt(np.prod(box[2:] - box[:2])))
 
 
-def around(box: np.ndarray, region: tuple[float, float, float, float]) -> np.ndarray:
+def region_box(box: np.ndarray, region: tuple[float, float, float, float]) -> np.ndarray:
     """Returns the box of a `region`: x0 y0 x1 y1 from the given box's centre, in units of its size."""
     return np.tile(centre(box), 2) + size(box) * np.array(region)
 
 
-def inside(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
+def pixels_in_box(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
     """Returns the pixels that a box touches. There may be none."""
     x0, y0 = np.floor(box[:2]).clip(0).astype(int)
     x1, y1 = np.ceil(box[2:]).clip(0).astype(int)
@@ -50,7 +50,7 @@ def inside(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
 
 def square(picture: np.ndarray, box: np.ndarray) -> Image.Image:
     """Returns the part of a box that is in the picture, on a grey square so that a model crops little."""
-    part = Image.fromarray(inside(picture, box))
+    part = Image.fromarray(pixels_in_box(picture, box))
     edge_px = max(part.size)
     image = Image.new("RGB", (edge_px, edge_px), _GREY)
     image.paste(part, ((edge_px - part.width) // 2, (edge_px - part.height) // 2))

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from affectline.config.project_file import ProjectFile
 from affectline.errors import explaining_shortages
-from affectline.extraction.claims import claims_of
+from affectline.extraction.project_claims import claims_of
 from affectline.extraction.state import ProjectState
 from affectline.extraction.timings import timed
 from affectline.extraction.updater import Updater
 from affectline.progress import Progress, no_progress
 from affectline.runners.contract import Job, Runner
-from affectline.runners.machine import MachineRunner
+from affectline.runners.local import LocalRunner
 from affectline.runners.ray_cluster import RayRunner
 from affectline.runners.worker import WorkerSettings
 from affectline.store.leases import job_lease
@@ -23,9 +23,7 @@ from affectline.store.permissions import require_writable
 def open_runner(file: ProjectFile) -> Runner:
     """Returns the runner that the project file asks for."""
     setup = WorkerSettings(file.options.device, file.options.decode_deadline_s)
-    return (
-        RayRunner(setup, file.options.ray_address) if file.options.runner == "ray" else MachineRunner(setup)
-    )
+    return RayRunner(setup, file.options.ray_address) if file.options.runner == "ray" else LocalRunner(setup)
 
 
 @contextmanager

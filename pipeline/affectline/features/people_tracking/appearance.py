@@ -6,7 +6,7 @@ A vision model's embeddings follow expression as much as identity, and would nee
 import cv2
 import numpy as np
 
-from affectline.features.characters.pictures import around, inside
+from affectline.features.people_tracking.pictures import pixels_in_box, region_box
 
 # x0 y0 x1 y1 from the face's centre, in face sizes
 _REGIONS = (
@@ -26,8 +26,8 @@ def describe(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
     """Returns quantiles of each region's CIELAB colour [regions, quantiles, 3], NaN if out of shot."""
     appearance = np.full((len(_REGIONS), len(_QUANTILES), 3), np.nan)
     for at, region in enumerate(_REGIONS):
-        bounds = around(box, region)
-        pixels = inside(picture, bounds)
+        bounds = region_box(box, region)
+        pixels = pixels_in_box(picture, bounds)
         if pixels.size and 3 * pixels[..., 0].size >= np.prod(bounds[2:] - bounds[:2]):
             small = cv2.resize(pixels, (16, 16), interpolation=cv2.INTER_AREA)
             lab = cv2.cvtColor(small.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)

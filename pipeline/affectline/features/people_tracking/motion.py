@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from affectline.features.characters.pictures import around, inside, size
+from affectline.features.people_tracking.pictures import pixels_in_box, region_box, size
 
 # The share of the picture whose colour changes at a cut, and by how many levels.
 CUT_SHARE = 0.4
@@ -26,14 +26,14 @@ def is_cut(before: np.ndarray, after: np.ndarray) -> bool:
     return bool(np.mean(cv2.absdiff(one, other).max(axis=-1) > CUT_LEVELS) > CUT_SHARE)
 
 
-def follow(before: np.ndarray, box: np.ndarray, after: np.ndarray) -> np.ndarray | None:
+def follow_face(before: np.ndarray, box: np.ndarray, after: np.ndarray) -> np.ndarray | None:
     """Returns the box to which a face has moved, or None if nothing nearby is like it."""
     correlations = cv2.matchTemplate(
         _patch(after, box, _SEARCH_PX), _patch(before, box), cv2.TM_CCOEFF_NORMED
     )
     _, best, _, corner = cv2.minMaxLoc(correlations)
     moved = box + np.tile(np.array(corner) - _SEARCH_PX, 2) * size(box) / _FACE_PX
-    in_shot = inside(after, around(moved, (-0.1, -0.1, 0.1, 0.1))).size
+    in_shot = pixels_in_box(after, region_box(moved, (-0.1, -0.1, 0.1, 0.1))).size
     return moved if best >= FOLLOW_CORRELATION and in_shot else None
 
 
@@ -42,7 +42,7 @@ def mouth_motion(before: np.ndarray, box: np.ndarray, after: np.ndarray) -> floa
 
     None if the face is lost.
     """
-    if (moved := follow(before, box, after)) is None:
+    if (moved := follow_face(before, box, after)) is None:
         return None
     face, later = _patch(before, box), _patch(after, moved, margin_px=1)
     # The head's own movement is seldom a whole pixel, so each part gets its best fit nearby.
@@ -54,7 +54,7 @@ def mouth_motion(before: np.ndarray, box: np.ndarray, after: np.ndarray) -> floa
 def _patch(picture: np.ndarray, box: np.ndarray, margin_px: int = 0) -> np.ndarray:
     """Returns the face in grey at the common size, with a margin on each side."""
     edge_px = _FACE_PX + 2 * margin_px
-    x0, y0, _, _ = around(box, (-0.5, -0.5, 0.5, 0.5))
+    x0, y0, _, _ = region_box(box, (-0.5, -0.5, 0.5, 0.5))
     # Sampled at twice the size and then averaged, which keeps a large face from aliasing.
     step = size(box) / _FACE_PX / 2
     to_picture = np.array([[step, 0, x0 - 2 * margin_px * step], [0, step, y0 - 2 * margin_px * step]])

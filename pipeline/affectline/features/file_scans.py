@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from affectline.features.contract import Arrays, Encoder, Extractor, Source
+from affectline.features.contract import Arrays, Extractor, LoadedExtractor, Source
 from affectline.features.weights import Weights
 from affectline.samples import Sample
 
@@ -18,7 +18,7 @@ _TRACK_COLUMNS = {
 }
 
 
-class FileAnalysis(Extractor):
+class FileScan(Extractor):
     """An extractor whose sample is a whole file. It is cached and fails like any feature."""
 
     def source(self, sample: Sample) -> Source | None:
@@ -27,23 +27,23 @@ class FileAnalysis(Extractor):
     def decoder_name(self) -> str:
         return "pyav"
 
-    def load(self, weights: Weights | None, device: str) -> Encoder:
-        return Encoder(self.analyse, list, lambda _: 1, 1)
+    def load(self, weights: Weights | None, device: str) -> LoadedExtractor:
+        return LoadedExtractor(self.scan, list, lambda _: 1, 1)
 
     @staticmethod
     @abstractmethod
-    def analyse(source: Source) -> Arrays:
+    def scan(source: Source) -> Arrays:
         """Returns the file's columns. It runs in a decoding process."""
 
 
-class CutsExtractor(FileAnalysis):
+class CutsExtractor(FileScan):
     kind = "cuts"
     description = "When the shot changes, and how new the look after each change is."
     version = 1
     ragged = ("cut_s", "novelty")
 
     @staticmethod
-    def analyse(source: Source) -> Arrays:
+    def scan(source: Source) -> Arrays:
         from affectline.formats.media.cuts import find_cuts
 
         assert source.path is not None
@@ -51,7 +51,7 @@ class CutsExtractor(FileAnalysis):
         return {"cut_s": cuts.time_s, "novelty": cuts.novelty}
 
 
-class SubtitleTracksExtractor(FileAnalysis):
+class SubtitleTracksExtractor(FileScan):
     kind = "subtitle_tracks"
     description = "Each subtitle track of a file, and the cues of those that hold text."
     version = 1
@@ -61,7 +61,7 @@ class SubtitleTracksExtractor(FileAnalysis):
     )
 
     @staticmethod
-    def analyse(source: Source) -> Arrays:
+    def scan(source: Source) -> Arrays:
         from affectline.formats.media.subtitle_tracks import read_subtitle_tracks
 
         assert source.path is not None
