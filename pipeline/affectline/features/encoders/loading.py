@@ -24,19 +24,26 @@ class SkipInitialWeights(TorchFunctionMode):
 def load_transformers(weights: Weights) -> Any:
     import transformers
 
-    # Its report of unused heads says nothing useful, and missing weights are an error below.
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     saved_as = (weights.config().get("architectures") or [""])[0]
     # AutoModel would drop the projection of a CLIP tower that was saved alone.
     loader = (
         getattr(transformers, saved_as) if saved_as.endswith("WithProjection") else transformers.AutoModel
     )
-    model, report = loader.from_pretrained(
-        weights.location, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
-    )
     # Checkpoints often lack the pooler of BERT or ViT, and its output is never used.
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+    return load_with(loader, weights, torch.float32, may_lack=("pooler.",))
+
+
+def load_with(loader: Any, weights: Weights, dtype: torch.dtype, may_lack: tuple[str, ...] = ()) -> Any:
+    """Loads a model with a class of transformers. Only weights under `may_lack` may be missing."""
+    import transformers
+
+    # Its report of unused heads says nothing useful, and missing weights are an error below.
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    model, report = loader.from_pretrained(
+        weights.location, dtype=dtype, trust_remote_code=False, output_loading_info=True
+    )
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith(may_lack)):
         raise ProjectError(
             f"The checkpoint lacks {len(missing)} of the model's weights, such as {missing[0]}"
         )

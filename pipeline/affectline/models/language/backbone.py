@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from affectline.errors import AffectlineError, ProjectError, describe_transient, did_you_mean
 from affectline.features.encoders.engine import keep_freed_memory
+from affectline.features.encoders.loading import load_with
 from affectline.features.encoders.precision import has_bf16_kernels
 from affectline.features.weights import Weights
 from affectline.models.language.prefix_tree import ROOT, PrefixTree
@@ -159,12 +160,8 @@ def weights_dtype(device: torch.device) -> torch.dtype:
 
 
 def load_backbone(weights: Weights, settings: LanguageSettings, device: torch.device) -> Backbone:
-    import transformers
-
     if device.type == "cpu":
         keep_freed_memory()
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     failure = f"'{settings.language_model}' cannot be tuned from {weights.location}"
     with _explaining(failure, "Name a causal language model in `language_model`"):
         model = _load_model(weights, weights_dtype(device))
@@ -180,14 +177,7 @@ def _load_model(weights: Weights, dtype: torch.dtype) -> Any:
     # transformers would load BERT's kind as well, which has never predicted a next token.
     if any(name.endswith("ForMaskedLM") for name in weights.config().get("architectures") or ()):
         raise ProjectError("It is a masked language model")
-    model, report = transformers.AutoModelForCausalLM.from_pretrained(
-        weights.location, dtype=dtype, trust_remote_code=False, output_loading_info=True
-    )
-    if missing := sorted(report["missing_keys"]):
-        raise ProjectError(
-            f"The checkpoint lacks {len(missing)} of the model's weights, such as {missing[0]}"
-        )
-    return model
+    return load_with(transformers.AutoModelForCausalLM, weights, dtype)
 
 
 def _load_tokenizer(weights: Weights) -> Any:
