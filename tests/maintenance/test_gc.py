@@ -327,7 +327,9 @@ def test_a_job_waits_for_it_and_renews_its_lease(tmp_path, monkeypatch):
     with leases.gc_lease(Store(tmp_path)):
         (thread := threading.Thread(target=job)).start()
         while not (
-            jobs := [lease.path for lease in leases.list_leases(Store(tmp_path)) if lease.role == "job"]
+            jobs := [
+                lease.path for lease in leases.list_leases(Store(tmp_path).leases) if lease.role == "job"
+            ]
         ):
             time.sleep(0.01)
         os.utime(jobs[0], (0, 0))

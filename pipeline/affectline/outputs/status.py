@@ -44,7 +44,7 @@ def project_status(state: ProjectState) -> dict[str, list[Any]]:
         "pending_tasks": pending_tasks,
         # What a run would make again although nothing is pending.
         "missing": missing,
-        "running": [lease.holder for lease in list_leases(state.file.store) if lease.is_live()],
+        "running": [lease.holder for lease in list_leases(state.file.store.leases) if lease.is_live()],
     }
 
 

@@ -74,11 +74,7 @@ def flock(file: IO[Any], *, shared: bool = False, wait: bool = True) -> bool:
     return True
 
 
-def list_leases(store: Store) -> list[Lease]:
-    return leases_in(store.leases)
-
-
-def leases_in(folder: Path) -> list[Lease]:
+def list_leases(folder: Path) -> list[Lease]:
     return [Lease(path) for path in sorted(folder.glob("[!.]*+[0-9]*+*+*"))]
 
 
@@ -88,7 +84,7 @@ def job_lease(store: Store) -> Iterator[None]:
     # Both sides take their lease before they look for the other's, so at least one of them sees it.
     with hold_lease(store.leases, "job"):
         waited = False
-        while any(lease.role == "gc" and lease.is_live() for lease in list_leases(store)):
+        while any(lease.role == "gc" and lease.is_live() for lease in list_leases(store.leases)):
             if not waited:
                 logger.warning("Waiting for `affectline gc` to finish with %s.", store.root)
             waited = True
@@ -107,7 +103,7 @@ def gc_lease(store: Store) -> Iterator[None]:
 
 def require_idle(store: Store, own: Lease | None = None) -> list[Lease]:
     """Raises StoreBusyError if another lease is live. Returns those that killed processes left."""
-    others = [lease for lease in list_leases(store) if lease != own]
+    others = [lease for lease in list_leases(store.leases) if lease != own]
     for lease in filter(Lease.is_live, others):
         raise StoreBusyError(
             f"Process {lease.holder['pid']} on {lease.holder['host']} is writing to {store.root}, so nothing "

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from affectline.store.keys import digest
-from affectline.store.leases import POLL_S, Lease, flock, hold_lease, leases_in
+from affectline.store.leases import POLL_S, Lease, flock, hold_lease, list_leases
 
 LEASES_FOLDER = ".leases"
 
@@ -42,7 +42,7 @@ def locked(file: IO[Any], *, shared: bool = False, wait: bool = True) -> Iterato
 
 def _is_contested(own: Lease, rivals: list[str]) -> bool:
     """Returns whether a rival's lease is live, and removes those that have ended."""
-    for lease in leases_in(own.path.parent):
+    for lease in list_leases(own.path.parent):
         if lease != own and lease.role in rivals:
             if lease.is_live():
                 return True
