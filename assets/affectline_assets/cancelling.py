@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 import dagster as dg
 
-from affectline.errors import ShortageError, explaining_shortages
+from affectline.errors import ShortageError, as_shortage_error
 
 POLL_EVERY_S = 2.0
 _CANCELLED = (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED)
@@ -66,6 +66,6 @@ def exit_when_finished(instance: dg.DagsterInstance, run_id: str) -> None:
 def _status(instance: dg.DagsterInstance, run_id: str) -> dg.DagsterRunStatus | None:
     """Returns the run's status, or None on a full disk, which the run itself reports."""
     run = None
-    with suppress(ShortageError), explaining_shortages():
+    with suppress(ShortageError), as_shortage_error():
         run = instance.get_run_by_id(run_id)
     return run.status if run else None

@@ -11,7 +11,7 @@ from string import Template
 import dagster as dg
 
 from affectline.config.project_file import FILE_NAME, ProjectFile
-from affectline.errors import AffectlineError, ProjectError, explaining_shortages
+from affectline.errors import AffectlineError, ProjectError, as_shortage_error
 from affectline.store.files import write_atomically
 from affectline.store.keys import digest
 from affectline.store.locks import locked
@@ -64,7 +64,7 @@ def dagster_folder(file: ProjectFile) -> Path:
 
     That file is written once, and is the user's to edit after that.
     """
-    settings = file.private.dagster / _SETTINGS_NAME
+    settings = file.local_folder.dagster / _SETTINGS_NAME
     for folder in filterfalse(is_writable, (file.root, settings.parent)):
         raise ProjectError(f"{folder} is read-only. The project can be read as it is; to run it, copy it.")
     # A power cut can leave it empty, which would turn Dagster's telemetry on.
@@ -111,7 +111,7 @@ def open_instance(file: ProjectFile) -> dg.DagsterInstance:
 
 def _load(home: Path, settings: Path) -> dg.DagsterInstance:
     try:
-        with explaining_shortages():
+        with as_shortage_error():
             return dg.DagsterInstance.from_config(str(home))
     except (AffectlineError, OSError):
         raise

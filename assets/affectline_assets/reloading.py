@@ -29,7 +29,7 @@ def served_graph_shape(state: ProjectState) -> GraphShape:
     if served and multiprocessing.parent_process():
         # The run may have been queued before the reload.
         with suppress(FileNotFoundError, KeyError, ValueError):
-            earlier = json.loads(file.private.reload_request.read_text())[_project_digest(file)]
+            earlier = json.loads(file.local_folder.reload_request.read_text())[_project_digest(file)]
             if (lost := _features(earlier) - _features(served)) and lost & _starting_assets(file):
                 return earlier
         return served
@@ -41,7 +41,7 @@ def served_graph_shape(state: ProjectState) -> GraphShape:
 def reload_requester(file: ProjectFile, loaded: GraphShape) -> Callable[[], None]:
     """Returns a function that asks for one reload of these definitions, however often it is called."""
     text = json.dumps({"request": uuid.uuid4().hex, _project_digest(file): loaded})
-    return lambda: write_atomically(file.private.reload_request, text)
+    return lambda: write_atomically(file.local_folder.reload_request, text)
 
 
 def _project_digest(file: ProjectFile) -> str:

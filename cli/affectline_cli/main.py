@@ -28,7 +28,7 @@ def main() -> None:
 def _run() -> None:
     import logging
 
-    from affectline.errors import AffectlineError, ProjectError, explaining_shortages
+    from affectline.errors import AffectlineError, ProjectError, as_shortage_error
     from affectline_cli.console import WarningHandler, divert_native_stdout, print_error
 
     # Only the command that is named is imported.
@@ -37,7 +37,7 @@ def _run() -> None:
         logging.getLogger(package).addHandler(WarningHandler())
     divert_native_stdout()
     try:
-        with explaining_shortages():
+        with as_shortage_error():
             app()
     except (AffectlineError, OSError) as error:
         print_error(str(error))

@@ -84,7 +84,9 @@ def _require_free(port: int) -> None:
 def _watched_contents(file: ProjectFile) -> list[bytes | None]:
     """Reads the project file, its plug-ins, and the request for a reload that a new column makes."""
     paths = [file.root / Path(name).expanduser() for name in (FILE_NAME, *file.options.plugins)]
-    return [path.read_bytes() if path.exists() else None for path in (*paths, file.private.reload_request)]
+    return [
+        path.read_bytes() if path.exists() else None for path in (*paths, file.local_folder.reload_request)
+    ]
 
 
 def _reload_after_edits(file: ProjectFile, loaded: list[bytes | None], port: int) -> None:

@@ -100,7 +100,7 @@ def describe_transient(error: BaseException | None) -> str | None:
 
 
 @contextmanager
-def explaining_shortages(subject: str | Path | None = None) -> Iterator[None]:
+def as_shortage_error(subject: str | Path | None = None) -> Iterator[None]:
     """Turns the machine's errors into a ShortageError that begins with `subject`."""
     try:
         yield

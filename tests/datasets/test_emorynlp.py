@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from affectline.datasets.dialogue.emorynlp import EmoryNlpDataset, read_conversion, read_json
+from affectline.datasets.dialogue.emorynlp import EmoryNlpDataset, read_json, read_tsv
 from affectline.datasets.dialogue.meld import MeldDataset
 from affectline.datasets.kinds import recognise
 from affectline.errors import ProjectError
@@ -101,14 +101,14 @@ def test_faults_in_the_json(tmp_path, changes, message):
 def test_in_the_conversion_quotes_are_text_and_blank_lines_end_scenes(tmp_path):
     path = tmp_path / "EMORY_dev.txt"
     path.write_bytes(b'\r\nAnn\t"Hi\tJoyful\r\nBo\tNo".\tMad\r\n\t\t\r\n\r\nAnn\tSo?\tSad')
-    assert [(sample.id, sample.text) for sample in read_conversion(path, "dev", None)] == [
+    assert [(sample.id, sample.text) for sample in read_tsv(path, "dev", None)] == [
         ("dev_scene1_utt1", '"Hi'),
         ("dev_scene1_utt2", 'No".'),
         ("dev_scene2_utt1", "So?"),
     ]
     path.write_text("Ann\tHi\tJoyful\nBo,No,Mad\n")
     with pytest.raises(ProjectError, match="line 2: this is not a speaker"):
-        read_conversion(path, "dev", None)
+        read_tsv(path, "dev", None)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_the_three_forms_agree(data):
         return [(sample.speaker, sample.text, sample.label) for sample in samples]
 
     official = read_json(data / "emorynlp/json/emotion-detection-tst.json", "test", None)
-    assert turns(read_conversion(data / "emorynlp/tsv/EMORY_test.txt", "test", None)) == turns(official)
+    assert turns(read_tsv(data / "emorynlp/tsv/EMORY_test.txt", "test", None)) == turns(official)
     subset = [sample for sample in EmoryNlpDataset(path="emorynlp/csv").read(data) if sample.split == "test"]
     by_id = {sample.id: sample for sample in official}
     assert turns(subset) == turns(by_id[sample.id] for sample in subset)

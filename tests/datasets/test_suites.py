@@ -19,7 +19,7 @@ from affectline.config.project_file import read_project_file
 from affectline.datasets.kinds import recognise
 from affectline.datasets.suites.mer_unibench import UniBenchDataset
 from affectline.datasets.suites.mmeverse import MmeverseDataset
-from affectline.datasets.suites.npz_labels import read_corpora
+from affectline.datasets.suites.npz_labels import read_npz_labels
 from affectline.errors import ProjectError
 from affectline.scoring.suites import suite_means
 from affectline_cli.main import app
@@ -202,7 +202,7 @@ def test_labels_that_an_old_numpy_wrote(tmp_path):
     clips = {"a": {"val": np.float32(0.5)}, "b": {"val": np.array(-2, ">i4")}}
     content = pickle.dumps(np.array(clips), protocol=2).replace(b"numpy._core", b"numpy.core")
     path = write_pickled(tmp_path / "label.npz", content)
-    assert read_corpora(path, ["test_corpus"], "val") == {"test_corpus": {"a": "0.5", "b": "-2"}}
+    assert read_npz_labels(path, ["test_corpus"], "val") == {"test_corpus": {"a": "0.5", "b": "-2"}}
 
 
 def test_a_label_file_cannot_run_code(tmp_path):
@@ -213,7 +213,7 @@ def test_a_label_file_cannot_run_code(tmp_path):
     path = tmp_path / "label.npz"
     np.savez(path, test_corpus={"a": {"val": MakesAFolder()}})
     with pytest.raises(ProjectError, match="which was not run"):
-        read_corpora(path, ["test_corpus"], "val")
+        read_npz_labels(path, ["test_corpus"], "val")
     assert not (tmp_path / "made").exists()
     np.load(path, allow_pickle=True)["test_corpus"]
     assert (tmp_path / "made").exists()
@@ -223,10 +223,10 @@ def test_damaged_label_files(tmp_path):
     whole, path = pickle.dumps(np.array({"a": {"emo": 1}}), protocol=3), tmp_path / "label.npz"
     for content in [whole, pickle.dumps([1]), *(whole[:size] for size in range(0, len(whole), 7))]:
         with pytest.raises(ProjectError, match="not a readable label file"):
-            read_corpora(write_pickled(path, content), ["test_corpus"], "val")
+            read_npz_labels(write_pickled(path, content), ["test_corpus"], "val")
     path.write_text("version https://git-lfs.github.com/spec/v1")
     with pytest.raises(ProjectError, match="Download it again"):
-        read_corpora(path, ["test_corpus"], "val")
+        read_npz_labels(path, ["test_corpus"], "val")
 
 
 @pytest.mark.parametrize(

@@ -301,6 +301,6 @@ def test_faults_in_bids_sidecars(tmp_path, sidecar, cause):
 def test_a_gzipped_table_is_read_up_to_the_limit(tmp_path, monkeypatch):
     (path := tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"eda\n" + b"1.5\n" * 100))
     assert len(eda.read(path, rate_hz=4)[0].microsiemens) == 100
-    monkeypatch.setattr("affectline.eda.formats.MAX_BYTES", 100)
+    monkeypatch.setattr("affectline.eda.readers.MAX_BYTES", 100)
     with pytest.raises(BadInputError, match="over the limit"):
         eda.read(path, rate_hz=4)

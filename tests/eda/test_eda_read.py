@@ -3,7 +3,7 @@ import openpyxl
 import pytest
 
 from affectline import eda
-from affectline.eda.formats import ReadOptions
+from affectline.eda.readers import ReadOptions
 from affectline.eda.recordings import read_recordings
 from affectline.errors import BadInputError
 from affectline.formats.tables.numeric_block import read_block

@@ -16,7 +16,7 @@ from affectline.features.contract import Extractor, LoadedExtractor, read_upstre
 from affectline.maintenance.dry_run import describe_pending_work
 from affectline.maintenance.remove_garbage import collect_garbage
 from affectline.runners.shards import Shard
-from affectline.store import rows
+from affectline.store import stored_row
 from affectline.store.arrays import to_numpy
 from affectline.tasks.prediction.predict import predict
 from affectline_assets.launch import run_project
@@ -102,9 +102,9 @@ def test_each_upstream_part_is_read_once_however_the_samples_are_ordered(lab):
         update(lab)
     lab.texts = [f"{batch} {at}" for at in range(5) for batch in "ab"]
     lab.settings["datasets"]["d"]["features"] = ["top"]
-    rows._read_part.cache_clear()
+    stored_row._read_part.cache_clear()
     assert update(lab) == {"noise": 0, "top": 10}
-    assert rows._read_part.cache_info().misses == 2
+    assert stored_row._read_part.cache_info().misses == 2
     assert np.array_equal(column(lab, "top"), column(lab, "noise", "values").max(axis=1))
 
 

@@ -10,7 +10,7 @@ import timm
 import torch
 import torch.nn.functional as F
 
-from affectline.errors import ProjectError, explaining_shortages
+from affectline.errors import ProjectError, as_shortage_error
 from affectline.features.encoders import engine
 from affectline.features.kinds import EXTRACTORS, PROFILES
 from affectline.formats.media.video import Frames
@@ -111,7 +111,7 @@ def test_a_pass_halves_however_the_shortage_is_spelt(error, gpu_passes):
 def test_no_room_for_one_item_says_what_to_do(error, message, small_models, monkeypatch):
     encoder = load("frames", small_models / "frames")
     limit_memory(monkeypatch, 0, error)
-    with pytest.raises((ProjectError, RuntimeError), match=message), explaining_shortages():
+    with pytest.raises((ProjectError, RuntimeError), match=message), as_shortage_error():
         encoder.encode(inputs_for("frames", encoder))
 
 

@@ -22,8 +22,8 @@ from affectline.errors import ProjectError
 from affectline.features.contract import Source
 from affectline.outputs.report.confusion import MAX_CLASSES_SHOWN, OTHER, confusions
 from affectline.outputs.report.coverage import FAILURES_SHOWN
-from affectline.outputs.report.figures import ORANGE, SKY, contact_sheet
 from affectline.outputs.report.page import update_report
+from affectline.outputs.report.plots import ORANGE, SKY, contact_sheet
 from affectline.outputs.report.previews import confusion_previews
 from affectline.outputs.report.references import REFERENCES, reference_of
 from affectline.outputs.report.timelines import LINES_PER_PAGE

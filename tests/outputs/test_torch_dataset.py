@@ -8,8 +8,8 @@ import torch
 from torch.utils.data import DataLoader
 
 import affectline
-from affectline.store.column_copies import idle_copies, remove_idle_copies
 from affectline.store.feature_cache import CacheContents
+from affectline.store.random_access import idle_copies, remove_idle_copies
 from export_project import COUNT, MADE, MISSING, SILENT, store_export_features, values, write_export_project
 from generated_media import truncate, write_clip
 

@@ -15,12 +15,12 @@ from affectline.errors import AffectlineError, ShortageError
 from affectline.features.kinds import EXTRACTORS
 from affectline.store import feature_cache, parts
 from affectline.store.arrays import to_numpy
-from affectline.store.column_copies import RowType, open_copies
 from affectline.store.feature_cache import CacheWriter, FeatureCache
 from affectline.store.files import write_atomically
 from affectline.store.hashes import FINE_TICK_S, FileHashes
 from affectline.store.keys import digest
 from affectline.store.layout import Store
+from affectline.store.random_access import RowType, open_copies
 from generated_media import damage, truncate
 
 

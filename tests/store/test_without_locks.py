@@ -19,7 +19,7 @@ from affectline.errors import AffectlineError
 from affectline.maintenance.remove_garbage import collect_garbage
 from affectline.outputs.export.folder import replace_export
 from affectline.store import leases
-from affectline.store.column_copies import idle_copies
+from affectline.store.random_access import idle_copies
 from affectline_assets.launch import run_project
 from plugin_projects import write_level_project
 from sandbox import computed

@@ -85,8 +85,8 @@ def _report(garbage: Garbage) -> dict[str, Any]:
         "remove": removed,
         "compact": merged,
         "size_bytes": sum(entry["size_bytes"] for entry in [*removed, *merged]),
-        "other_projects": [claims.owner() for claims in garbage.others],
-        "forget": [claims.owner() for claims in garbage.forgotten],
+        "other_projects": [claims.project_record() for claims in garbage.others],
+        "forget": [claims.project_record() for claims in garbage.forgotten],
     }
 
 

@@ -28,7 +28,7 @@ def command(
     """Apply a trained task to new files."""
 
     file = read_project_file(folder)
-    state = ProjectState.of(file, writable=is_writable(file.private.root), allows_offline_media=True)
+    state = ProjectState.of(file, writable=is_writable(file.local_folder.root), allows_offline_media=True)
     report = predict(state, task, files, dataset, show_progress)
     if as_json:
         show_json(report)

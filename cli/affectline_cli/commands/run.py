@@ -15,7 +15,7 @@ from affectline.extraction.state import ProjectState
 from affectline.extraction.updater import FeatureOutcome
 from affectline.extraction.updater_setup import open_updater
 from affectline.maintenance.dry_run import describe_pending_work
-from affectline.outputs.checks.features import COVERAGE, coverage
+from affectline.outputs.checks.features import COVERAGE, check_coverage
 from affectline.outputs.checks.finding import Finding
 from affectline.outputs.report.page_file import hide_report
 from affectline.runners.shards import Shard
@@ -170,7 +170,7 @@ def _with_coverage_checks(
     checked, findings = {finding.asset for finding in findings}, list(findings)
     for own in features:
         if (asset := f"{own.dataset}/{own.feature}") not in checked:
-            verdict = coverage(own.computed + own.cached, own.absent, list(own.failures), limit_percent)
+            verdict = check_coverage(own.computed + own.cached, own.absent, list(own.failures), limit_percent)
             findings.append(Finding.of(asset, COVERAGE, verdict))
     return findings
 

@@ -19,8 +19,8 @@ from affectline.features.contract import Extractor
 from affectline.features.kinds import EXTRACTORS, FILE_SCANS
 from affectline.plugins.dataset import PluginDataset
 from affectline.plugins.discovery import Plugin, find_plugins
-from affectline.store.index import Indexes
-from affectline.store.layout import PrivateFolder, Store
+from affectline.store.index import IndexStore
+from affectline.store.layout import LocalFolder, Store
 
 FILE_NAME = "affectline.toml"
 # Names become folders of the store and parts of Dagster's asset keys.
@@ -57,8 +57,8 @@ class ProjectFile:
         return self.root / Path(self.options.wheels).expanduser() if self.options.wheels else None
 
     @property
-    def private(self) -> PrivateFolder:
-        return PrivateFolder(self.root)
+    def local_folder(self) -> LocalFolder:
+        return LocalFolder(self.root)
 
     @property
     def owns_store(self) -> bool:
@@ -68,11 +68,11 @@ class ProjectFile:
         inner = (folder for folder in (store, *store.parents) if self.root in folder.parents)
         own = store.is_relative_to(self.root) and not any((folder / FILE_NAME).exists() for folder in inner)
         # A store that is `.affectline` itself holds the project's pointers in any case.
-        return own or self.store.pointers == self.private.pointers
+        return own or self.store.pointers == self.local_folder.pointers
 
     @property
-    def indexes(self) -> Indexes:
-        return Indexes(self.store, (self.store if self.owns_store else self.private).pointers)
+    def indexes(self) -> IndexStore:
+        return IndexStore(self.store, (self.store if self.owns_store else self.local_folder).pointers)
 
 
 def read_project_file(folder: Path) -> ProjectFile:

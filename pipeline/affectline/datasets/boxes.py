@@ -9,9 +9,9 @@ from pathlib import Path
 
 from affectline.datasets.time_columns import unused_times
 from affectline.errors import did_you_mean
-from affectline.formats.tables.columns import Table, read_table
 from affectline.formats.tables.numbers import parse_numbers, parse_seconds
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import Table, read_table
 from affectline.samples import FaceBox, Sample
 
 _CORNERS = ("x0", "y0", "x1", "y1")

@@ -71,7 +71,7 @@ class Dataset(Settings, ABC):
         """Whether the corpus is present. A copy of the project may have come without it."""
         return self.location(root).exists()
 
-    def inputs(self, root: Path) -> list[Path] | None:
+    def listing_files(self, root: Path) -> list[Path] | None:
         """Returns the tables whose bytes, and the folders whose file names, alone decide `read`.
 
         Folders count at any depth. With None, every run reads the dataset again.

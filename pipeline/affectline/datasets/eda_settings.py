@@ -7,9 +7,9 @@ from pydantic import AfterValidator, Field
 from affectline.datasets.time_columns import Span
 from affectline.eda.devices.plux import parse_device
 from affectline.eda.units import parse_unit
-from affectline.formats.tables.columns import Table
 from affectline.formats.tables.numbers import parse_numbers
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import Table
 from affectline.settings import Settings
 
 # The columns of a table that say how a row's recording is read, and where the row's clock starts in it.

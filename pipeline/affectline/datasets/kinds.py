@@ -7,7 +7,7 @@ from affectline.datasets.contract import Dataset, Proposal
 from affectline.errors import ProjectError
 
 # In the order in which they are tried: `table` would also take the label file of a named corpus.
-_CORPORA = (
+_BENCHMARKS = (
     "suites.mmeverse:MmeverseDataset",
     "suites.mer_unibench:UniBenchDataset",
     "dialogue.meld:MeldDataset",
@@ -19,7 +19,7 @@ _CORPORA = (
     "video.hi_ef:HiEfDataset",
 )
 _GENERAL = ("table:TableDataset", "episodes.dataset:EpisodesDataset", "recordings:RecordingsDataset")
-_CLASSES = [resolve_name(f"{__package__}.{name}") for name in (*_CORPORA, *_GENERAL)]
+_CLASSES = [resolve_name(f"{__package__}.{name}") for name in (*_BENCHMARKS, *_GENERAL)]
 KINDS: dict[str, type[Dataset]] = {cls.model_fields["kind"].default: cls for cls in _CLASSES}
 
 
@@ -35,7 +35,7 @@ def recognise(path: Path) -> Proposal:
         raise ProjectError(f"{path} cannot be read ({error.strerror}). Check its permissions.") from error
     raise ProjectError(
         f"{path} is not a dataset that Affectline recognises. It looked for the layouts of "
-        f"{', '.join(list(KINDS)[: len(_CORPORA)])}, for videos, for EDA recordings, "
+        f"{', '.join(list(KINDS)[: len(_BENCHMARKS)])}, for videos, for EDA recordings, "
         "and for a CSV, TSV, xlsx or Parquet table with a column "
         "of media file names (with their extensions), of EDA file names or of text. Make such a table, with "
         "a header like media,label,group."

@@ -20,7 +20,7 @@ from affectline.datasets.files import (
 )
 from affectline.datasets.table_proposal import reading_notes
 from affectline.eda.devices.e4 import E4_OTHER_FILES
-from affectline.eda.formats import SUFFIXES, ReadOptions, detect_recordings
+from affectline.eda.readers import SUFFIXES, ReadOptions, detect_recordings
 from affectline.errors import ProjectError
 from affectline.samples import Sample
 

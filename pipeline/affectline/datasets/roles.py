@@ -10,11 +10,11 @@ from typing import Any
 from affectline.datasets.eda_settings import EDA_ROLES, EdaSettings, eda_fields_by_row
 from affectline.datasets.files import forward_slashes
 from affectline.datasets.time_columns import SPAN_ROLES, Span, TimeSettings, elan_span, read_spans, read_times
-from affectline.formats.tables.columns import Table, column_key, parse_choice
 from affectline.formats.tables.numbers import respell_numbers
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import Table, normalise_header, parse_choice
 from affectline.samples import FIELDS, Sample, Split
-from affectline.scoring.labels import checked_classes, folded, unpunctuated
+from affectline.scoring.labels import checked_classes, normalise_label, unpunctuated
 
 ROLES = (
     *("id", "media", *SPAN_ROLES, "text", "eda", *EDA_ROLES),
@@ -30,7 +30,7 @@ _SPELLINGS: dict[Split, tuple[str, ...]] = {
 SPLITS = {spelling: split for split, spellings in _SPELLINGS.items() for spelling in spellings}
 
 # An extra column with more values than this is free text or ids, in which letter case may matter.
-MAX_CLASSES = 100
+MAX_COLUMN_CLASSES = 100
 _EXTENSION = re.compile(r"\.\d?[A-Za-z][A-Za-z\d]{0,6}$")
 
 
@@ -80,10 +80,10 @@ def read_samples(
         cells[role] = respell_numbers(cells[role], decimal_commas=commas)
     speakers = unify_spellings(cells["speaker"])
     # MELD has both Phoebe Sr and Phoebe Sr., who must not be in different folds.
-    groups = unify_spellings(cells["group"], lambda cell: unpunctuated(folded(cell)))
+    groups = unify_spellings(cells["group"], lambda cell: unpunctuated(normalise_label(cell)))
     splits = parse_splits(table, "split", cells["split"])
-    labels = {cell: folded(cell) for cell in set(cells["label"])}
-    if len(labels) <= MAX_CLASSES:
+    labels = {cell: normalise_label(cell) for cell in set(cells["label"])}
+    if len(labels) <= MAX_COLUMN_CLASSES:
         checked_classes(table, [[labels[cell]] for cell in cells["label"]])
     extras = _extras(table, roles, commas)
     return [
@@ -187,15 +187,15 @@ def _extras(table: Table, roles: Mapping[str, str], decimal_commas: bool) -> dic
         # A column with no name is the row index that pandas and R write.
         if position in taken or not name:
             continue
-        key = column_key(name)
+        key = normalise_header(name)
         while key in FIELDS or key in extras:
             key += "_2"
         cells = respell_numbers(table.cells(position), decimal_commas=decimal_commas)
-        extras[key] = unify_spellings(cells) if len(set(cells)) <= MAX_CLASSES else cells
+        extras[key] = unify_spellings(cells) if len(set(cells)) <= MAX_COLUMN_CLASSES else cells
     return extras
 
 
-def unify_spellings(cells: list[str], key: Callable[[str], str] = folded) -> list[str]:
+def unify_spellings(cells: list[str], key: Callable[[str], str] = normalise_label) -> list[str]:
     """Returns the cells, with all that share a key in the commonest of their spellings."""
     commonest: dict[str, str] = {}
     spelling = {cell: commonest.setdefault(key(cell), cell) for cell, _ in Counter(cells).most_common()}

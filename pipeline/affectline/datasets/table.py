@@ -18,13 +18,13 @@ from affectline.datasets.roles import ROLES, assign_roles, read_samples
 from affectline.datasets.table_proposal import KNOWN_HEADERS, propose_table
 from affectline.datasets.time_columns import TimeSettings, describe_unused, unused_times
 from affectline.eda.devices.e4 import E4_OTHER_FILES
-from affectline.eda.formats import ReadOptions, detect_recordings
+from affectline.eda.readers import ReadOptions, detect_recordings
 from affectline.errors import ProjectError, did_you_mean
-from affectline.formats.tables.binary import SeveralSheetsError
-from affectline.formats.tables.columns import read_table
 from affectline.formats.tables.encoding import UnsureEncodingError
 from affectline.formats.tables.grid import SUFFIXES, SURE_SUFFIXES
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import read_table
+from affectline.formats.tables.xlsx_parquet import SeveralSheetsError
 from affectline.samples import Sample
 
 # A folder may also hold a CSV file for each EDA recording.
@@ -54,7 +54,7 @@ class TableDataset(Dataset, EdaSettings, TimeSettings):
                 raise ValueError(f"'{role}' is not a role.{swapped} {did_you_mean(role, ROLES)}")
         return columns
 
-    def inputs(self, root: Path) -> list[Path] | None:
+    def listing_files(self, root: Path) -> list[Path] | None:
         return [root / Path(name).expanduser() for name in (self.path, self.boxes) if name]
 
     def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:

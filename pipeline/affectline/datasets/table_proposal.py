@@ -9,7 +9,7 @@ from affectline.datasets.contract import Proposal
 from affectline.datasets.files import VIDEO_SUFFIXES, to_identifier
 from affectline.datasets.roles import (
     INPUT_ROLES,
-    MAX_CLASSES,
+    MAX_COLUMN_CLASSES,
     ROLES,
     SPLITS,
     assign_roles,
@@ -25,12 +25,12 @@ from affectline.datasets.time_columns import (
     read_spans,
     unused_times,
 )
-from affectline.eda import formats
+from affectline.eda import readers
 from affectline.errors import AffectlineError
 from affectline.features.eda_sources import eda_source, locate
 from affectline.features.frames import SOUND_SUFFIXES
-from affectline.formats.tables.columns import Table, column_key
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import Table, normalise_header
 from affectline.formats.tables.time_headers import unit_of
 from affectline.samples import Sample
 
@@ -55,7 +55,7 @@ KNOWN_HEADERS = (*ROLES, *_USUAL_TIMES, *" ".join(_USUAL_HEADERS.values()).split
 
 _FITS: dict[str, Callable[[str], bool]] = {
     "media": lambda cell: cell.lower().endswith(_MEDIA),
-    "eda": lambda cell: cell.lower().endswith(formats.SUFFIXES),
+    "eda": lambda cell: cell.lower().endswith(readers.SUFFIXES),
     # Not a sentence's number or code.
     "text": lambda cell: not re.fullmatch(r"\S*\d\S*", cell),
     "split": lambda cell: cell.lower() in SPLITS,
@@ -73,7 +73,7 @@ def propose_table(table: Table, settings: dict[str, Any]) -> Proposal | None:
             problem = f"'{roles[role]}' is a file, not a column name. Add a header row such as {role},label."
             raise TableError(table.path, problem, table.header.line)
     # A column that is mapped to one role serves under its own name only if that is written too.
-    mapped = {name for role, name in roles.items() if column_key(name) != role}
+    mapped = {name for role, name in roles.items() if normalise_header(name) != role}
     if columns := {role: name for role, name in roles.items() if name in mapped}:
         settings = settings | {"columns": columns}
     name = to_identifier(table.path.parent.name) or to_identifier(table.path.stem) or "table"
@@ -173,12 +173,12 @@ def _guess_roles(table: Table) -> dict[str, str]:
 
 
 def _names_device_files(cells: list[str]) -> bool:
-    return any(cell.lower().endswith((*formats.DEVICE_SUFFIXES, "eda.csv")) for cell in cells[:50])
+    return any(cell.lower().endswith((*readers.DEVICE_SUFFIXES, "eda.csv")) for cell in cells[:50])
 
 
 def _has_files(table: Table) -> bool:
     return any(
-        cell.lower().endswith(_MEDIA + formats.SUFFIXES) for row in table.rows[:50] for cell in row.cells
+        cell.lower().endswith(_MEDIA + readers.SUFFIXES) for row in table.rows[:50] for cell in row.cells
     )
 
 
@@ -186,15 +186,15 @@ def _suits(table: Table, position: int, role: str) -> bool:
     cells = list(filter(None, table.cells(position)))
     if role == "eda":
         # A session's folder counts as a recording.
-        cells = [formats.recording_files(path_in(table, cell))[0].name for cell in cells[:50]]
+        cells = [readers.recording_files(path_in(table, cell))[0].name for cell in cells[:50]]
     return 2 * sum(map(_FITS.get(role, bool), cells)) > len(cells)
 
 
 def _propose_task(samples: list[Sample], notes: list[str]) -> dict[str, Any] | None:
     """Returns a task that can run as it stands, or else adds a note on what it lacks."""
     classes = {sample.label for sample in samples} - {None}
-    if not 2 <= len(classes) <= MAX_CLASSES:
-        notes.append(f"To add a task, map `label` to a column of 2 to {MAX_CLASSES} classes.")
+    if not 2 <= len(classes) <= MAX_COLUMN_CLASSES:
+        notes.append(f"To add a task, map `label` to a column of 2 to {MAX_COLUMN_CLASSES} classes.")
         return None
     modalities = sum(any(getattr(sample, role) for sample in samples) for role in INPUT_ROLES)
     has_video = any(sample.media and sample.media.suffix.lower() in VIDEO_SUFFIXES for sample in samples)

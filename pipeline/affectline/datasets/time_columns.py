@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from affectline.formats.tables.columns import Table, column_key
 from affectline.formats.tables.numbers import parse_seconds
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import Table, normalise_header
 from affectline.formats.tables.time_headers import TimeUnit, is_elan_header, mentions_time, role_of, unit_of
 from affectline.settings import Settings
 
@@ -148,7 +148,7 @@ def describe_unused(names: Sequence[str], roles: Mapping[str, str]) -> str:
 
 
 def _header_rank(header: str) -> tuple[bool, bool, bool, int]:
-    key = column_key(header)
+    key = normalise_header(header)
     counts_frames = unit_of(header) in ("frames", *_STANDARD_RATES_HZ)
     return key in SPAN_ROLES, not counts_frames, key.startswith(("start", "end")), -len(key)
 
@@ -156,7 +156,7 @@ def _header_rank(header: str) -> tuple[bool, bool, bool, int]:
 def _time_pattern(header: str) -> re.Pattern[str]:
     """Returns what a cell under this header must look like to pass for a time."""
     # Whole numbers under these may be speakers.
-    if column_key(header) in ("from", "to"):
+    if normalise_header(header) in ("from", "to"):
         return re.compile(r"\d+[.,:]\d")
     return _LOOKS_LIKE_NUMBER if mentions_time(header) else _LOOKS_LIKE_TIME
 

@@ -47,7 +47,7 @@ class Mark(NamedTuple):
     time_s: float
 
 
-class Heading(NamedTuple):
+class ChannelHeader(NamedTuple):
     """A channel's name, and its lower-case words split into a subject and a unit: "eda", "us"."""
 
     text: str
@@ -56,7 +56,7 @@ class Heading(NamedTuple):
 
     @staticmethod
     @lru_cache(1024)
-    def parse(text: str, unit: str = "") -> "Heading":
+    def parse(text: str, unit: str = "") -> "ChannelHeader":
         """Parses a channel's name. `unit` is for files that give it apart from the name."""
         words, apart = words_of(text), "".join(words_of(unit))
         own = words.pop() if words and words[-1] in {*UNITS, *TO_SECONDS, *OTHER_UNITS} else ""
@@ -64,7 +64,7 @@ class Heading(NamedTuple):
             apart = own
         elif own and not any(known.get(own, own) == known.get(apart, apart) for known in (UNITS, TO_SECONDS)):
             apart = f"{own} or {apart}"
-        return Heading(text, " ".join(words), apart)
+        return ChannelHeader(text, " ".join(words), apart)
 
     @property
     def is_eda(self) -> bool:
@@ -109,7 +109,7 @@ def _is_eda(subject: str, unit: str) -> bool:
 class Channel:
     """One evenly spaced signal with NaN in its gaps, in the unit of its heading."""
 
-    heading: Heading
+    heading: ChannelHeader
     values: np.ndarray
     # The rates that the file allows: none if it is silent, several if its times have no unit.
     rates_hz: tuple[float, ...]
@@ -143,7 +143,7 @@ def _loosely(name: str) -> str:
     return " ".join(name.casefold().split()).removesuffix(".0")
 
 
-def choose_channel(headings: Sequence[Heading], column: str | None) -> int:
+def choose_channel(headings: Sequence[ChannelHeader], column: str | None) -> int:
     """Returns the index of the channel that was asked for, or else of the one that is plainly EDA."""
     names = [heading.text for heading in headings]
     if column is not None:
@@ -172,7 +172,7 @@ def choose_channel(headings: Sequence[Heading], column: str | None) -> int:
 
 
 @contextmanager
-def parsing(what: str) -> Iterator[None]:
+def as_bad_input(what: str) -> Iterator[None]:
     """Turns whatever a format's library raises on a damaged file into a BadInputError."""
     # These libraries have no error of their own: they fail wherever the bytes stop making sense.
     try:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from affectline.eda.channels import COLUMN_SETTING, RATE_SETTING, UNIT_SETTING, Channel, Heading, Mark
+from affectline.eda.channels import COLUMN_SETTING, RATE_SETTING, UNIT_SETTING, Channel, ChannelHeader, Mark
 from affectline.eda.cvxeda import check_positive
 from affectline.eda.devices.plux import parse_device
-from affectline.eda.formats import ReadOptions, read_channels, recording_files
+from affectline.eda.readers import ReadOptions, read_channels, recording_files
 from affectline.eda.units import MICROSIEMENS, UNIT_NAMES, UNITS, Unit, parse_unit
 from affectline.errors import BadInputError
 
@@ -86,7 +86,7 @@ def _recording(channel: Channel, stated_hz: float | None, stated_unit: Unit | No
     return Recording(values, _rate_hz(channel, stated_hz), name, limits, channel.marks)
 
 
-def _unit(heading: Heading, stated: Unit | None) -> Unit | None:
+def _unit(heading: ChannelHeader, stated: Unit | None) -> Unit | None:
     own = UNITS.get(heading.unit)
     if own and stated and own != stated:
         raise BadInputError(

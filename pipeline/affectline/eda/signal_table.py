@@ -15,7 +15,7 @@ from affectline.formats.tables.delimited import read_delimited
 from affectline.formats.tables.grid import parse_grid
 from affectline.formats.tables.numbers import parse_numbers, parse_seconds
 from affectline.formats.tables.numeric_block import read_block
-from affectline.formats.tables.rows import Row, TableError
+from affectline.formats.tables.rows import TableError, TableRow
 
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
 
@@ -31,7 +31,7 @@ _THREE_DIGITS = re.compile(r"-?\d{1,3},\d{3}")
 class SignalTable:
     """Rows of text, and under them perhaps a block of numbers, of which `rows` has only the first."""
 
-    rows: list[Row]
+    rows: list[TableRow]
     block: list[np.ndarray] | None = None
 
     def __len__(self) -> int:
@@ -107,12 +107,12 @@ def read_signal_table(content: bytes) -> SignalTable:
             return SignalTable(parse_grid(_NAMELESS, content))
         head = _head_rows(block.head, block.separator)
     first = ["" if np.isnan(column[0]) else repr(float(column[0])) for column in block.columns]
-    return SignalTable([*head, Row(block.head.count(b"\n") + 1, first)], block.columns)
+    return SignalTable([*head, TableRow(block.head.count(b"\n") + 1, first)], block.columns)
 
 
 # The files of one study mostly have the same header.
 @lru_cache(8)
-def _head_rows(head: bytes, separator: str) -> list[Row]:
+def _head_rows(head: bytes, separator: str) -> list[TableRow]:
     return read_delimited(_NAMELESS, head, None, separator) if head else []
 
 

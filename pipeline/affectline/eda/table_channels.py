@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from affectline.eda.channels import COLUMN_SETTING, Channel, Heading, NotARecordingError, choose_channel
+from affectline.eda.channels import COLUMN_SETTING, Channel, ChannelHeader, NotARecordingError, choose_channel
 from affectline.eda.devices.e4 import UNIX_TIME_FROM, e4_channel
 from affectline.eda.signal_table import MISSING, SignalTable, read_signal_table
 from affectline.eda.time_grid import TimeGrid, fit_time_grid
@@ -35,7 +35,7 @@ def read_table_channels(content: bytes, column: str | None, e4_tags: bytes = b""
             )
         if column is not None:
             raise BadInputError(f"The file has no header, so no column '{column}'. Remove {COLUMN_SETTING}.")
-        headings = [Heading.parse("EDA" if cell else "") for cell in body.rows[0].cells]
+        headings = [ChannelHeader.parse("EDA" if cell else "") for cell in body.rows[0].cells]
     listeners = [] if column is not None else _listeners(headings)
     chosen = listeners or [choose_channel(headings, column)]
     filled = [cell for cell in body.cells(chosen[0])[:_TITLE_ROWS] if cell.casefold() not in MISSING]
@@ -60,9 +60,9 @@ def _is_value(cell: str) -> bool:
     return bool(_VALUE.fullmatch(cell))
 
 
-def _split_header(table: SignalTable, column: str | None) -> tuple[list[Heading] | None, SignalTable]:
+def _split_header(table: SignalTable, column: str | None) -> tuple[list[ChannelHeader] | None, SignalTable]:
     """Returns the header, which may have titles above it and units below, and the rows of samples."""
-    unfamiliar: tuple[list[Heading] | None, SignalTable] | None = None
+    unfamiliar: tuple[list[ChannelHeader] | None, SignalTable] | None = None
     rows = table.rows
     for index, row in enumerate(rows[:_TITLE_ROWS]):
         if all(_is_value(cell) or cell.casefold() in MISSING for cell in row.cells):
@@ -72,7 +72,9 @@ def _split_header(table: SignalTable, column: str | None) -> tuple[list[Heading]
         top, units = index + 1, []
         if top < len(rows) and _is_row_of_units(rows[top].cells, row.cells):
             top, units = top + 1, rows[top].cells
-        headings = [Heading.parse(text, unit) for text, unit in zip_longest(row.cells, units, fillvalue="")]
+        headings = [
+            ChannelHeader.parse(text, unit) for text, unit in zip_longest(row.cells, units, fillvalue="")
+        ]
         below = list(zip(headings, rows[top].cells if top < len(rows) else [], strict=False))
         for heading, cell in below:
             if (heading.is_eda or heading.is_time or heading.text == column) and (
@@ -85,26 +87,26 @@ def _split_header(table: SignalTable, column: str | None) -> tuple[list[Heading]
 
 
 def _is_date_above_header(table: SignalTable) -> bool:
-    return any(Heading.parse(cell).is_eda for row in table.rows[1:5] for cell in row.cells)
+    return any(ChannelHeader.parse(cell).is_eda for row in table.rows[1:5] for cell in row.cells)
 
 
 def _is_row_of_units(cells: list[str], above: list[str]) -> bool:
     if sum(map(bool, cells)) > sum(map(bool, above)) or any(map(_is_value, cells)):
         return False
-    headings = [Heading.parse(cell) for cell in cells]
+    headings = [ChannelHeader.parse(cell) for cell in cells]
     return any(h.unit and not h.subject for h in headings) and not any(
         h.subject and h.is_eda for h in headings
     )
 
 
-def _listeners(headings: list[Heading]) -> list[int]:
+def _listeners(headings: list[ChannelHeader]) -> list[int]:
     """Returns the listeners' columns of a wide table, which has times and all others headed by an id."""
     others = [index for index, heading in enumerate(headings) if heading.text and not heading.is_time]
     is_wide = any(heading.is_time for heading in headings) and all(headings[at].is_listener for at in others)
     return others if is_wide else []
 
 
-def _check_all_named(headings: list[Heading], body: SignalTable, *, is_wide: bool) -> None:
+def _check_all_named(headings: list[ChannelHeader], body: SignalTable, *, is_wide: bool) -> None:
     named = [index for index, heading in enumerate(headings) if heading.text]
     # Among listeners, values without a heading would be a recording left out.
     unnamed = [index for index in range(named[0], named[-1]) if is_wide and not headings[index].text]
@@ -116,7 +118,7 @@ def _check_all_named(headings: list[Heading], body: SignalTable, *, is_wide: boo
             )
 
 
-def _check_one_person(headings: list[Heading], body: SignalTable) -> None:
+def _check_one_person(headings: list[ChannelHeader], body: SignalTable) -> None:
     """Refuses a long table, in which people's rows would pass for one longer or faster recording."""
     for index, heading in enumerate(headings):
         if heading.names_person and (line := body.first_change(index)):
@@ -126,7 +128,7 @@ def _check_one_person(headings: list[Heading], body: SignalTable) -> None:
             )
 
 
-def _time_grid(headings: list[Heading], body: SignalTable) -> TimeGrid | None:
+def _time_grid(headings: list[ChannelHeader], body: SignalTable) -> TimeGrid | None:
     if not (columns := [index for index, heading in enumerate(headings) if heading.is_time]):
         return None
     # Of several time columns, one with a unit says most.
@@ -152,7 +154,7 @@ def _check_no_empty_lines(lines: Sequence[int]) -> None:
         )
 
 
-def _values(heading: Heading, body: SignalTable, index: int) -> np.ndarray:
+def _values(heading: ChannelHeader, body: SignalTable, index: int) -> np.ndarray:
     values = body.numbers(index, are_small=heading.is_microsiemens)
     if not heading.is_resistance and (huge := values >= UNIX_TIME_FROM).any():
         raise BadInputError(

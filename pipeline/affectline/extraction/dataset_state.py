@@ -232,7 +232,7 @@ class DatasetState:
     def _digest_tables(self) -> str | None:
         """Returns a digest of all that the samples are read from, or None if the kind does not tell."""
         try:
-            paths = self.reader.inputs(self.indexer.file.root)
+            paths = self.reader.listing_files(self.indexer.file.root)
             # A table's own link is not followed to find its media.
             seen = [[str(path.parent.resolve() / path.name), _content(path)] for path in paths or ()]
         except (OSError, ValueError, RuntimeError):

@@ -16,7 +16,7 @@ from affectline.samples import Sample
 from affectline.store.feature_cache import CacheContents, FeatureCache
 from affectline.store.hashes import FileHashes
 from affectline.store.keys import digest
-from affectline.store.rows import StoredRow
+from affectline.store.stored_row import StoredRow
 
 SampleStatus = Literal["stored", "absent", "failed", "pending"]
 

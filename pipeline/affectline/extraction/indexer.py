@@ -46,7 +46,7 @@ class Indexer:
 
     @property
     def memo(self) -> Memo:
-        return Memo(self.file.private.receipts, self.writable)
+        return Memo(self.file.local_folder.memo, self.writable)
 
     def stamp(self, path: str) -> str:
         """Returns the file's stamp as it was when first asked for, or why it has none."""

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from affectline.errors import StaleError
 from affectline.extraction.state import ProjectState
-from affectline.store.arrays import filled_columns
+from affectline.store.arrays import drop_null_columns
 from affectline.store.feature_cache import CacheContents, FeatureCache
 from affectline.store.layout import Store
 from affectline.store.parts import provenance_of
@@ -48,7 +48,7 @@ class SavedIndex:
     def columns(self) -> dict[str, str]:
         """Returns name -> type, as in "float32 [16, 384]", for the columns that hold values."""
         if self.title.endswith("/samples"):
-            return {field.name: _describe(field.type) for field in filled_columns(self.index).schema}
+            return {field.name: _describe(field.type) for field in drop_null_columns(self.index).schema}
         parts = self.scan(self.having("stored")["key"][:1].to_pylist(), None)
         fields = (field for _, part in parts for field in part.schema if field.name != "key")
         return {"id": "string"} | {field.name: _describe(field.type) for field in fields}

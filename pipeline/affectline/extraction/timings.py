@@ -92,8 +92,8 @@ def timed(progress: Progress, latest_state: Callable[[], ProjectState]) -> Progr
 
 def estimate(state: ProjectState, owner: str, name: str, count: int | None = None) -> DurationEstimate | None:
     """Estimates the time of `count` samples of a feature, or of a task's "model". None without a timing."""
-    settings, own = _settings(state, owner, name), state.file.private.timing(owner, name)
-    others = [] if name == "model" else state.file.private.all_timings(name)
+    settings, own = _settings(state, owner, name), state.file.local_folder.timing(owner, name)
+    others = [] if name == "model" else state.file.local_folder.all_timings(name)
     for path in [own, *others]:
         timing = _load(path)
         if timing and all(timing.settings.get(key) == settings.get(key) for key in _DECISIVE):
@@ -117,7 +117,7 @@ def _task_size(state: ProjectState, task: str) -> int:
 
 
 def _keep(state: ProjectState, owner: str, name: str, timing: Timing) -> None:
-    path = state.file.private.timing(owner, name)
+    path = state.file.local_folder.timing(owner, name)
     before = _load(path)
     if before is None or before.settings != timing.settings or timing.count >= min(before.count, ENOUGH):
         # The work's own error, if there is one, is the one to hear of.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from affectline.config.project_file import ProjectFile
-from affectline.errors import explaining_shortages
+from affectline.errors import as_shortage_error
 from affectline.extraction.project_claims import claims_of
 from affectline.extraction.state import ProjectState
 from affectline.extraction.timings import timed
@@ -34,7 +34,7 @@ def open_updater(
     file = state.file
     require_writable(file.store)
     with job_lease(file.store):
-        claims_of(file).record_owner(file.root)
+        claims_of(file).record_project(file.root)
         _claim_current(file)
         try:
             with closing(_ClaimingRunner(open_runner(file), file)) as runner:
@@ -69,7 +69,7 @@ def _explained(progress: Progress) -> Progress:
 
     @contextmanager
     def explained(title: str, total: int) -> Iterator[Callable[[int], None]]:
-        with explaining_shortages(title), progress(title, total) as advance:
+        with as_shortage_error(title), progress(title, total) as advance:
             yield advance
 
     return explained

@@ -13,7 +13,7 @@ from affectline.errors import AffectlineError
 from affectline.features.weights import Weights
 from affectline.samples import Sample
 from affectline.settings import Settings
-from affectline.store.rows import StoredRow
+from affectline.store.stored_row import StoredRow
 
 # One sample's columns. Text is an array too: np.array("hello"), or several strings in a ragged column.
 Arrays = dict[str, np.ndarray]

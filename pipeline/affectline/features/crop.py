@@ -65,13 +65,13 @@ class Crop:
 @lru_cache(maxsize=32)
 def _compile(crop: Crop, old_height: int, old_width: int) -> Callable[[np.ndarray], np.ndarray] | None:
     """Returns the compiled resize for frames of one size, or None unless it gives this Pillow's bytes."""
-    from affectline.formats.media.resampling import Axis, resize
+    from affectline.formats.media.resampling import AxisFilter, resize
 
     height, width, rows, columns = crop._geometry(old_height, old_width)
     fast = partial(
         resize,
-        rows=Axis.of(old_height, height, rows, crop.resample),
-        columns=Axis.of(old_width, width, columns, crop.resample),
+        rows=AxisFilter.of(old_height, height, rows, crop.resample),
+        columns=AxisFilter.of(old_width, width, columns, crop.resample),
     )
     noise = np.random.default_rng(0).integers(0, 256, (old_height, old_width, 3), np.uint8)
     return fast if np.array_equal(fast(noise), crop(Image.fromarray(noise))) else None

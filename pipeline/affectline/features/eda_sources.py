@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from affectline.eda.channels import NameIndex
-from affectline.eda.formats import EMPTY_FOLDER, ReadOptions, is_single_file, recording_files
 from affectline.eda.preprocessing import RecordingSpan
 from affectline.eda.quality import without_artefacts
+from affectline.eda.readers import EMPTY_FOLDER, ReadOptions, is_single_file, recording_files
 from affectline.eda.recordings import Recording, read_recordings
 from affectline.errors import AbsentModalityError, BadInputError
 from affectline.features.contract import Source

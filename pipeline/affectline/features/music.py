@@ -10,9 +10,9 @@ import pyarrow as pa
 from affectline.errors import AbsentModalityError, BadInputError, ProjectError
 from affectline.features.contract import Arrays, Extractor, LoadedExtractor, Source
 from affectline.features.weights import Weights
-from affectline.formats.tables.columns import read_table
 from affectline.formats.tables.numbers import parse_numbers
-from affectline.formats.tables.rows import Row, TableError
+from affectline.formats.tables.rows import TableError, TableRow
+from affectline.formats.tables.table import read_table
 from affectline.samples import Sample
 from affectline.store.hashes import stamp_of
 
@@ -82,7 +82,7 @@ def _read(path: Path, stamp: str) -> dict[str, np.ndarray | str] | str:
     return {song: _values(row, wanted, path) for song, row in zip(songs, table.rows, strict=True)}
 
 
-def _values(row: Row, wanted: list[int], path: Path) -> np.ndarray | str:
+def _values(row: TableRow, wanted: list[int], path: Path) -> np.ndarray | str:
     if len(row.cells) <= wanted[-1]:
         return f"line {row.line}: the row ends before the last column. Unpack the file again."
     try:

@@ -15,12 +15,12 @@ from affectline.features.kinds import EXTRACTORS, FILE_SCANS
 from affectline.maintenance.paths_in_use import paths_in_use
 from affectline.maintenance.verify import SET_ASIDE
 from affectline.store.claims import Claims
-from affectline.store.column_copies import idle_copies
-from affectline.store.compaction import PartToMerge, plan_log_merges, plan_merges
+from affectline.store.compaction import PartToMerge, plan_merges, plan_ordered_merges
 from affectline.store.files import TEMPORARY, size_bytes, walk
 from affectline.store.layout import ANALYSIS_PREFIX, RowKind, Store
 from affectline.store.leases import LAPSES_AFTER_S
 from affectline.store.parts import list_parts, provenance_of, read_if_intact
+from affectline.store.random_access import idle_copies
 
 
 @dataclass(frozen=True)
@@ -75,16 +75,16 @@ def find_garbage(state: ProjectState, forget: Collection[str] = ()) -> Garbage:
     for folder in (store.file_hashes, store.weight_hashes):
         merges += plan_merges(folder, None, newest_wins=True, by="path")
     for folder in store.all_replies():
-        merges += plan_log_merges(folder)
+        merges += plan_ordered_merges(folder)
     models = [model.folder for model in store.all_models()]
     for name, paths in (("model", models), ("scores", store.all_scores()), ("index", store.all_indexes())):
         items += [GarbageItem(name, path, size_bytes(path)) for path in paths if path not in claimed]
-    for path in file.private.all_checkpoints():
+    for path in file.local_folder.all_checkpoints():
         if store.model(path.name).folder not in in_use:
             items.append(GarbageItem("checkpoint", path, size_bytes(path)))
-    folders, copies = {item.path for item in items}, file.private.copies
+    folders, copies = {item.path for item in items}, file.local_folder.copies
     # A set, because the store may lie in `.affectline`.
-    for path in sorted({*_leftovers(store.root), *_leftovers(file.private.root)}):
+    for path in sorted({*_leftovers(store.root), *_leftovers(file.local_folder.root)}):
         if path.parent not in folders and not path.is_relative_to(copies):
             items.append(GarbageItem("leftover", path, size_bytes(path)))
     items += [GarbageItem("copy", path, size_bytes(path)) for path in idle_copies(copies)]
@@ -111,13 +111,13 @@ class _ClaimedRows:
             self._keys[feature, fingerprint].update(filter(None, keys))
             # A file that could not be read has no key, and may only be on a drive that was not mounted.
             if (None, "failed") in zip(keys, index["state"].to_pylist(), strict=True):
-                self._whole.add(store.rows(RowKind.STORED, feature, fingerprint))
+                self._whole.add(store.cache_folder(RowKind.STORED, feature, fingerprint))
 
     def of(self, feature: str, fingerprint: str) -> set[str] | None:
         """Returns the keys to keep, or None to keep all."""
         # Only a built-in kind's name is sure to tell a feature's kind.
         is_unknown = feature in self._unknown or bool(self._unknown - EXTRACTORS.keys() - FILE_SCANS.keys())
-        if is_unknown or self._store.rows(RowKind.STORED, feature, fingerprint) in self._whole:
+        if is_unknown or self._store.cache_folder(RowKind.STORED, feature, fingerprint) in self._whole:
             return None
         return self._keys[feature, fingerprint]
 

@@ -42,7 +42,7 @@ def paths_in_use(state: ProjectState, claimed: Collection[Path]) -> set[Path]:
         with suppress(AffectlineError):
             if (pretrained := find_pretrained(state, task, download=False)) and not pretrained.weights:
                 # Without the weights there is no telling which of the checkpoints is this task's.
-                checkpoints = file.private.all_checkpoints()
+                checkpoints = file.local_folder.all_checkpoints()
                 in_use |= {file.store.model(path.name).folder for path in checkpoints}
             keys = task_keys(state, task)
             in_use |= {file.store.model(keys.model).folder, keys.scores_path}

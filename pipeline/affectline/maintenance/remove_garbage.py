@@ -11,11 +11,11 @@ from affectline.config.project_file import ProjectFile, read_project_file
 from affectline.extraction.project_claims import claims_of
 from affectline.extraction.state import ProjectState
 from affectline.maintenance.find_garbage import Garbage, find_garbage
-from affectline.store.column_copies import remove_idle_copies
 from affectline.store.compaction import merge
 from affectline.store.leases import StoreBusyError, gc_lease
 from affectline.store.parts import DamagedPartError
 from affectline.store.permissions import require_writable
+from affectline.store.random_access import remove_idle_copies
 
 logger = logging.getLogger(__name__)
 
@@ -36,16 +36,16 @@ def collect_garbage(
         for item in garbage.items:
             if item.kind != "copy":
                 _remove(item.path)
-        remove_idle_copies(file.private.copies)
+        remove_idle_copies(file.local_folder.copies)
         for claims in garbage.forgotten:
             _remove(claims.folder)
         for owner, name, path in file.indexes.all_current():
             if path not in garbage.in_use:
-                (file.indexes.pointers / owner / name).unlink()
+                file.indexes.pointers.path(owner, name).unlink()
         own = claims_of(file)
         own.keep_only(garbage.in_use)
-        if own.owner()["path"] is None:
-            own.record_owner(file.root)
+        if own.project_record()["path"] is None:
+            own.record_project(file.root)
         merged = []
         for group in garbage.merges:
             try:

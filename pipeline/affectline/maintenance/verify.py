@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from affectline.config.project_file import ProjectFile
-from affectline.errors import explaining_shortages
+from affectline.errors import as_shortage_error
 from affectline.progress import Progress, no_progress
 from affectline.store.files import size_bytes
 from affectline.store.keys import KEY_LENGTH
@@ -43,7 +43,7 @@ def verify_store(file: ProjectFile, progress: Progress = no_progress) -> Verific
             total_bytes += size_bytes(path)
             try:
                 # A disk that fails to read is no evidence against the file.
-                with explaining_shortages(path):
+                with as_shortage_error(path):
                     cause = check(path)
             except FileNotFoundError:
                 cause = None
@@ -60,7 +60,7 @@ def _checks(file: ProjectFile) -> Iterator[tuple[Path, Check]]:
         yield from ((folder / name, _check_part) for name in list_parts(folder))
     yield from ((path, _check_part) for path in (*store.all_indexes(), *store.all_scores()))
     yield from ((model.folder, _check_model) for model in store.all_models())
-    yield from ((path, _check_pointer) for path in file.indexes.all_pointers() if path.is_file())
+    yield from ((path, _check_pointer) for path in file.indexes.pointers.all_paths() if path.is_file())
 
 
 def _check_part(path: Path) -> str | None:

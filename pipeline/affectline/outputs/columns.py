@@ -9,7 +9,7 @@ import numpy as np
 from affectline.config.project_file import require_known
 from affectline.extraction.feature_index import FeatureIndex
 from affectline.extraction.state import ProjectState
-from affectline.store.column_copies import ColumnCopy, RowType, open_copies
+from affectline.store.random_access import ColumnCopy, RowType, open_copies
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ from affectline.errors import ProjectError
 from affectline.extraction.state import ProjectState
 from affectline.outputs.columns import select_columns
 from affectline.samples import samples_table
-from affectline.store.arrays import filled_columns
-from affectline.store.column_copies import ColumnCopy
+from affectline.store.arrays import drop_null_columns
 from affectline.store.keys import digest
 from affectline.store.permissions import is_writable
+from affectline.store.random_access import ColumnCopy
 from affectline.store.user_cache import user_cache_folder
 
 # What cross_entropy ignores.
@@ -118,7 +118,7 @@ def _in_split(samples: pa.Table, dataset: str, split: str | None) -> np.ndarray:
 
 def _labels(samples: pa.Table, dataset: str, column: str) -> list[str]:
     """Returns each sample's label in lower case, as a task reads it, or "" if it has none."""
-    texts = [field.name for field in filled_columns(samples).schema if field.type == pa.string()]
+    texts = [field.name for field in drop_null_columns(samples).schema if field.type == pa.string()]
     names = {name.casefold(): name for name in samples.column_names if name == "label" or name in texts}
     require_known(f"column of '{dataset}' named", column.casefold(), names)
     return [(cell or "").lower() for cell in samples[names[column.casefold()]].to_pylist()]
@@ -126,7 +126,7 @@ def _labels(samples: pa.Table, dataset: str, column: str) -> list[str]:
 
 def _folder(file: ProjectFile, scratch: Path | None) -> Path:
     if scratch is None:
-        own = file.private.copies
+        own = file.local_folder.copies
         return own if is_writable(own) else user_cache_folder().resolve() / digest(str(file.root))
     refuse_url("scratch", scratch)
     return scratch.expanduser().resolve() / "affectline" / digest(str(file.root))

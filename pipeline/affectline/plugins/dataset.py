@@ -10,8 +10,8 @@ from affectline.datasets.contract import Dataset, ScanFiles
 from affectline.datasets.eda_settings import EdaSettings
 from affectline.datasets.roles import assign_roles, read_samples
 from affectline.errors import ProjectError
-from affectline.formats.tables.columns import Table
-from affectline.formats.tables.rows import PADDING, Row, TableError
+from affectline.formats.tables.rows import PADDING, TableError, TableRow
+from affectline.formats.tables.table import Table
 from affectline.plugins.discovery import Plugin
 from affectline.samples import Sample
 
@@ -34,9 +34,9 @@ class PluginDataset(Dataset, EdaSettings):
         if not rows:
             raise ProjectError(f"{method} found no sample in {path}. Check the dataset's `path`.")
         header = list(dict.fromkeys(name for row in rows for name in row))
-        cells = [Row(at, [row.get(name, "") for name in header]) for at, row in enumerate(rows, 1)]
+        cells = [TableRow(at, [row.get(name, "") for name in header]) for at, row in enumerate(rows, 1)]
         # File names are taken from the folder that the table is in.
-        table = Table(path / self.kind if path.is_dir() else path, Row(1, header), cells)
+        table = Table(path / self.kind if path.is_dir() else path, TableRow(1, header), cells)
         try:
             return read_samples(table, assign_roles(table, {}), self)
         except TableError as error:

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from affectline.errors import ProjectError
-from affectline.formats.tables.columns import Table
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import Table
 
 SENTIMENTS = {"negative": -1.0, "neutral": 0.0, "positive": 1.0, "neg": -1.0, "neu": 0.0, "pos": 1.0}
 HIGH = ("high", "positive", "pos", "1", "true", "yes")
@@ -23,14 +23,14 @@ _NUMBER = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?")
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 
 
-def folded(label: str) -> str:
+def normalise_label(label: str) -> str:
     """Returns the label without the differences of typing: letter case, spacing and Unicode's forms."""
     return " ".join(unicodedata.normalize("NFKC", label).lower().split())
 
 
 def class_name(label: str) -> str:
     """Returns a single label in the form that is compared: 'Joy ' is 'joy', and the class id 1.0 is 1."""
-    name = folded(label)
+    name = normalise_label(label)
     return whole[1] if (whole := _WHOLE.fullmatch(name)) else name
 
 
@@ -59,12 +59,12 @@ def find_punctuation_variant(rows: Sequence[Sequence[str]]) -> tuple[int, str] |
 
 def words(label: str) -> list[str]:
     """Returns the distinct words of `calm, proud`, `calm; proud` or `['calm', 'proud']`, in lower case."""
-    return list(dict.fromkeys(filter(None, map(str.strip, _BETWEEN_WORDS.split(folded(label))))))
+    return list(dict.fromkeys(filter(None, map(str.strip, _BETWEEN_WORDS.split(normalise_label(label))))))
 
 
 def sentiment(label: str) -> float | None:
     """Returns the label's number, or -1, 0 or 1 for negative, neutral or positive, or else None."""
-    text = folded(label).replace("\u2212", "-")
+    text = normalise_label(label).replace("\u2212", "-")
     if _NUMBER.fullmatch(text) and math.isfinite(number := float(text.replace(",", "."))):
         return number
     return SENTIMENTS.get(text)

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from affectline.errors import ProjectError
-from affectline.formats.tables.columns import Table, read_table
 from affectline.formats.tables.numbers import parse_numbers
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import Table, read_table
 from affectline.scoring.label_checks import imbalance_warnings, non_class_warnings, synonym_warnings
 from affectline.scoring.labels import HIGH, LOW, checked_classes, class_name, polarity, words
 from affectline.scoring.metrics import NEEDS_WHEELS, scorer

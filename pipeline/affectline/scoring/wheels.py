@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Literal
 
 from affectline.errors import ProjectError
-from affectline.formats.tables.columns import read_table
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import read_table
 from affectline.scoring.labels import words
 
 Level = Literal[1, 2]

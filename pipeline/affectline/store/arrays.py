@@ -23,7 +23,7 @@ def _flat(values: np.ndarray) -> pa.Array:
     return pa.array(values.tolist(), pa.string()) if values.dtype.kind in "UO" else pa.array(values)
 
 
-def filled_columns(table: pa.Table) -> pa.Table:
+def drop_null_columns(table: pa.Table) -> pa.Table:
     """Returns the table without the columns that are null in every row."""
     return table.select([name for name in table.column_names if table[name].null_count < len(table)])
 

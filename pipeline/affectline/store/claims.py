@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from affectline.errors import explaining_shortages
+from affectline.errors import as_shortage_error
 from affectline.store.files import write_atomically
 from affectline.store.layout import Store
 
@@ -34,7 +34,7 @@ class Claims:
         return self.store.all_claimed(self.project_id)
 
     def add(self, *paths: Path) -> None:
-        with explaining_shortages(self.folder):
+        with as_shortage_error(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
             for path in paths:
                 if not (claim := self.store.claim(self.project_id, path)).exists():
@@ -45,12 +45,12 @@ class Claims:
         for path in self.paths().difference(paths):
             self.store.claim(self.project_id, path).unlink()
 
-    def record_owner(self, root: Path) -> None:
+    def record_project(self, root: Path) -> None:
         """Records the project's folder and machine, which `gc` shows to other projects' users."""
         text = json.dumps({"path": str(root), "host": socket.gethostname()})
         write_atomically(self.store.project_record(self.project_id), text)
 
-    def owner(self) -> dict[str, Any]:
+    def project_record(self) -> dict[str, Any]:
         """Returns the project's id, folder, machine and last run, with None for what is unknown."""
         about = {"id": self.project_id, "path": None, "host": None, "last_run": None}
         with suppress(OSError, ValueError):

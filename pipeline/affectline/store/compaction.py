@@ -65,7 +65,7 @@ def plan_merges(
         yield from _group_by_size(parts)
 
 
-def plan_log_merges(folder: Path) -> Iterator[list[PartToMerge]]:
+def plan_ordered_merges(folder: Path) -> Iterator[list[PartToMerge]]:
     """Yields groups of neighbouring parts to merge, so that every row stays and keeps its order."""
     parts = [
         PartToMerge(path, range(len(table)), len(table), size_bytes(path))

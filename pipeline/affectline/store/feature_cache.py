@@ -17,7 +17,7 @@ from affectline.store.catalogue import read_catalogue, values_of
 from affectline.store.keys import digest
 from affectline.store.layout import RowKind, Store
 from affectline.store.parts import append_part, list_parts, read_part, revision_of
-from affectline.store.rows import StoredRow
+from affectline.store.stored_row import StoredRow
 
 FLUSH_EVERY_S = 5.0
 FLUSH_AT_BYTES = 64 * 2**20
@@ -29,7 +29,7 @@ _KEY_COLUMNS = {
     RowKind.RECHECKED: ("key", "old_key"),
 }
 # Of the readers of media. Rows of an earlier one have their inputs checked: see `extraction.misread_inputs`.
-REVISION = 1
+MEDIA_READER_REVISION = 1
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ class CacheContents:
     catalogues: Sequence[pa.Table]
 
     def older_keys(self) -> set[str]:
-        """Returns the keys with a row that was written before the present `REVISION`."""
+        """Returns the keys with a row that was written before the present `MEDIA_READER_REVISION`."""
         keys = set()
         for catalogue in self.catalogues:
-            is_older = [revision_of(name) < REVISION for name in catalogue["part"].to_pylist()]
+            is_older = [revision_of(name) < MEDIA_READER_REVISION for name in catalogue["part"].to_pylist()]
             keys.update(values_of(catalogue.filter(pa.array(is_older, pa.bool_())), "key"))
         return keys
 
@@ -118,7 +118,7 @@ class FeatureCache:
         return digest(self.recipe)
 
     def folder(self, kind: RowKind = RowKind.STORED) -> Path:
-        return self.store.rows(kind, self.recipe["feature"], self.fingerprint)
+        return self.store.cache_folder(kind, self.recipe["feature"], self.fingerprint)
 
     def stamp(self) -> str:
         """Returns a digest that changes whenever a part is added, removed or altered. Opens no part."""
@@ -166,7 +166,7 @@ class CacheWriter:
             **provenance,
             "fingerprint": cache.fingerprint,
             "recipe": cache.recipe,
-            "revision": REVISION,
+            "revision": MEDIA_READER_REVISION,
         }
         self._ragged = ragged
         self._rows: dict[str, Mapping[str, np.ndarray]] = {}

@@ -11,16 +11,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from affectline.store.arrays import filled_columns
+from affectline.store.arrays import drop_null_columns
 from affectline.store.files import write_atomically
 from affectline.store.keys import digest
-from affectline.store.layout import Store
+from affectline.store.layout import Pointers, Store
 from affectline.store.parts import read_if_intact, write_part
 
 
 def version_of(table: pa.Table, provenance: Mapping[str, Any]) -> str:
     """Returns the digest of an index's content, which names its file."""
-    return digest([table.column_names, filled_columns(table).to_pydict(), provenance])
+    return digest([table.column_names, drop_null_columns(table).to_pydict(), provenance])
 
 
 def read_pointer(path: Path) -> str | None:
@@ -34,11 +34,11 @@ def write_pointer(path: Path, key: str) -> None:
 
 
 @dataclass(frozen=True)
-class Indexes:
+class IndexStore:
     """One project's indexes in a store, and the folder of its pointers to the current ones."""
 
     store: Store
-    pointers: Path
+    pointers: Pointers
 
     def save(self, dataset: str, name: str, table: pa.Table, provenance: Mapping[str, Any]) -> str:
         """Makes `table` the current index `name` of the dataset, and returns its version."""
@@ -46,7 +46,7 @@ class Indexes:
         path = self.store.index(dataset, name, version)
         if read_if_intact(path) is None:
             write_part(path, table, provenance)
-        write_pointer(self.pointers / dataset / name, version)
+        write_pointer(self.pointers.path(dataset, name), version)
         return version
 
     def load(self, dataset: str, name: str, columns: Sequence[str] | None = None) -> pa.Table | None:
@@ -56,14 +56,11 @@ class Indexes:
 
     def current(self, dataset: str, name: str) -> str | None:
         """Returns the version of the current index, or None."""
-        return read_pointer(self.pointers / dataset / name)
-
-    def all_pointers(self) -> list[Path]:
-        return sorted(self.pointers.glob("[!.]*/[!.]*"))
+        return read_pointer(self.pointers.path(dataset, name))
 
     def all_current(self) -> Iterator[tuple[str, str, Path]]:
         """Yields the dataset or task, the name, and the path in the store, of each pointer."""
-        for pointer in self.all_pointers():
+        for pointer in self.pointers.all_paths():
             owner, name = pointer.parent.name, pointer.name
             if key := read_pointer(pointer):
                 yield owner, name, self.store.pointed_at(owner, name, key)

@@ -13,7 +13,7 @@ from affectline.store.keys import KEY_LENGTH
 # Starts the name of the index of what a feature found in a dataset's whole files.
 ANALYSIS_PREFIX = "files."
 # The id of the project whose folder holds the store.
-OWNER_ID = "owner"
+HOME_PROJECT_ID = "owner"
 _ANY_KEY = "[0-9a-f]" * KEY_LENGTH
 
 
@@ -50,12 +50,28 @@ class ModelFiles:
 
 
 @dataclass(frozen=True)
+class Pointers:
+    """The paths of a project's pointers: small files that each hold the key of something current.
+
+    A pointer's owner is a dataset, with a pointer for each index, or a task, with "model" and "scores".
+    """
+
+    folder: Path
+
+    def path(self, owner: str, name: str) -> Path:
+        return self.folder / owner / name
+
+    def all_paths(self) -> list[Path]:
+        return sorted(self.folder.glob("[!.]*/[!.]*"))
+
+
+@dataclass(frozen=True)
 class Store:
     """The paths of a store, which several projects may share."""
 
     root: Path
 
-    def rows(self, kind: RowKind, feature: str, fingerprint: str) -> Path:
+    def cache_folder(self, kind: RowKind, feature: str, fingerprint: str) -> Path:
         """Returns the folder with one kind of row of a feature's cache."""
         return self.root / kind / feature / fingerprint
 
@@ -91,9 +107,9 @@ class Store:
         return self.root / "running"
 
     @property
-    def pointers(self) -> Path:
+    def pointers(self) -> Pointers:
         """The pointers of the project whose folder holds the store."""
-        return self.root / "current"
+        return Pointers(self.root / "current")
 
     def claims(self, project_id: str) -> Path:
         return self.root / "projects" / project_id
@@ -117,7 +133,7 @@ class Store:
 
     def all_cache_folders(self) -> list[tuple[RowKind | None, str, str, Path]]:
         """Lists the kind, feature, fingerprint and folder of all rows. Catalogues have the kind None."""
-        patterns = [(kind, self.rows(kind, "*", _ANY_KEY)) for kind in RowKind]
+        patterns = [(kind, self.cache_folder(kind, "*", _ANY_KEY)) for kind in RowKind]
         found = [
             (kind, folder.parent.name, folder.name, folder)
             for kind, pattern in [*patterns, (None, self.catalogues("*", _ANY_KEY))]
@@ -148,7 +164,7 @@ class Store:
 
 
 @dataclass(frozen=True)
-class PrivateFolder:
+class LocalFolder:
     """The paths of a project's `.affectline` folder, which is never shared."""
 
     project_root: Path
@@ -158,16 +174,16 @@ class PrivateFolder:
         return self.project_root / ".affectline"
 
     @property
-    def pointers(self) -> Path:
+    def pointers(self) -> Pointers:
         """The pointers of a project whose store is elsewhere."""
-        return self.root / "current"
+        return Pointers(self.root / "current")
 
     @property
     def identity(self) -> Path:
         return self.root / "identity"
 
     @property
-    def receipts(self) -> Path:
+    def memo(self) -> Path:
         return self.root / "receipts"
 
     @property

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from affectline.errors import AffectlineError, explaining_shortages
+from affectline.errors import AffectlineError, as_shortage_error
 from affectline.store.layout import Store
 
 RENEW_EVERY_S = 30.0
@@ -125,7 +125,7 @@ def hold_lease(folder: Path, role: str) -> Iterator[Lease]:
             with suppress(OSError):
                 os.utime(path)
 
-    with explaining_shortages(folder.parent):
+    with as_shortage_error(folder.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
         file = unlocked.open("wb")
     with file:

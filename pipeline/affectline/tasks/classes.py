@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from affectline.config.task import Task
-from affectline.datasets.roles import MAX_CLASSES
+from affectline.datasets.roles import MAX_COLUMN_CLASSES
 from affectline.errors import ProjectError
 from affectline.models.task_data import TaskSample
 from affectline.scoring.labels import MAX_OFFERED, find_punctuation_variant
@@ -29,7 +29,7 @@ def require_no_punctuation_variants(name: str, head: LabelKind, rows: Sequence[T
     """Raises ProjectError if stray punctuation has made one class into two."""
     labels = {row.label for row in rows if row.label}
     classes = {label: classes_in(label, head) for label in labels}
-    if head == "sentiment" or len(set().union(*classes.values())) > MAX_CLASSES:
+    if head == "sentiment" or len(set().union(*classes.values())) > MAX_COLUMN_CLASSES:
         return
     if problem := find_punctuation_variant([classes.get(row.label or "", ()) for row in rows]):
         row = rows[problem[0]]

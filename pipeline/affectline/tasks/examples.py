@@ -30,7 +30,7 @@ def open_examples(
 ) -> Iterator[Examples]:
     """Copies what the model reads into temporary files in the project, a part of the store at a time."""
     device = choose_device(file.options.device)
-    file.private.root.mkdir(exist_ok=True)
+    file.local_folder.root.mkdir(exist_ok=True)
     streams: dict[str, Stream] = {}
     with ExitStack() as files:
         for (dataset, feature), index in sorted(indexes.items(), key=lambda item: item[0][1]):
@@ -40,7 +40,9 @@ def open_examples(
             for at, part in index.contents.scan(list(keys.values()), view.columns):
                 for stream, (values, present) in view.read(part).items():
                     if (name := stream_name(extractor, stream)) not in streams:
-                        array = files.enter_context(closing(DiskArray(file.private.root, values.shape[1:])))
+                        array = files.enter_context(
+                            closing(DiskArray(file.local_folder.root, values.shape[1:]))
+                        )
                         streams[name] = Stream(
                             feature, array, np.zeros((len(task_data.rows), len(values[0])), bool)
                         )

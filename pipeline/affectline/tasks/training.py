@@ -39,7 +39,7 @@ def update_model(
         # Its own keys count: a table may have been edited since the run took them from the memo.
         keys = TaskKeys.of(plan := plan_task(state, name, download=True))
         missing = not keys.has_model()
-    checkpoints = state.file.private.checkpoints(keys.model)
+    checkpoints = state.file.local_folder.checkpoints(keys.model)
     if missing:
         from affectline.tasks.fitting import fit_task
 

@@ -8,7 +8,7 @@ import sqlite3
 import pyarrow as pa
 import pytest
 
-from affectline.errors import BadInputError, ShortageError, describe_transient, explaining_shortages
+from affectline.errors import BadInputError, ShortageError, as_shortage_error, describe_transient
 from affectline.formats.media import opening
 from affectline.formats.media.audio import SoundRequest, read_sounds
 from affectline.store import hashes
@@ -25,9 +25,9 @@ def caused_by(cause):
 def test_the_machines_errors_are_told_from_the_inputs(tmp_path):
     database = sqlite3.connect(tmp_path / "full.db")
     database.execute("pragma max_page_count = 1")
-    with pytest.raises(ShortageError, match=r"disk is full.*affectline gc"), explaining_shortages():
+    with pytest.raises(ShortageError, match=r"disk is full.*affectline gc"), as_shortage_error():
         database.execute("create table runs (id)")
-    with pytest.raises(ShortageError, match="d/frames: Out of memory"), explaining_shortages("d/frames"):
+    with pytest.raises(ShortageError, match="d/frames: Out of memory"), as_shortage_error("d/frames"):
         pa.allocate_buffer(2**60)
     assert describe_transient(caused_by(OSError(errno.EIO, "")))
     assert not describe_transient(caused_by(FileNotFoundError(errno.ENOENT, "")))
@@ -41,7 +41,7 @@ def test_the_machines_errors_are_told_from_the_inputs(tmp_path):
 def test_torchs_own_error_is_understood():
     import torch
 
-    with pytest.raises(ShortageError, match="smaller model"), explaining_shortages():
+    with pytest.raises(ShortageError, match="smaller model"), as_shortage_error():
         torch.empty(2**58)
 
 

@@ -2,8 +2,8 @@ from itertools import permutations
 
 import pytest
 
+from affectline.formats.subtitles.cue_lines import spoken_lines
 from affectline.formats.subtitles.files import read_cues
-from affectline.formats.subtitles.speech import spoken_lines
 from generated_episodes import read_episodes, write_ass, write_srt, write_vtt
 
 SAID = {

@@ -3,9 +3,9 @@ import re
 import pysubs2
 import pytest
 
+from affectline.formats.subtitles.cue_lines import spoken_lines
 from affectline.formats.subtitles.cues import MAX_CUES, MAX_SUBTITLE_BYTES, Cue, SubtitleError
 from affectline.formats.subtitles.files import read_cues
-from affectline.formats.subtitles.speech import spoken_lines
 
 SRT = "1\n00:00:01,000 --> 00:00:02,500\nGrüße, Zoë.\n\n2\n00:01:03,040 --> 00:01:04,000\n42\n"
 SRT_CUES = [(1000, 2500, "Grüße, Zoë."), (63040, 64000, "42")]

@@ -15,8 +15,8 @@ from affectline.datasets.dialogue.friends import USUAL_TASK, episode_name
 from affectline.datasets.dialogue.published import published
 from affectline.datasets.dialogue.text_files import read_lines, read_text
 from affectline.errors import ProjectError
-from affectline.formats.tables.columns import parse_choice, read_table
 from affectline.formats.tables.rows import PADDING, TableError
+from affectline.formats.tables.table import parse_choice, read_table
 from affectline.samples import Sample, Split
 
 Version = Literal["official", "subset"]
@@ -64,7 +64,7 @@ def read_json(path: Path, split: Split, encoding: str | None) -> list[Sample]:
     return [_sample(place, *turns[place], split, "official") for place in sorted(turns)]
 
 
-def read_conversion(path: Path, split: Split, encoding: str | None) -> list[Sample]:
+def read_tsv(path: Path, split: Split, encoding: str | None) -> list[Sample]:
     """Reads speaker, text and label between tabs, with a blank line after each scene and no ids."""
     samples, scene, turn = [], 0, 0
     for number, line in read_lines(path, encoding):
@@ -121,7 +121,7 @@ _FORMS = (
     _Form(
         "official", tuple(f"emotion-detection-{s}.json" for s in ("trn", "dev", "tst")), ("json",), read_json
     ),
-    _Form("official", tuple(f"EMORY_{s}.txt" for s in _SPLITS), ("dataset/EMORY", "tsv"), read_conversion),
+    _Form("official", tuple(f"EMORY_{s}.txt" for s in _SPLITS), ("dataset/EMORY", "tsv"), read_tsv),
 )
 
 
@@ -184,7 +184,7 @@ def _propose(form: _Form, folder: Path) -> Proposal:
     name = f"emorynlp_{form.version}"
     sizes = "/".join(map(str, _SIZES[form.version]))
     notes = [f"This is EmoryNLP's {form.version} version ({sizes}); scores on the other are not comparable."]
-    if form.read is read_conversion:
+    if form.read is read_tsv:
         notes.append("These files name no episodes, so the lines shared with MELD cannot be found.")
     settings = {"kind": "emorynlp", "version": form.version}
     return Proposal(name, folder.resolve(), settings, {f"{name}_emotion": USUAL_TASK}, tuple(notes))

@@ -11,8 +11,8 @@ from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.dialogue.published import published
 from affectline.datasets.dialogue.text_files import read_lines
 from affectline.errors import ProjectError
-from affectline.formats.tables.columns import parse_choice
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import parse_choice
 from affectline.samples import Sample, Split
 
 _SESSIONS = range(1, 6)

@@ -10,7 +10,7 @@ from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.dialogue.friends import USUAL_TASK, episode_name
 from affectline.datasets.dialogue.published import published
 from affectline.errors import ProjectError
-from affectline.formats.tables.columns import read_table
+from affectline.formats.tables.table import read_table
 from affectline.samples import Sample, Split
 
 _FILES: dict[Split, str] = {

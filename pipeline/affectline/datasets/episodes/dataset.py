@@ -16,7 +16,11 @@ from affectline.datasets.episodes.labels import Labels, LabelTable, with_labels
 from affectline.datasets.episodes.lines import EpisodeLines, LineReader, failed_episode, log_remarks
 from affectline.datasets.episodes.proposal import propose_episodes
 from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES
-from affectline.datasets.episodes.skipped_files import notes_on_views, warn_of_unmatched, warn_of_unused_tiers
+from affectline.datasets.episodes.skipped_files import (
+    notes_on_camera_views,
+    warn_of_unmatched,
+    warn_of_unused_tiers,
+)
 from affectline.datasets.episodes.tier_labels import annotation_files, with_tier_labels
 from affectline.datasets.episodes.viewers import ViewerTable, Viewings
 from affectline.datasets.files import resolve_folders
@@ -126,7 +130,7 @@ class EpisodesDataset(Dataset):
             episode.sidecars[:] = [own for own in episode.sidecars if own.is_read or own.path not in tables]
         unmatched = [file for file in unmatched if file not in tables]
         warn_of_unmatched(episodes, unmatched, is_one_video=self.location(root).is_file())
-        for note in notes_on_views(episodes):
+        for note in notes_on_camera_views(episodes):
             logger.warning("%s", note)
         return episodes
 

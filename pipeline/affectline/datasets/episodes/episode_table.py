@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 from pydantic import Field, field_validator, model_validator
 
-from affectline.datasets.episodes.sidecars import fold_name
+from affectline.datasets.episodes.sidecars import normalise_name
 from affectline.datasets.files import forward_slashes, resolve_folders
 from affectline.errors import did_you_mean
-from affectline.formats.tables.columns import Table, read_table
 from affectline.formats.tables.grid import SUFFIXES
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import Table, read_table
 from affectline.settings import Settings
 
 
@@ -91,7 +91,7 @@ class EpisodeTable(Settings):
 
 def episode_spellings(names: Sequence[str]) -> dict[str, list[str]]:
     """Maps a path or file name, with or without its extension, to the episodes that it may mean."""
-    paths = {name: PurePosixPath(fold_name(name)) for name in names}
+    paths = {name: PurePosixPath(normalise_name(name)) for name in names}
     spellings: dict[str, list[str]] = defaultdict(list)
     for name, path in paths.items():
         for spelling in {path.name, path.stem, str(path.with_suffix(""))}:
@@ -100,6 +100,6 @@ def episode_spellings(names: Sequence[str]) -> dict[str, list[str]]:
 
 
 def episodes_named(cell: str, spellings: dict[str, list[str]]) -> list[str]:
-    name = forward_slashes(fold_name(cell)).removeprefix("./")
+    name = forward_slashes(normalise_name(cell)).removeprefix("./")
     # The File column of ELAN's export names the annotation file.
     return spellings.get(name) or spellings.get(name.removesuffix(".eaf"), [])

@@ -8,14 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from affectline.datasets.episodes.meeting_names import is_from_zoom, recording_of, title_of, view_rank
+from affectline.datasets.episodes.meeting_names import camera_view_rank, is_from_zoom, recording_of, title_of
 from affectline.datasets.episodes.sidecars import (
     TEXT_SUFFIXES,
     Sidecar,
-    are_tags,
-    fold_name,
+    has_only_tags,
     is_subtitles,
     is_written_transcript,
+    normalise_name,
 )
 from affectline.datasets.files import VIDEO_SUFFIXES, natural_order, relative_name, visible_files
 from affectline.formats.subtitles.cues import SubtitleError
@@ -38,7 +38,7 @@ class Episode:
 
     @property
     def stem(self) -> str:
-        return fold_name(self.path.stem)
+        return normalise_name(self.path.stem)
 
 
 # (folder, folded stem) -> videos
@@ -59,10 +59,10 @@ def find_episodes(location: Path) -> tuple[list[Episode], list[Path]]:
     by_stem: dict[tuple[Path, str], list[Episode]] = defaultdict(list)
     for episode in episodes:
         for stem in (episode.path.stem, episode.path.name):
-            by_stem[episode.path.parent, fold_name(stem)].append(episode)
+            by_stem[episode.path.parent, normalise_name(stem)].append(episode)
     unowned = []
     for file in files:
-        stem = fold_name(file.stem)
+        stem = normalise_name(file.stem)
         if is_subtitles(file) or is_written_transcript(file, has_videos_name=(file.parent, stem) in by_stem):
             owners, tags = _owners(file, stem, by_stem)
             for episode in owners:
@@ -100,7 +100,7 @@ class AnnotatedVideos:
     def _at(self, folder: Path, link: str) -> Episode | None:
         if episode := self._by_path.get(Path(os.path.normpath(folder / link))):
             return episode
-        namesakes = self._by_stem.get(fold_name(PurePosixPath(link).stem), [])
+        namesakes = self._by_stem.get(normalise_name(PurePosixPath(link).stem), [])
         return namesakes[0] if len(namesakes) == 1 else None
 
 
@@ -116,13 +116,13 @@ def _pair_by_other_means(files: Sequence[Path], episodes: Sequence[Episode], top
         if ".transcript." in file.name
     }
     for file in files:
-        stem = fold_name(file.stem)
+        stem = normalise_name(file.stem)
         if is_tier_file(file):
             views, tags = annotated.of(file), ""
             takers = views
         elif file.suffix.lower() in TEXT_SUFFIXES and file not in live:
             views, tags = _owners(file, recording_of(stem), meetings)
-            views = sorted(views, key=lambda view: (view not in has_own, view_rank(view.stem)))
+            views = sorted(views, key=lambda view: (view not in has_own, camera_view_rank(view.stem)))
             # A recording that was trimmed in Zoom has other times.
             takers = [view for view in views if view not in has_own and "cutfile" not in tags]
         else:
@@ -151,6 +151,6 @@ def _owners(file: Path, stem: str, by_stem: _ByStem) -> tuple[list[Episode], str
     folders = [file.parent, *([file.parent.parent] if file.parent.name.lower() in SUBTITLE_FOLDERS else [])]
     for end in reversed([*(mark.start() for mark in re.finditer(r"(?<=.)[._ -]", stem)), len(stem)]):
         for folder in folders:
-            if (owners := by_stem.get((folder, stem[:end]))) and are_tags(stem[end:]):
+            if (owners := by_stem.get((folder, stem[:end]))) and has_only_tags(stem[end:]):
                 return owners, stem[end:]
     return [], ""

@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple
 
 from affectline.datasets.episodes.episode_table import EpisodeTable, episode_spellings, episodes_named
 from affectline.datasets.episodes.line_spans import LineSpans
-from affectline.datasets.episodes.sidecars import fold_name
+from affectline.datasets.episodes.sidecars import normalise_name
 from affectline.datasets.files import first_few
 from affectline.datasets.roles import read_samples
 from affectline.datasets.time_columns import (
@@ -22,8 +22,8 @@ from affectline.datasets.time_columns import (
     find_span,
     unused_times,
 )
-from affectline.formats.tables.columns import Table
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import Table
 from affectline.samples import Sample
 
 _CARRIED = ("label", "speaker", "dialogue", "group", "split")
@@ -171,7 +171,7 @@ def _join_by_time(index: LineIndex, rows: Sequence[Sample], problems: dict[int, 
 
 def _is_named(line: Sample, row: Sample) -> bool:
     def letters(text: str | None) -> str:
-        return re.sub(r"\W", "", fold_name(text or ""))
+        return re.sub(r"\W", "", normalise_name(text or ""))
 
     # The table's own `text` column is among its extras.
     pairs = ((line.text, row.extras.get("text_2")), (line.speaker, row.speaker))

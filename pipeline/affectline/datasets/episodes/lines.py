@@ -14,12 +14,12 @@ from affectline.errors import AbsentModalityError, AffectlineError, ProjectError
 from affectline.formats.languages import language_code
 from affectline.formats.subtitles.bilingual import keep_one_language
 from affectline.formats.subtitles.captions import captions_of
+from affectline.formats.subtitles.cue_lines import SpokenLine, split_into_lines
 from affectline.formats.subtitles.cues import MAX_CUE_CHARACTERS, Cue, SubtitleError
 from affectline.formats.subtitles.files import read_cues, read_tiers
 from affectline.formats.subtitles.markup import without_drawings
 from affectline.formats.subtitles.meetings import with_headings_as_voices
 from affectline.formats.subtitles.rolling import unroll_captions
-from affectline.formats.subtitles.speech import SpokenLine, split_into_lines
 from affectline.formats.subtitles.tier_roles import LabelTier, TierRoles, classify_tiers
 from affectline.formats.subtitles.tiers import is_tier_file
 from affectline.python_gc import python_gc_paused

@@ -1,4 +1,4 @@
-"""Parses the file names of Zoom, Teams, Webex and Google Meet recordings, after `fold_name`."""
+"""Parses the file names of Zoom, Teams, Webex and Google Meet recordings, after `normalise_name`."""
 
 import re
 
@@ -29,6 +29,6 @@ def is_from_zoom(stem: str) -> bool:
     return bool(_ZOOM.match(stem))
 
 
-def view_rank(stem: str) -> int:
+def camera_view_rank(stem: str) -> int:
     """Ranks a recording's videos, lowest for the one that shows the speaker best."""
     return _VIEWS.index(view[1] if (view := _VIEW.search(stem)) else None)

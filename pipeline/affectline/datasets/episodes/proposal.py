@@ -9,17 +9,17 @@ from affectline.datasets.contract import Proposal
 from affectline.datasets.episodes.folder import Episode, find_episodes, has_videos
 from affectline.datasets.episodes.labels import LabelTable
 from affectline.datasets.episodes.sidecars import BITMAP_SUFFIXES, TEXT_SUFFIXES
-from affectline.datasets.episodes.skipped_files import notes_on_views, other_formats_note
+from affectline.datasets.episodes.skipped_files import notes_on_camera_views, other_formats_note
 from affectline.datasets.episodes.tier_labels import LABEL_COLUMNS, column_name
 from affectline.datasets.episodes.viewers import ViewerTable
 from affectline.datasets.files import first_few, to_identifier
-from affectline.datasets.roles import MAX_CLASSES
+from affectline.datasets.roles import MAX_COLUMN_CLASSES
 from affectline.formats.subtitles.cues import SubtitleError
 from affectline.formats.subtitles.files import read_tiers
 from affectline.formats.subtitles.tier_roles import classify_tiers
 from affectline.formats.subtitles.tiers import is_tier_file
 from affectline.formats.tables.numbers import is_number
-from affectline.scoring.labels import folded
+from affectline.scoring.labels import normalise_label
 
 _FOLDS = 5
 
@@ -50,7 +50,7 @@ def propose_episodes(path: Path) -> Proposal | None:
 
 
 def _subtitle_notes(episodes: Sequence[Episode], unmatched: Sequence[Path]) -> list[str]:
-    notes = notes_on_views(episodes)
+    notes = notes_on_camera_views(episodes)
     texts = {episode.name: [file for file in episode.sidecars if file.is_read] for episode in episodes}
     if bare := [name for name, files in texts.items() if not files]:
         names = ", ".join(first_few(bare))
@@ -86,7 +86,7 @@ def _tier_values(
                 continue
             speech |= dict.fromkeys(tier.name for tier in roles.speech)
             for tier in roles.labels:
-                values[tier.column][episode.name] += [folded(own.text) for own in tier.annotations]
+                values[tier.column][episode.name] += [normalise_label(own.text) for own in tier.annotations]
             if roles.labels and (len(readable) > 1 or not roles.speech):
                 label_files.append(file)
     notes += first_few(faults)
@@ -104,7 +104,7 @@ def _propose_task(values: dict[str, dict[str, list[str]]], notes: list[str]) -> 
         texts = [text for own in values[column].values() for text in own]
         classes = set(texts)
         are_classes = column in LABEL_COLUMNS or (2 * len(classes) <= len(texts) and column != "speaker")
-        if are_classes and 2 <= len(classes) <= MAX_CLASSES and not all(map(is_number, classes)):
+        if are_classes and 2 <= len(classes) <= MAX_COLUMN_CLASSES and not all(map(is_number, classes)):
             task: dict[str, Any] = {"model": "fusion"}
             if column not in LABEL_COLUMNS:
                 task["label"] = column_name(column)

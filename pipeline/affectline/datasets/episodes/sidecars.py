@@ -54,11 +54,11 @@ class Sidecar:
         return self.path.suffix.lower() in TEXT_SUFFIXES
 
 
-def fold_name(name: str) -> str:
+def normalise_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def are_tags(rest: str) -> bool:
+def has_only_tags(rest: str) -> bool:
     """Whether this may follow a video's name. "pilot-2" and "pilot.part2" are other videos than "pilot"."""
     words = _words(rest)
     return (
@@ -79,7 +79,7 @@ def is_written_transcript(file: Path, *, has_videos_name: bool) -> bool:
     suffix = file.suffix.lower()
     if suffix not in _DOCUMENT_SUFFIXES:
         return False
-    if _TRANSCRIPT.search(fold_name(file.stem)):
+    if _TRANSCRIPT.search(normalise_name(file.stem)):
         return True
     if suffix == ".txt" or (has_videos_name and suffix == ".json"):
         with suppress(OSError), file.open("rb") as opened:

@@ -41,7 +41,7 @@ def other_formats_note(names: Sequence[str]) -> str:
     )
 
 
-def notes_on_views(episodes: Sequence[Episode]) -> list[str]:
+def notes_on_camera_views(episodes: Sequence[Episode]) -> list[str]:
     """Returns notes on the recordings that have several videos."""
     notes = []
     if views := [f"{view} (as {episode.name})" for episode in episodes for view in episode.other_views]:

@@ -14,7 +14,7 @@ from affectline.errors import ProjectError
 from affectline.formats.subtitles.tier_roles import LabelTier
 from affectline.formats.subtitles.tiers import is_tier_file
 from affectline.samples import FIELDS, Sample
-from affectline.scoring.labels import folded
+from affectline.scoring.labels import normalise_label
 
 # An annotation that fits a line this well is that line's alone, and not also an interjection's within it.
 _SAME_SPAN = 0.9
@@ -55,7 +55,7 @@ def with_tier_labels(
         return list(lines)
     by_speaker = defaultdict(list)
     for at, line in enumerate(lines):
-        by_speaker[folded(line.speaker or "")].append((at, line))
+        by_speaker[normalise_label(line.speaker or "")].append((at, line))
     anyones = LineSpans(enumerate(lines))
     spans = {speaker: LineSpans(own) for speaker, own in by_speaker.items() if speaker}
     # (column, line) -> (fit, text, the annotation's tier and start)
@@ -64,7 +64,11 @@ def with_tier_labels(
     for nth, tier in enumerate(tiers):
         for start_ms, end_ms, text in tier.annotations:
             start_s, end_s = (max(0, ms + offset_ms) / 1000 for ms in (start_ms, max(end_ms, start_ms + 1)))
-            fits = spans.get(folded(tier.speaker), anyones).fits(start_s, end_s) if end_ms >= start_ms else {}
+            fits = (
+                spans.get(normalise_label(tier.speaker), anyones).fits(start_s, end_s)
+                if end_ms >= start_ms
+                else {}
+            )
             best = max(fits.values(), default=0)
             unused[nth, start_ms] = f"'{tier.name}' at {start_ms / 1000:g} s"
             for at, fit in fits.items():
@@ -73,10 +77,14 @@ def with_tier_labels(
     values: list[dict[str, str | None]] = [dict.fromkeys(tier.column for tier in tiers) for _ in lines]
     for (column, at), offered in offers.items():
         best, chosen, _ = max(offered)
-        if all(folded(text) == folded(chosen) for fit, text, _ in offered if math.isclose(fit, best)):
+        if all(
+            normalise_label(text) == normalise_label(chosen)
+            for fit, text, _ in offered
+            if math.isclose(fit, best)
+        ):
             values[at][column] = chosen
             for _, text, key in offered:
-                if folded(text) == folded(chosen):
+                if normalise_label(text) == normalise_label(chosen):
                     unused.pop(key, None)
     if unused:
         cause = "no line is spoken then, or another annotation fits it as well"
@@ -88,7 +96,7 @@ def with_tier_labels(
 def _as_row(values: dict[str, str | None]) -> Sample:
     label = next(filter(None, map(values.get, LABEL_COLUMNS)), None)
     extras = {column_name(name): text for name, text in values.items() if name not in ("label", "speaker")}
-    return Sample("", label=label and folded(label), speaker=values.get("speaker"), extras=extras)
+    return Sample("", label=label and normalise_label(label), speaker=values.get("speaker"), extras=extras)
 
 
 def column_name(column: str) -> str:

@@ -13,12 +13,12 @@ from pydantic import Field
 from affectline.datasets.eda_settings import EDA_ROLES, EdaSettings
 from affectline.datasets.episodes.episode_table import EpisodeTable, episode_spellings, episodes_named
 from affectline.datasets.episodes.labels import Labels, LineIndex, labelled_lines, merge_row, with_labels
-from affectline.datasets.episodes.sidecars import fold_name
+from affectline.datasets.episodes.sidecars import normalise_name
 from affectline.datasets.roles import read_samples
 from affectline.datasets.time_columns import TimeSettings, unused_times
 from affectline.errors import did_you_mean
-from affectline.formats.tables.columns import Table
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import Table
 from affectline.samples import Sample
 
 # episode -> viewer -> their row, as a sample whose `eda_start_s` is where the video starts
@@ -126,10 +126,10 @@ class ViewerTable(EpisodeTable, EdaSettings):
 
 
 def _by_viewer(table: Table, column: str, viewers: list[str]) -> dict[str, Table]:
-    spellings = {fold_name(viewer): viewer for viewer in viewers}
+    spellings = {normalise_name(viewer): viewer for viewer in viewers}
     rows = defaultdict(list)
     for row, cell in zip(table.rows, table.filled(column), strict=True):
-        if fold_name(cell) not in spellings:
+        if normalise_name(cell) not in spellings:
             raise TableError(table.path, f"unknown viewer '{cell}'. {did_you_mean(cell, viewers)}", row.line)
-        rows[spellings[fold_name(cell)]].append(row)
+        rows[spellings[normalise_name(cell)]].append(row)
     return {viewer: replace(table, rows=own) for viewer, own in rows.items()}

@@ -18,7 +18,7 @@ from affectline.datasets.music.protocol import (
 )
 from affectline.datasets.music.thresholds import high_or_low
 from affectline.errors import ProjectError
-from affectline.formats.tables.columns import read_table
+from affectline.formats.tables.table import read_table
 from affectline.samples import Sample
 
 _RATE_HZ = 4.0

@@ -19,10 +19,10 @@ from affectline.datasets.music.protocol import (
 )
 from affectline.datasets.music.thresholds import Pair, high_or_low
 from affectline.errors import ProjectError
-from affectline.formats.tables.columns import column_key, find_table, read_table
 from affectline.formats.tables.delimited import read_delimited
 from affectline.formats.tables.grid import read_grid
-from affectline.formats.tables.rows import Row, TableError
+from affectline.formats.tables.rows import TableError, TableRow
+from affectline.formats.tables.table import find_table, normalise_header, read_table
 from affectline.samples import Sample
 
 _RES_SIN_SIGNALS = 7962
@@ -195,7 +195,7 @@ def _listeners_ratings(folder: Path, dimension: str) -> dict[_Trial, float | Non
     ratings = {}
     for match, path in _files(_find(folder, "Annotations", dimension), rf"(\d+)-{dimension[0]}\.csv"):
         # The third and last heading stands for all the dynamic ratings, of which a row has dozens.
-        grid = [Row(line, cells[:3]) for line, cells in read_grid(path) if any(cells[:3])]
+        grid = [TableRow(line, cells[:3]) for line, cells in read_grid(path) if any(cells[:3])]
         table = find_table(path, grid, ("subjectId", "static"))
         listeners = [str(listener) for listener in table.integers("subjectId")]
         table.check_unique(listeners)
@@ -215,7 +215,7 @@ def _listeners_in(path: Path) -> list[str]:
     is_wide = top.startswith((b"\xff\xfe", b"\xfe\xff"))
     rows = read_grid(path) if is_wide else read_delimited(path, b"".join(top.splitlines(True)[:-1]), None)
     for line, cells in rows:
-        listeners = [cell for cell in cells if cell and not column_key(cell).startswith("time")]
+        listeners = [cell for cell in cells if cell and not normalise_header(cell).startswith("time")]
         if listeners and len(listeners) < sum(map(bool, cells)):
             if other := next((cell for cell in listeners if not re.fullmatch("[0-9]+", cell)), None):
                 raise TableError(path, f"'{other}' is not a listener's id, such as 100179. Correct it.", line)

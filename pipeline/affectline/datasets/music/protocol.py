@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from affectline.datasets.benchmark import Benchmark, Published
-from affectline.formats.tables.columns import Table
 from affectline.formats.tables.numbers import parse_optional_numbers
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import Table
 
 # The order of every pair of ratings or labels.
 DIMENSIONS = ("arousal", "valence")

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal, cast
 
 from affectline.datasets.benchmark import Published
-from affectline.datasets.suites.npz_labels import read_corpora
-from affectline.datasets.suites.sets import HIT_RATE, MER_CLASSES, WHEEL_F, LabelRow, Scoring, SuiteSet
+from affectline.datasets.suites.npz_labels import read_npz_labels
+from affectline.datasets.suites.sets import HIT_RATE, MER_CLASSES, WHEEL_F, LabelRow, SetScoring, SuiteSet
 from affectline.datasets.suites.suite import SuiteDataset, read_by_name
 from affectline.formats.tables.rows import TableError
 from affectline.samples import Split
@@ -17,7 +17,7 @@ from affectline.scoring.suites import UNIBENCH, UNIBENCH_DIFFERENCE, UNIBENCH_SO
 
 logger = logging.getLogger(__name__)
 
-_WAF = Scoring("sentiment", ("waf_unibench",))
+_WAF = SetScoring("sentiment", ("waf_unibench",))
 _SYSTEMS = ("AffectGPT", "Emotion-LLaMA", "PandaGPT")
 _THREE_CORPORA: dict[str, Split] = {"train_corpus": "train", "val_corpus": "dev", "test_corpus": "test"}
 
@@ -103,7 +103,7 @@ class UniBenchDataset(SuiteDataset):
 def _labels(path: Path, entry: UniBenchSet) -> list[tuple[str, Split, str]]:
     rows: list[tuple[str, Split, str]] = []
     if entry.corpora:
-        corpora = read_corpora(path, entry.corpora, "val" if entry.scoring.head == "sentiment" else "emo")
+        corpora = read_npz_labels(path, entry.corpora, "val" if entry.scoring.head == "sentiment" else "emo")
         rows += [(name, entry.corpora[key], own) for key in corpora for name, own in corpora[key].items()]
     else:
         rows += [(name, "test", label) for name, label in read_by_name(path, "openset").items()]

@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Literal, cast
 
 from affectline.datasets.roles import parse_splits
-from affectline.datasets.suites.sets import HIT_RATE, MER_CLASSES, WHEEL_F, LabelRow, Scoring, SuiteSet
+from affectline.datasets.suites.sets import HIT_RATE, MER_CLASSES, WHEEL_F, LabelRow, SetScoring, SuiteSet
 from affectline.datasets.suites.suite import SuiteDataset, read_by_name
 from affectline.errors import ProjectError
-from affectline.formats.tables.columns import Table, read_table
+from affectline.formats.tables.table import Table, read_table
 from affectline.samples import Split
 from affectline.scoring.labels import words
 from affectline.scoring.suites import MMEVERSE
 
 logger = logging.getLogger(__name__)
 
-_ACCURACY = Scoring("single", ("accuracy", "weighted_f1", "uar"))
-_WAF = Scoring("sentiment", ("waf_mmeverse",))
-_MAP = Scoring("multi", ("map",))
+_ACCURACY = SetScoring("single", ("accuracy", "weighted_f1", "uar"))
+_WAF = SetScoring("sentiment", ("waf_mmeverse",))
+_MAP = SetScoring("multi", ("map",))
 # OV-MERD+'s labels, as the authors' repository and MER-UniBench name them.
 _OPEN_LABEL_FILES = ("check-result-openset-chi-translate.csv", "ovlabel.csv")
 
@@ -109,7 +109,7 @@ class MmeverseDataset(SuiteDataset):
     suite = MMEVERSE
     sets = SETS
 
-    def inputs(self, root: Path) -> list[Path] | None:
+    def listing_files(self, root: Path) -> list[Path] | None:
         names = (self.entry.label_file, *_OPEN_LABEL_FILES, self.entry.video, self.entry.audio)
         return [self.location(root) / name for name in names]
 

@@ -66,7 +66,7 @@ class _DataOnly(pickle.Unpickler):
         return lambda *arguments: stand_in(*arguments)
 
 
-def read_corpora(path: Path, keys: Iterable[str], field: str) -> dict[str, dict[str, str]]:
+def read_npz_labels(path: Path, keys: Iterable[str], field: str) -> dict[str, dict[str, str]]:
     """Returns for each key of the .npz file: clip name -> its `field`, as text."""
     try:
         with zipfile.ZipFile(path) as archive:

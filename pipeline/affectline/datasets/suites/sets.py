@@ -11,14 +11,14 @@ from affectline.settings import LabelKind, Metric
 MER_CLASSES = ("angry", "happy", "neutral", "sad", "surprise", "worried")
 
 
-class Scoring(NamedTuple):
+class SetScoring(NamedTuple):
     head: LabelKind
     # The suite's own first. Where that needs the wheels, the next is what a project without them gets.
     metrics: tuple[Metric, ...]
 
 
-HIT_RATE = Scoring("single", ("hit_rate", "accuracy", "weighted_f1"))
-WHEEL_F = Scoring("multi", ("wheel_f", "map"))
+HIT_RATE = SetScoring("single", ("hit_rate", "accuracy", "weighted_f1"))
+WHEEL_F = SetScoring("multi", ("wheel_f", "map"))
 
 
 class LabelRow(NamedTuple):
@@ -35,7 +35,7 @@ class LabelRow(NamedTuple):
 class SuiteSet:
     name: str
     folder: str
-    scoring: Scoring
+    scoring: SetScoring
     _: KW_ONLY
     # Empty for a sentiment or an open vocabulary.
     classes: tuple[str, ...] = ()

@@ -16,8 +16,8 @@ from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.files import resolve_folders
 from affectline.datasets.suites.sets import LabelRow, SuiteSet, slug
 from affectline.errors import ProjectError, did_you_mean
-from affectline.formats.tables.columns import read_table
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import read_table
 from affectline.samples import Sample
 from affectline.scoring.labels import sentiment, words
 from affectline.scoring.metrics import NEEDS_WHEELS

@@ -15,10 +15,10 @@ from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.files import resolve_folders
 from affectline.datasets.roles import assign_roles, path_in, read_samples
 from affectline.errors import ProjectError, did_you_mean
+from affectline.formats.subtitles.cue_lines import spoken_lines
 from affectline.formats.subtitles.files import read_cues
-from affectline.formats.subtitles.speech import spoken_lines
-from affectline.formats.tables.columns import Table, read_table
 from affectline.formats.tables.grid import SUFFIXES, SURE_SUFFIXES
+from affectline.formats.tables.table import Table, read_table
 from affectline.samples import Sample
 
 _COARSE = {

@@ -13,9 +13,9 @@ from affectline.datasets.benchmark import Benchmark, Published
 from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Dataset, Proposal, ScanFiles
 from affectline.datasets.files import forward_slashes
-from affectline.formats.tables.columns import Table, find_table, parse_choice, read_table
 from affectline.formats.tables.grid import read_grid
-from affectline.formats.tables.rows import Row, TableError
+from affectline.formats.tables.rows import TableError, TableRow
+from affectline.formats.tables.table import Table, find_table, parse_choice, read_table
 from affectline.samples import Sample, Split
 
 _SAMPLES, _ANNOTATIONS = "sample.csv", "annotation.csv"
@@ -159,7 +159,7 @@ def _read_annotations(path: Path, encoding: str | None) -> dict[str, dict[str, s
     rows = read_grid(path, encoding=encoding)
     # A user may have added a header or a title.
     top = next((at for at, row in enumerate(rows) if _CLIP_ID.fullmatch(row.cells[0])), 0)
-    table = find_table(path, [Row(1, list(_ANNOTATION_COLUMNS)), *rows[top:]], _ANNOTATION_COLUMNS)
+    table = find_table(path, [TableRow(1, list(_ANNOTATION_COLUMNS)), *rows[top:]], _ANNOTATION_COLUMNS)
     clips = _clip_ids(table, "clip")
     table.check_unique(clips)
     for line, emotion in zip(table.lines, table.column("emotion"), strict=True):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from affectline.eda.channels import Channel, Heading, Mark, choose_channel, parsing
+from affectline.eda.channels import Channel, ChannelHeader, Mark, as_bad_input, choose_channel
 from affectline.eda.signal_table import read_signal_table
 from affectline.errors import BadInputError
 
@@ -33,11 +33,13 @@ def sidecars_of(path: Path) -> list[Path]:
 
 
 def read_bids(content: bytes, sidecars: Sequence[bytes], column: str | None) -> Channel:
-    with parsing("BIDS, because of a JSON sidecar"):
+    with as_bad_input("BIDS, because of a JSON sidecar"):
         stated = {key: value for sidecar in sidecars for key, value in json.loads(sidecar).items()}
         if not isinstance(stated.get("Columns"), list):
             raise BadInputError('No JSON sidecar lists the file\'s "Columns". Add them.')
-        headings = [Heading.parse(name, stated.get(name, {}).get("Units", "")) for name in stated["Columns"]]
+        headings = [
+            ChannelHeader.parse(name, stated.get(name, {}).get("Units", "")) for name in stated["Columns"]
+        ]
         rates_hz = (float(stated["SamplingFrequency"]),) if "SamplingFrequency" in stated else ()
         # StartTime is that of the first sample on the task's clock, so the task starts at its negative.
         has_start = stated.get("StartTime", "n/a") != "n/a"

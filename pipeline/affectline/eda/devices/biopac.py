@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from affectline.eda.channels import Channel, Heading, Mark, choose_channel, parsing
+from affectline.eda.channels import Channel, ChannelHeader, Mark, as_bad_input, choose_channel
 from affectline.eda.signal_table import read_signal_table
 from affectline.errors import BadInputError
 
@@ -28,10 +28,10 @@ def is_acq(start: bytes) -> bool:
 def read_acq(path: Path, column: str | None) -> Channel:
     import bioread
 
-    with path.open("rb") as file, parsing("a BIOPAC file"):
+    with path.open("rb") as file, as_bad_input("a BIOPAC file"):
         if (described := bioread.read_headers(file)) is None or described.event_markers is None:
             raise ValueError("its headers are incomplete")
-        headings = [Heading.parse(channel.name, channel.units) for channel in described.channels]
+        headings = [ChannelHeader.parse(channel.name, channel.units) for channel in described.channels]
         index = choose_channel(headings, column)
         file.seek(0)
         graph = bioread.read(file, [index])
@@ -76,7 +76,7 @@ def read_text(content: bytes, header: re.Match[bytes], column: str | None) -> Ch
         raise BadInputError(
             f"The BIOPAC header does not describe its {count} channels. Export the file again."
         )
-    headings = [Heading.parse(name, unit) for name, unit in zip(texts[::2], texts[1::2], strict=True)]
+    headings = [ChannelHeader.parse(name, unit) for name, unit in zip(texts[::2], texts[1::2], strict=True)]
     codes = [names[at].casefold() for at in places]
     index = (
         codes.index(column.casefold())

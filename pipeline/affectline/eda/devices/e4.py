@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from affectline.eda.channels import Channel, Heading, Mark, NotARecordingError
+from affectline.eda.channels import Channel, ChannelHeader, Mark, NotARecordingError
 from affectline.eda.signal_table import SignalTable, read_signal_table, unix_time_s
 from affectline.errors import BadInputError
 from affectline.formats.tables.rows import MAX_BYTES
@@ -41,7 +41,7 @@ def unpack(path: Path) -> tuple[bytes, bytes] | None:
         raise BadInputError(f"The zip cannot be read: {reason}. Export it again.") from None
 
 
-def e4_channel(heading: Heading, body: SignalTable, index: int, tags: bytes) -> Channel | None:
+def e4_channel(heading: ChannelHeader, body: SignalTable, index: int, tags: bytes) -> Channel | None:
     """Returns the column as a channel if it opens as an E4's does, and otherwise None."""
     if (start_s := unix_time_s("".join(body.rows[0].cells[index : index + 1]))) is not None:
         values = body.without_top(1).numbers(index) if len(body.rows) > 1 else np.empty(0)

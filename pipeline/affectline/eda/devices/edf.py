@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from affectline.eda.channels import Channel, Heading, Mark, choose_channel, parsing
+from affectline.eda.channels import Channel, ChannelHeader, Mark, as_bad_input, choose_channel
 from affectline.errors import BadInputError
 
 _BDF = b"\xffBIOSEMI"
@@ -20,7 +20,7 @@ def read_edf(path: Path, start: bytes, column: str | None) -> Channel:
     import edfio
 
     # Its warnings are about the count of records, which is checked below.
-    with parsing("an EDF file"), warnings.catch_warnings(action="ignore"):
+    with as_bad_input("an EDF file"), warnings.catch_warnings(action="ignore"):
         reader = edfio.read_bdf if start.startswith(_BDF) else edfio.read_edf
         file = reader(path, header_encoding="latin-1")
         if file.num_data_records < (stated := int(start[_STATED_RECORDS])):
@@ -31,7 +31,7 @@ def read_edf(path: Path, start: bytes, column: str | None) -> Channel:
             raise BadInputError(
                 "The recording is discontinuous (EDF+D). Save each stretch as a file of its own."
             )
-        headings = [Heading.parse(signal.label, signal.physical_dimension) for signal in file.signals]
+        headings = [ChannelHeader.parse(signal.label, signal.physical_dimension) for signal in file.signals]
         signal = file.signals[index := choose_channel(headings, column)]
         return Channel(
             headings[index],

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from affectline.eda.channels import Channel, Heading, choose_channel, parsing
+from affectline.eda.channels import Channel, ChannelHeader, as_bad_input, choose_channel
 from affectline.eda.devices.e4 import numbered_tags
 from affectline.eda.time_grid import fit_time_grid
 from affectline.errors import BadInputError
@@ -22,7 +22,7 @@ class _Record(NamedTuple):
 
 def read_embrace(paths: Sequence[Path], column: str | None) -> Channel:
     """Returns one session's EDA, from its files in any order."""
-    heading = Heading.parse("EDA", "uS")
+    heading = ChannelHeader.parse("EDA", "uS")
     choose_channel([heading], column)
     records = [record for path in paths for record in _records(path)]
     if len({record.wearer for record in records}) > 1:
@@ -50,7 +50,7 @@ def read_embrace(paths: Sequence[Path], column: str | None) -> Channel:
 def _records(path: Path) -> Iterator[_Record]:
     import fastavro
 
-    with path.open("rb") as file, parsing("an EmbracePlus Avro file"):
+    with path.open("rb") as file, as_bad_input("an EmbracePlus Avro file"):
         for record in fastavro.reader(file):
             assert isinstance(record, dict)
             eda, tags = record["rawData"]["eda"], record["rawData"].get("tags") or {}

@@ -6,7 +6,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from affectline.eda.channels import DEVICE_SETTING, UNIT_SETTING, Channel, Heading, choose_channel, parsing
+from affectline.eda.channels import (
+    DEVICE_SETTING,
+    UNIT_SETTING,
+    Channel,
+    ChannelHeader,
+    as_bad_input,
+    choose_channel,
+)
 from affectline.eda.signal_table import SignalTable, read_signal_table
 from affectline.eda.time_grid import TimeGrid
 from affectline.errors import BadInputError
@@ -34,7 +41,7 @@ def parse_device(name: str) -> str:
 
 def read_opensignals(content: bytes, column: str | None, device: str | None, *, has_unit: bool) -> Channel:
     comments, body = _split(content)
-    with parsing("an OpenSignals file"):
+    with as_bad_input("an OpenSignals file"):
         described = json.loads(next(line for line in comments if line.startswith("{")))
         headings, channels, first = [], [], 0
         # The columns of several devices lie side by side.
@@ -43,7 +50,7 @@ def read_opensignals(content: bytes, column: str | None, device: str | None, *, 
             for nth, (label, sensor) in enumerate(zip(header["label"], header["sensor"], strict=True)):
                 at = columns.index(label) if label in columns else len(columns) - len(header["label"]) + nth
                 headings.append(
-                    Heading(label, "eda" if sensor.upper().startswith("EDA") else sensor.lower(), "")
+                    ChannelHeader(label, "eda" if sensor.upper().startswith("EDA") else sensor.lower(), "")
                 )
                 bits = int(widths[at if len(widths) == len(columns) else nth])
                 channels.append((header, sensor.upper(), first, at, bits))
@@ -76,11 +83,11 @@ def read_biosppy(content: bytes, column: str | None, device: str | None, *, has_
     stated = {
         key.strip().lower(): value.strip() for key, _, value in (line.partition(":=") for line in comments)
     }
-    with parsing("a BioSPPy text file"):
+    with as_bad_input("a BioSPPy text file"):
         rates_hz = (float(stated["sampling rate (hz)"]),) if "sampling rate (hz)" in stated else ()
         bits = int(stated["resolution"]) if "resolution" in stated else None
     headings = [
-        Heading.parse(name, stated.get("units", "")) for name in stated.get("labels", "EDA").split("\t")
+        ChannelHeader.parse(name, stated.get("units", "")) for name in stated.get("labels", "EDA").split("\t")
     ]
     values = body.numbers(index := choose_channel(headings, column))
     if bits is None or has_unit or headings[index].unit or (values % 1 > 0).any():
@@ -110,7 +117,7 @@ def _places(counter: np.ndarray, bits: int) -> np.ndarray | None:
 
 
 def _converted(
-    heading: Heading, counts: np.ndarray, rates_hz: tuple[float, ...], device: str, bits: int
+    heading: ChannelHeader, counts: np.ndarray, rates_hz: tuple[float, ...], device: str, bits: int
 ) -> Channel:
     if not 1 <= bits <= 32 or ((counts < 0) | (counts >= 2**bits) | (counts % 1 > 0)).any():
         raise BadInputError(

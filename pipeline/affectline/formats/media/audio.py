@@ -12,7 +12,12 @@ import numpy as np
 
 from affectline.errors import AffectlineError, BadInputError
 from affectline.formats.media import failures
-from affectline.formats.media.phase import PhaseMeter, Timed, louder_mix, with_second_channel_inverted
+from affectline.formats.media.stereo_polarity import (
+    PhaseMeter,
+    Timed,
+    louder_mix,
+    with_second_channel_inverted,
+)
 from affectline.formats.media.track import Track, open_track
 
 # Decoded and dropped before a span, while overlapping transforms, MP3's reservoir and Opus's state settle.
@@ -211,7 +216,7 @@ def _resample(
         if run is None or time_s - next_s > _PAUSE_S or _sample_format(frame) != run.sample_format:
             if run:
                 yield from run.push(None)
-            run = _Run(frame, time_s - origin_s, rate_hz)
+            run = _ContiguousAudio(frame, time_s - origin_s, rate_hz)
         next_s = time_s + _duration_s(frame)
         yield from run.push(frame)
         if origin_s + run.position / rate_hz >= until_s:
@@ -224,7 +229,7 @@ def _sample_format(frame: av.AudioFrame) -> tuple[str, str, int]:
     return frame.format.name, frame.layout.name, frame.sample_rate
 
 
-class _Run:
+class _ContiguousAudio:
     """Resamples unbroken audio of one format onto the grid that starts at the stream's first sample."""
 
     def __init__(self, frame: av.AudioFrame, offset_s: float, rate_hz: int) -> None:

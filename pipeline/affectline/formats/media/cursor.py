@@ -10,7 +10,7 @@ import av
 from affectline.errors import AffectlineError
 from affectline.formats.media import failures
 from affectline.formats.media.decode_order import without_discard_flag
-from affectline.formats.media.timeline import Segment, video_packets
+from affectline.formats.media.decode_plan import Segment, video_packets
 from affectline.formats.media.track import TIE_S, Track
 
 # Codecs in which a packet always holds a picture. Others have hidden frames, or frames that say "no change".
@@ -54,7 +54,7 @@ class Cursor:
         for seek_s in (from_s, from_s - 15, -math.inf):
             packets = video_packets(track, seek_s)
             if segment.is_clean and seek_s == from_s:  # a seek may land several keyframes early
-                packets = dropwhile(lambda packet: track.time_s(packet) != segment.key_s, packets)
+                packets = dropwhile(lambda packet: track.time_s(packet) != segment.keyframe_s, packets)
             self._frames = self._decode(packets, max(seek_s, 0))
             first = next(self._frames, None)
             if first is not None and first[0] <= from_s + TIE_S:

@@ -12,8 +12,8 @@ from PIL import Image
 from affectline.errors import BadInputError
 from affectline.formats.media import video
 from affectline.formats.media.cursor import Cursor
+from affectline.formats.media.decode_plan import plan_span
 from affectline.formats.media.picture import Convert, Display
-from affectline.formats.media.timeline import plan_span
 from affectline.formats.media.track import open_track
 from affectline.formats.media.video import Frames
 

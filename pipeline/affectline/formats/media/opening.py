@@ -16,7 +16,7 @@ from av.stream import Discard, Disposition
 from affectline.errors import AbsentModalityError, BadInputError
 from affectline.formats.languages import language_code
 from affectline.formats.media import failures
-from affectline.formats.media.completeness import is_cut_short
+from affectline.formats.media.truncation import is_cut_short
 
 Kind = Literal["video", "audio"]
 

@@ -10,7 +10,7 @@ from functools import cached_property
 import av
 
 from affectline.errors import BadInputError
-from affectline.formats.media.timeline import Segment, video_packets
+from affectline.formats.media.decode_plan import Segment, video_packets
 from affectline.formats.media.track import Track
 
 
@@ -22,13 +22,13 @@ class ParameterSets:
         """Gives the decoder the parameter sets of the segment's keyframe, whatever it decoded before."""
         if not segment.needs_parameters:
             return
-        earlier = [keyframe for time_s, keyframe in self._changes if time_s <= segment.key_s]
+        earlier = [keyframe for time_s, keyframe in self._changes if time_s <= segment.keyframe_s]
         if self._changes or self._track.has_decoded_parameters:
             self._track.reopen()
         if earlier:
             # The picture may be damaged, and is not needed. A seek drops it and keeps the settings.
             with suppress(BadInputError):
-                self._track.decode(av.Packet(earlier[-1]), segment.key_s)
+                self._track.decode(av.Packet(earlier[-1]), segment.keyframe_s)
             self._track.stream.codec_context.flush_buffers()
 
     @cached_property

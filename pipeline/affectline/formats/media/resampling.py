@@ -18,7 +18,7 @@ _REACH_PX = 3
 
 
 @dataclass(frozen=True)
-class Axis:
+class AxisFilter:
     """The filter of a resize along one axis.
 
     Output pixel `o` is `weights[o]` times the input from `used.start + firsts[o]` on.
@@ -29,7 +29,7 @@ class Axis:
     weights: np.ndarray  # int32 [outputs, taps]
 
     @classmethod
-    def of(cls, old_px: int, new_px: int, kept: slice, resample: Image.Resampling) -> "Axis":
+    def of(cls, old_px: int, new_px: int, kept: slice, resample: Image.Resampling) -> "AxisFilter":
         # Pillow is asked for its weights: each row of a comb has at most one tooth under any filter.
         scale = old_px / new_px
         period = min(old_px, 2 * math.ceil(_REACH_PX * max(scale, 1)) + 3)
@@ -42,7 +42,7 @@ class Axis:
         return cls(slice(start, int(firsts[-1, 0]) + period), firsts[:, 0] - start, weights)
 
 
-def resize(pixels: np.ndarray, rows: Axis, columns: Axis) -> np.ndarray:
+def resize(pixels: np.ndarray, rows: AxisFilter, columns: AxisFilter) -> np.ndarray:
     """Resizes and crops uint8 [H, W, 3] to uint8 [rows, columns, 3]."""
     lines = np.ascontiguousarray(pixels[rows.used]).reshape(-1, 3 * pixels.shape[1])
     # Filtering is fastest from line to line, so each pass turns the picture first.

@@ -11,8 +11,8 @@ from av.stream import Discard, Disposition
 
 from affectline.errors import BadInputError
 from affectline.formats.media import failures
-from affectline.formats.media.completeness import is_cut_short
 from affectline.formats.media.opening import open_container, open_file, origin_s
+from affectline.formats.media.truncation import is_cut_short
 from affectline.formats.subtitles.cues import MAX_CUES, MAX_SUBTITLE_BYTES
 
 # FFmpeg has no name for WebVTT as mkvmerge stores it, so a codec without one is tried as text.

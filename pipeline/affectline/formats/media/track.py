@@ -13,7 +13,6 @@ import av
 
 from affectline.errors import AbsentModalityError, AffectlineError, BadInputError
 from affectline.formats.media import failures
-from affectline.formats.media.completeness import avi_has_hole, is_cut_short, transport_stream_has_hole
 from affectline.formats.media.nal_units import has_zeroed_slice, parameter_sets
 from affectline.formats.media.opening import (
     Kind,
@@ -23,6 +22,7 @@ from affectline.formats.media.opening import (
     open_file,
     origin_s,
 )
+from affectline.formats.media.truncation import avi_has_hole, is_cut_short, transport_stream_has_hole
 
 # Times closer than this are the same time: far below any frame's length, far above float rounding.
 TIE_S = 1e-6
@@ -88,7 +88,11 @@ class Track:
             if from_s - margin_s >= 0 and self._seek(from_s - margin_s):
                 packets = self._ahead = self._demux(from_s)
                 key = next((packet for packet in packets if packet.is_keyframe), None)
-                if key is not None and (key_s := self.time_s(key)) is not None and key_s <= from_s + TIE_S:
+                if (
+                    key is not None
+                    and (keyframe_s := self.time_s(key)) is not None
+                    and keyframe_s <= from_s + TIE_S
+                ):
                     return chain([key], packets)
         if not self._at_start:
             self.reopen()

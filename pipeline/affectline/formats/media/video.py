@@ -14,9 +14,9 @@ import numpy as np
 
 from affectline.errors import AffectlineError
 from affectline.formats.media.cursor import Cursor
+from affectline.formats.media.decode_plan import Segment, plan_span
 from affectline.formats.media.parameter_sets import ParameterSets
 from affectline.formats.media.picture import Convert, Converter, Display
-from affectline.formats.media.timeline import Segment, plan_span
 from affectline.formats.media.track import TIE_S, Track, open_track
 
 # Spans hold their frames until they end, so this bounds memory. Those beyond it wait for another pass.
@@ -77,7 +77,7 @@ def _read(path: Path, requests: Sequence[FramesRequest], *, every_frame: bool) -
 
 
 @dataclass(eq=False)
-class _Reader:
+class _PendingRequest:
     """The progress of one request: its remaining segments, and its frames so far."""
 
     index: int
@@ -91,7 +91,7 @@ class _Reader:
 
 
 # Segments that one cursor decodes, in the order of their keyframes.
-_Run = list[tuple[Segment, _Reader]]
+_DecodePass = list[tuple[Segment, _PendingRequest]]
 
 
 def _decode_requests(
@@ -103,18 +103,18 @@ def _decode_requests(
         try:
             if (span := request[:3]) not in plans:
                 plans[span] = plan_span(track, *span)
-            readers.append(_Reader(index, request.convert, list(plans[span])))
+            readers.append(_PendingRequest(index, request.convert, list(plans[span])))
         except AffectlineError as error:
             yield index, error
             track.reopen()
     converter, parameter_sets = Converter(), ParameterSets(track)
     for group in _groups(readers):
-        while run := _next_run(group):
+        while run := _next_pass(group):
             parameter_sets.restore(run[0][0])
             yield from _decode(track, run, converter, every_frame)
 
 
-def _groups(readers: list[_Reader]) -> Iterator[list[_Reader]]:
+def _groups(readers: list[_PendingRequest]) -> Iterator[list[_PendingRequest]]:
     """Divides the readers so that few spans of a group overlap at any moment. Equal spans count once."""
     readers = sorted(readers, key=lambda reader: reader.segments[0].frames_s)
     while readers:
@@ -132,20 +132,24 @@ def _groups(readers: list[_Reader]) -> Iterator[list[_Reader]]:
         readers = others
 
 
-def _next_run(readers: list[_Reader]) -> _Run:
+def _next_pass(readers: list[_PendingRequest]) -> _DecodePass:
     """Returns the earliest segment still to be decoded, and those that can join it without a gap."""
     waiting = [(segment, reader) for reader in readers for segment in reader.segments]
-    run: _Run = []
+    run: _DecodePass = []
     until_s = 0.0
     for segment, reader in sorted(waiting, key=lambda entry: entry[0].from_s):
-        if run and segment.from_s != run[0][0].from_s and not (segment.is_clean and segment.key_s <= until_s):
+        if (
+            run
+            and segment.from_s != run[0][0].from_s
+            and not (segment.is_clean and segment.keyframe_s <= until_s)
+        ):
             break
         run.append((segment, reader))
         until_s = max(until_s, segment.until_s)
     return run
 
 
-def _decode(track: Track, run: _Run, converter: Converter, every_frame: bool) -> Iterator[_Outcome]:
+def _decode(track: Track, run: _DecodePass, converter: Converter, every_frame: bool) -> Iterator[_Outcome]:
     """Decodes a run, and yields the frames of the readers that it completes or the error that stops them."""
     # Each frame to take, and then the end of each segment.
     steps = [(frame_s, False, at) for at, (segment, _) in enumerate(run) for frame_s in segment.frames_s]
@@ -180,7 +184,7 @@ def _decode(track: Track, run: _Run, converter: Converter, every_frame: bool) ->
         track.reopen()
 
 
-def _complete(segment: Segment, reader: _Reader) -> Iterator[_Outcome]:
+def _complete(segment: Segment, reader: _PendingRequest) -> Iterator[_Outcome]:
     reader.segments.remove(segment)
     if not reader.segments:
         frames = Frames(np.stack(reader.pixels), np.array(reader.times_s))

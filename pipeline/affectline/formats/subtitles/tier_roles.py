@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from affectline.formats.subtitles.cue_lines import SpokenLine
 from affectline.formats.subtitles.cues import Cue
-from affectline.formats.subtitles.speech import SpokenLine
 from affectline.formats.subtitles.tiers import Annotation, Tier
 
 # Words in the names of tiers.

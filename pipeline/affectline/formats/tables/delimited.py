@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from affectline.formats.tables.encoding import UnsureEncodingError, decode_text
-from affectline.formats.tables.rows import MAX_BYTES, PADDING, Row, TableError, check_size
+from affectline.formats.tables.rows import MAX_BYTES, PADDING, TableError, TableRow, check_size
 
 # In order of preference: a comma is the likeliest to be part of a cell.
 _SEPARATORS = "\t;|,"
@@ -32,7 +32,7 @@ def _own_csv() -> ModuleType:
 csv = _own_csv()
 
 
-def read_delimited(path: Path, content: bytes, encoding: str | None, separator: str = "") -> list[Row]:
+def read_delimited(path: Path, content: bytes, encoding: str | None, separator: str = "") -> list[TableRow]:
     """Returns the rows in the likeliest encoding, for files whose numbers matter and not their words."""
     try:
         text = decode_text(path, content, encoding)
@@ -41,7 +41,7 @@ def read_delimited(path: Path, content: bytes, encoding: str | None, separator: 
     return split_text(path, text, separator)
 
 
-def split_text(path: Path, text: str, separator: str = "") -> list[Row]:
+def split_text(path: Path, text: str, separator: str = "") -> list[TableRow]:
     check_size(path, rows=max(text.count("\n"), text.count("\r")))
     if declared := _DECLARED.match(text):
         return _split(path, text[declared.end() :], declared[1])
@@ -88,7 +88,7 @@ def _is_decimal_column(path: Path, lines: list[str]) -> bool:
     return True
 
 
-def _split(path: Path, text: str, separator: str) -> list[Row]:
+def _split(path: Path, text: str, separator: str) -> list[TableRow]:
     mark = re.escape(separator)
     if re.search(rf'" +(?:{mark}|[\r\n]|$)', text):
         # A strict reader refuses padding after a closing quote.
@@ -107,7 +107,7 @@ def _split(path: Path, text: str, separator: str) -> list[Row]:
                     raise TableError(path, f"{problem} {_QUOTE_REMEDY}", line)
             cells = [cell.strip(PADDING) for cell in cells]
             if any(cells):
-                rows.append(Row(line, cells))
+                rows.append(TableRow(line, cells))
             line = reader.line_num + 1
     except csv.Error as error:
         problem = f"a quoted cell does not end where it should ({error})."

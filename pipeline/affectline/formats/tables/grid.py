@@ -3,10 +3,10 @@
 import logging
 from pathlib import Path
 
-from affectline.formats.tables.binary import read_parquet, read_workbook
 from affectline.formats.tables.delimited import read_delimited, split_text
 from affectline.formats.tables.encoding import decode_text
-from affectline.formats.tables.rows import Row, TableError, read_bytes
+from affectline.formats.tables.rows import TableError, TableRow, read_bytes
+from affectline.formats.tables.xlsx_parquet import read_parquet, read_workbook
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 # For searching a folder, in which a .txt is more likely a readme or a licence.
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 def read_grid(
     path: Path, *, encoding: str | None = None, sheet: str | None = None, language: str | None = None
-) -> list[Row]:
+) -> list[TableRow]:
     """Returns the non-empty rows of a CSV, TSV, xlsx or Parquet file, titles and headers included.
 
     The content decides the format, not the name. Rows may differ in length.
@@ -34,7 +34,7 @@ def read_grid(
     return rows
 
 
-def parse_grid(path: Path, content: bytes, *, sheet: str | None = None) -> list[Row]:
+def parse_grid(path: Path, content: bytes, *, sheet: str | None = None) -> list[TableRow]:
     """Returns the rows of a file in memory, in its likeliest encoding. `path` is for messages."""
     if content.startswith(_WORKBOOK):
         return read_workbook(path, content, sheet)

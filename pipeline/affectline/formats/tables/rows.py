@@ -12,7 +12,7 @@ MAX_ROWS = 10_000_000
 PADDING = " \t\r\n\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     """A row's cells without padding, and the line or sheet row it starts on, counted from 1."""
 
     line: int

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from affectline.formats.tables.columns import column_key
+from affectline.formats.tables.table import normalise_header
 
 # PAL and NTSC are timecodes at the frame rates of those standards.
 TimeUnit = Literal["s", "ms", "us", "min", "frames", "pal", "ntsc"]
@@ -52,18 +52,20 @@ def mentions_time(header: str) -> bool:
     """Whether a header speaks of time, even if like 'reaction time' or 'stimulus_onset' it has no role."""
     name, unit = _without_unit(header)
     words = "|".join((_TIME.replace("|times|", "|"), *_ROLES.values(), _OTHER_TIMES))
-    is_timed = unit in ("s", "ms", "pal", "ntsc") or column_key(header) in ("frame", "frames")
+    is_timed = unit in ("s", "ms", "pal", "ntsc") or normalise_header(header) in ("frame", "frames")
     return bool(
         is_timed or role_of(header) or re.search(f"(?:^|_)(?:{words})\\d?(?:_|$)|\\w{{3}}time$", name)
     )
 
 
 def is_elan_header(header: str) -> bool:
-    return bool(_ELAN.fullmatch(column_key(header)))
+    return bool(_ELAN.fullmatch(normalise_header(header)))
 
 
 def _without_unit(header: str) -> tuple[str, TimeUnit | None]:
-    key = column_key(re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=start)(?=ms$|sec)|(?<=end)(?=ms$|sec)", "_", header))
+    key = normalise_header(
+        re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=start)(?=ms$|sec)|(?<=end)(?=ms$|sec)", "_", header)
+    )
     # A minimum, not minutes.
     key = re.sub(r"^(?:t|time)_(min|max)", r"t\1", key)
     for unit, spellings in _UNITS.items():

@@ -38,15 +38,19 @@ def _verdicts(state: ProjectState, dataset: str, name: str) -> list[Verdict]:
     if name == "samples":
         indexes = (file.indexes.load(dataset, own) for own in state.dataset(dataset).features)
         return [
-            splits.distinct_media(saved.index, filter(None, indexes)),
-            splits.distinct_groups(saved.index),
+            splits.check_distinct_media(saved.index, filter(None, indexes)),
+            splits.check_distinct_groups(saved.index),
         ]
     stored, absent, failed = map(saved.having, ("stored", "absent", "failed"))
     return [
-        features.coverage(
+        features.check_coverage(
             len(stored), len(absent), failed["id"].to_pylist(), file.options.max_failed_percent
         ),
-        features.finite(saved),
-        features.varied(saved, file.extractor(name).pooled_columns),
-        *([features.signal_quality(saved)] if features.SIGNAL_QUALITY in checks_of(state, name) else []),
+        features.check_finite(saved),
+        features.check_varied(saved, file.extractor(name).pooled_columns),
+        *(
+            [features.check_signal_quality(saved)]
+            if features.SIGNAL_QUALITY in checks_of(state, name)
+            else []
+        ),
     ]

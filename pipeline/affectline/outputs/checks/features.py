@@ -23,7 +23,7 @@ SIGNAL_QUALITY = Check(
 )
 
 
-def coverage(stored: int, absent: int, failed_ids: Sequence[str], max_failed_percent: float) -> Verdict:
+def check_coverage(stored: int, absent: int, failed_ids: Sequence[str], max_failed_percent: float) -> Verdict:
     """Checks the share of failures among a dataset's samples, or a shard's."""
     counts = {"stored": stored, "absent": absent, "failed": len(failed_ids)}
     total = sum(counts.values())
@@ -38,7 +38,7 @@ def coverage(stored: int, absent: int, failed_ids: Sequence[str], max_failed_per
     return Verdict(False, summary, figures, list(failed_ids[:EXAMPLES_SHOWN]))
 
 
-def finite(saved: SavedIndex) -> Verdict:
+def check_finite(saved: SavedIndex) -> Verdict:
     """Checks that no output was NaN or infinite. The store refuses such rows, so they are failures."""
     refused = saved.having("failed").filter(pc.match_substring(pc.field("reason"), "output is not finite"))
     if not len(refused):
@@ -47,7 +47,7 @@ def finite(saved: SavedIndex) -> Verdict:
     return Verdict(False, summary, {"samples": len(refused)}, _first_ids(refused))
 
 
-def varied(saved: SavedIndex, columns: tuple[str, ...]) -> Verdict:
+def check_varied(saved: SavedIndex, columns: tuple[str, ...]) -> Verdict:
     """Checks that the rows are not all equal. It stops at the first that differs, usually the second."""
     if len(keys := pc.unique(saved.having("stored")["key"]).to_pylist()) < 2:
         return Verdict(True, "There are fewer than two different inputs.")
@@ -64,7 +64,7 @@ def varied(saved: SavedIndex, columns: tuple[str, ...]) -> Verdict:
     )
 
 
-def signal_quality(saved: SavedIndex) -> Verdict:
+def check_signal_quality(saved: SavedIndex) -> Verdict:
     """Checks the stored EDA samples for faults. Those that are mostly faulty have already failed."""
     stored = saved.having("stored")
     faulty = np.zeros((len(stored), len(FLAGS)), bool)

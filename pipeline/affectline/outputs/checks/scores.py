@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from affectline.outputs.checks.finding import EXAMPLES_SHOWN, Check, Finding, Verdict
-from affectline.outputs.checks.splits import UNSEEN_TESTS, unseen_tests
+from affectline.outputs.checks.splits import UNSEEN_TESTS, check_unseen_tests
 
 MEANINGFUL = Check(
     "meaningful",
@@ -13,7 +13,7 @@ MEANINGFUL = Check(
 )
 
 
-def meaningful(summaries: Sequence[Mapping[str, Any]]) -> Verdict:
+def check_meaningful(summaries: Sequence[Mapping[str, Any]]) -> Verdict:
     warnings = [
         f"{summary['dataset']} ({summary['protocol']}): {warning.removesuffix('.')}"
         for summary in summaries
@@ -24,7 +24,7 @@ def meaningful(summaries: Sequence[Mapping[str, Any]]) -> Verdict:
     return Verdict(False, "A score may not mean what it seems to.", examples=warnings[:EXAMPLES_SHOWN])
 
 
-SCORE_CHECKS = {UNSEEN_TESTS: unseen_tests, MEANINGFUL: meaningful}
+SCORE_CHECKS = {UNSEEN_TESTS: check_unseen_tests, MEANINGFUL: check_meaningful}
 
 
 def check_scores(task: str, summaries: Sequence[Mapping[str, Any]]) -> list[Finding]:

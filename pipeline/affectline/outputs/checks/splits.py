@@ -24,7 +24,7 @@ _FILE_ROLES = ("media", "audio", "eda")
 _OVERLAPS = ("input", "group", "clip", "line")
 
 
-def distinct_media(samples: pa.Table, indexes: Iterable[pa.Table]) -> Verdict:
+def check_distinct_media(samples: pa.Table, indexes: Iterable[pa.Table]) -> Verdict:
     """Checks that no two splits have the same key, which means the same bytes and span."""
     if not _has_splits(samples):
         return _NO_SPLITS
@@ -46,7 +46,7 @@ def distinct_media(samples: pa.Table, indexes: Iterable[pa.Table]) -> Verdict:
     return Verdict(False, summary, {"samples": len(duplicates)}, examples)
 
 
-def distinct_groups(samples: pa.Table) -> Verdict:
+def check_distinct_groups(samples: pa.Table) -> Verdict:
     if not _has_splits(samples):
         return _NO_SPLITS
     members = zip(*(samples[name].to_pylist() for name in ("group", "id", "split")), strict=True)
@@ -56,7 +56,7 @@ def distinct_groups(samples: pa.Table) -> Verdict:
     return Verdict(False, summary, {"groups": len(shared)}, shared[:EXAMPLES_SHOWN])
 
 
-def unseen_tests(summaries: Sequence[Mapping[str, Any]]) -> Verdict:
+def check_unseen_tests(summaries: Sequence[Mapping[str, Any]]) -> Verdict:
     """Checks that a task's scores count no tested sample that overlaps with the training samples."""
     examples = [
         f"{count:,} of {summary['samples']:,} samples of {summary['dataset']} ({summary['protocol']}) "

@@ -19,7 +19,7 @@ from affectline.cores import usable_cores
 from affectline.errors import AbsentModalityError, AffectlineError, BadInputError
 from affectline.features.decoders import FRAME_COUNT, RATE_HZ, sound_source
 from affectline.formats.media.audio import read_audio
-from affectline.formats.media.timeline import plan_span
+from affectline.formats.media.decode_plan import plan_span
 from affectline.formats.media.track import Track, open_track
 from affectline.formats.media.video import read_frames
 from affectline.samples import Sample
@@ -97,8 +97,8 @@ def _cut(sample: Sample, video: Path, audio: Path, deadline_s: float) -> int:
     span = sample.start_s, sample.end_s
     try:
         with open_track(sample.media, "video") as track:
-            key_s = plan_span(track, *span, 1)[0].key_s
-            pictures = _stream(sample.media, track, *span, key_s)
+            keyframe_s = plan_span(track, *span, 1)[0].keyframe_s
+            pictures = _stream(sample.media, track, *span, keyframe_s)
             as_it_is = span == (None, None) and (track.format, track.codec) == ("mov", "h264")
     except AbsentModalityError:
         return 0
@@ -121,12 +121,12 @@ def _write_wav(path: Path, waveform: np.ndarray) -> None:
 
 
 def _stream(
-    path: Path, track: Track, start_s: float | None, end_s: float | None, key_s: float | None = None
+    path: Path, track: Track, start_s: float | None, end_s: float | None, keyframe_s: float | None = None
 ) -> Any:
-    """Returns ffmpeg's input for the span that the features read. `key_s` is the keyframe that it needs."""
+    """Returns ffmpeg's input for the span that the features read, which needs the frame at `keyframe_s`."""
     from_s = seek_s = start_s or 0.0
-    if key_s is not None and track.format in _UNINDEXED:
-        seek_s = min(key_s - 1, from_s)
+    if keyframe_s is not None and track.format in _UNINDEXED:
+        seek_s = min(keyframe_s - 1, from_s)
     seek_s = max(seek_s, 0.0)
     # With neither a seek nor an offset, ffmpeg moves each stream of an unindexed file to start at 0.
     timing = {"ss": f"{seek_s:.6f}"} if seek_s else {"itsoffset": "0.000001"}

@@ -22,7 +22,7 @@ from affectline.outputs.export.names import file_names
 from affectline.outputs.export.parquet import write_feature_table
 from affectline.progress import Progress, no_progress
 from affectline.samples import Sample, samples_table
-from affectline.store.arrays import filled_columns
+from affectline.store.arrays import drop_null_columns
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def export_dataset(
     keeps_names = state.file.datasets[dataset].keeps_clip_names
     names = list(file_names([sample.id for sample in samples], allow_leading_dash=keeps_names).values())
     export = _Export(
-        dataset, formats, samples, filled_columns(samples_table(samples)), names, selections, progress
+        dataset, formats, samples, drop_null_columns(samples_table(samples)), names, selections, progress
     )
     with replace_export(folder, dataset, formats, export.entries()) as new:
         summary = export.write(new, state.file.options.decode_deadline_s)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from affectline.formats.tables.writing import write_csv
 from affectline.outputs.columns import SelectedColumns
 from affectline.outputs.export.names import column_names, file_names
-from affectline.store.column_copies import ColumnCopy
+from affectline.store.random_access import ColumnCopy
 
 # The loaders know these folders only, whichever model made the tokens: feature -> folder, width.
 _TOKENS = {"frames": ("EVA-ViT-G", 1408), "audio": ("whisper-large-v3", 1280)}

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from affectline.outputs.columns import SelectedColumns
 from affectline.outputs.export.names import column_names
 from affectline.store.arrays import to_column
-from affectline.store.column_copies import ColumnCopy
+from affectline.store.random_access import ColumnCopy
 
 ROW_GROUP_BYTES = 32 * 2**20
 # Small rows cost more as Python objects than as bytes.

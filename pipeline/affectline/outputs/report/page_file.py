@@ -6,7 +6,7 @@ from pathlib import Path
 
 from affectline.store.files import write_atomically
 from affectline.store.keys import KEY_LENGTH
-from affectline.store.layout import PrivateFolder
+from affectline.store.layout import LocalFolder
 
 REPORT_NAME = "report.html"
 SIGNATURE = b'<meta name="generator" content="Affectline">'
@@ -34,7 +34,7 @@ def hide_report(root: Path) -> None:
     """Puts a notice in the place of the page, if there is one that Affectline wrote."""
     path = root / REPORT_NAME
     if path.is_file() and (page := path.read_bytes()) != _NOTICE and SIGNATURE in page:
-        write_atomically(PrivateFolder(root).earlier_report, lambda temporary: shutil.copy2(path, temporary))
+        write_atomically(LocalFolder(root).earlier_report, lambda temporary: shutil.copy2(path, temporary))
         write_atomically(path, _NOTICE)
 
 
@@ -49,13 +49,13 @@ def page_key(page: bytes) -> str:
 
 def last_page(root: Path) -> bytes:
     """Returns the page that is shown or hidden, or no bytes if there is none."""
-    path = PrivateFolder(root).earlier_report if is_report_hidden(root) else root / REPORT_NAME
+    path = LocalFolder(root).earlier_report if is_report_hidden(root) else root / REPORT_NAME
     return path.read_bytes() if path.exists() else b""
 
 
 def write_page(root: Path, page: bytes) -> None:
     """Shows the page. If it has not changed, its file keeps the time at which it was written."""
-    path, earlier = root / REPORT_NAME, PrivateFolder(root).earlier_report
+    path, earlier = root / REPORT_NAME, LocalFolder(root).earlier_report
     if page != last_page(root):
         write_atomically(path, page)
     elif is_report_hidden(root):

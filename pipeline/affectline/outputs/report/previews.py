@@ -58,7 +58,7 @@ def confusion_previews(state: ProjectState, name: str) -> list[Preview]:
     """Returns a matrix for each dataset and protocol. Raises StaleError for a stale model."""
 
     def draw() -> list[list[str]]:
-        from affectline.outputs.report.figures import confusion_matrix
+        from affectline.outputs.report.plots import confusion_matrix
 
         plan = plan_task(state, name)
         return [
@@ -75,7 +75,7 @@ def confusion_previews(state: ProjectState, name: str) -> list[Preview]:
 def _draw_feature(index: FeatureIndex, kind: str) -> list[str]:
     if not (entries := index.having("stored")[:CANDIDATES]):
         return []
-    from affectline.outputs.report.figures import contact_sheet, eda_decomposition
+    from affectline.outputs.report.plots import contact_sheet, eda_decomposition
 
     subject, events = _SUBJECTS[kind]
     keys = [entry.key or "" for entry in entries]

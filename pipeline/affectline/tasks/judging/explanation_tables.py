@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from affectline.formats.tables.columns import Table, column_key
 from affectline.formats.tables.rows import TableError
+from affectline.formats.tables.table import Table, normalise_header
 from affectline.scoring.prediction_tables import join_by_id, read_by_id
 from affectline.tasks.judging.asking import Asker
 from affectline.tasks.judging.overlap import (
@@ -64,10 +64,10 @@ def _text_column(table: Table, *names: str) -> str:
     lengths = {
         name: median(map(len, list(filter(None, table.cells(at))) or [""]))
         for at, name in enumerate(table.header.cells)
-        if column_key(name) != "id"
+        if normalise_header(name) != "id"
     }
     longest = max(lengths, key=lengths.__getitem__, default="")
-    label = next((own for name, own in lengths.items() if column_key(name) == "label"), None)
+    label = next((own for name, own in lengths.items() if normalise_header(name) == "label"), None)
     if label is None:
         problem = f"there is no column '{names[0]}'. Give that name to the column of texts."
     elif label <= NAME_CHARACTERS and lengths[longest] > 2 * label:

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES, fold_name
+from affectline.datasets.episodes.sidecars import TEXT_SUFFIXES, normalise_name
 from affectline.datasets.files import VIDEO_SUFFIXES, resolve_folders
-from affectline.eda.formats import SUFFIXES as EDA_SUFFIXES
-from affectline.eda.formats import recording_files
+from affectline.eda.readers import SUFFIXES as EDA_SUFFIXES
+from affectline.eda.readers import recording_files
 from affectline.errors import ProjectError
 from affectline.features.frames import SOUND_SUFFIXES
 
@@ -41,7 +41,7 @@ def owners_of_recordings(kinds: Mapping[Path, str]) -> dict[Path, list[Path]]:
 
 
 def _stem(path: Path) -> str:
-    name = fold_name(path.name)
+    name = normalise_name(path.name)
     return name if path.is_dir() else Path(name.removesuffix(".gz")).stem
 
 

@@ -12,7 +12,7 @@ from affectline.datasets.episodes.dataset import EpisodesDataset, samples_of
 from affectline.datasets.episodes.dialogues import with_dialogues
 from affectline.datasets.episodes.folder import Episode
 from affectline.datasets.episodes.lines import LineReader
-from affectline.datasets.episodes.sidecars import Sidecar, fold_name
+from affectline.datasets.episodes.sidecars import Sidecar, normalise_name
 from affectline.datasets.recordings import RecordingsDataset
 from affectline.datasets.roles import unify_spellings
 from affectline.errors import AffectlineError, ProjectError
@@ -105,7 +105,7 @@ class FileReader:
 
 def _lines_of(path: Path, episodes: EpisodesDataset, scan_files: ScanFiles) -> list[Sample]:
     # With no video's name to go by, only what follows the last dot can be told for a language.
-    languages = Sidecar.tagged(path, path.name, Path(fold_name(path.stem)).suffix).languages
+    languages = Sidecar.tagged(path, path.name, Path(normalise_name(path.stem)).suffix).languages
     episode = Episode(path, path.name, [Sidecar(path, path.name, languages)])
     # The file was named, so it is read whatever its language.
     language = episodes.language if episodes.language in languages or not languages else None

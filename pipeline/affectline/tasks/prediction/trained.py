@@ -48,7 +48,7 @@ def predict_rows(
         streams = dict(examples.streams)
         for name in shapes.keys() - streams.keys():
             # None of the new samples has this feature.
-            array = files.enter_context(closing(DiskArray(file.private.root, tuple(shapes[name]))))
+            array = files.enter_context(closing(DiskArray(file.local_folder.root, tuple(shapes[name]))))
             streams[name] = Stream(name.partition("/")[0], array, np.zeros((len(rows), array.shape[0]), bool))
         examples = replace(examples, streams={name: streams[name] for name in shapes})
         if examples.shapes != {name: tuple(shape) for name, shape in shapes.items()}:

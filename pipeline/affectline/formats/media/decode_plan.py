@@ -22,7 +22,7 @@ class Segment:
     """A part of a span that is decoded without a seek."""
 
     # The keyframe to start from. It is clean if nothing that follows it can depend on what came before.
-    key_s: float
+    keyframe_s: float
     is_clean: bool
     # Whether it is an unclean one of H.264 or HEVC that leaves the decoder's settings unsaid.
     needs_parameters: bool
@@ -59,27 +59,27 @@ def plan_span(track: Track, start_s: float | None, end_s: float | None, count: i
         raise track.outside(start_s, end_s)
 
     # Starting at the span, not at its first midpoint, checks the frames in between if they are few.
-    key_s = _latest(timeline.keyframes_s, first_s)
-    reached_s = max(key_s, timeline.frames_s[0])
+    keyframe_s = _latest(timeline.keyframes_s, first_s)
+    reached_s = max(keyframe_s, timeline.frames_s[0])
     by_key: dict[float, list[float]] = {}
     for part in range(count):
         frame_s = _latest(timeline.frames_s, first_s + (last_s - first_s) * (part + 0.5) / count)
         if (nearest_s := _latest(timeline.keyframes_s, frame_s)) - reached_s > _SEEK_GAP_S:
-            key_s = nearest_s
-        by_key.setdefault(key_s, []).append(frame_s)
+            keyframe_s = nearest_s
+        by_key.setdefault(keyframe_s, []).append(frame_s)
         reached_s = frame_s
     if last_s - reached_s <= _SEEK_GAP_S:
         reached_s = max(reached_s, _latest(timeline.frames_s, last_s - 2 * TIE_S))
     return [
         Segment(
-            key_s=own_key_s,
-            is_clean=own_key_s in timeline.clean_keyframes_s,
-            needs_parameters=own_key_s in timeline.bare_keyframes_s,
-            from_s=min(max(own_key_s, timeline.frames_s[0]), frames_s[0]),
+            keyframe_s=segment_keyframe_s,
+            is_clean=segment_keyframe_s in timeline.clean_keyframes_s,
+            needs_parameters=segment_keyframe_s in timeline.bare_keyframes_s,
+            from_s=min(max(segment_keyframe_s, timeline.frames_s[0]), frames_s[0]),
             frames_s=tuple(frames_s),
-            until_s=reached_s if own_key_s == key_s else frames_s[-1],
+            until_s=reached_s if segment_keyframe_s == keyframe_s else frames_s[-1],
         )
-        for own_key_s, frames_s in by_key.items()
+        for segment_keyframe_s, frames_s in by_key.items()
     ]
 
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from affectline.errors import did_you_mean
 from affectline.formats.tables.grid import read_grid
 from affectline.formats.tables.numbers import is_number
-from affectline.formats.tables.rows import Row, TableError
+from affectline.formats.tables.rows import TableError, TableRow
 
 _HEADER_WITHIN_ROWS = 50
 _TOTAL = re.compile(r"(?:grand |sub)?totals?|sum|average|mean|gesamt|summe|合计|总计|合計", re.IGNORECASE)
 
 
-def column_key(name: str) -> str:
+def normalise_header(name: str) -> str:
     """Returns a header in one spelling: 'Start (s)' and 'START_S' are both 'start_s'."""
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", name).lower()).strip("_") or name
 
@@ -25,8 +25,8 @@ class Table:
     """A header and the data rows under it."""
 
     path: Path
-    header: Row
-    rows: list[Row]
+    header: TableRow
+    rows: list[TableRow]
 
     @property
     def lines(self) -> list[int]:
@@ -34,12 +34,12 @@ class Table:
 
     @property
     def keys(self) -> list[str]:
-        return [column_key(name) for name in self.header.cells]
+        return [normalise_header(name) for name in self.header.cells]
 
     def position(self, name: str) -> int:
         """Returns the index of the one column that has this name."""
         exact = [index for index, cell in enumerate(self.header.cells) if cell == name]
-        found = exact or [index for index, key in enumerate(self.keys) if key == column_key(name)]
+        found = exact or [index for index, key in enumerate(self.keys) if key == normalise_header(name)]
         if not found:
             problem = f"there is no column '{name}'. {did_you_mean(name, filter(None, self.header.cells))}"
             raise TableError(self.path, problem, self.header.line)
@@ -124,18 +124,18 @@ def read_table(
     return find_table(path, read_grid(path, encoding=encoding, sheet=sheet, language=language), expected)
 
 
-def find_table(path: Path, grid: list[Row], expected: Iterable[str]) -> Table:
+def find_table(path: Path, grid: list[TableRow], expected: Iterable[str]) -> Table:
     """Returns the table under the row that has the most of the `expected` column names.
 
     Titles above the header, repeats of either, and lines that are only a # comment are left out.
     """
     if not grid:
         raise TableError(path, "the table is empty. It needs a header row and a row for each sample.")
-    wanted = {column_key(name) for name in expected}
+    wanted = {normalise_header(name) for name in expected}
 
     def likeness(index: int) -> tuple[int, int]:
         cells = grid[index].cells
-        return len(wanted.intersection(map(column_key, cells))), sum(map(bool, cells))
+        return len(wanted.intersection(map(normalise_header, cells))), sum(map(bool, cells))
 
     top = max(range(min(len(grid), _HEADER_WITHIN_ROWS)), key=likeness)
     names = _without_empty_end(grid[top].cells)
@@ -160,10 +160,10 @@ def find_table(path: Path, grid: list[Row], expected: Iterable[str]) -> Table:
     if not rows:
         raise TableError(path, "there are no rows under the header. Add one for each sample.", grid[top].line)
     _refuse_total(path, rows[-1])
-    return Table(path, Row(grid[top].line, names), rows)
+    return Table(path, TableRow(grid[top].line, names), rows)
 
 
-def _refuse_total(path: Path, last: Row) -> None:
+def _refuse_total(path: Path, last: TableRow) -> None:
     title, *others = filter(None, last.cells)
     if _TOTAL.fullmatch(title.rstrip(":")) and others and all(map(is_number, others)):
         problem = f"'{title}' looks like a row of totals. Remove it; if it is data, move it further up."

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from affectline.eda.channels import Channel, NotARecordingError, parsing
+from affectline.eda.channels import Channel, NotARecordingError, as_bad_input
 from affectline.eda.devices import bids, biopac, e4, edf, plux
 from affectline.eda.devices.embrace import read_embrace
 from affectline.eda.table_channels import read_table_channels
@@ -81,7 +81,7 @@ def read_channels(files: Sequence[Path], options: ReadOptions) -> list[Channel]:
         file.seek(0)
         if not start.startswith(b"\x1f\x8b"):
             return _from_text(_read_all(file), options, *others[:1])
-        with parsing("a gzip file"), gzip.open(file) as unzipped:
+        with as_bad_input("a gzip file"), gzip.open(file) as unzipped:
             content = _read_all(unzipped)
     return [bids.read_bids(content, others, column)] if others else _from_text(content, options)
 

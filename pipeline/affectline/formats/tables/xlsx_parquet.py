@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from affectline.errors import did_you_mean
-from affectline.formats.tables.rows import PADDING, Row, TableError, check_size
+from affectline.formats.tables.rows import PADDING, TableError, TableRow, check_size
 
 
 class SeveralSheetsError(TableError):
@@ -22,7 +22,7 @@ class SeveralSheetsError(TableError):
     sheets: tuple[str, ...] = ()
 
 
-def read_workbook(path: Path, content: bytes, name: str | None) -> list[Row]:
+def read_workbook(path: Path, content: bytes, name: str | None) -> list[TableRow]:
     try:
         archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
         if archive:
@@ -39,7 +39,7 @@ def read_workbook(path: Path, content: bytes, name: str | None) -> list[Row]:
             if left < len(cells) and any(cells):
                 cells[left] = grid[top][left]
     margin = sheet.start[1] if sheet.start else 0
-    return [Row(line, cells[margin:]) for line, cells in enumerate(grid, 1) if any(cells)]
+    return [TableRow(line, cells[margin:]) for line, cells in enumerate(grid, 1) if any(cells)]
 
 
 def _sheet(path: Path, workbook: CalamineWorkbook, name: str | None) -> CalamineSheet:
@@ -84,7 +84,7 @@ def _restore_errors(path: Path, xml: bytes, grid: list[list[str]]) -> None:
             raise TableError(path, problem, line)
 
 
-def read_parquet(path: Path, content: bytes) -> list[Row]:
+def read_parquet(path: Path, content: bytes) -> list[TableRow]:
     """Returns the rows of a Parquet file, with the column names as line 1."""
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
@@ -99,7 +99,7 @@ def read_parquet(path: Path, content: bytes) -> list[Row]:
     except (pa.ArrowException, OSError, ValueError) as error:
         raise TableError(path, f"not a readable Parquet file ({error}). Write it again.") from error
     grid = ([_spell(value) for value in row] for row in (table.column_names, *zip(*columns, strict=True)))
-    return [Row(line, cells) for line, cells in enumerate(grid, 1) if any(cells)]
+    return [TableRow(line, cells) for line, cells in enumerate(grid, 1) if any(cells)]
 
 
 def _spell(value: object) -> str:
