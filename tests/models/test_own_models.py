@@ -225,6 +225,7 @@ def test_an_installed_plugin_needs_no_line(project, tmp_path, monkeypatch):
         ('{"unscaled": {"scaled": False}}', '["unscaled"]', "ablations must name changes of settings"),
         ('"unscaled"', '"majority"', "the name 'majority' is taken"),
         ("+ 1e-6", "+ 1 / 0", "lab.py, line 17: ZeroDivisionError"),
+        ("spread = np", "self.spread = np", "In a Model, return it from `fit`"),
         ('return {"centres"', 'return self or {"centres"', "fit must return a dict"),
         (": centres,", ": object(),", "for 'centres' (it has the type object"),
         ("return softmax(", "return 1 + softmax(", "must return probabilities, which lie between"),

@@ -94,8 +94,8 @@ def _describe(error: BaseException) -> str:
         return "the plug-in tried to exit. Put a script's lines under `if __name__ == '__main__':`."
     if isinstance(error, ValidationError) and (first := error.errors()[0])["type"] == "frozen_instance":
         return (
-            f"`{first['loc'][0]}` cannot be assigned, as settings are fixed. Start its name with '_', "
-            "or return it from `load` and read it as `self.loaded`."
+            f"`{first['loc'][0]}` cannot be assigned, as settings are fixed. In a Model, return it from "
+            "`fit`. Elsewhere, start its name with '_', or return it from `load` and read `self.loaded`."
         )
     return f"{type(error).__name__}: {error}"
 
