@@ -6,7 +6,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
-from affectline.models.context_windows import OTHER, OWN, SAME, UNKNOWN, speaker_codes, turns
+from affectline.models.context_windows import CURRENT, OTHER, SAME, UNKNOWN, speaker_codes, turns
 from affectline.models.fusion import GatedFusion
 from affectline.models.probe import Probe
 from affectline.models.task_data import TaskFold
@@ -94,4 +94,4 @@ def test_windows_stay_within_interleaved_dialogues():
         [5, 4, 2, -1],
     ]
     codes = speaker_codes(windows, ["Ann", "Ann", "Ann", "Ann", "Bo", "Ann"], past=2)
-    assert codes[4:].tolist() == [[OWN, OTHER, OTHER + 1, OTHER], [OWN, OTHER, SAME, UNKNOWN]]
+    assert codes[4:].tolist() == [[CURRENT, OTHER, OTHER + 1, OTHER], [CURRENT, OTHER, SAME, UNKNOWN]]

@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import accuracy_score
 
 import affectline
+from affectline.models.probe import Probe
 from made_up_features import figures, project_with_features, train
 
 pytestmark = pytest.mark.slow
@@ -183,3 +184,24 @@ def test_tasks_that_cannot_be_run(tmp_path, small_models, task, blank, message):
                 tmp_path, small_models, [row | {blank: ""} for row in rows], features, **task
             )
         )
+
+
+@pytest.mark.parametrize("protocol", [{}, {"folds": 2}])
+def test_a_fit_is_given_no_label_of_its_test_rows(tmp_path, small_models, monkeypatch, protocol):
+    fit, calls = Probe.fit, []
+
+    def recording_fit(model, *given):
+        calls.append(given)
+        return fit(model, *given)
+
+    monkeypatch.setattr(Probe, "fit", recording_fit)
+    rows, features = lines(["joy", "fear"] * 25, np.random.default_rng(0).normal(size=(50, 3)))
+    train(project_with_features(tmp_path, small_models, rows, features, model="probe", **protocol))
+
+    assert len(calls) == protocol.get("folds", 1)
+    for task_data, training_data, fold, _ in calls:
+        tested = fold.test.tolist()
+        assert [at for at, row in enumerate(task_data.rows) if row.label is None] == tested
+        assert [at for at, label in enumerate(task_data.labels) if label is None] == tested
+        for targets in (training_data.targets, training_data.head.targets):
+            assert np.flatnonzero(targets.isnan().all(dim=1).numpy()).tolist() == tested

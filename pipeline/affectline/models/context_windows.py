@@ -7,7 +7,7 @@ import numpy as np
 
 # A turn's code says whose it is, and whether it is the nearest, the next or a further one of theirs.
 RANKS = 3
-OWN, UNKNOWN, SAME, OTHER = 0, 1, 2, 2 + RANKS
+CURRENT, UNKNOWN, SAME, OTHER = 0, 1, 2, 2 + RANKS
 SPEAKER_CODES = OTHER + RANKS
 
 
@@ -29,7 +29,7 @@ def turns(dialogues: Sequence[Hashable | None], past: int, future: int) -> np.nd
 
 def speaker_codes(windows: np.ndarray, speakers: Sequence[str | None], past: int) -> np.ndarray:
     """Returns [N, K]: each turn's speaker, relative to its window's first. Names never reach a model."""
-    codes = np.full(windows.shape, OWN)
+    codes = np.full(windows.shape, CURRENT)
     for row, (first, *others) in enumerate(windows.tolist()):
         seen = Counter[tuple[int, bool]]()
         for slot, turn in enumerate(others, 1):

@@ -63,12 +63,12 @@ class Predictions:
     # What a generative model wrote. These labels replace the ones that follow from the outputs.
     labels: Sequence[str] | None = None
     explanations: Sequence[str | None] | None = None
-    # False if it never saw the classes' shares, so that `balance` has nothing to take out.
+    # Whether the outputs reflect the training classes' shares, which `balance` takes out.
     has_class_prior: bool = True
 
 
 class Model(Settings, ABC):
-    """A task's model. Its fields are the keys of a [tasks.*] table that only this model takes.
+    """A task's model. Its fields are the settings of a [tasks.*] table that only this model takes.
 
     A model needs `name`, `description`, `fit` and `predict`, and a line in `kinds.py`. For a network that is
     trained by gradient descent, derive from `network.NetworkModel`.
@@ -77,12 +77,12 @@ class Model(Settings, ABC):
     # Most projects use one or two of the models, and need no validator for the others.
     model_config = ConfigDict(defer_build=True)
 
-    # The value of `model`, and the other keys that tell it from a model of the same name.
+    # The value of `model`, and the other settings that tell it from a model of the same name.
     name: ClassVar[str]
     selecting_settings: ClassVar[Mapping[str, str]] = {}
     # It ends the report's sentence "... was learnt by". {key} is `pretrained_setting` or a reference to cite.
     description: ClassVar[str]
-    # The badge of its asset in Dagster's UI.
+    # The kind tag on its asset in Dagster's UI.
     dagster_kind: ClassVar[str] = "pytorch"
 
     # Whether it needs each sample's dialogue and speaker.
@@ -126,11 +126,11 @@ class Model(Settings, ABC):
         return self.pretrained_setting and getattr(self, self.pretrained_setting)
 
     def settings(self, *, changed_only: bool = False) -> dict[str, Any]:
-        """Returns its keys as JSON values: all, or those that differ from their defaults."""
+        """Returns its settings as JSON values: all, or those that differ from their defaults."""
         return self.model_dump(mode="json", exclude_defaults=changed_only)
 
     def extra_hashed_content(self, task_data: TaskData) -> list[Any]:
-        """Returns what decides its predictions besides its settings, the rows and the features."""
+        """Returns what the model's key must cover besides its settings, the rows and the features."""
         return []
 
     def missing_package(self) -> str | None:
@@ -154,7 +154,10 @@ class Model(Settings, ABC):
         return views.pooled(extractor)
 
     def windows(self, task_data: TaskData) -> tuple[np.ndarray, int]:
-        """Returns the rows [N, K] from which each row is predicted, and how many come before the first."""
+        """Returns the rows [N, K] that the model sees for each row, and how many of them are earlier turns.
+
+        Column 0 is the turn in focus, usually the row itself. Earlier turns follow, then later ones.
+        """
         return np.arange(len(task_data.rows))[:, None], 0
 
     def prepare(self, task_data: TaskData, head: Head, examples: Examples) -> Examples:

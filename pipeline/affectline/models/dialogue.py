@@ -85,7 +85,7 @@ class Dialogue(NetworkModel):
                 context, _ = self.attention(
                     tokens[:, :1], tokens, tokens, key_padding_mask=hidden, need_weights=False
                 )
-                own = turns[:, 0]
-                return self.output(own + self.mix(torch.cat([own, context[:, 0]], dim=1)))
+                this_turn = turns[:, 0]
+                return self.output(this_turn + self.mix(torch.cat([this_turn, context[:, 0]], dim=1)))
 
         return Network()

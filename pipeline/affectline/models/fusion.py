@@ -30,6 +30,8 @@ LEVEL_PENALTY = 0.1
 
 
 class GatedFusion(Probe):
+    """Inherits `fit` from Probe, which fits each feature's linear model, and overrides `fit_joint`."""
+
     name = "fusion"
     selecting_settings: ClassVar = {"fusion": "gated"}
     description = "a gated fusion of L2-penalised linear models, one for each feature"
@@ -98,7 +100,9 @@ def _gate_over(experts: Mapping[str, nn.Module]) -> Any:
 
         def combine(self, logits: list[Tensor], present: Tensor, class_mask: Tensor) -> Tensor:
             """Returns logits [B, C] from each expert's [B, C], and bool [B, M] for which had an input."""
-            each = torch.stack([log_probabilities(own, class_mask) for own in logits], dim=1)
+            each = torch.stack(
+                [log_probabilities(expert_logits, class_mask) for expert_logits in logits], dim=1
+            )
             present = present.float()
             entropy = -(each.exp() * each).sum(dim=2) / math.log(each.shape[2])
             weights = softplus(self.gate(torch.cat([present, present * (1 - entropy)], dim=1))) * present

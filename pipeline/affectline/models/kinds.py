@@ -21,19 +21,22 @@ _CLASSES = (
 MODELS: list[type[Model]] = [resolve_name(f"affectline.models.{path}") for path in _CLASSES]
 # The first is the default.
 MODEL_NAMES = tuple(dict.fromkeys(model.name for model in MODELS))
-# Every key that some model takes -> its default, as a JSON value.
+# Every setting that some model takes -> its default, as a JSON value.
 MODEL_SETTING_DEFAULTS = {
-    key: None if field.is_required() else to_jsonable_python(field.default)
+    setting: None if field.is_required() else to_jsonable_python(field.default)
     for model in reversed(MODELS)
-    for key, field in model.model_fields.items()
+    for setting, field in model.model_fields.items()
 }
-# The keys that say which model a task trains, and not how.
+# The settings that say which model a task trains, and not how.
 IDENTIFYING_SETTINGS = {
-    key for model in MODELS for key in (*model.selecting_settings, model.pretrained_setting) if key
+    setting
+    for model in MODELS
+    for setting in (*model.selecting_settings, model.pretrained_setting)
+    if setting
 }
 
 
 def model_class(name: str, table: Mapping[str, Any]) -> type[Model]:
-    """Returns the model of this name that the table's other keys select, or else the first of the name."""
+    """Returns the model of this name that the table's settings select, or else the first of the name."""
     named = [model for model in MODELS if model.name == name]
     return next((model for model in named if model.selecting_settings.items() <= table.items()), named[0])

@@ -24,7 +24,7 @@ DEFAULT_WIDTH = 128
 
 
 class TorchModel(Model):
-    """A model that is one torch module, which maps a Batch to outputs [B, C]."""
+    """A model that is one torch module from a Batch to outputs [B, C]. It has `predict`, but no `fit`."""
 
     @abstractmethod
     def build(self, shapes: Shapes, outputs: int, ablation: str | None = None) -> nn.Module:
@@ -45,6 +45,8 @@ class TorchModel(Model):
 
 
 class NetworkSettings(Model):
+    """The settings that all models trained by gradient descent take."""
+
     # How many networks are trained, from the task's `seed` upwards.
     seeds: int = Field(default=1, ge=1, le=100)
     # None is the model's own.
@@ -58,7 +60,7 @@ class NetworkSettings(Model):
 
 
 class NetworkModel(NetworkSettings, TorchModel):
-    """A module that is trained by gradient descent. A subclass needs `name`, `description` and `build`."""
+    """A TorchModel with a `fit` by gradient descent. A subclass needs `name`, `description` and `build`."""
 
     learning_rate: ClassVar[float] = 1e-3
     batch_rows: ClassVar[int] = 32

@@ -1,4 +1,4 @@
-"""`pair`: SMTA-style attention over modality and time together."""
+"""`pair`: SMTA-style attention over modality and time, for the relationship of a pair of characters."""
 
 from __future__ import annotations
 

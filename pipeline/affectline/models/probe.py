@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class Probe(TorchModel):
+    """Fits a linear model on each feature alone, as baselines, and then one on all features."""
+
     name = "probe"
     description = "an L2-penalised linear model"
     dagster_kind = "scikitlearn"

@@ -1,7 +1,7 @@
 """A task's samples, labels and folds, as a model is given them."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from affectline.settings import LabelKind
 
 @dataclass(frozen=True, slots=True)
 class TaskSample:
-    """A sample, reduced to what training and scoring need of it."""
+    """A sample, reduced to what training and scoring need of it. A task numbers them as its rows."""
 
     dataset: str
     id: str
@@ -56,7 +56,7 @@ class TaskData:
     """All that a model may know of its task, besides the features' values."""
 
     rows: Sequence[TaskSample]
-    # Each row's label as training may know it. None in a fixed test split.
+    # Each row's label if it may be learnt from, and otherwise None.
     labels: Sequence[str | None]
     label_column: str
     head: LabelKind
@@ -85,9 +85,16 @@ class TaskData:
         """Each row's dialogue, with its dataset, since two datasets may use the same names."""
         return [(row.dataset, row.dialogue) if row.dialogue else None for row in self.rows]
 
+    def without_labels(self, rows: Iterable[int]) -> "TaskData":
+        """Returns a copy in which these rows have neither a label nor a reference explanation."""
+        samples, labels = list(self.rows), list(self.labels)
+        for at in rows:
+            samples[at], labels[at] = replace(samples[at], label=None, reference_explanation=None), None
+        return replace(self, rows=samples, labels=labels)
+
     def inverse_class_map(self, dataset: str) -> dict[str, str]:
-        """Returns the inverse of the dataset's `class_maps`."""
-        return {shared: own for own, shared in self.class_maps[dataset].items()}
+        """Returns the model's name of each class -> this dataset's."""
+        return {name: spelling for spelling, name in self.class_maps[dataset].items()}
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,13 @@ INTERVAL_PERCENTILES = (2.5, 97.5)
 
 @dataclass(frozen=True)
 class MetricEstimate:
+    """A metric's value, its spread over seeds, and its bootstrap interval."""
+
     # The mean over seeds. None where the metric is undefined, as WAF is for neutral samples alone.
     value: float | None
     # The standard deviation over seeds, if there are several.
     spread: float | None = None
-    # None where there is only one unit to resample.
+    # None where there is only one cluster to resample.
     low: float | None = None
     high: float | None = None
 
@@ -28,7 +30,7 @@ def estimate(
 ) -> MetricEstimate:
     """Returns a metric with its 95% bootstrap interval. With `folds` [N], it is the mean over the folds.
 
-    Whole units [N] are resampled, since the samples of one actor or one dialogue are not independent.
+    Whole clusters [N] are resampled, since the samples of one actor or dialogue are not independent.
     """
     masks = [np.ones(len(clusters), bool)] if folds is None else [folds == fold for fold in np.unique(folds)]
 
@@ -37,10 +39,10 @@ def estimate(
         each = np.array([[scorer(weights * mask) for mask in masks] for scorer in seeds])
         return np.ma.masked_invalid(each).mean(axis=1).filled(np.nan)
 
-    own = values(np.ones((1, len(clusters))))[:, 0]
-    if np.isnan(own).any():
+    by_seed = values(np.ones((1, len(clusters))))[:, 0]
+    if np.isnan(by_seed).any():
         return MetricEstimate(None)
-    value, spread = float(own.mean()), float(own.std(ddof=1)) if len(own) > 1 else None
+    value, spread = float(by_seed.mean()), float(by_seed.std(ddof=1)) if len(by_seed) > 1 else None
     distinct, cluster_index = np.unique(clusters, return_inverse=True)
     if len(distinct) < 2:
         return MetricEstimate(value, spread)

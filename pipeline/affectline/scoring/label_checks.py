@@ -106,9 +106,9 @@ def _are_ratings(numbers: set[float], column: str) -> bool:
 def _lists(counts: Mapping[str, int]) -> dict[str, int]:
     """Returns the labels with several words, of which one also occurs in another label."""
     parts = {label: words(class_name(label)) for label in counts}
-    uses = Counter(word for own in parts.values() for word in own)
+    uses = Counter(word for listed in parts.values() for word in listed)
     return {
         label: counts[label]
-        for label, own in parts.items()
-        if own[1:] and max(map(uses.__getitem__, own)) > 1
+        for label, listed in parts.items()
+        if listed[1:] and max(map(uses.__getitem__, listed)) > 1
     }

@@ -41,6 +41,8 @@ class _Scored:
 
 @dataclass(frozen=True)
 class TableScores:
+    """The scores of a table of predictions, and what did not match the gold table."""
+
     # None where one of several is undefined.
     metrics: dict[str, float | None]
     samples: int
@@ -139,7 +141,10 @@ def _all_words(labels: Iterable[str]) -> list[str]:
 
 
 def _classes(metric: Metric, gold: Table, answers: _Answers) -> _Scored:
-    labels, given = list(map(class_name, gold.filled("label"))), [class_name(own or "") for own in answers]
+    labels, given = (
+        list(map(class_name, gold.filled("label"))),
+        [class_name(answer or "") for answer in answers],
+    )
     classes = checked_classes(gold, [[label] for label in labels])
     spellings = align_spellings(labels, given, "single")
     labels, given = ([spellings.get(name, name) for name in side] for side in (labels, given))
@@ -213,7 +218,11 @@ def _probabilities(gold: Table, predictions: Table, rows: Sequence[int | None]) 
     spellings = align_spellings(labels, header, "multi")
     truths = [words(respell(label, spellings, "multi")) for label in labels]
     # A column with the gold's own spelling comes before one with another.
-    columns = {spellings[own]: own for own in header if own in spellings and spellings[own] not in header}
+    columns = {
+        spellings[spelling]: spelling
+        for spelling in header
+        if spelling in spellings and spellings[spelling] not in header
+    }
     precisions, used = [], {predictions.position("id")}
     for name in sorted({name for truth in truths for name in truth}):
         column = columns.get(name, name)
@@ -226,5 +235,7 @@ def _probabilities(gold: Table, predictions: Table, rows: Sequence[int | None]) 
     others = [name for at, name in enumerate(predictions.header.cells) if name and at not in used]
     value = 100 * float(np.mean(precisions)) if precisions else math.nan
     unknown = Counter(dict.fromkeys(others, len(predictions.rows)))
-    spellings = {own: usual for own, usual in spellings.items() if own not in map(class_name, others)}
+    spellings = {
+        spelling: usual for spelling, usual in spellings.items() if spelling not in map(class_name, others)
+    }
     return _Scored({"map_probabilities": value}, unknown, respelt_labels=spellings)

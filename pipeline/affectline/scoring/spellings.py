@@ -98,7 +98,7 @@ def _emotion(word: str) -> str:
 
 
 def canonical_emotions(*vocabularies: Collection[str]) -> dict[str, str]:
-    """Returns name -> one name for it and all its forms and synonyms.
+    """Returns each name -> one name that stands for all its forms and synonyms.
 
     Synonyms that one of the vocabularies tells apart, such as joy and happy, stay apart in all.
     """
@@ -140,6 +140,7 @@ def respellings(names: Collection[str], wanted: Collection[str]) -> dict[str, st
 
 
 def classes_in(label: str, head: LabelKind) -> list[str]:
+    """Returns the classes that a label names: its words for "multi", and otherwise itself."""
     return words(label) if head == "multi" else [label]
 
 

@@ -1,4 +1,7 @@
-"""Which samples a model learns from, is chosen on, and is tested on."""
+"""Which samples a model learns from, is chosen on, and is tested on.
+
+A cluster is a set of samples that are not independent, such as those of one actor or one dialogue.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,11 +14,14 @@ INNER_FOLDS = 4
 # A network is fitted once, on all of the training rows but one such part.
 SINGLE_VALIDATION_PARTS = 8
 
+# Integers [rows]: positions among a task's samples.
 RowIndices = np.ndarray
 
 
 @dataclass(frozen=True)
 class Fold:
+    """The rows that one model is trained, validated and tested on."""
+
     train: RowIndices
     # (rows to fit on, rows to judge that fit on), for every choice made about the model. Never test rows.
     validation: Sequence[tuple[RowIndices, RowIndices]]
@@ -29,7 +35,7 @@ class Fold:
 
 
 def grouped_folds(clusters: np.ndarray, labelled: np.ndarray, count: int, seed: int) -> list[Fold]:
-    """Returns folds in which every labelled row is tested once, and no unit is on both sides."""
+    """Returns folds in which every labelled row is tested once, and no cluster is on both sides."""
     return [
         _with_inner_validation(clusters, train, test, seed)
         for train, test in train_test_folds(clusters, labelled, count, seed)
@@ -91,6 +97,7 @@ def _with_inner_validation(clusters: np.ndarray, train: RowIndices, test: RowInd
 def _group_k_fold(
     clusters: np.ndarray, rows: RowIndices, count: int, seed: int
 ) -> list[tuple[RowIndices, RowIndices]]:
+    """Returns `count` pairs of (kept rows, left-out rows) that divide no cluster."""
     from sklearn.model_selection import GroupKFold
 
     folds = GroupKFold(count, shuffle=True, random_state=seed).split(rows, groups=clusters[rows])

@@ -24,6 +24,8 @@ _STEMS = (*(f"wheel{number}" for number in range(1, WHEEL_COUNT + 1)), "synonym"
 
 @dataclass(frozen=True)
 class Wheels:
+    """The five emotion wheels, as lookups from a word to its group."""
+
     # For each level, and each wheel: every word that the wheel has a place for -> its group.
     groups: Mapping[Level, tuple[Mapping[str, str], ...]]
 

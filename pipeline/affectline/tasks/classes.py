@@ -22,7 +22,7 @@ _UNIFIED_LABELS = {
     "powerful": ("surprise", "surprised"),
     "disgust": ("disgusted",),
 }
-_UNIFIED = {own: shared for shared, spellings in _UNIFIED_LABELS.items() for own in spellings}
+_UNIFIED = {spelling: name for name, spellings in _UNIFIED_LABELS.items() for spelling in spellings}
 
 
 def require_no_punctuation_variants(name: str, head: LabelKind, rows: Sequence[TaskSample]) -> None:
@@ -69,21 +69,30 @@ def make_class_maps(classes: Mapping[str, Collection[str]]) -> dict[str, dict[st
     emotions = canonical_emotions(*classes.values())
     names = _unified(classes.values())
     # The unified labels serve unless they leave two spellings of one emotion apart.
-    if len({(emotions[own], name) for own, name in names.items()}) > len(set(emotions.values())):
+    if len({(emotions[spelling], name) for spelling, name in names.items()}) > len(set(emotions.values())):
         names = _unshared(emotions, classes.values())
-    shared = {dataset: {own: names[own] for own in sorted(known)} for dataset, known in classes.items()}
-    first = {name: own for known in reversed(shared.values()) for own, name in known.items()}
-    return {dataset: known or {own: name for name, own in first.items()} for dataset, known in shared.items()}
+    class_maps = {
+        dataset: {spelling: names[spelling] for spelling in sorted(known)}
+        for dataset, known in classes.items()
+    }
+    first = {name: spelling for known in reversed(class_maps.values()) for spelling, name in known.items()}
+    return {
+        dataset: known or {spelling: name for name, spelling in first.items()}
+        for dataset, known in class_maps.items()
+    }
 
 
 def _unified(vocabularies: Collection[Collection[str]]) -> dict[str, str]:
-    return _unshared({own: _UNIFIED.get(own, own) for known in vocabularies for own in known}, vocabularies)
+    return _unshared(
+        {spelling: _UNIFIED.get(spelling, spelling) for known in vocabularies for spelling in known},
+        vocabularies,
+    )
 
 
 def _unshared(names: Mapping[str, str], vocabularies: Collection[Collection[str]]) -> dict[str, str]:
     """Undoes the merging of classes that any dataset tells apart, such as fear and frustrated."""
     apart = set[str]()
     for known in vocabularies:
-        counts = Counter(names[own] for own in known)
-        apart.update(own for own in known if counts[names[own]] > 1)
-    return {own: own if own in apart else name for own, name in names.items()}
+        counts = Counter(names[spelling] for spelling in known)
+        apart.update(spelling for spelling in known if counts[names[spelling]] > 1)
+    return {spelling: spelling if spelling in apart else name for spelling, name in names.items()}

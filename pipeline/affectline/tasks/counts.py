@@ -33,7 +33,7 @@ def sample_counts(
     def in_training(row: TaskSample, *traits: object) -> bool:
         return any(places[trait] - {folds[row.dataset, row.id]} for trait in traits)
 
-    indexes = [index for (own, _), index in plan.indexes.items() if own == dataset]
+    indexes = [index for (owner, _), index in plan.indexes.items() if owner == dataset]
     lacks_a_feature = len(indexes) < len({feature for _, feature in plan.indexes})
 
     def having(*states: SampleStatus) -> int:

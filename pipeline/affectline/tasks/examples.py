@@ -1,4 +1,4 @@
-"""From the store to a task's examples."""
+"""Reading a task's features from the store into the examples that a model is fitted on."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager

@@ -1,8 +1,8 @@
 """Fitting a task's model and its baselines on every fold, and storing what they predict."""
 
+import copy
 import json
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -26,14 +26,23 @@ from affectline.store.parts import FORMAT_VERSION, write_part
 from affectline.store.weights_checksum import write_weights_checksum
 from affectline.tasks.examples import open_examples, require_inputs
 from affectline.tasks.folds import folds_of
+from affectline.tasks.majority import class_priors, majority_baselines
 from affectline.tasks.plan import MODEL_VERSION, Plan
 
 _VALIDATION_COLUMNS = ("dataset", "system", "fold_by", "seed", "gold", "label", "count")
 
 
 def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progress: Progress) -> None:
-    """Fits the task's model on every fold, and stores its weights and every system's predictions."""
-    model, task_data = plan.task.model, replace(plan.task_data, checkpoints=checkpoints)
+    """Fits the task's model on every fold, and stores its weights and every system's predictions.
+
+    A fixed test split's labels reach neither `prepare` nor `fit`. With folds, `prepare` runs once and has all
+    labels, and `fit` is given none of its fold's test labels, unless `prepare` kept them.
+    """
+    test_split = (at for at, row in enumerate(plan.rows) if row.split == "test")
+    model, task_data = (
+        plan.task.model,
+        replace(plan.task_data.without_labels(test_split), checkpoints=checkpoints),
+    )
     folds, head = list(folds_of(plan)), head_of(plan)
     tensors: dict[str, Tensor] = {}
     tables, choices, validation = (
@@ -46,20 +55,21 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
         examples = model.prepare(task_data, head, examples)
 
         def training_data_of(fold: TaskFold) -> TrainingData:
-            return TrainingData(
-                examples, head, head.targets.index_fill(0, torch.tensor(fold.test), torch.nan)
-            )
+            masked = copy.copy(head)
+            masked.targets = head.targets.index_fill(0, torch.tensor(fold.test), torch.nan)
+            return TrainingData(examples, masked, masked.targets)
 
         steps = sum(model.count_steps(task_data, training_data_of(fold), fold) for fold in folds)
         with progress(f"{name}/model", steps) as advance:
             for fold in folds:
                 results = _FoldResults(plan, training_data_of(fold), fold, tables, validation)
-                for predictions in model.fit(task_data, results.training_data, fold, advance):
+                fold_task_data = task_data.without_labels(fold.test)
+                for predictions in model.fit(fold_task_data, results.training_data, fold, advance):
                     results.add(predictions)
                     choices[predictions.system].append(predictions.choices)
                     if predictions.system == model.name:
                         prefix = fold.prefix(predictions.seed)
-                        tensors |= {prefix + key: own for key, own in predictions.weights.items()}
+                        tensors |= {prefix + key: tensor for key, tensor in predictions.weights.items()}
                 results.add_majorities()
 
     provenance = {
@@ -89,14 +99,16 @@ def head_of(plan: Plan) -> Head:
     """Returns the task's head, with the classes and targets of its training labels."""
     kind = HEADS[plan.head]
     parsed = [
-        None if label is None else [names.get(own, own) for own in kind.parse(label)]
+        None if label is None else [names.get(name, name) for name in kind.parse(label)]
         for row, label in zip(plan.rows, plan.learnable_labels, strict=True)
         for names in [plan.class_map(row.dataset)]
     ]
     if plan.writes_lists:
         # It writes any words. The head, which serves the baselines, takes the commonest.
-        common = dict(Counter(word for own in parsed for word in own or ()).most_common(MAX_TRAINED_CLASSES))
-        parsed = [own and [word for word in own if word in common] for own in parsed]
+        common = dict(
+            Counter(word for classes in parsed for word in classes or ()).most_common(MAX_TRAINED_CLASSES)
+        )
+        parsed = [classes and [word for word in classes if word in common] for classes in parsed]
     return kind(parsed)
 
 
@@ -114,56 +126,35 @@ class _FoldResults:
     def add(self, predictions: Predictions) -> None:
         task, train = self.plan.task, self.fold.train
         balance = task.balance if predictions.has_class_prior else 0.0
-        self._add_table(predictions, balance * self._priors(train, self.fold.predicted))
+        self._add_table(
+            predictions, balance * class_priors(self.plan, self.training_data, train, self.fold.predicted)
+        )
         if task.folds and (validated := predictions.validation):
             validated = replace(
-                validated, outputs=validated.outputs - balance * self._priors(train, validated.rows)
+                validated,
+                outputs=validated.outputs
+                - balance * class_priors(self.plan, self.training_data, train, validated.rows),
             )
             self._count(predictions.system, predictions.seed, validated)
 
     def add_majorities(self) -> None:
         task = self.plan.task
-        for baseline, outputs in self._majorities(self.fold.train, self.fold.predicted):
+        for baseline, outputs in majority_baselines(
+            self.plan, self.training_data, self.fold.train, self.fold.predicted
+        ):
             self._add_table(Predictions(baseline, task.seed, outputs), 0.0)
         for train, rows in self.fold.validation if task.folds else ():
-            for baseline, outputs in self._majorities(train, rows):
+            for baseline, outputs in majority_baselines(self.plan, self.training_data, train, rows):
                 self._count(baseline, task.seed, ValidationPredictions(rows, outputs))
-
-    def _priors(self, train: RowIndices, rows: RowIndices) -> Tensor:
-        """Returns the prior [rows, C] of each row's own dataset, or of all if that has no training rows."""
-        overall = self.training_data.head.prior(self.training_data.targets[train]).expand(len(rows), -1)
-        return self._priors_by([row.dataset for row in self.plan.rows], train, rows, overall)
-
-    def _priors_by(
-        self, keys: Sequence[Hashable], train: RowIndices, rows: RowIndices, otherwise: Tensor
-    ) -> Tensor:
-        """Returns the prior [rows, C] among the training rows that have each row's key."""
-        alike = defaultdict(list)
-        for row in train.tolist():
-            alike[keys[row]].append(row)
-        priors = {
-            key: self.training_data.head.prior(self.training_data.targets[own]) for key, own in alike.items()
-        }
-        return torch.stack([priors.get(keys[row], otherwise[at]) for at, row in enumerate(rows.tolist())])
-
-    def _majorities(self, train: RowIndices, rows: RowIndices) -> Iterator[tuple[str, Tensor]]:
-        """Yields the majority baseline, and that of each `fold_by` column, such as the listener or song."""
-        plan, priors = self.plan, self._priors(train, rows)
-        yield "majority", priors
-        for at, column in enumerate(plan.protocols):
-            if len(plan.protocols) > 1 and column.casefold() != "id":
-                keys = [(row.dataset, row.fold_clusters[at]) for row in plan.rows]
-                # Ties go to the class that is commoner overall.
-                yield f"majority by {column}", self._priors_by(keys, train, rows, priors) + 1e-4 * priors
 
     def _labels(self, rows: RowIndices, outputs: Tensor) -> list[str]:
         """Returns the labels that outputs [rows, C] stand for, as each row's own dataset spells them."""
-        own_names = {
+        dataset_names = {
             dataset: self.plan.task_data.inverse_class_map(dataset) for dataset in self.plan.datasets
         }
         decided = self.training_data.head.decide(outputs, self.training_data.examples.class_mask[rows])
         return [
-            ", ".join(own_names[self.plan.rows[at].dataset].get(name, name) for name in names)
+            ", ".join(dataset_names[self.plan.rows[at].dataset].get(name, name) for name in names)
             for at, names in zip(rows.tolist(), decided, strict=True)
         ]
 

@@ -18,6 +18,8 @@ from affectline.tasks.pretrained import find_pretrained
 
 @dataclass(frozen=True)
 class TaskKeys:
+    """The keys under which a task's model and scores are stored, and their paths."""
+
     model: str
     scores: str
     weights_path: Path
@@ -49,6 +51,7 @@ def task_label_warnings(state: ProjectState, name: str) -> list[LabelWarnings]:
         [state.dataset(dataset).version for dataset in datasets],
     ]
     inputs.append(state.file.tasks[name].label)
+    # "cautions" is the name of the label warnings in the memo on disk.
     if (found := state.memo.get(memo_key := f"{name}/cautions", inputs)) is None:
         found = label_warnings_of(plan := plan_task(state, name))
         # A table may have been edited since the keys were found.
@@ -76,7 +79,7 @@ def _inputs(state: ProjectState, name: str, download: bool, version: Callable[[A
     """Returns everything that `plan_task` looks at, for the memo."""
     pairs, task = task_features(state, name), state.file.tasks[name]
     versions = [
-        version(state.asset(*pair)) for pair in (*((own, "samples") for own in task.datasets), *pairs)
+        version(state.asset(*pair)) for pair in (*((dataset, "samples") for dataset in task.datasets), *pairs)
     ]
     versions += [state.feature(*pair).cache_stamp() for pair in pairs if pair[1] == "transcript"]
     pretrained = find_pretrained(state, name, download=download)

@@ -54,17 +54,19 @@ def label_warnings_of(plan: Plan) -> list[LabelWarnings]:
         found += [
             LabelWarnings(
                 dataset=dataset,
-                warnings=[*warnings, *_unanswerable_warnings(plan, dataset, own)],
+                warnings=[*warnings, *_unanswerable_warnings(plan, dataset, protocol_folds)],
                 notes=notes,
             )
-            for own in divisions
+            for protocol_folds in divisions
         ]
     return found
 
 
 def warning_lines(name: str, found: Sequence[LabelWarnings]) -> list[str]:
     """Returns the warnings as lines to log, each with its task and dataset."""
-    lines = (f"tasks.{name}, on '{own['dataset']}': {text}" for own in found for text in own["warnings"])
+    lines = (
+        f"tasks.{name}, on '{entry['dataset']}': {text}" for entry in found for text in entry["warnings"]
+    )
     return list(dict.fromkeys(lines))
 
 
@@ -86,16 +88,18 @@ def _unanswerable_warnings(
             return classes_in(label, plan.head)
         return [side for side in [polarity(label)] if side and not (signs_only and side == "neutral")]
 
-    own_names, spellings = plan.task_data.inverse_class_map(dataset), plan.answer_spellings(dataset)
-    if restricted := not own_names.keys().isdisjoint(plan.learnt_classes):
-        own_names = {name: spellings.get(own, own) for name, own in own_names.items()}
+    dataset_names, spellings = plan.task_data.inverse_class_map(dataset), plan.answer_spellings(dataset)
+    if restricted := not dataset_names.keys().isdisjoint(plan.learnt_classes):
+        dataset_names = {name: spellings.get(spelling, spelling) for name, spelling in dataset_names.items()}
 
     def taught(pair: tuple[str, str | None]) -> set[str]:
         """Returns the answers for `dataset` that a label of some dataset teaches."""
         if plan.head == "sentiment":
             return set(classes(pair[1] or "")) - {"neutral"}
-        shared = [plan.class_map(pair[0]).get(own, own) for own in classes(pair[1] or "")]
-        return {own_names[name] for name in shared if name in own_names} if restricted else set(shared)
+        shared = [plan.class_map(pair[0]).get(spelling, spelling) for spelling in classes(pair[1] or "")]
+        return (
+            {dataset_names[name] for name in shared if name in dataset_names} if restricted else set(shared)
+        )
 
     # Rows are many, and their distinct labels few.
     pairs: dict[tuple[str, str | None], int] = {}
@@ -122,11 +126,15 @@ def _merge_notes(plan: Plan, dataset: str) -> Iterator[str]:
     """Yields notes on which of the dataset's classes were merged with a class of another name."""
     names = plan.class_map(dataset)
     pairs = [*plan.merged_spellings.get(dataset, {}).items()]
-    pairs += [(own, answer) for answer, own in plan.answer_spellings(dataset).items()]
+    pairs += [(spelling, answer) for answer, spelling in plan.answer_spellings(dataset).items()]
     if dataset in plan.trained_on or ((benchmark := plan.datasets[dataset].benchmark) and benchmark.classes):
         for other in plan.trained_on:
             theirs = plan.task_data.inverse_class_map(other)
-            pairs += [(own, theirs[name]) for own, name in names.items() if theirs.get(name, own) != own]
+            pairs += [
+                (spelling, theirs[name])
+                for spelling, name in names.items()
+                if theirs.get(name, spelling) != spelling
+            ]
     alike, unlike = list[str](), list[str]()
     for pair in dict.fromkeys(pairs):
         emotions = canonical_emotions(*([name] for name in pair))

@@ -21,12 +21,13 @@ from affectline.tasks.shared_lines import SharedLines
 MODEL_VERSION = 2
 SCORES_VERSION = 3
 
+# The fields of a TaskSample whose values, in this order, are in the model's key.
 _KEYED_FIELDS = ("dataset", "id", "split", "cluster", "fold_clusters", "dialogue", "speaker", "history")
 
 
 @dataclass(frozen=True)
 class TaskDataset:
-    """One dataset's part in a task."""
+    """One dataset of a task: how its samples are clustered, its benchmark and its metrics."""
 
     # "group", "dialogue" or "sample"
     cluster_kind: str
@@ -40,6 +41,8 @@ class TaskDataset:
 
 @dataclass(frozen=True)
 class Plan:
+    """All that a task depends on: its settings, samples, features and weights. It gives the keys."""
+
     store: Store
     task: Task
     head: LabelKind
@@ -52,7 +55,7 @@ class Plan:
     pretrained: PretrainedWeights | None
     # dataset -> what its label column is called in its own table
     label_columns: Mapping[str, str]
-    # dataset -> each spelling in its labels that `rows` have another for -> that one
+    # dataset -> a spelling that was replaced in its labels -> the one that `rows` have in its place
     merged_spellings: Mapping[str, Mapping[str, str]]
 
     @property
@@ -61,7 +64,7 @@ class Plan:
         return list(self.task.fold_by or [""])
 
     def learnable_label(self, row: TaskSample) -> str | None:
-        """Returns the label as training may know it. Those of a fixed test split never reach the model."""
+        """Returns the row's label if some fold may learn from it, and otherwise None."""
         if self.task.drop_shared_lines and (row.dataset, row.id) in self.shared_lines.trained:
             return None
         return row.label if row.is_target and (self.task.folds or row.split in ("train", "dev")) else None
@@ -76,7 +79,7 @@ class Plan:
 
     @cached_property
     def task_data(self) -> TaskData:
-        """The part of the plan that the model is given."""
+        """The part of the plan that a model needs. It has all labels: `fit_task` removes the tested ones."""
         return TaskData(
             rows=self.rows,
             labels=self.learnable_labels,
@@ -99,7 +102,7 @@ class Plan:
         return self.task.model.generative and self.head == "multi"
 
     def fold_cluster_kind(self, dataset: str, fold_by: str) -> str:
-        """Returns what the folds of one of `protocols` keep together."""
+        """Returns what the folds of one of `protocols` keep together, such as "dialogue"."""
         return fold_by.casefold() or self.datasets[dataset].cluster_kind
 
     def protocol_name(self, dataset: str, fold_by: str) -> str:
@@ -137,9 +140,9 @@ class Plan:
     def learnt_classes(self) -> set[str]:
         """The classes of the training labels, as the model names them."""
         return {
-            self.class_map(dataset).get(own, own)
+            self.class_map(dataset).get(name, name)
             for dataset in self.datasets
-            for own in self._learnt[dataset]
+            for name in self._learnt[dataset]
         }
 
     def answer_spellings(self, dataset: str) -> Mapping[str, str]:
@@ -162,18 +165,25 @@ class Plan:
             labels = {row.label for row in self.rows if row.dataset == dataset and row.label}
             gold = {name for label in labels for name in classes_in(label, self.head)}
             # The model's class -> the gold's. Any dataset's spelling of it may be the one that fits.
-            fitting = {name: own for name, own in answers.items() if own in gold}
+            fitting = {name: spelling for name, spelling in answers.items() if spelling in gold}
             for names in map(self.class_map, self.datasets):
-                spellings = {own: own for own in gold.intersection(names)} | respellings(names, gold)
-                for own, theirs in spellings.items():
+                spellings = {spelling: spelling for spelling in gold.intersection(names)} | respellings(
+                    names, gold
+                )
+                for spelling, theirs in spellings.items():
                     if theirs not in fitting.values():
-                        fitting.setdefault(names[own], theirs)
-            if changed := {answers[name]: own for name, own in fitting.items() if answers[name] != own}:
+                        fitting.setdefault(names[spelling], theirs)
+            if changed := {
+                answers[name]: spelling for name, spelling in fitting.items() if answers[name] != spelling
+            }:
                 found[dataset] = changed
         return found
 
     def aligns_spellings_in_scoring(self, dataset: str, metric: Metric) -> bool:
-        """Whether spellings are joined only in scoring. Wheels and benchmarks have their own rules."""
+        """Whether this metric takes 'sad' for 'sadness' while scoring, as an open vocabulary needs.
+
+        Other tasks merge spellings before training. The wheels and benchmarks have rules of their own.
+        """
         return (
             self.has_open_vocabulary and not self.datasets[dataset].benchmark and metric not in NEEDS_WHEELS
         )
@@ -225,9 +235,9 @@ class Plan:
         if self._answer_spellings:
             context.append(self._answer_spellings)
         if any(
-            self.aligns_spellings_in_scoring(dataset, own)
+            self.aligns_spellings_in_scoring(dataset, metric)
             for dataset, task_dataset in self.datasets.items()
-            for own in task_dataset.metrics
+            for metric in task_dataset.metrics
         ):
             context.append("aligned words")
         return digest([SCORES_VERSION, self.model_key, [row.label for row in self.rows], context])

@@ -74,9 +74,9 @@ def _make_plan(
         samples = {dataset: transcribed_samples(state, dataset, complete=True) for dataset in samples}
         indexes = {pair: index for pair, index in indexes.items() if pair[1] != "transcript"}
     rows, first_by_inputs = [], dict[str, str]()
-    for dataset, own in samples.items():
+    for dataset, dataset_samples in samples.items():
         keys = [index.stored_keys() for (owner, _), index in indexes.items() if owner == dataset]
-        rows += read_task_samples(name, task, dataset, own, keys, first_by_inputs)
+        rows += read_task_samples(name, task, dataset, dataset_samples, keys, first_by_inputs)
     return assemble_plan(
         state, name, rows, samples, _trainable(name, indexes, rows), pretrained, hashes_or_error
     )
@@ -96,7 +96,7 @@ def assemble_plan(
     if (explained := task.model.explanation_column) and not any(row.has_explanation_column for row in rows):
         closest = did_you_mean(
             explained,
-            [column for own in samples.values() for column in extra_columns(own)],
+            [column for listed in samples.values() for column in extra_columns(listed)],
         )
         raise ProjectError(f"tasks.{name}.reasons: no dataset has a column '{explained}'. {closest}")
     benchmarks = {dataset: _benchmark(state, task, dataset) for dataset in samples}
@@ -107,12 +107,16 @@ def assemble_plan(
     if not has_open_vocabulary(task, head, rows):
         as_read, rows = rows, []
         for dataset, benchmark in benchmarks.items():
-            own = [row for row in as_read if row.dataset == dataset]
-            own, merged_spellings[dataset] = (own, {}) if benchmark else merge_spellings(own, head)
-            rows += own
+            dataset_rows = [row for row in as_read if row.dataset == dataset]
+            dataset_rows, merged_spellings[dataset] = (
+                (dataset_rows, {}) if benchmark else merge_spellings(dataset_rows, head)
+            )
+            rows += dataset_rows
     datasets = {
-        dataset: TaskDataset(cluster_kind(samples[dataset], dataset), own, _metrics(state, name, head, own))
-        for dataset, own in benchmarks.items()
+        dataset: TaskDataset(
+            cluster_kind(samples[dataset], dataset), benchmark, _metrics(state, name, head, benchmark)
+        )
+        for dataset, benchmark in benchmarks.items()
     }
     needs_wheels = any(NEEDS_WHEELS.intersection(task_dataset.metrics) for task_dataset in datasets.values())
     wheels, hashes = (state.file.wheels, hashes_or_error) if needs_wheels else (None, ())
@@ -123,7 +127,7 @@ def assemble_plan(
             f"tasks.{name}: `drop_shared_lines` needs two datasets with an `episode` column. Remove it, "
             "or for EmoryNLP use the JSON or CSV files."
         )
-    shared = find_shared_lines(rows, samples)
+    shared_lines = find_shared_lines(rows, samples)
     columns = {dataset: _label_column(state, task, dataset) for dataset in samples}
     return Plan(
         state.file.store,
@@ -132,7 +136,7 @@ def assemble_plan(
         rows,
         datasets,
         indexes,
-        shared,
+        shared_lines,
         wheels,
         hashes,
         pretrained,
@@ -155,7 +159,7 @@ def _trainable(
     holders: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for (dataset, feature), index in indexes.items():
         holders[feature].update((dataset, id_) for id_ in index.stored_keys())
-    unused = [feature for feature, own in holders.items() if training and own and own.isdisjoint(training)]
+    unused = [feature for feature, ids in holders.items() if training and ids and ids.isdisjoint(training)]
     for feature in unused:
         logger.warning("tasks.%s: no training sample has '%s', so it is left out.", name, feature)
     return {pair: index for pair, index in indexes.items() if pair[1] not in unused}

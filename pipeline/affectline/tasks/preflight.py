@@ -25,7 +25,7 @@ def without_refused_tasks(
 ) -> tuple[list[AssetPath], list[ProjectError]]:
     """Returns a run's assets without those that serve only refused tasks, and those tasks' errors."""
     tasks = updater.state.file.tasks
-    is_target = [name for name in tasks if any((name, own) in assets for own in TASK_ASSETS)]
+    is_target = [name for name in tasks if any((name, asset) in assets for asset in TASK_ASSETS)]
     if not (refused := preflight(updater, is_target)):
         return list(assets), []
     idle = set[str]()
@@ -49,7 +49,7 @@ def preflight(updater: Updater, tasks: Sequence[str]) -> dict[str, ProjectError]
     file, refused = updater.state.file, {}
 
     def is_slow_to_list(name: str) -> bool:
-        return any(file.datasets[own].usual_features for own in file.tasks[name].datasets)
+        return any(file.datasets[dataset].usual_features for dataset in file.tasks[name].datasets)
 
     for name in sorted(tasks, key=is_slow_to_list):
         task = file.tasks[name]
@@ -79,7 +79,9 @@ def check_task(state: ProjectState, name: str) -> list[str]:
     task = state.file.tasks[name]
     samples = {dataset: state.dataset(dataset).samples for dataset in task.datasets}
     rows = [
-        row for dataset, own in samples.items() for row in read_task_samples(name, task, dataset, own, [], {})
+        row
+        for dataset, listed in samples.items()
+        for row in read_task_samples(name, task, dataset, listed, [], {})
     ]
     draft = assemble_plan(state, name, rows, samples, {}, None, wheel_hashes_or_error(state))
     try:
@@ -111,8 +113,8 @@ def _require_labels(plan: Plan) -> None:
     if plan.head == "sentiment":
         # WAF cannot score a test label that is no sentiment either.
         by_sign = {
-            own
-            for own, task_dataset in plan.datasets.items()
+            dataset
+            for dataset, task_dataset in plan.datasets.items()
             if any(m.startswith("waf") for m in task_dataset.metrics)
         }
         scored = (row.label for row in plan.rows if row.split == "test" and row.dataset in by_sign)

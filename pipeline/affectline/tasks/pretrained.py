@@ -31,7 +31,7 @@ def find_pretrained(state: ProjectState, name: str, *, download: bool) -> Pretra
     model = state.file.tasks[name].model
     if download and (missing := model.missing_package()):
         raise ProjectError(f"tasks.{name}: {missing}")
-    if not (key := model.pretrained_setting):
+    if not (setting := model.pretrained_setting):
         return None
     try:
         weights = pretrained_weights(state.file, name, download=download)
@@ -39,18 +39,20 @@ def find_pretrained(state: ProjectState, name: str, *, download: bool) -> Pretra
     except WeightsMissingError:
         if download:
             raise
-        return PretrainedWeights(None, _last_digest(state, key, model.pretrained_name))
+        return PretrainedWeights(None, _last_digest(state, setting, model.pretrained_name))
     except OSError as error:
-        raise ProjectError(f"tasks.{name}.{key}: {error}") from error
+        raise ProjectError(f"tasks.{name}.{setting}: {error}") from error
     state.indexer.weight_hashes.save()
     # A chat template that is renamed to chat_template.old is no longer read.
     return PretrainedWeights(weights, replace(weights, names_matter=True).digest(hashes))
 
 
-def _last_digest(state: ProjectState, key: str, pretrained_name: str | None) -> str:
+def _last_digest(state: ProjectState, setting: str, pretrained_name: str | None) -> str:
     paths = [model.predictions for model in state.file.store.all_models()]
     stored = [provenance_of(part.schema) for path in paths if (part := read_if_intact(path, ["fold"]))]
     used = [
-        (own["written_at"], own[key]) for own in stored if key in own and own["task"][key] == pretrained_name
+        (provenance["written_at"], provenance[setting])
+        for provenance in stored
+        if setting in provenance and provenance["task"][setting] == pretrained_name
     ]
     return max(used)[1] if used else "unknown"

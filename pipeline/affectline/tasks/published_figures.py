@@ -21,6 +21,7 @@ def protocol_differences(task: Task, benchmark: Benchmark, fold_by: str, samples
 
 
 def published_rows(benchmark: Benchmark, reasons: list[str]) -> list[dict[str, Any]]:
+    """Returns the benchmark's published figures as rows of the scores. `reasons` is how our test differs."""
     return [
         {
             "system": figure.system,

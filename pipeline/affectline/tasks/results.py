@@ -52,7 +52,9 @@ def _with_warnings(scores: pa.Table, state: ProjectState, name: str) -> pa.Table
     by_test, found = dict[tuple[str, str], LabelWarnings](), task_label_warnings(state, name)
     for dataset in {dataset for dataset, _ in tests}:
         protocols = (test for test in dict.fromkeys(tests) if test[0] == dataset)
-        by_test.update(zip(protocols, (own for own in found if own["dataset"] == dataset), strict=False))
+        by_test.update(
+            zip(protocols, (entry for entry in found if entry["dataset"] == dataset), strict=False)
+        )
     for key in ("warnings", "notes"):
         texts = pa.array(
             [by_test[test][key] if test in by_test else [] for test in tests], pa.list_(pa.string())
@@ -103,7 +105,12 @@ def predictions_with_gold(plan: Plan, name: str) -> pa.Table:
 
 
 def scores_as_json(name: str, model: str, scores: pa.Table) -> list[dict[str, Any]]:
-    """Returns the scores as one JSON object for each dataset and protocol."""
+    """Returns the scores as one JSON object for each dataset and protocol, as `--json` prints them.
+
+    Each has `task`, `dataset`, `model`, the columns of CONTEXT, `warnings`, `notes`, `published` and
+    `baselines` (system -> figures). The figures, which for the model stand at the top, are `seeds` and, each
+    by metric, `metrics`, `intervals`, `spreads` and `dev`.
+    """
     summaries: dict[tuple[str, str], dict[str, Any]] = {}
     for row in scores.to_pylist():
         summary = summaries.setdefault(
@@ -117,8 +124,8 @@ def scores_as_json(name: str, model: str, scores: pa.Table) -> list[dict[str, An
             keys = ("system", "metric", "value", "verified", "comparable", "difference")
             summary["published"].append({key: row[key] for key in keys} | {"source": row["published"]})
             continue
-        own = summary if row["system"] == model else summary["baselines"].setdefault(row["system"], {})
-        own["seeds"] = row["seeds"]
+        system = summary if row["system"] == model else summary["baselines"].setdefault(row["system"], {})
+        system["seeds"] = row["seeds"]
         interval = None if row["low"] is None else [row["low"], row["high"]]
         figures = {
             "metrics": row["value"],
@@ -127,7 +134,7 @@ def scores_as_json(name: str, model: str, scores: pa.Table) -> list[dict[str, An
             "dev": row["dev"],
         }
         for key, figure in figures.items():
-            own.setdefault(key, {})[row["metric"]] = figure
+            system.setdefault(key, {})[row["metric"]] = figure
     return list(summaries.values())
 
 

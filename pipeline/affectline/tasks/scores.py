@@ -50,9 +50,9 @@ Tallies = dict[str, dict[int, Counter[tuple[str, str]]]]
 def score(plan: Plan, predictions: pa.Table, validation: pa.Table | None = None) -> pa.Table:
     """Returns one row for each dataset, protocol, system and metric. Every labelled test row counts."""
     tallies: dict[tuple[str, str], Tallies] = defaultdict(lambda: defaultdict(lambda: defaultdict(Counter)))
-    for own in validation.to_pylist() if validation else ():
-        tally = tallies[own["dataset"], own["fold_by"]][own["system"]][own["seed"]]
-        tally[own["gold"], own["label"]] += own["count"]
+    for counted in validation.to_pylist() if validation else ():
+        tally = tallies[counted["dataset"], counted["fold_by"]][counted["system"]][counted["seed"]]
+        tally[counted["gold"], counted["label"]] += counted["count"]
     answers: dict[tuple[str, str], Labels] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
     folds: dict[str, dict[tuple[str, str], int]] = defaultdict(dict)
     columns = predictions.select(["dataset", "id", "split", "system", "fold_by", "fold", "seed", "label"])
@@ -98,7 +98,7 @@ def _score_dataset(
     for baseline, labels in task.model.baselines(plan.task_data, both := [*tested, *dev]).items():
         majority = answers["majority"][task.seed]
         answers[baseline] = {
-            task.seed: {row.id: own or majority[row.id] for row, own in zip(both, labels, strict=True)}
+            task.seed: {row.id: label or majority[row.id] for row, label in zip(both, labels, strict=True)}
         }
     cluster = plan.fold_cluster_kind(dataset, fold_by)
     reasons = (
@@ -121,7 +121,7 @@ def _score_dataset(
         metric: Metric, rows: Sequence[TaskSample], seeds: Mapping[int, Mapping[str, str]]
     ) -> list[Scorer]:
         gold = [row.label or "" for row in rows]
-        return [scorer_of(metric, gold, [own[row.id] for row in rows]) for own in seeds.values()]
+        return [scorer_of(metric, gold, [by_id[row.id] for row in rows]) for by_id in seeds.values()]
 
     def validated(metric: Metric, seeds: Iterable[Counter[tuple[str, str]]]) -> float | None:
         values = [
@@ -150,7 +150,7 @@ def _context(plan: Plan, dataset: str, fold_by: str, by_fold: bool, reasons: Seq
         protocol = benchmark.protocol
     if task.drop_shared_lines:
         protocol += ", with shared lines withheld from training"
-    caches = {feature: index.cache for (own, feature), index in plan.indexes.items() if own == dataset}
+    caches = {feature: index.cache for (owner, feature), index in plan.indexes.items() if owner == dataset}
     texts = [cache.recipe["settings"] for cache in caches.values() if cache.recipe["feature"] == "text"]
     # A suite's mean is of its own tests and metrics alone.
     counts = benchmark and not reasons and task_dataset.metrics[0] == benchmark.metrics[0]

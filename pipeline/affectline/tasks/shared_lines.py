@@ -14,6 +14,8 @@ MIN_WORDS = 5
 
 @dataclass(frozen=True)
 class SharedLines:
+    """The test samples whose line another dataset trains on, and those training samples."""
+
     # (dataset, id)
     tested: set[tuple[str, str]] = field(default_factory=set)
     trained: set[tuple[str, str]] = field(default_factory=set)
@@ -42,7 +44,7 @@ def has_episode_column(samples: Sequence[Sample]) -> bool:
 def _lines(
     rows: Sequence[TaskSample], samples: Mapping[str, Sequence[Sample]], split: str
 ) -> Iterator[tuple[TaskSample, str, str]]:
-    everyone = (sample for own in samples.values() for sample in own)
+    everyone = (sample for listed in samples.values() for sample in listed)
     for row, sample in zip(rows, everyone, strict=True):
         # Whether a test line has a label must not decide what is trained on.
         if (

@@ -25,10 +25,18 @@ def read_task_samples(
     keys: Sequence[Mapping[str, str]],
     first_by_inputs: dict[str, str],
 ) -> list[TaskSample]:
-    """Returns a dataset's rows. `keys` are id -> key by feature; `first_by_inputs` finds equal inputs."""
-    reasons = _spelling(samples, explained) if (explained := task.model.explanation_column) else None
+    """Returns a dataset's samples as the task uses them.
+
+    `keys` has id -> key for each feature. `first_by_inputs` collects, across datasets, the first sample with
+    each set of inputs, so that duplicates are found.
+    """
+    column_as_spelt = (
+        _spelling(samples, explanation_column)
+        if (explanation_column := task.model.explanation_column)
+        else None
+    )
     # A dataset may be there only to be explained.
-    labels = _labels(samples, task.label, f"tasks.{name}.label: '{dataset}'", needed=not reasons)
+    labels = _labels(samples, task.label, f"tasks.{name}.label: '{dataset}'", needed=not column_as_spelt)
     if refusal := task.model.why_dataset_unusable(samples):
         raise ProjectError(f"tasks.{name}: '{dataset}' {refusal}")
     histories = task.model.histories(samples)
@@ -50,30 +58,31 @@ def read_task_samples(
             "".join(sorted(stored.get(id_, "") for stored in keys)) for id_ in histories[at] or [sample.id]
         )
         # Named after a sample and not after the keys, so that a changed setting keeps the folds.
-        first_alike = f"sample/{dataset}/{sample.id}"
+        duplicate_id = f"sample/{dataset}/{sample.id}"
         if inputs and is_target[at]:
-            first_alike = first_by_inputs.setdefault(inputs, first_alike)
+            duplicate_id = first_by_inputs.setdefault(inputs, duplicate_id)
         row = TaskSample(
             dataset=dataset,
             id=sample.id,
             label=labels[at],
             is_target=is_target[at],
             split=splits[at] if is_target[at] else None,
-            cluster=_cluster(sample, dataset) or first_alike,
-            duplicate_id=first_alike,
+            cluster=_cluster(sample, dataset) or duplicate_id,
+            duplicate_id=duplicate_id,
             fold_clusters=tuple(clusters[at] for clusters in fold_clusters),
             dialogue=sample.dialogue if in_context else None,
             speaker=sample.speaker if in_context else None,
             history=histories[at],
             text=sample.text if task.reads_words else None,
-            has_explanation_column=reasons is not None,
-            reference_explanation=sample.extras.get(reasons) if reasons else None,
+            has_explanation_column=column_as_spelt is not None,
+            reference_explanation=sample.extras.get(column_as_spelt) if column_as_spelt else None,
         )
         rows.append(row)
     return rows
 
 
 def cluster_kind(samples: Sequence[Sample], dataset: str) -> str:
+    """Returns what keeps this dataset's samples together in folds: "group", "dialogue" or "sample"."""
     lacking = [sample.id for sample in samples if sample.group is None]
     if not lacking:
         return "group"

@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ModelOutcome:
+    """What `update_model` did for a task, and where the predictions are."""
+
     task: str
     # False if the model was in the store already.
     newly_trained: bool

@@ -27,6 +27,8 @@ Tokens = Sequence[int]
 
 
 class Backbone:
+    """The pretrained language model with its tokenizer and LoRA adapters."""
+
     def __init__(self, model: Any, tokenizer: Any, settings: LanguageSettings) -> None:
         import transformers
 
@@ -71,18 +73,20 @@ class Backbone:
         )
 
     def _likelihoods(self, pairs: Sequence[tuple[Tokens, Sequence[Tokens]]], media: Tensor) -> Tensor:
-        if self.reads_trees and all(len(one) + max(map(len, own)) <= self._window for one, own in pairs):
+        if self.reads_trees and all(
+            len(one) + max(map(len, answers)) <= self._window for one, answers in pairs
+        ):
             return self._read(pairs, media, branching=True)
         values = []
-        for prompt, own in pairs:
+        for prompt, answers in pairs:
             alike = defaultdict(list)
-            for answer in own:
+            for answer in answers:
                 alike[tuple(answer[:-1])].append(answer)
             read = {
                 stem: iter(self._read([(prompt, group)], media, branching=False))
                 for stem, group in alike.items()
             }
-            values += [next(read[tuple(answer[:-1])]) for answer in own]
+            values += [next(read[tuple(answer[:-1])]) for answer in answers]
         return torch.stack(values)
 
     def write(self, prompts: Sequence[Tokens], media: Tensor, most_tokens: int) -> list[str]:
@@ -94,14 +98,17 @@ class Backbone:
 
     def _write(self, prompts: Sequence[Tokens], media: Tensor, most_tokens: int) -> list[str]:
         embedded = [self._embed(prompt, media) for prompt in prompts]
-        present = [torch.ones(len(own), dtype=torch.long, device=own.device) for own in embedded]
+        present = [
+            torch.ones(len(sequence), dtype=torch.long, device=sequence.device) for sequence in embedded
+        ]
         inputs, mask = (
             nn.utils.rnn.pad_sequence(part, batch_first=True, padding_side="left")
             for part in (embedded, present)
         )
         written = self.model.generate(inputs_embeds=inputs, attention_mask=mask, max_new_tokens=most_tokens)
         return [
-            self.prompter.decode([one for one in own if one not in self._ends]) for own in written.tolist()
+            self.prompter.decode([one for one in sequence if one not in self._ends])
+            for sequence in written.tolist()
         ]
 
     def _read(
@@ -125,7 +132,7 @@ class Backbone:
         each = (
             (logits if self._keeps_logits else logits[is_target]).float().log_softmax(dim=1)[places, tokens]
         )
-        return torch.stack([own.sum() for own in each.split(sizes)])
+        return torch.stack([answer_terms.sum() for answer_terms in each.split(sizes)])
 
     def _embed(self, tokens: Tokens, media: Tensor) -> Tensor:
         """Returns the embeddings [L, D] of the tokens, with the media's rows in their slots."""
@@ -138,7 +145,7 @@ def _add_adapters(model: Any, settings: LanguageSettings) -> list[Any]:
     """Adds LoRA adapters to the model in place, and returns the layers that have one."""
     import peft
 
-    names = {name.split(".")[-2] for name, own in model.named_parameters() if own.ndim == 2 and "." in name}
+    names = {name.split(".")[-2] for name, part in model.named_parameters() if part.ndim == 2 and "." in name}
     modules = list(settings.lora_modules) if settings.lora_modules else "all-linear"
     lora = peft.LoraConfig(r=settings.lora_rank, lora_alpha=settings.lora_alpha, target_modules=modules)
     with warnings.catch_warnings():
@@ -146,7 +153,9 @@ def _add_adapters(model: Any, settings: LanguageSettings) -> list[Any]:
         warnings.filterwarnings("ignore", "fan_in_fan_out")
         # Of a mixture of experts, it moves some names from the modules to the parameters.
         sought = peft.get_peft_model(model, lora).active_peft_config.target_modules
-    layers = {name: own for name, own in model.named_modules() if isinstance(own, peft.tuners.lora.LoraLayer)}
+    layers = {
+        name: part for name, part in model.named_modules() if isinstance(part, peft.tuners.lora.LoraLayer)
+    }
     # peft is content if any one of the names is found.
     for wanted in settings.lora_modules or ():
         if wanted in sought and not any(f".{name}".endswith(f".{wanted}") for name in layers):

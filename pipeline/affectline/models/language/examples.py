@@ -52,12 +52,12 @@ def with_prompts(
     earlier = context_windows.turns(task_data.dialogues, settings.past_turns, 0)[:, :0:-1].tolist()
     choices = {dataset: _choices(task_data, head, dataset) for dataset in task_data.classes}
     parts = [
-        PromptParts(own, tuple(turns[at] for at in past if at >= 0), choices[row.dataset])
-        for row, own, past in zip(task_data.rows, turns, earlier, strict=True)
+        PromptParts(turn, tuple(turns[at] for at in past if at >= 0), choices[row.dataset])
+        for row, turn, past in zip(task_data.rows, turns, earlier, strict=True)
     ]
     texts = _texts_to_learn(settings, task_data)
-    for request, own in texts.items():
-        if cut := sum(backbone.prompter.is_cut(text, request) for text in own if text):
+    for request, request_texts in texts.items():
+        if cut := sum(backbone.prompter.is_cut(text, request) for text in request_texts if text):
             column = settings.reasons if request == "explanation" else task_data.label_column
             most = backbone.prompter.answer_tokens(request)
             logger.warning("%d texts in '%s' are learnt only up to %d tokens.", cut, column, most)
@@ -77,12 +77,12 @@ def with_prompts(
 
 def _choices(task_data: TaskData, head: Head, dataset: str) -> tuple[str, ...]:
     """Returns the classes that the dataset's prompts offer, in its spelling. An open vocabulary has none."""
-    own_names = task_data.inverse_class_map(dataset)
+    dataset_names = task_data.inverse_class_map(dataset)
     if task_data.head == "sentiment":
         return ("negative", "positive")
     if task_data.head == "single":
-        return tuple([own_names[name] for name in head.classes if name in own_names] or head.classes)
-    names = sorted(own_names.values() or task_data.classes[dataset])
+        return tuple([dataset_names[name] for name in head.classes if name in dataset_names] or head.classes)
+    names = sorted(dataset_names.values() or task_data.classes[dataset])
     return () if len(names) > MAX_OFFERED or dataset in task_data.open_benchmarks else tuple(names)
 
 

@@ -91,7 +91,7 @@ def fit(
         for stage in second:
             with seeded(seed):
                 choices["explainer_epoch"] = tune(network, stage, seed)
-            weights |= {_EXPLAINER + name: own for name, own in weights_of(network).items()}
+            weights |= {_EXPLAINER + name: tensor for name, tensor in weights_of(network).items()}
             rows = _explained(task_data, fold)
             texts = dict(zip(rows, _write(network, examples, rows, "explanation", advance), strict=True))
             explanations = list(map(texts.get, fold.predicted))
@@ -118,8 +118,8 @@ def predict(
     outputs, explanations = [], None
     for state in states[:1] if task_data.head == "multi" else states:
         network.load_state_dict({name: state[name] for name in names})
-        own, labels = _recognise(task_data, head, network, examples, rows, lambda steps: None)
-        outputs.append(own)
+        fit_outputs, labels = _recognise(task_data, head, network, examples, rows, lambda steps: None)
+        outputs.append(fit_outputs)
     if settings.reasons:
         network.load_state_dict({name: states[0][_EXPLAINER + name] for name in names})
         explanations = _write(network, examples, rows, "explanation", lambda steps: None)
@@ -154,14 +154,16 @@ def _recognise(
 ) -> tuple[Tensor, list[str] | None]:
     """Returns the outputs [rows, C], and the labels if they are lists, which the model writes."""
     if task_data.head != "multi":
-        return torch.cat([infer(network, examples, own) for own in _passes(examples, rows, advance)]), None
+        return torch.cat(
+            [infer(network, examples, chunk) for chunk in _passes(examples, rows, advance)]
+        ), None
     labels, outputs = [], []
     for row, text in zip(rows, _write(network, examples, rows, "multi", advance), strict=True):
         names = words(text.partition("\n")[0].rstrip(". "))
         if offered := examples.prompt_parts[row].choices:
             spellings = align_spellings(offered, names, "single")
             names = [
-                name for name in dict.fromkeys(spellings.get(own, own) for own in names) if name in offered
+                name for name in dict.fromkeys(spellings.get(word, word) for word in names) if name in offered
             ]
         labels.append(", ".join(names))
         listed = {task_data.class_maps[task_data.rows[row].dataset].get(name, name) for name in names}

@@ -53,7 +53,7 @@ class LanguageNetwork(nn.Module):
         backbone.reset()
         self.backbone, self.head = backbone, head
         self.adapters = nn.ParameterDict(
-            {name.replace(".", "-"): own for name, own in backbone.adapters.items()}
+            {name.replace(".", "-"): weight for name, weight in backbone.adapters.items()}
         )
         width = backbone.token_sample.shape[1]
         self.projector = Projector(shapes, fusion_width or DEFAULT_WIDTH, width) if shapes else None
@@ -62,9 +62,12 @@ class LanguageNetwork(nn.Module):
         """Returns each allowed class's log likelihood [B, C], or a sentiment's log odds of positive."""
         prompts, media = self.prompts(batch, self.head)
         spelt = {
-            own: self.backbone.prompter.choices(own) for own in {own.choices for own in batch.prompt_parts}
+            names: self.backbone.prompter.choices(names)
+            for names in {parts.choices for parts in batch.prompt_parts}
         }
-        values = self.backbone.likelihoods(prompts, [spelt[own.choices] for own in batch.prompt_parts], media)
+        values = self.backbone.likelihoods(
+            prompts, [spelt[parts.choices] for parts in batch.prompt_parts], media
+        )
         if self.head == "sentiment":
             return values.view(-1, 2).diff(dim=1)
         return values.new_zeros(batch.class_mask.shape).masked_scatter(batch.class_mask, values)
@@ -92,7 +95,7 @@ class LanguageNetwork(nn.Module):
             media, counts = tokens[present] * sample.float().std(), present.sum(dim=1).tolist()
         slots = (-1 - torch.arange(len(media))).split(counts)
         prompts = [
-            self.backbone.prompter.prompt(parts, request, own.tolist())
-            for parts, own in zip(batch.prompt_parts, slots, strict=True)
+            self.backbone.prompter.prompt(parts, request, sample_slots.tolist())
+            for parts, sample_slots in zip(batch.prompt_parts, slots, strict=True)
         ]
         return prompts, media

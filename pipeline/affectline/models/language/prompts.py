@@ -40,7 +40,7 @@ class Turn(NamedTuple):
 class PromptParts:
     """The words that go with one sample."""
 
-    own: Turn
+    current: Turn
     # Oldest first.
     past: tuple[Turn, ...]
     # Its dataset's classes, in that dataset's spelling. Empty for an open vocabulary.
@@ -53,6 +53,8 @@ def explanation(reason: str, label: str) -> str:
 
 
 class Prompter:
+    """Turns questions, dialogue and answers into the tokens of one language model."""
+
     def __init__(self, tokenizer: Any, positions: int | None, instruction: str | None) -> None:
         self._tokenizer, self._instruction = tokenizer, instruction
         self._limit = min(positions or MAX_TOKENS, MAX_TOKENS)
@@ -86,7 +88,7 @@ class Prompter:
             question, start = self._instruction, "Answer:"
         if parts.choices and request != "explanation":
             question += f" Choose from: {', '.join(parts.choices)}."
-        speaker = _one_line(parts.own.speaker or "The speaker")
+        speaker = _one_line(parts.current.speaker or "The speaker")
         before = self._opening + self.encode(self._question_gap + question)
         after = [*media, *self._closing, *self.encode(self._answer_gap + start.format(speaker))]
         if (room := self._limit - self.answer_tokens(request) - len(before) - len(after)) <= 0:
@@ -94,7 +96,7 @@ class Prompter:
                 f"The instruction, the classes and the features leave no room in a prompt of {self._limit:,} "
                 "tokens. Lower `tokens`, or shorten `instruction`."
             )
-        lines = self._line(parts.own)[:room]
+        lines = self._line(parts.current)[:room]
         for turn in reversed(parts.past):
             if len(line := self._line(turn)) + len(lines) > room:
                 break

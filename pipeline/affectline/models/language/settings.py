@@ -1,4 +1,4 @@
-"""The keys of a [tasks.*] table that `language` takes."""
+"""The settings of a [tasks.*] table that `language` takes."""
 
 from typing import Self
 

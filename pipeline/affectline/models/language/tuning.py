@@ -26,6 +26,8 @@ MIN_VALIDATION_ROWS = 128
 
 @dataclass(frozen=True)
 class TuningData(TrainingData):
+    """The training data of one stage, with the texts that the model learns to write."""
+
     examples: PromptedExamples
     # [N]: the same number for the turns of one dialogue
     dialogues: np.ndarray
@@ -48,7 +50,9 @@ class TuningData(TrainingData):
     @torch.no_grad()
     def validate(self, network: nn.Module, rows: RowIndices) -> float:
         network.eval()
-        total = sum(float(self.batch_loss(network, own)) * len(own) for own in self.examples.chunks(rows))
+        total = sum(
+            float(self.batch_loss(network, chunk)) * len(chunk) for chunk in self.examples.chunks(rows)
+        )
         return total / len(rows)
 
 
@@ -71,7 +75,8 @@ def stages_of(
         texts = [None if at in tested else text for at, text in enumerate(examples.texts.get(request, ()))]
         tuning = TuningData(examples, training_data.head, training_data.targets, dialogues, request, texts)
         fit_rows, validation_rows = (
-            own[[texts[row] is not None for row in own]] if texts else own for own in fold.single_validation
+            side[[texts[row] is not None for row in side]] if texts else side
+            for side in fold.single_validation
         )
         if len(fit_rows) < 1 + (not len(validation_rows)):
             raise ProjectError(

@@ -23,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class TrainingState:
+    """How far a training run has come, and its best weights so far."""
+
     step: int = 0
     # The present epoch's rows.
     order: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.long))
@@ -32,6 +34,8 @@ class TrainingState:
 
 
 class Checkpoint:
+    """The file in which one training run saves its state."""
+
     def __init__(self, path: Path) -> None:
         self._path, self._saved_s = path, time.monotonic()
 
@@ -46,7 +50,9 @@ class Checkpoint:
             "network": network.state_dict(),
             **optimiser.state_dict()["state"],
         }
-        tensors = {f"{group}/{key}": own.cpu() for group in groups for key, own in groups[group].items()}
+        tensors = {
+            f"{group}/{key}": tensor.cpu() for group in groups for key, tensor in groups[group].items()
+        }
         numbers = {"numbers": json.dumps([state.step, state.best_loss, state.best_epoch])}
         write_atomically(self._path, lambda temporary: save_file(tensors, temporary, numbers))
         self._saved_s = time.monotonic()
@@ -67,7 +73,7 @@ class Checkpoint:
             group, key = name.split("/", 1)
             groups[group][key] = tensor.clone()
         network.load_state_dict(groups["network"])
-        moments = {int(group): own for group, own in groups.items() if group.isdigit()}
+        moments = {int(group): saved for group, saved in groups.items() if group.isdigit()}
         optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
         torch.set_rng_state(groups["run"]["random"])
         return TrainingState(step, groups["run"]["order"], best_loss, best_epoch, groups["best"])

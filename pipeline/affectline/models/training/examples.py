@@ -30,6 +30,8 @@ class Stream:
 
 @dataclass(frozen=True)
 class Batch:
+    """The inputs of B samples, as tensors on the device."""
+
     # stream -> [B, K, T, W]. A step means nothing where it is not present.
     values: Mapping[str, Tensor]
     # stream -> bool [B, K, T]
@@ -42,6 +44,8 @@ class Batch:
 
 @dataclass(frozen=True)
 class Examples:
+    """The inputs of all of a task's samples, on disk, from which batches are read."""
+
     streams: Mapping[str, Stream]
     # [N, K]: the samples from which each one is predicted, and -1 for none.
     windows: np.ndarray

@@ -12,6 +12,8 @@ from affectline.settings import LabelKind
 
 
 class Head(ABC):
+    """The classes, targets, loss and decision rule for one LabelKind. It has no weights."""
+
     # What `predict` returns, as a column's name.
     column = "probabilities"
 

@@ -56,7 +56,9 @@ class InputProjection(nn.Module):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """Returns stream -> [B, K, T, D], with zeros where it is not present."""
-        return {name: own(batch) * batch.present[name][..., None] for name, own in self.streams.items()}
+        return {
+            name: project(batch) * batch.present[name][..., None] for name, project in self.streams.items()
+        }
 
 
 class AttentionPooling(nn.Module):
@@ -134,9 +136,11 @@ class TokenFusion(nn.Module):
 
     def branches(self, batch: Batch, attention: bool = True, convolution: bool = True) -> Iterator[Tensor]:
         """Yields the tokens [B, T, D] of each branch that is asked for."""
-        own = [(mlp(batch) * batch.present[name][..., None])[:, 0] for name, mlp in self.streams.items()]
+        projected = [
+            (mlp(batch) * batch.present[name][..., None])[:, 0] for name, mlp in self.streams.items()
+        ]
         # A stream of one step, such as the middle frame or the text, stands beside every token.
-        streams = torch.stack(torch.broadcast_tensors(*own), dim=2)
+        streams = torch.stack(torch.broadcast_tensors(*projected), dim=2)
         joined = streams.flatten(2)
         if attention:
             yield (self.weigh(joined)[..., None] * streams).sum(dim=2)

@@ -27,6 +27,8 @@ MAX_THREADS = 8
 
 
 class Linear(nn.Module):
+    """A linear map of standardised features, side by side."""
+
     centre: Tensor
     spread: Tensor
     weight: Tensor
@@ -57,6 +59,8 @@ class Linear(nn.Module):
 
 @dataclass(frozen=True)
 class Fitted:
+    """A fitted module, with what validation chose for it."""
+
     module: nn.Module
     # The streams that it reads.
     examples: Examples
@@ -78,7 +82,7 @@ def choose_linear(training_data: TrainingData, fold: Fold) -> Fitted:
 
 
 def _path(training_data: TrainingData, fit_rows: RowIndices, validation_rows: RowIndices) -> Tensor:
-    """Returns the held rows' outputs [penalties, held, C] on the CPU, reading those rows only once."""
+    """Returns outputs [penalties, validation rows, C] on the CPU, reading those rows only once."""
     linears = list(map(copy.deepcopy, fit_linear(training_data, fit_rows, PENALTIES)))
     batches = map(
         training_data.examples.batch, training_data.examples.chunks(validation_rows, INFERENCE_ROWS)
@@ -132,7 +136,7 @@ def fit_linear(training_data: TrainingData, rows: RowIndices, penalties: Sequenc
             shares = (pool.map if threads > 1 else map)(
                 partial(gradients, weight.detach(), bias.detach()), pieces
             )
-            loss, by_weight, by_bias = reduce(lambda sums, own: tuple(map(torch.add, sums, own)), shares)
+            loss, by_weight, by_bias = reduce(lambda sums, share: tuple(map(torch.add, sums, share)), shares)
             # The loss, with those gradients.
             yield loss + ((weight - weight.detach()) * by_weight).sum() + (bias - bias.detach()) @ by_bias
 

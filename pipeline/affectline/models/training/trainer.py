@@ -41,6 +41,8 @@ LAST_RATE_SHARE = 0.01
 
 @dataclass(frozen=True)
 class Schedule:
+    """How long, and at what learning rate, a network is trained."""
+
     # At most. None is DEFAULT_EPOCHS, or as many as make DEFAULT_STEPS on a small training set.
     epochs: int | None = None
     rate: float = 1e-3
@@ -104,7 +106,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:
     """Returns a copy of the model's state, on the CPU."""
-    return {name: own.cpu().contiguous().clone() for name, own in model.state_dict().items()}
+    return {name: tensor.cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
 
 
 @contextmanager
@@ -161,7 +163,7 @@ def init_statistics(network: nn.Module, training_data: TrainingData, fit_rows: R
     moments = training_data.examples.moments(np.random.default_rng(seed).permutation(fit_rows)[:MOMENT_ROWS])
     for part in network.modules():
         if isinstance(part, Standardise):
-            part.centre, part.spread = (own.clone() for own in moments[part.stream])
+            part.centre, part.spread = (moment.clone() for moment in moments[part.stream])
         elif isinstance(part, Output):
             part.prior = training_data.head.prior(training_data.targets[fit_rows])
 

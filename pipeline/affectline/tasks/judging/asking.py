@@ -20,6 +20,8 @@ FAILURES_IN_A_ROW = 10
 
 @dataclass
 class Asker:
+    """Asks the judge the questions that have no stored reply, and stores the replies."""
+
     replies: Replies
     retry_failed: bool = False
     progress: Progress = no_progress

@@ -66,6 +66,8 @@ def _unsupported_field(error: openai.APIStatusError) -> str | None:
 
 
 class Client:
+    """A connection to the judge's server, which retries failures that may pass."""
+
     def __init__(self, judge: Judge) -> None:
         self._judge, self._key = judge, read_key(judge)
         self._fields = judge.request_fields

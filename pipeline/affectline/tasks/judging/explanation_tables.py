@@ -47,11 +47,11 @@ def judge_tables(gold_path: Path, predictions_path: Path, asker: Asker) -> Judge
         for reference, row in zip(references, rows, strict=True)
     ]
     ratings = rate_pairs(pairs, asker.replies, asker.ensure_replies)
-    means = {metric: float(mean_of(own)(np.ones((1, len(own))))[0]) for metric, own in ratings.items()}
+    means = {metric: float(mean_of(rated)(np.ones((1, len(rated))))[0]) for metric, rated in ratings.items()}
     return JudgedScores(
         metrics={metric: None if np.isnan(mean) else mean for metric, mean in means.items()},
         judge=judge_signature(asker.replies),
-        **count_unjudged(gold.column("id"), {metric: [own] for metric, own in ratings.items()}),
+        **count_unjudged(gold.column("id"), {metric: [rated] for metric, rated in ratings.items()}),
         missing_ids=missing_ids,
         unknown_ids=unknown_ids,
     )
@@ -67,7 +67,7 @@ def _text_column(table: Table, *names: str) -> str:
         if normalise_header(name) != "id"
     }
     longest = max(lengths, key=lengths.__getitem__, default="")
-    label = next((own for name, own in lengths.items() if normalise_header(name) == "label"), None)
+    label = next((length for name, length in lengths.items() if normalise_header(name) == "label"), None)
     if label is None:
         problem = f"there is no column '{names[0]}'. Give that name to the column of texts."
     elif label <= NAME_CHARACTERS and lengths[longest] > 2 * label:

@@ -1,4 +1,4 @@
-"""EMER's two measures of an explanation: how far its clues, and its emotions, are the reference's."""
+"""EMER's clue overlap and label overlap: how far a judge finds an explanation to match the reference."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +25,8 @@ class ExplanationPair(NamedTuple):
 
 @dataclass(frozen=True)
 class Rating:
+    """The judge's score of one explanation on one metric."""
+
     # From 0 to 10. None is unjudged.
     value: float | None
     # Why it is unjudged.
@@ -96,8 +98,8 @@ def count_unjudged(ids: Sequence[str], ratings: Mapping[str, Sequence[Sequence[R
     }
     return {
         "samples": len(ids),
-        "unjudged": {metric: len(own) for metric, own in reasons.items()},
-        "unjudged_ids": {id_: own[id_] for id_ in ids for own in reasons.values() if id_ in own},
+        "unjudged": {metric: len(by_id) for metric, by_id in reasons.items()},
+        "unjudged_ids": {id_: by_id[id_] for id_ in ids for by_id in reasons.values() if id_ in by_id},
     }
 
 

@@ -41,6 +41,8 @@ class Reply:
 
 @dataclass(frozen=True)
 class Question(Generic[_Value]):
+    """A prompt, with the function that reads a value from its reply."""
+
     prompt: Prompt
     read: Callable[[str], _Value | None]
 
@@ -59,6 +61,8 @@ def _identity(judge: Judge) -> dict[str, Any]:
 
 
 class Replies:
+    """One judge's stored replies, by question."""
+
     def __init__(self, store: Store, judge: Judge) -> None:
         self.judge, self.folder = judge, folder_of(store, judge)
         self.served_model: str | None = None

@@ -88,16 +88,16 @@ def with_overlaps(scores: pa.Table, state: ProjectState, name: str) -> pa.Table:
         return scores
     rows = [
         {
-            **own,
-            "system": own["model"],
+            **overlap,
+            "system": overlap["model"],
             "metric": metric,
-            "value": own["metrics"][metric],
-            "spread": own["spreads"][metric],
-            **dict(zip(("low", "high"), own["intervals"][metric] or (), strict=False)),
-            "unjudged": own["unjudged"][metric],
-            **{f"judge_{key}": value for key, value in own["judge"].items()},
+            "value": overlap["metrics"][metric],
+            "spread": overlap["spreads"][metric],
+            **dict(zip(("low", "high"), overlap["intervals"][metric] or (), strict=False)),
+            "unjudged": overlap["unjudged"][metric],
+            **{f"judge_{key}": value for key, value in overlap["judge"].items()},
         }
-        for own in overlaps
+        for overlap in overlaps
         for metric in METRICS
     ]
     tables = [scores, pa.Table.from_pylist(rows, _SCHEMA)]
@@ -115,7 +115,7 @@ def _memoised_overlaps(
         replies = Replies(state.file.store, judge)
         overlaps = _overlaps(plan_task(state, name), name, replies, make_ensure(replies))
         # What is unjudged may be asked again, and new replies are not among the inputs yet.
-        if not any(own["unjudged_ids"] for own in overlaps) and inputs == _inputs(state, name, judge):
+        if not any(overlap["unjudged_ids"] for overlap in overlaps) and inputs == _inputs(state, name, judge):
             state.memo.put(memo_key, inputs, overlaps)
     return overlaps
 
@@ -145,7 +145,9 @@ def _overlaps(plan: Plan, name: str, replies: Replies, ensure_replies: EnsureRep
     overlaps = []
     for (dataset, fold_by), seeds in runs.items():
         ids = [rows[at]["id"] for at in seeds[plan.task.seed]]
-        own = {metric: [[ratings[metric][at] for at in run] for run in seeds.values()] for metric in METRICS}
+        dataset_ratings = {
+            metric: [[ratings[metric][at] for at in run] for run in seeds.values()] for metric in METRICS
+        }
         overlaps.append(
             {
                 "task": name,
@@ -154,7 +156,7 @@ def _overlaps(plan: Plan, name: str, replies: Replies, ensure_replies: EnsureRep
                 "protocol": plan.protocol_name(dataset, fold_by),
                 "seeds": list(seeds),
                 "judge": judge_signature(replies),
-                **_figures(plan, dataset, ids, own),
+                **_figures(plan, dataset, ids, dataset_ratings),
             }
         )
     return overlaps
@@ -170,10 +172,11 @@ def _figures(
         for metric, seeds in ratings.items()
     }
     return {
-        "metrics": {metric: own.value for metric, own in estimates.items()},
-        "spreads": {metric: own.spread for metric, own in estimates.items()},
+        "metrics": {metric: figure.value for metric, figure in estimates.items()},
+        "spreads": {metric: figure.spread for metric, figure in estimates.items()},
         "intervals": {
-            metric: None if own.low is None else [own.low, own.high] for metric, own in estimates.items()
+            metric: None if figure.low is None else [figure.low, figure.high]
+            for metric, figure in estimates.items()
         },
         **count_unjudged(ids, ratings),
     }

@@ -29,6 +29,8 @@ class _NoSubtitlesError(Exception):
 
 @dataclass(frozen=True)
 class FileReader:
+    """Reads new files into samples, with the settings of the dataset that was trained on."""
+
     dataset: Dataset
     # Its samples.
     trained_on: Sequence[Sample]
@@ -47,12 +49,12 @@ class FileReader:
         for path, kind in kinds.items():
             if kind != "eda":
                 samples = self._samples(path, kind, language)
-                own = [one for other in recordings[path] for one in self._recordings(other)]
-                if len(own) > 1:
+                recorded = [one for other in recordings[path] for one in self._recordings(other)]
+                if len(recorded) > 1:
                     raise ProjectError(
-                        f"{len(own)} recordings have the name of {path}. Give it one at a time."
+                        f"{len(recorded)} recordings have the name of {path}. Give it one at a time."
                     )
-                files[path] = self._with_recording(samples, own[0]) if own else samples
+                files[path] = self._with_recording(samples, recorded[0]) if recorded else samples
             elif not owners[path]:
                 files[path] = self._recordings(path)
         return files
@@ -83,7 +85,9 @@ class FileReader:
 
     def _recordings(self, path: Path) -> list[Sample]:
         recorded = [sample for sample in self.trained_on if sample.eda]
-        keys = {key: _agreed([getattr(own, key) for own in recorded]) for key in EdaSettings.model_fields}
+        keys = {
+            key: _agreed([getattr(sample, key) for sample in recorded]) for key in EdaSettings.model_fields
+        }
         try:
             samples = RecordingsDataset(path=str(path.absolute()), **keys).read(Path())
         except ProjectError as error:

@@ -45,19 +45,21 @@ def predict(
     with open_prediction_updater(state, progress) as (updater, scratch):
         plan, provenance = _trained(state, name)
         # A feature that no sample had has a recipe, but no weights in the model.
-        features = list(dict.fromkeys(own for (_, own), its in plan.indexes.items() if its.stored_keys()))
+        features = list(
+            dict.fromkeys(feature for (_, feature), index in plan.indexes.items() if index.stored_keys())
+        )
         inputs = [*features, *["text"] * task.reads_words]
         trained_on = state.dataset(dataset)
         reader = FileReader(trained_on.reader, trained_on.samples, partial(scan_whole_files, updater))
         files = reader.read(paths)
         needed = list(dict.fromkeys([*inputs, *trained_on.with_upstream(inputs)]))
-        for path, own in files.items():
-            _require_usable(state, name, path, own, needed)
-        origins = [(path, sample.id) for path, own in files.items() for sample in own]
+        for path, file_samples in files.items():
+            _require_usable(state, name, path, file_samples, needed)
+        origins = [(path, sample.id) for path, file_samples in files.items() for sample in file_samples]
         samples = list(_with_unique_ids(files))
         recipes = _upstream_recipes(state, plan) | provenance["recipes"]
         # A model that reads the words themselves needs their transcript, and no embedding.
-        wanted = [own for own in needed if own in features or own not in inputs]
+        wanted = [feature for feature in needed if feature in features or feature not in inputs]
         computed = compute_features(updater, trained_on, wanted, samples, recipes)
         indexes = {feature: computed[feature] for feature in features if feature in computed}
         failures: dict[str, Mapping[str, str]] = {}
@@ -75,14 +77,17 @@ def predict(
             continue
         seen = [feature for feature in inputs if not had.get(feature, set()).isdisjoint(row.input_sample_ids)]
         failed = {
-            feature: own[at] for feature, own in failures.items() for at in row.input_sample_ids if at in own
+            feature: by_id[at]
+            for feature, by_id in failures.items()
+            for at in row.input_sample_ids
+            if at in by_id
         }
         predictions.append(
             {"file": str(path), "id": id_}
             | {key: getattr(sample, key) for key in ("start_s", "end_s", "speaker", "text")}
             # With nothing to see, a model answers with its training set's commonest class.
             | (answer if seen else {"label": None})
-            | {"absent": [own for own in inputs if own not in seen and own not in failed], "failed": failed}
+            | {"absent": [feature for feature in inputs if feature not in (*seen, *failed)], "failed": failed}
         )
     count = 1 if plan.writes_lists else (task.folds or 1) * task.model.seed_count
     return {

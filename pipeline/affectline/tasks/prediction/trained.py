@@ -71,7 +71,7 @@ def _load(model: ModelFiles) -> dict[str, Tensor]:
 
 
 def _under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name.removeprefix(prefix): own for name, own in weights.items() if name.startswith(prefix)}
+    return {name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)}
 
 
 def _prior(plan: Plan, head: Head, fold: TaskFold, dataset: str) -> Tensor:
@@ -84,13 +84,14 @@ def _as_json(
     plan: Plan, dataset: str, head: Head, predictions: Predictions, shift: Tensor, class_mask: Tensor
 ) -> Iterator[dict[str, Any]]:
     spellings = plan.answer_spellings(dataset)
-    own_names = {
-        name: spellings.get(own, own) for name, own in plan.task_data.inverse_class_map(dataset).items()
+    dataset_names = {
+        name: spellings.get(spelling, spelling)
+        for name, spelling in plan.task_data.inverse_class_map(dataset).items()
     }
-    classes = [own_names.get(name, name) for name in head.classes]
+    classes = [dataset_names.get(name, name) for name in head.classes]
     decided = head.decide(predictions.outputs - shift, class_mask)
     for at, values in enumerate(head.predict(predictions.outputs, class_mask).tolist()):
-        spelt: dict[str, Any] = {"label": ", ".join(own_names.get(name, name) for name in decided[at])}
+        spelt: dict[str, Any] = {"label": ", ".join(dataset_names.get(name, name) for name in decided[at])}
         if predictions.labels:
             spelt["label"] = respell(predictions.labels[at], spellings, plan.head)
         elif plan.head == "sentiment":
