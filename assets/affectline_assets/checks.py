@@ -57,13 +57,15 @@ def dataset_checks(state: ProjectState, dataset: str, features: Sequence[str]) -
                 for finding in check_asset(now, dataset, name)
                 if (name, finding.check) in selected
             ]
-            failures = {own.asset: _failures(now, own.asset) for own in findings if own.fails_run}
-        run.outcome.checks.extend(findings)
+            failures = {
+                finding.asset: _failures(now, finding.asset) for finding in findings if finding.fails_run
+            }
+        run.outcome.findings.extend(findings)
         for finding in findings:
             yield check_result(finding, failures[finding.asset] if finding.fails_run else None)
         if failures:
-            errors = [f"{own.asset}: {own.summary}" for own in findings if own.fails_run]
-            errors += [f"{asset}: {failure_lines(own)}" for asset, own in failures.items() if own]
+            errors = [f"{finding.asset}: {finding.summary}" for finding in findings if finding.fails_run]
+            errors += [f"{asset}: {failure_lines(causes)}" for asset, causes in failures.items() if causes]
             raise dg.Failure("\n".join(errors))
 
     return checks

@@ -60,9 +60,9 @@ def _damage(path: Path) -> str | None:
 
 def _set_aside(path: Path, cause: str) -> None:
     ending = f".damaged-{time.strftime('%Y%m%d-%H%M%S')}"
-    for own in path.parent.glob(f"{path.name}*"):
-        if ".damaged-" not in own.name:
-            own.rename(f"{own}{ending}")
+    for database_file in path.parent.glob(f"{path.name}*"):
+        if ".damaged-" not in database_file.name:
+            database_file.rename(f"{database_file}{ending}")
     logger.warning(
         "%s. Dagster carries on without it; it is kept in %s%s. Features, models and scores are unharmed.",
         *(cause, path, ending),

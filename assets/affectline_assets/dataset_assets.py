@@ -40,7 +40,7 @@ def features_asset(
     specs = [
         dg.AssetSpec(
             **key_and_group(dataset, name),
-            deps=[dg.AssetKey([dataset, own]) for own in ("samples", upstream) if own],
+            deps=[dg.AssetKey([dataset, dependency]) for dependency in ("samples", upstream) if dependency],
             description=state.file.extractor(name).description,
             # Without the weights, which can arrive or change while the definitions stay loaded.
             code_version=digest(state.file.extractor(name).recipe(None)),
@@ -57,11 +57,13 @@ def features_asset(
             present = [name for name in selected if name in run.state.dataset(dataset).features]
             reports = run.update_features(dataset, present)
             metadata = [_metadata(run.state, report) for report in reports]
-        for report, own in zip(reports, metadata, strict=True):
+        for report, report_metadata in zip(reports, metadata, strict=True):
             if report.failures:
                 context.log.warning(f"{dataset}/{report.feature}: {failure_lines(report.failures)}")
             yield dg.MaterializeResult(
-                asset_key=[dataset, report.feature], data_version=dg.DataVersion(report.version), metadata=own
+                asset_key=[dataset, report.feature],
+                data_version=dg.DataVersion(report.version),
+                metadata=report_metadata,
             )
         # Their column was removed after the UI loaded its graph. With no result, the models would be skipped.
         for name in sorted(set(selected) - set(present)):

@@ -75,10 +75,10 @@ def dagster_folder(file: ProjectFile) -> Path:
 
 def dagster_home(file: ProjectFile) -> Path:
     """Returns the folder of the databases: the project's own, or another with a copy of its settings."""
-    home = own = dagster_folder(file)
+    home = project_folder = dagster_folder(file)
     if file.options.dagster_home:
         home = _home_in(_expand_path(file, file.options.dagster_home), file)
-    elif not can_hold_databases(own):
+    elif not can_hold_databases(project_folder):
         home = _home_in(Path(tempfile.gettempdir()), file)
         logger.warning(
             "%s is on a file system without locks, so Dagster's run history goes to %s. "
@@ -91,7 +91,7 @@ def dagster_home(file: ProjectFile) -> Path:
             f"Dagster cannot work under {home}, a path with '?' or '%' in it. "
             "Rename the folder, or set `dagster_home` in the project file to another."
         )
-    settings, copy = (own / _SETTINGS_NAME).read_bytes(), home / _SETTINGS_NAME
+    settings, copy = (project_folder / _SETTINGS_NAME).read_bytes(), home / _SETTINGS_NAME
     if not copy.exists() or copy.read_bytes() != settings:
         write_atomically(copy, settings)
     return home

@@ -67,6 +67,6 @@ def run_project(
         with open_instance(file) as instance:
             StalenessMarkers(file, graph_shape, assets).clear_outdated_marks(instance)
     outcome = run.outcome
-    if not (result.success or outcome.errors or any(finding.fails_run for finding in outcome.checks)):
+    if not (result.success or outcome.errors or any(finding.fails_run for finding in outcome.findings)):
         raise RuntimeError(f"Dagster's run {run_id} did not finish; `affectline ui` shows its log.")
     return outcome

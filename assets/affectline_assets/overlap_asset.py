@@ -45,7 +45,7 @@ def overlap_assets(state: ProjectState, name: str, model_version: str) -> list[d
         now = run.state
         with run.recording_errors():
             verdict = _judged(stored_overlaps(now, name), now.file.options.max_failed_percent)
-        run.outcome.checks.append(finding := Finding.of(f"{name}/overlap", JUDGED, verdict))
+        run.outcome.findings.append(finding := Finding.of(f"{name}/overlap", JUDGED, verdict))
         yield check_result(finding)
         if finding.fails_run:
             raise dg.Failure(finding.summary)
@@ -54,10 +54,12 @@ def overlap_assets(state: ProjectState, name: str, model_version: str) -> list[d
 
 
 def _judged(overlaps: Sequence[Mapping[str, Any]], limit_percent: float) -> Verdict:
-    percent = max((100 * max(own["unjudged"].values()) / own["samples"] for own in overlaps), default=0.0)
+    percent = max(
+        (100 * max(result["unjudged"].values()) / result["samples"] for result in overlaps), default=0.0
+    )
     summary = f"{percent:.1f}% of the explanations are unjudged, and {limit_percent:g}% may be."
     remedy = " `affectline run --retry-failed` asks again." * bool(percent)
-    examples = [f"{id_} ({reason})" for own in overlaps for id_, reason in own["unjudged_ids"].items()]
+    examples = [f"{id_} ({reason})" for result in overlaps for id_, reason in result["unjudged_ids"].items()]
     figures = {"unjudged_percent": percent}
     return Verdict(percent <= limit_percent, summary + remedy, figures, examples[:EXAMPLES_SHOWN])
 
@@ -65,9 +67,11 @@ def _judged(overlaps: Sequence[Mapping[str, Any]], limit_percent: float) -> Verd
 def _metadata(overlaps: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     # Dagster plots each number's history under its name, so each judge gets a name of its own.
     plotted = {
-        f"{own['dataset']}/{own['protocol']}/{metric}/judge {digest(own['judge'])[:8]}": round(value, 2)
-        for own in overlaps
-        for metric, value in own["metrics"].items()
+        f"{result['dataset']}/{result['protocol']}/{metric}/judge {digest(result['judge'])[:8]}": round(
+            value, 2
+        )
+        for result in overlaps
+        for metric, value in result["metrics"].items()
         if value is not None
     }
     return plotted | {"judge": dg.MetadataValue.json(overlaps[0]["judge"])} if overlaps else {}

@@ -43,7 +43,7 @@ class RunOutcome:
     models: list[ModelOutcome] = field(default_factory=list)
     scores: list[dict[str, Any]] = field(default_factory=list)
     overlaps: list[dict[str, Any]] = field(default_factory=list)
-    checks: list[Finding] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     report_path: Path | None = None
     # Of steps that could not finish. A check that fails is not one.
     errors: list[Exception] = field(default_factory=list)
@@ -63,7 +63,7 @@ class ProjectRun:
 
     @contextmanager
     def recording_errors(self) -> Iterator[None]:
-        """Notes a step's error for the caller, and shows users' own errors in the UI as plain messages."""
+        """Records an error in `outcome`, and shows a user's mistake in the UI without a traceback."""
         try:
             yield
         except Exception as error:
@@ -82,11 +82,11 @@ class ProjectRun:
                 logger.warning("%s The rest of the run goes on.", error)
 
     def update_features(self, dataset: str, names: Sequence[str]) -> list[FeatureOutcome]:
-        """Updates the features that this run has not yet, and returns the reports of all."""
-        done = {own.feature: own for own in self.outcome.features if own.dataset == dataset}
+        """Updates those of the features that this run has not, and returns the outcomes of all."""
+        done = {report.feature: report for report in self.outcome.features if report.dataset == dataset}
         reports = self.updater.update_features(dataset, [name for name in names if name not in done])
         self.outcome.features.extend(reports)
-        done |= {own.feature: own for own in reports}
+        done |= {report.feature: report for report in reports}
         return [done[name] for name in names]
 
 
@@ -94,6 +94,7 @@ class ProjectRun:
 def open_project_run(
     state: ProjectState, *, retry_failed: bool = False, progress: Progress = no_progress
 ) -> Iterator[ProjectRun]:
+    """Opens the store for a run, and hides the report if the run leaves it outdated."""
     opened: Updater | None = None
     with (
         hiding_stale_report(state.file, lambda: opened.state if opened else state),

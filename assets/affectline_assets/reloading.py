@@ -20,7 +20,7 @@ _OUTLINE_VARIABLE = "AFFECTLINE_SERVED_OUTLINE"
 
 
 def served_graph_shape(state: ProjectState) -> GraphShape:
-    """Returns the present outline or, in a run's process, the one that the run was planned on.
+    """Returns the graph's present shape or, in a run's process, the one that the run was planned on.
 
     A run fails if one of its assets is no longer defined.
     """
@@ -45,7 +45,7 @@ def reload_requester(file: ProjectFile, loaded: GraphShape) -> Callable[[], None
 
 
 def _project_digest(file: ProjectFile) -> str:
-    """Digests the names of the datasets, features and tasks, without which an outline is void."""
+    """Digests the names of the datasets, features and tasks, without which a saved shape is void."""
     return digest([str(file.root), *map(sorted, (file.datasets, file.extractors, file.tasks))])
 
 

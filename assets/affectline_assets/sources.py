@@ -1,4 +1,4 @@
-"""Observed sources, through which Dagster shows as unsynced what the files and the store make so.
+"""Staleness markers: source assets that make Dagster show an outdated asset as "unsynced".
 
 Dagster calls an asset unsynced when an input's version is not the one that the asset was made with, and
 does not pass that down the graph. So every asset has a source of its own as an input. While the asset is
@@ -43,7 +43,7 @@ def with_sources(asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
 
 
 class StalenessMarkers:
-    """The observed sources of one asset graph."""
+    """The markers of one asset graph: an observed source asset for each of its assets."""
 
     def __init__(
         self, file: ProjectFile, graph_shape: GraphShape, assets: Sequence[dg.AssetsDefinition]
@@ -66,7 +66,9 @@ class StalenessMarkers:
         in_sync = {
             _name(key): version
             for key, version in versions.items()
-            if all(_made_with(made[key], own) == versions.get(own) for own in self._inputs[key])
+            if all(
+                _made_with(made[key], input_key) == versions.get(input_key) for input_key in self._inputs[key]
+            )
         }
         with _without_warnings():
             staleness = self._checker.check(in_sync)
@@ -94,9 +96,10 @@ class StalenessMarkers:
         if state == self._recorded:
             return 0
         changed = [
-            own
-            for own in observations
-            if _version_and_metadata(own) != _version_and_metadata(_last_observation(instance, own.asset_key))
+            observation
+            for observation in observations
+            if _version_and_metadata(observation)
+            != _version_and_metadata(_last_observation(instance, observation.asset_key))
         ]
         # A step notes its inputs' versions when it starts, and would end unsynced.
         if _is_running(instance):
@@ -132,10 +135,12 @@ class StalenessMarkers:
         ]
 
         def sources(context: dg.AssetExecutionContext) -> Iterator[dg.ObserveResult]:
-            for own in self.observe(context.instance):
-                if own.asset_key in context.selected_asset_keys:
-                    version = dg.DataVersion(own.tags[_VERSION_TAG])
-                    yield dg.ObserveResult(own.asset_key, metadata=own.metadata, data_version=version)
+            for observation in self.observe(context.instance):
+                if observation.asset_key in context.selected_asset_keys:
+                    version = dg.DataVersion(observation.tags[_VERSION_TAG])
+                    yield dg.ObserveResult(
+                        observation.asset_key, metadata=observation.metadata, data_version=version
+                    )
 
         with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
             return dg.multi_observable_source_asset(specs=specs, can_subset=True)(sources)

@@ -74,7 +74,7 @@ def task_assets(
         summaries = scores_as_json(name, task.model.name, table)
         findings = check_scores(name, summaries)
         run.outcome.scores.extend(summaries)
-        run.outcome.checks.extend(findings)
+        run.outcome.findings.extend(findings)
         return dg.MaterializeResult(
             data_version=dg.DataVersion(key),
             metadata=_metric_metadata(summaries, several=len(task.fold_by or ()) > 1)
@@ -90,7 +90,7 @@ def _update_inputs(run: ProjectRun, name: str) -> None:
     """Updates the task's features, which a run lacks if it began before the UI's graph had them."""
     for dataset in run.state.file.tasks[name].datasets:
         run.updater.update_samples(dataset)
-        features = [feature for own, feature in task_features(run.state, name) if own == dataset]
+        features = [feature for owner, feature in task_features(run.state, name) if owner == dataset]
         for step in feature_groups(run.state.file, run.state.dataset(dataset).with_upstream(features)):
             run.update_features(dataset, step)
 

@@ -20,7 +20,7 @@ def encoding_s(file, feature, samples):
     batcher = Batcher(encoder.batch_length, len(samples))
     for sample in samples:
         decoded = encoder.decode(extractor.source(sample))
-        batcher.add(sample.id, decoded, encoder.length(decoded))
+        batcher.add(sample.id, decoded, encoder.input_length(decoded))
     batcher.cut()
     batches = [list(batch.values()) for batch in batcher.ready]
     with ThreadPoolExecutor(encoder.concurrent_batches) as threads:

@@ -17,6 +17,6 @@ TableMetric = Literal[_ClassMetric, "binary", _SuiteMetric, "map_probabilities"]
 
 
 class Settings(BaseModel):
-    """Frozen, and strict about unknown keys so that a typing slip never passes as a default."""
+    """The base of every table in the project file. It is frozen, and refuses unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)

@@ -14,7 +14,7 @@ from generated_episodes import write_srt
 
 
 def failed(outcome):
-    return {(own.asset, own.check): own for own in outcome.checks if not own.passed}
+    return {(own.asset, own.check): own for own in outcome.findings if not own.passed}
 
 
 def keep_only(sandbox, *features):
@@ -41,7 +41,7 @@ def test_a_sound_project_passes_and_is_described(sandbox, monkeypatch):
     sandbox.settings["features"]["text"]["layer"] = 1
     sandbox.settings["tasks"]["mood"]["model"] = "probe"
     first = sandbox.run()
-    assert len(first.checks) == 17
+    assert len(first.findings) == 17
     assert not failed(first)
     text, scores = metadata(sandbox, "clips/text"), metadata(sandbox, "mood/scores")
     assert (text["computed"], text["cached"], text["settings"]["layer"]) == (8, 0, 1)
@@ -53,7 +53,7 @@ def test_a_sound_project_passes_and_is_described(sandbox, monkeypatch):
     shown = {key: metadata(sandbox, key)["preview"] for key in ("clips/frames", "clips/eda", "mood/scores")}
 
     monkeypatch.delattr(checks, "_verdicts")
-    assert sandbox.run().checks == first.checks
+    assert sandbox.run().findings == first.findings
     assert {key: metadata(sandbox, key)["preview"] for key in shown} == shown
     assert "samples_per_s" not in metadata(sandbox, "clips/text")
 

@@ -142,7 +142,7 @@ def test_a_look_at_unchanged_files_makes_no_index(project, daemon, monkeypatch):
     os.utime(project.root / "2.csv")
     daemon.unsynced()
     monkeypatch.delattr("affectline.extraction.indexer.Indexer.index")
-    monkeypatch.delattr("affectline.extraction.dataset_state.DatasetState._read")
+    monkeypatch.delattr("affectline.extraction.dataset_state.DatasetState._read_tables")
     assert not daemon.unsynced()
 
 

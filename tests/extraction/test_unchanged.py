@@ -41,13 +41,13 @@ def test_an_unchanged_rerun_repeats_what_reading_the_table_warned_of(folder, mon
     (folder / "labels.csv").write_text("eda,label,start_ms\n1.csv,a,500\n2.csv,b,750\n")
     update(folder)
     caplog.clear()
-    monkeypatch.delattr("affectline.extraction.dataset_state.DatasetState._read")
+    monkeypatch.delattr("affectline.extraction.dataset_state.DatasetState._read_tables")
     update(folder)
     assert '"start_ms" looks like a time' in caplog.text
 
 
 def test_an_unchanged_rerun_reads_no_table_and_makes_no_index(folder, monkeypatch):
-    monkeypatch.delattr("affectline.extraction.dataset_state.DatasetState._read")
+    monkeypatch.delattr("affectline.extraction.dataset_state.DatasetState._read_tables")
     monkeypatch.delattr("affectline.extraction.indexer.Indexer.index")
     state, _, report = update(folder)
     assert report.counts() == {"computed": 0, "cached": 2, "absent": 0, "failed": 1}

@@ -24,7 +24,7 @@ SHARDS = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
 BIN_SHARDS = ["pytorch_model-00001-of-00002.bin", "pytorch_model-00002-of-00002.bin"]
 TOKENIZER = ["merges.txt", "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json", "vocab.json"]
 UNWANTED = ["README.md", "flax_model.msgpack", "tf_model.h5"]
-# name -> companions, the files that are hashed in their order, and the repository's other files
+# name -> extra files, the files that are hashed in their order, and the repository's other files
 LAYOUTS = {
     "both formats": (
         TextExtractor.extra_files,

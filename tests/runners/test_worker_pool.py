@@ -132,7 +132,7 @@ def test_shards_are_disjoint_and_even_and_keep_files_and_equal_texts_together():
     sources = [Source(Path(name), {"start_s": at}) for name, count in spans.items() for at in range(count)]
     sources += [Source(None, {"text": f"{at % 10}"}) for at in range(20)] + [None] * 5
     samples = [Sample(f"{at}") for at in range(len(sources))]
-    shards = [set(map(int, Shard.parse(f"{at}/3").own(samples, sources))) for at in (1, 2, 3)]
+    shards = [set(map(int, Shard.parse(f"{at}/3").sample_ids(samples, sources))) for at in (1, 2, 3)]
     assert sorted(at for own in shards for at in own) == list(range(len(sources)))
     assert [{sources[at].path.name for at in own if at < 21} for own in shards] == [
         {"a", "f"},

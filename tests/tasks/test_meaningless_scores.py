@@ -94,7 +94,7 @@ def test_a_warning_stands_beside_the_score_also_when_all_is_cached(
     assert words in CliRunner().invoke(app, line, catch_exceptions=False).stdout
     assert words in caplog.text
     monkeypatch.delattr(planning, "_make_plan")
-    monkeypatch.delattr("affectline.extraction.dataset_state.DatasetState._read")
+    monkeypatch.delattr("affectline.extraction.dataset_state.DatasetState._read_tables")
     report = json.loads(CliRunner().invoke(app, [*line, "--json"], catch_exceptions=False).stdout)
     assert words in report["tasks"][0]["warnings"][0]
     (check,) = (own for own in report["checks"] if own["check"] == "meaningful")

@@ -69,6 +69,9 @@ def _show(summary: dict[str, Any]) -> None:
         absent = summary["samples"] - clips[kind] - clips["failed"]
         table.add_row(f"{kind} clips", f"{clips[kind]:,}", f"{absent:,}", f"{clips['failed']:,}")
     out.print(table)
-    lines = [f"{own['id']} ({own['feature'] or 'clips'}): {own['reason']}" for own in summary["failures"]]
+    lines = [
+        f"{failure['id']} ({failure['feature'] or 'clips'}): {failure['reason']}"
+        for failure in summary["failures"]
+    ]
     say_failures("Left out", lines, "export.json")
     say(f"\nExported to {summary['folder']}")

@@ -79,7 +79,7 @@ def _report(garbage: Garbage) -> dict[str, Any]:
         totals["size_bytes"] += sum(part.size_bytes - part.kept_bytes for part in group)
     removed, merged = (
         list(map(asdict, garbage.items)),
-        [{"path": path, **own} for path, own in folders.items()],
+        [{"path": path, **fields} for path, fields in folders.items()],
     )
     return {
         "remove": removed,

@@ -34,4 +34,6 @@ def command(
         show_json(report)
     else:
         show_predictions(report)
-    raise typer.Exit(any(own["failed"] or own["label"] is None for own in report["predictions"]))
+    raise typer.Exit(
+        any(prediction["failed"] or prediction["label"] is None for prediction in report["predictions"])
+    )

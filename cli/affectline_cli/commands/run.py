@@ -69,7 +69,9 @@ def run_and_print(
     with _exiting_on_interrupt():
         file = _read_or_hide_report(folder)
         outcome = run_project(file, only=only, retry_failed=retry_failed, progress=show_progress)
-    outcome.checks = _with_coverage_checks(outcome.checks, outcome.features, file.options.max_failed_percent)
+    outcome.findings = _with_coverage_checks(
+        outcome.findings, outcome.features, file.options.max_failed_percent
+    )
     report = _outcome_json(outcome)
     if as_json:
         show_json(report)
@@ -81,7 +83,7 @@ def run_and_print(
             say("\n`affectline run --json` names each task's file of predictions.", "dim")
         if outcome.report_path:
             say(f"Report: {outcome.report_path}", "dim")
-    return _print_problems(outcome.checks, outcome.errors)
+    return _print_problems(outcome.findings, outcome.errors)
 
 
 def _run_shard(folder: Path, shard: str, only: Sequence[str], retry_failed: bool, as_json: bool) -> int:
@@ -136,7 +138,7 @@ def _outcome_json(outcome: "RunOutcome") -> dict[str, Any]:
         "tasks": [summary | models[summary["task"]] for summary in outcome.scores],
         "overlaps": outcome.overlaps,
         "suites": suites_as_json(outcome.scores),
-        "checks": [{key: getattr(finding, key) for key in _CHECK_KEYS} for finding in outcome.checks],
+        "checks": [{key: getattr(finding, key) for key in _CHECK_KEYS} for finding in outcome.findings],
     }
 
 
@@ -168,9 +170,11 @@ def _with_coverage_checks(
 ) -> list[Finding]:
     """Adds a coverage check for each feature that has none, as in a shard or after a step's error."""
     checked, findings = {finding.asset for finding in findings}, list(findings)
-    for own in features:
-        if (asset := f"{own.dataset}/{own.feature}") not in checked:
-            verdict = check_coverage(own.computed + own.cached, own.absent, list(own.failures), limit_percent)
+    for outcome in features:
+        if (asset := f"{outcome.dataset}/{outcome.feature}") not in checked:
+            verdict = check_coverage(
+                outcome.computed + outcome.cached, outcome.absent, list(outcome.failures), limit_percent
+            )
             findings.append(Finding.of(asset, COVERAGE, verdict))
     return findings
 

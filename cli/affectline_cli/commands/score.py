@@ -121,7 +121,7 @@ def _score_and_print(
     """Prints a metric, and returns the exit status: 1 if the tables' ids differ."""
     verdict = score_tables(metric, gold, predictions, wheels)
     if as_json:
-        show_json({key: own for key, own in asdict(verdict).items() if own or key not in _ONLY_IF_ANY})
+        show_json({key: value for key, value in asdict(verdict).items() if value or key not in _ONLY_IF_ANY})
     else:
         for name, value in verdict.metrics.items():
             say(f"{name}: " + ("undefined" if value is None else f"{value:.2f}"), "bold")
@@ -184,7 +184,9 @@ def _validate_judge(settings: Mapping[str, Any]) -> Judge:
 def _remarks(metric: TableMetric, verdict: TableScores) -> Iterator[str]:
     yield from (f"Warning: {warning}" for warning in verdict.warnings)
     yield from _mismatches(verdict, "count as wrong")
-    if pairs := [f"{_quoted(own)} = {_quoted(usual)}" for own, usual in verdict.respelt_labels.items()]:
+    if pairs := [
+        f"{_quoted(spelling)} = {_quoted(usual)}" for spelling, usual in verdict.respelt_labels.items()
+    ]:
         yield f"Taken as one class: {_first_few(pairs)}"
     if counts := verdict.unknown_labels:
         effect = _UNKNOWN_LABEL_EFFECTS.get(metric, "are not in the gold, and count as wrong")

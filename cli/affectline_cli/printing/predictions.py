@@ -12,7 +12,7 @@ CLASSES_SHOWN = 3
 
 
 def show_predictions(report: Mapping[str, Any]) -> None:
-    for file, group in groupby(report["predictions"], lambda own: own["file"]):
+    for file, group in groupby(report["predictions"], lambda prediction: prediction["file"]):
         predictions = list(group)
         say(f"\n{one_line(file)}", "bold")
         _show_answers(predictions)
@@ -25,16 +25,16 @@ def _show_answers(predictions: Sequence[Mapping[str, Any]]) -> None:
     several = len(predictions) > 1
     rows = [
         {
-            "time": None if own["start_s"] is None else format_time(own["start_s"]),
-            "id": own["id"] if several and own["start_s"] is None else None,
-            "speaker": own["speaker"],
-            "line": own["text"],
-            "label": "(none)" if own["label"] is None else own["label"],
-            "value": f"{own['value']:+.2f}" if "value" in own else None,
-            "likeliest": _likeliest(own.get("probabilities", {})),
-            "explanation": own.get("explanation"),
+            "time": None if prediction["start_s"] is None else format_time(prediction["start_s"]),
+            "id": prediction["id"] if several and prediction["start_s"] is None else None,
+            "speaker": prediction["speaker"],
+            "line": prediction["text"],
+            "label": "(none)" if prediction["label"] is None else prediction["label"],
+            "value": f"{prediction['value']:+.2f}" if "value" in prediction else None,
+            "likeliest": _likeliest(prediction.get("probabilities", {})),
+            "explanation": prediction.get("explanation"),
         }
-        for own in predictions
+        for prediction in predictions
     ]
     table, columns = plain_table(), [column for column in rows[0] if any(row[column] for row in rows)]
     for column in columns:
@@ -51,15 +51,15 @@ def _likeliest(probabilities: Mapping[str, float]) -> str:
 
 def _show_absent_and_failed(predictions: Sequence[Mapping[str, Any]]) -> None:
     total = len(predictions)
-    if absent := Counter(feature for own in predictions for feature in own["absent"]):
+    if absent := Counter(feature for prediction in predictions for feature in prediction["absent"]):
         names = (
             feature if count == total else f"{feature} (in {count:,} of {format_count(total, 'line')})"
             for feature, count in absent.items()
         )
         say(f"Absent, and so masked: {', '.join(names)}.", "yellow")
     failures: dict[str, dict[str, None]] = {}
-    for own in predictions:
-        for feature, reason in own["failed"].items():
+    for prediction in predictions:
+        for feature, reason in prediction["failed"].items():
             failures.setdefault(reason, {})[feature] = None
     for reason, features in list(failures.items())[:FAILURES_SHOWN]:
         say(f"Failed ({', '.join(features)}): {one_line(reason)}", "red")

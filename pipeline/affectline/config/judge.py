@@ -14,6 +14,8 @@ _FIELD_BELONGS = "A field of the request belongs in [judge.request]."
 
 
 class Judge(Settings):
+    """The settings of the language model that judges explanations, and of its server."""
+
     # A refused URL may hold a password.
     model_config = ConfigDict(hide_input_in_errors=True)
 
@@ -66,8 +68,10 @@ class Judge(Settings):
             raise ValueError(f"remove `api_key`, since the fields are stored. {_KEY_BELONGS}")
         if "extra_body" in fields:
             raise ValueError("`extra_body` is a word of OpenAI's Python client. Give its fields directly.")
-        if own := [name for name in ("model", "messages", "stream") if fields.get(name, False) is not False]:
-            raise ValueError(f"remove `{own[0]}`, which Affectline sets.")
+        if reserved := [
+            name for name in ("model", "messages", "stream") if fields.get(name, False) is not False
+        ]:
+            raise ValueError(f"remove `{reserved[0]}`, which Affectline sets.")
         json.dumps(fields, allow_nan=False)
         return fields
 

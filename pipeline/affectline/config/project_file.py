@@ -66,9 +66,11 @@ class ProjectFile:
         store = self.store.root.resolve()
         # Of two projects that both enclose a store, it is the inner one's.
         inner = (folder for folder in (store, *store.parents) if self.root in folder.parents)
-        own = store.is_relative_to(self.root) and not any((folder / FILE_NAME).exists() for folder in inner)
+        is_inside = store.is_relative_to(self.root) and not any(
+            (folder / FILE_NAME).exists() for folder in inner
+        )
         # A store that is `.affectline` itself holds the project's pointers in any case.
-        return own or self.store.pointers == self.local_folder.pointers
+        return is_inside or self.store.pointers == self.local_folder.pointers
 
     @property
     def indexes(self) -> IndexStore:
@@ -145,14 +147,14 @@ def _check_names(section: str, tables: Mapping[str, Any]) -> None:
 
 def _paths(options: Options) -> Iterator[tuple[str, str]]:
     """Yields each key that may name a file or a folder, with its text. A plug-in's own keys are left out."""
-    own = options.model_dump(include={"store", "wheels", "dagster_home", "plugins"})
+    path_settings = options.model_dump(include={"store", "wheels", "dagster_home", "plugins"})
     for name, table in options.datasets.items():
         built_in = str(table.get("kind", "table")) in KINDS
-        own[f"datasets.{name}"] = table if built_in else {"path": table.get("path")}
+        path_settings[f"datasets.{name}"] = table if built_in else {"path": table.get("path")}
     for name, table in options.features.items():
         if str(table.get("kind", name)) in EXTRACTORS:
-            own[f"features.{name}"] = table
-    for key, value in own.items():
+            path_settings[f"features.{name}"] = table
+    for key, value in path_settings.items():
         yield from texts_in(value, key)
 
 
@@ -186,8 +188,8 @@ def _dataset(name: str, table: dict[str, Any], plugins: Mapping[str, Plugin]) ->
         return validate(KINDS[kind], table, prefix)
     if kind not in plugins:
         raise ProjectError(f"{prefix}kind cannot be '{kind}'. {did_you_mean(kind, [*KINDS, *plugins])}")
-    usual_keys = [key for key in PluginDataset.model_fields if key not in ("plugin", "settings")]
-    usual = {key: value for key, value in table.items() if key in usual_keys}
-    own = {key: value for key, value in table.items() if key not in usual}
-    validate(plugins[kind].kind, own, prefix, usual_keys)
-    return validate(PluginDataset, usual | {"plugin": plugins[kind], "settings": own}, prefix)
+    usual_settings = [key for key in PluginDataset.model_fields if key not in ("plugin", "settings")]
+    usual = {key: value for key, value in table.items() if key in usual_settings}
+    plugin_settings = {key: value for key, value in table.items() if key not in usual}
+    validate(plugins[kind].kind, plugin_settings, prefix, usual_settings)
+    return validate(PluginDataset, usual | {"plugin": plugins[kind], "settings": plugin_settings}, prefix)

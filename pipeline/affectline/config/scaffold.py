@@ -56,8 +56,8 @@ def write_project_file(
             }
         for member in family:
             for task, settings in member.tasks.items():
-                own = {"datasets": [names[name] for name in settings.get("datasets", [member.name])]}
-                tasks[_unused(task, tasks)] = own | settings | own
+                renamed = {"datasets": [names[name] for name in settings.get("datasets", [member.name])]}
+                tasks[_unused(task, tasks)] = renamed | settings | renamed
     document = {"datasets": datasets} | ({"tasks": tasks} if tasks else {})
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / FILE_NAME).open("x", encoding="utf-8") as file:

@@ -1,4 +1,4 @@
-"""A [tasks.*] table."""
+"""Reading a [tasks.*] table into a task's settings and its model."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
@@ -15,7 +15,7 @@ from affectline.settings import FeatureName, LabelKind, Metric, Settings
 
 
 class Task(Settings):
-    """The keys that every task takes. The others are its model's."""
+    """A task's settings: what is learnt from which datasets, and how it is split and scored."""
 
     datasets: tuple[str, ...] = Field(min_length=1)
     model: SkipValidation[Model] = Field(exclude=True)
@@ -57,7 +57,7 @@ class Task(Settings):
         return name | shared | self.model.settings(changed_only=True)
 
     @model_validator(mode="after")
-    def _keys_fit_together(self) -> Self:
+    def _settings_fit_together(self) -> Self:
         if self.fold_by and not self.folds:
             raise ValueError("`fold_by` needs `folds`. Add it.")
         if self.fold_by and len({name.casefold() for name in self.fold_by}) < len(self.fold_by):
@@ -72,7 +72,7 @@ class Task(Settings):
 
 
 def read_task(name: str, table: Mapping[str, Any], plugins: Mapping[str, Plugin] | None = None) -> Task:
-    """Checks the table [tasks.NAME], and makes its model from the keys that are not the task's own."""
+    """Checks the table [tasks.NAME]. Settings that `Task` does not have go to its model."""
     prefix, plugins = f"tasks.{name}.", plugins or {}
     model_name, known = table.get("model", MODEL_NAMES[0]), [*MODEL_NAMES, *plugins]
     if model_name not in known:
@@ -82,11 +82,11 @@ def read_task(name: str, table: Mapping[str, Any], plugins: Mapping[str, Plugin]
     if taken := sorted(kind.model_fields.keys() & Task.model_fields.keys()):
         raise ProjectError(f"{kind.__name__}.{taken[0]} is a key that every task has. Rename the setting.")
     shared = {key: value for key, value in table.items() if key in Task.model_fields}
-    own = {key: value for key, value in table.items() if key not in shared}
-    if unused := sorted((own.keys() & MODEL_SETTING_DEFAULTS.keys()) - kind.model_fields.keys()):
+    model_settings = {key: value for key, value in table.items() if key not in shared}
+    if unused := sorted((model_settings.keys() & MODEL_SETTING_DEFAULTS.keys()) - kind.model_fields.keys()):
         raise ProjectError(f"tasks.{name}: `{unused[0]}` has no effect on this `model`. Remove it.")
-    model = validate(kind, own, prefix, Task.model_fields)
-    model = PluginModel.of(plugin.code, model, own) if plugin else model
+    model = validate(kind, model_settings, prefix, Task.model_fields)
+    model = PluginModel.of(plugin.code, model, model_settings) if plugin else model
     return validate(Task, shared | {"model": model}, prefix)
 
 

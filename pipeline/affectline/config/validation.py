@@ -16,15 +16,15 @@ _Table = TypeVar("_Table", bound=Settings)
 
 
 def validate(
-    kind: type[_Table], table: dict[str, Any], prefix: str, other_keys: Iterable[str] = ()
+    kind: type[_Table], table: dict[str, Any], prefix: str, other_settings: Iterable[str] = ()
 ) -> _Table:
-    """Returns the table's settings. `prefix` is its place in the file, which also takes `other_keys`."""
+    """Returns the table's settings. `prefix` is its place in the file, which also takes `other_settings`."""
     try:
         return kind.model_validate(table)
     except ValidationError as error:
         # A misspelt key also shows up as a missing one, and is the better thing to hear of.
         problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        raise ProjectError(_explain(problem, prefix, (*kind.model_fields, *other_keys))) from None
+        raise ProjectError(_explain(problem, prefix, (*kind.model_fields, *other_settings))) from None
 
 
 def _explain(problem: Mapping[str, Any], prefix: str, valid_keys: tuple[str, ...]) -> str:

@@ -35,7 +35,7 @@ def changed_recipe(
         if not fields[key].is_required()
     }
     yield from changed_settings(
-        *(defaults | own["settings"] | {"decoder": own["decoder"]} for own in (before, recipe))
+        *(defaults | compared["settings"] | {"decoder": compared["decoder"]} for compared in (before, recipe))
     )
     if before["weights"] != recipe["weights"]:
         old, new = (" ".join(names) or None for names in (provenance["model"], extractor.weight_names()))

@@ -43,7 +43,7 @@ class DatasetSummary:
 
 @dataclass(frozen=True)
 class SampleListing:
-    """The result of reading a dataset."""
+    """The samples that reading a dataset gave, with its warnings and the file scans that it needed."""
 
     samples: list[Sample]
     # None if the tables are unknown, or were edited while they were read.
@@ -51,24 +51,29 @@ class SampleListing:
     warnings: Sequence[str] = ()
     # index name -> what the reading needed to know of whole files, such as an episode's cuts
     scans: Mapping[str, FeatureIndex] = field(default_factory=dict)
-    # Set, and there are no samples, if one of the analyses has yet to be computed.
+    # Set, and there are no samples, if one of the scans has yet to be computed.
     stale: StaleError | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class DatasetState:
-    """Each property is worked out when it is first asked for, and never changes afterwards."""
+    """One dataset's samples, features and version. Each is worked out when first used, and then kept.
+
+    They come from `summary`, which the last run memoised, while the dataset's tables are unchanged, and
+    otherwise from `listing`, which reads the tables. A run calls `read` and then `save`.
+    """
 
     indexer: Indexer
     name: str
     # Whether media that is not on this machine is taken to be as the last run saw it.
     allows_offline_media: bool
-    # What a run has read and saved.
+    # Set by `read` and `save`, and then used in place of reading the tables or the memo.
     given_listing: SampleListing | None = None
     given_summary: DatasetSummary | None = None
 
     @property
     def reader(self) -> Dataset:
+        """The dataset's settings, whose class reads its samples."""
         return self.indexer.file.datasets[self.name]
 
     @property
@@ -104,7 +109,7 @@ class DatasetState:
             return index.outcomes()
 
         try:
-            listing = replace(self._read(look_up), scans=scans)
+            listing = replace(self._read_tables(look_up), scans=scans)
         except StaleError as error:
             return SampleListing([], self._tables_digest, scans=scans, stale=error)
         if self.allows_offline_media:
@@ -115,7 +120,7 @@ class DatasetState:
 
     @property
     def samples(self) -> list[Sample]:
-        """Raises StaleError if a run has to look into the dataset's media before they are known."""
+        """The dataset's samples. Raises StaleError if a run has to scan its media before they are known."""
         if stale := self.listing.stale:
             raise StaleError(*stale.args)
         return self.listing.samples
@@ -131,7 +136,7 @@ class DatasetState:
 
     @cached_property
     def loaded_version(self) -> str:
-        """The version of `samples`. It differs from `version` if a table was edited before they were read."""
+        """The version of `samples`, which it reads. Unlike `version`, it shows an edit after `summary`."""
         samples = self.samples
         if self.summary and not self.was_edited():
             return self.summary.version
@@ -139,7 +144,7 @@ class DatasetState:
 
     @cached_property
     def features(self) -> tuple[str, ...]:
-        """The names of those that the dataset asks for and what they read, or else the usual that apply."""
+        """The features that the dataset asks for and those that they read, or else the usual that apply."""
         if self.summary:
             return tuple(self.summary.features)
         reader, extractors = self.reader, self.indexer.file.extractors
@@ -177,14 +182,15 @@ class DatasetState:
         return saved if same else None
 
     def was_edited(self) -> bool:
-        """Whether the samples have been read, and from other tables than those that `summary` is about."""
-        return "listing" in vars(self) and self.listing.tables_digest != self._tables_digest
+        """Whether the tables changed between their first digest and the reading of `listing`."""
+        listing = self._listing_if_read()
+        return listing is not None and listing.tables_digest != self._tables_digest
 
     def read(self, scan_files: ScanFiles) -> "DatasetState":
         """Returns the state with the samples read from the dataset's files, which must be there."""
-        listing = vars(self).get("listing") or self.given_listing
+        listing = self._listing_if_read() or self.given_listing
         if listing is None or listing.stale or not self._is_here():
-            listing = self._read(scan_files)
+            listing = self._read_tables(scan_files)
         return replace(self, given_listing=listing, given_summary=None)
 
     def save(self) -> "DatasetState":
@@ -202,18 +208,25 @@ class DatasetState:
     def _tables_digest(self) -> str | None:
         return self.given_listing.tables_digest if self.given_listing else self._digest_tables()
 
+    def _listing_if_read(self) -> SampleListing | None:
+        """Returns `listing` if it has been asked for, since `cached_property` then keeps it in `vars`."""
+        return vars(self).get("listing")
+
     def _is_here(self) -> bool:
         return self.reader.is_here(self.indexer.file.root)
 
     def _memo_key(self) -> tuple[str, Any]:
-        """A summary counts only while the index that it sums up is the project's current one."""
+        """Returns the summary's name in the memo, and all that must be unchanged for it to hold."""
         current = self.indexer.file.indexes.current(self.name, "samples")
         # Which features the dataset has depends on what each one reads.
-        reads = {name: [own.kind, own.upstream] for name, own in self.indexer.file.extractors.items()}
+        reads = {
+            name: [extractor.kind, extractor.upstream]
+            for name, extractor in self.indexer.file.extractors.items()
+        }
         settings = self.reader.model_dump(mode="json")
         return f"{self.name}/samples", [settings, reads, self._tables_digest, current]
 
-    def _read(self, scan_files: ScanFiles) -> SampleListing:
+    def _read_tables(self, scan_files: ScanFiles) -> SampleListing:
         reader, before = self.reader, self._tables_digest
 
         def in_language(samples: Sequence[Sample]) -> list[Sample]:
@@ -221,7 +234,7 @@ class DatasetState:
 
         with _recording_warnings() as records:
             samples = reader.read(
-                self.indexer.file.root, lambda name, own: scan_files(name, in_language(own))
+                self.indexer.file.root, lambda name, files: scan_files(name, in_language(files))
             )
         return SampleListing(
             in_language(samples) if reader.language else samples,
@@ -258,7 +271,10 @@ def _content(path: Path) -> Any:
     """Returns a file's hash, or the names in a folder."""
     if path.is_dir():
         with os.scandir(path) as entries:
-            return {own.name: _content(path / own.name) if own.is_dir() else own.is_file() for own in entries}
+            return {
+                entry.name: _content(path / entry.name) if entry.is_dir() else entry.is_file()
+                for entry in entries
+            }
     if not path.is_file():
         return None
     with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""A feature's index of a dataset: each sample's key, and what the cache holds under it."""
+"""Making each sample's key, and the index that says what the feature's cache holds under it."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -26,7 +26,7 @@ MISSING = "the file is missing; restore it, or correct its name in the dataset"
 
 @dataclass(frozen=True, slots=True)
 class IndexEntry:
-    """One sample in an index."""
+    """One sample in an index: its input and its key."""
 
     id: str
     # None if the sample lacks the modality.
@@ -34,6 +34,7 @@ class IndexEntry:
     # None also if its file could not be read.
     key: str | None = None
     sha256: str | None = None
+    # What `stat` said of its files when they were hashed.
     stamp: str | None = None
     # Why it has no key, or why its last computation failed without the store remembering.
     problem: str | None = None
@@ -152,10 +153,12 @@ class FeatureIndex:
     def to_compute(self, *states: SampleStatus) -> dict[str, Input]:
         """Returns one input for each distinct key among the samples in these states."""
         inputs = {
-            own.key: Input(own.source, own.stamp) for own in self.having(*states) if own.key and own.source
+            entry.key: Input(entry.source, entry.stamp)
+            for entry in self.having(*states)
+            if entry.key and entry.source
         }
         # Upstream rows come in the order of their parts, so that each part is read once.
-        rows = sorted((own.source.row, key) for key, own in inputs.items() if own.source.row)
+        rows = sorted((missing.source.row, key) for key, missing in inputs.items() if missing.source.row)
         return {key: inputs[key] for _, key in rows} | inputs
 
     def failures(self) -> dict[str, str]:

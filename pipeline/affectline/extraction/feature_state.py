@@ -33,13 +33,16 @@ class FeatureSummary:
 
 @dataclass(frozen=True, eq=False)
 class FeatureState:
-    """Each property is worked out when it is first asked for, and never changes afterwards."""
+    """One feature's index and version for one dataset. Each is worked out when first used, and then kept.
+
+    While no input has changed, `summary` gives the counts and the version without making `index`.
+    """
 
     dataset: DatasetState
     extractor: Extractor
     # The state of `extractor.upstream`, whether or not the dataset has that feature.
     declared_upstream: "FeatureState | None"
-    # What a run has found or computed.
+    # Set by a run, and then used in place of making the index or reading the memo.
     given_index: FeatureIndex | None = None
     given_summary: FeatureSummary | None = None
 
@@ -81,7 +84,7 @@ class FeatureState:
 
     @cached_property
     def loaded_version(self) -> str:
-        """The version of `index`. It differs from `version` if a file changed before that was made."""
+        """The version of `index`, which it makes. Unlike `version`, it shows a change after `summary`."""
         if self.given_index and self.given_summary:
             return self.given_summary.version
         return version_of(
@@ -89,7 +92,10 @@ class FeatureState:
         )
 
     def cache_stamp(self) -> str:
-        """Returns what changes with the cache's rows. A row that is computed again keeps only its key."""
+        """Returns a value that changes whenever rows are written to the feature's cache or removed.
+
+        The index alone cannot show that, since a row that is computed again has the same key.
+        """
         if index := self.given_index or vars(self).get("index"):
             return index.cache_stamp
         return self.dataset.indexer.local_cache(self.extractor).stamp()
@@ -115,7 +121,7 @@ class FeatureState:
         return replace(self, given_index=index, given_summary=summary)
 
     def _memo_key(self, cache: FeatureCache, cache_stamp: str, version: str | None) -> tuple[str, Any]:
-        """A summary counts only while the index that it sums up is the project's current one."""
+        """Returns the summary's name in the memo, and all that must be unchanged for it to hold."""
         dataset = self.dataset
         inputs = [dataset.loaded_version if dataset.was_edited() else dataset.version]
         if upstream := self.upstream:
@@ -126,7 +132,7 @@ class FeatureState:
 
 
 def _lasting_stamps(index: FeatureIndex) -> str | None:
-    """Returns a digest of the files' stamps, or None if the index could change although they do not."""
+    """Returns a digest of the files' stamps (see `Indexer.stamp`), or None if they do not fix the index."""
     stamps = []
     for entry in index.entries:
         # Further files may join those that are read together, and a failure that is not stored may pass.

@@ -1,4 +1,7 @@
-"""Which features and inputs a project has. Tables decide that too: an `eda` column brings its feature."""
+"""The shape of the asset graph: each dataset's features, and each task's inputs.
+
+The project file alone does not decide it: a table with an `eda` column brings that feature.
+"""
 
 from contextlib import suppress
 from typing import TypedDict
@@ -20,7 +23,7 @@ class GraphShape(TypedDict):
 def graph_shape_of(
     state: ProjectState, *, strict: bool = False, before: GraphShape | None = None
 ) -> GraphShape:
-    """Returns the outline. Unless `strict`, a wrong dataset or task stays as it was `before`, or is empty."""
+    """Returns the shape. Unless `strict`, a wrong dataset or task stays as it was `before`, or is empty."""
     tolerated = () if strict else (ProjectError,)
     features, inputs = (before["features"], before["inputs"]) if before else ({}, {})
     graph_shape: GraphShape = {

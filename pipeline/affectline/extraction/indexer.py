@@ -22,6 +22,8 @@ UNKNOWN_WEIGHTS = "unknown"
 
 @dataclass(frozen=True)
 class HashedWeights:
+    """A feature's weights, their files' stamps when they were hashed, and their part of the fingerprint."""
+
     weights: Weights | None
     stamps: tuple[str, ...]
     digest: str | None
@@ -49,7 +51,10 @@ class Indexer:
         return Memo(self.file.local_folder.memo, self.writable)
 
     def stamp(self, path: str) -> str:
-        """Returns the file's stamp as it was when first asked for, or why it has none."""
+        """Returns the file's stamp, a text made from its `stat` that changes when the file does.
+
+        Each file is looked at once. One without a stamp gives MISSING or "unreadable".
+        """
         if (stamp := self._stamps.get(path)) is None:
             try:
                 stamp = stamp_of(path)
@@ -134,7 +139,7 @@ class Indexer:
         if (
             recorded
             and last_run.media_is_away
-            and not any(local_path(self.file.root, own).exists() for own in names)
+            and not any(local_path(self.file.root, weight_name).exists() for weight_name in names)
         ):
             return recorded
         try:

@@ -1,4 +1,4 @@
-"""Refusing to run where the media has gone, which would replace the map from ids to features."""
+"""Stopping a run when all of a dataset's media has gone, so that its good index is not overwritten."""
 
 from pathlib import Path
 
@@ -10,7 +10,10 @@ from affectline.features.kinds import USUAL_FEATURES
 
 
 def require_media_named(dataset: DatasetState) -> None:
-    """Refuses samples that name no file where the last run's did, as some corpora's do without a folder."""
+    """Raises ProjectError if no sample names a file for a feature that had rows in the last run.
+
+    Some corpora give such samples when their folder of media is missing.
+    """
     reader, samples = dataset.reader, dataset.samples
     if (before := with_offline_media(reader, samples, dataset.saved_samples)) is samples:
         return
@@ -21,7 +24,7 @@ def require_media_named(dataset: DatasetState) -> None:
 
 
 def require_media_readable(dataset: DatasetState, feature: str, index: FeatureIndex) -> None:
-    """Refuses an index none of whose files can be read. A lone sample's missing file is only a failure."""
+    """Raises ProjectError if a feature that had rows has several files, and none can be read."""
     # A feature that reads another shows that one's files for its failures, and has none of its own.
     if dataset.upstream_of(feature):
         return

@@ -17,7 +17,7 @@ _FILES = {"media": ("media", "start_s", "end_s"), "audio": ("audio",)}
 def with_offline_media(
     dataset: Dataset, samples: list[Sample], saved: Callable[[], pa.Table | None]
 ) -> list[Sample]:
-    """Gives the samples the files that the last run's `saved` ones named, for each role that none has."""
+    """Gives the samples the media or audio paths of the last run's `saved` ones, if none has any now."""
     if not dataset.media_is_optional:
         return samples
 

@@ -16,6 +16,8 @@ TASK_ASSETS = ("model", "scores", "overlap")
 
 @dataclass(frozen=True)
 class Selection:
+    """The features and tasks that a run is to bring up to date."""
+
     # dataset -> its features, each after the one that it reads
     features: dict[str, list[str]]
     tasks: list[str]
@@ -52,10 +54,10 @@ def select(state: ProjectState, only: Sequence[str]) -> Selection:
     file, wanted = state.file, set(named_assets(state, only)) - {REPORT}
     tasks = [task for task in file.tasks if wanted & {(task, name) for name in TASK_ASSETS}]
     for task in tasks:
-        wanted.update(task_features(state, task), ((own, "samples") for own in file.tasks[task].datasets))
+        wanted.update(task_features(state, task), ((owner, "samples") for owner in file.tasks[task].datasets))
     features = {}
     for dataset in file.datasets:
         if any(owner == dataset and name not in TASK_ASSETS for owner, name in wanted):
-            own = [name for name in state.dataset(dataset).features if (dataset, name) in wanted]
-            features[dataset] = state.dataset(dataset).with_upstream(own)
+            needed = [name for name in state.dataset(dataset).features if (dataset, name) in wanted]
+            features[dataset] = state.dataset(dataset).with_upstream(needed)
     return Selection(features, tasks)

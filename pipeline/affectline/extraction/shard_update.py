@@ -32,20 +32,20 @@ def update_shard(
         updater.state = updater.state.with_dataset(dataset)
         done: dict[str | None, FeatureIndex | None] = {None: None}
         for step in feature_groups(
-            updater.state.file, [own for own in features if _can_be_sharded(dataset, own)]
+            updater.state.file, [feature for feature in features if _can_be_sharded(dataset, feature)]
         ):
             if (upstream := dataset.upstream_of(step[0])) not in done:
                 continue
             try:
                 planned = {}
-                for own in step:
-                    planned[own] = updater.make_job(
-                        own, dataset.samples, done[upstream], _ids(dataset, own, shard)
+                for feature in step:
+                    planned[feature] = updater.make_job(
+                        feature, dataset.samples, done[upstream], _ids(dataset, feature, shard)
                     )
-                    require_media_readable(dataset, own, planned[own][0])
-                for own, result in updater.compute(name, planned).items():
-                    done[own], summary = result.index, FeatureSummary.of(result.index, version="")
-                    yield FeatureOutcome.of(name, own, result.index.cache.fingerprint, summary, result)
+                    require_media_readable(dataset, feature, planned[feature][0])
+                for feature, result in updater.compute(name, planned).items():
+                    done[feature], summary = result.index, FeatureSummary.of(result.index, version="")
+                    yield FeatureOutcome.of(name, feature, result.index.cache.fingerprint, summary, result)
             except AffectlineError as error:
                 yield error
 
@@ -60,12 +60,12 @@ def _can_be_sharded(dataset: DatasetState, feature: str) -> bool:
 
 
 def _ids(dataset: DatasetState, feature: str, shard: Shard) -> set[str]:
-    """Returns the shard's samples. One whose input comes from upstream belongs to the shard that has that."""
+    """Returns the ids of the shard's samples. One that reads an upstream row goes with that row's shard."""
     ids: set[str] = set()
     taken: set[str] = set()
     for name in dataset.with_upstream([feature]):
         sources = dataset.indexer.file.extractor(name).sources(dataset.samples)
-        ids = (ids & taken) | (shard.own(dataset.samples, sources) - taken)
+        ids = (ids & taken) | (shard.sample_ids(dataset.samples, sources) - taken)
         taken |= {sample.id for sample, source in zip(dataset.samples, sources, strict=True) if source}
     return ids
 
@@ -73,10 +73,10 @@ def _ids(dataset: DatasetState, feature: str, shard: Shard) -> set[str]:
 def _scan_files(
     updater: Updater, shard: Shard, dataset: str, feature: str, files: Sequence[Sample]
 ) -> list[dict[str, Any] | AffectlineError]:
-    """Listing the samples needs every file's result. A shard begins with its own, then fills the gaps."""
+    """Returns every file's scan. The shard scans its share first, then whatever others have not."""
     sources = updater.state.file.extractor(feature).sources(files)
     holders = min(shard.count, len(files))
     for turn in range(holders):
-        ids = replace(shard, number=(shard.number + turn) % holders).own(files, sources)
+        ids = replace(shard, number=(shard.number + turn) % holders).sample_ids(files, sources)
         updater.index_files(dataset, feature, files, ids)
     return replace(updater, retry_failed=False).index_files(dataset, feature, files).outcomes()

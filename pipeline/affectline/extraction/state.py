@@ -28,14 +28,18 @@ class ProjectState:
     def of(
         cls, file: ProjectFile, *, writable: bool = False, allows_offline_media: bool = False
     ) -> "ProjectState":
-        """Media that is not on this machine is taken as the last run saw it: for readers, and on request."""
+        """Returns the state of the project that `file` describes.
+
+        If it is not `writable`, or `allows_offline_media`, media that is not on this machine is taken to be
+        as the last run saw it.
+        """
         return cls.from_indexer(
             Indexer.of(file, writable=writable), allows_offline_media=allows_offline_media
         )
 
     @classmethod
     def from_indexer(cls, indexer: Indexer, *, allows_offline_media: bool = False) -> "ProjectState":
-        """Like `of`, for a caller that has hashed files before."""
+        """Like `of`, but reuses an indexer and the file hashes that it holds."""
         allows_offline_media = allows_offline_media or not indexer.writable
         datasets = {name: DatasetState(indexer, name, allows_offline_media) for name in indexer.file.datasets}
         return cls(indexer, datasets, {})._linked()
@@ -46,11 +50,11 @@ class ProjectState:
 
     @property
     def memo(self) -> Memo:
-        """It takes nothing new once a table has been edited, since a version may then be out of date."""
+        """The project's memo. It is read-only once a table has been edited, as versions may be outdated."""
         memo = self.indexer.memo
         return (
             replace(memo, writable=False)
-            if any(own.was_edited() for own in self._datasets.values())
+            if any(dataset.was_edited() for dataset in self._datasets.values())
             else memo
         )
 
@@ -80,14 +84,22 @@ class ProjectState:
         features: dict[tuple[str, str], FeatureState] = {}
         for owner, dataset in self._datasets.items():
             for name, extractor in self.file.extractors.items():
-                own, upstream = (
+                feature, upstream = (
                     self._features.get((owner, name)),
                     features.get((owner, extractor.upstream or "")),
                 )
-                if own is None or own.dataset is not dataset or own.declared_upstream is not upstream:
-                    known = (own.given_index, own.given_summary) if own and own.given_index else (None, None)
-                    own = FeatureState(dataset, extractor, upstream, *known)
-                features[owner, name] = own
+                if (
+                    feature is None
+                    or feature.dataset is not dataset
+                    or feature.declared_upstream is not upstream
+                ):
+                    known = (
+                        (feature.given_index, feature.given_summary)
+                        if feature and feature.given_index
+                        else (None, None)
+                    )
+                    feature = FeatureState(dataset, extractor, upstream, *known)
+                features[owner, name] = feature
         return replace(self, _features=features)
 
 

@@ -23,7 +23,7 @@ def task_features(state: ProjectState, name: str) -> list[tuple[str, str]]:
         pairs = [pair for pair in pairs if state.file.extractor(pair[1]).kind != "text" or pair[1] in named]
         if task.reads_words:
             transcripts = [
-                (own, "transcript") for own in task.datasets if state.dataset(own).upstream_of("text")
+                (owner, "transcript") for owner in task.datasets if state.dataset(owner).upstream_of("text")
             ]
     for feature in task.features or ():
         if feature not in offered:

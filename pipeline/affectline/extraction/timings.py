@@ -51,13 +51,15 @@ class Timing:
 
 @dataclass(frozen=True)
 class DurationEstimate:
+    """How long a piece of work is expected to take."""
+
     seconds: float
     # False if the timing is of another dataset, or of other settings with the same model.
     like_for_like: bool
 
 
 def timed(progress: Progress, latest_state: Callable[[], ProjectState]) -> Progress:
-    """Notes the time of every piece of work, finished or not, titled DATASET/FEATURE+... or TASK/model."""
+    """Wraps `progress` so that it records how long each feature or model takes, finished or not."""
 
     @contextmanager
     def timing(title: str, total: int) -> Iterator[Callable[[int], None]]:
@@ -84,21 +86,26 @@ def timed(progress: Progress, latest_state: Callable[[], ProjectState]) -> Progr
                 for name in names if done and owner in state.file.datasets else ():
                     # Features that share their passes share the time.
                     settings, first_s = _settings(state, owner, name), first[1] / len(names)
-                    own, own_first = (max(value // len(names), 1) for value in (done, first[0]))
-                    _keep(state, owner, name, Timing(settings, own, last_s / len(names), own_first, first_s))
+                    done_each, first_each = (max(value // len(names), 1) for value in (done, first[0]))
+                    _keep(
+                        state,
+                        owner,
+                        name,
+                        Timing(settings, done_each, last_s / len(names), first_each, first_s),
+                    )
 
     return timing
 
 
 def estimate(state: ProjectState, owner: str, name: str, count: int | None = None) -> DurationEstimate | None:
     """Estimates the time of `count` samples of a feature, or of a task's "model". None without a timing."""
-    settings, own = _settings(state, owner, name), state.file.local_folder.timing(owner, name)
+    settings, exact_path = _settings(state, owner, name), state.file.local_folder.timing(owner, name)
     others = [] if name == "model" else state.file.local_folder.all_timings(name)
-    for path in [own, *others]:
+    for path in [exact_path, *others]:
         timing = _load(path)
         if timing and all(timing.settings.get(key) == settings.get(key) for key in _DECISIVE):
             seconds = timing.seconds_for(_task_size(state, owner) if count is None else count)
-            return DurationEstimate(seconds, path == own and timing.settings == settings)
+            return DurationEstimate(seconds, path == exact_path and timing.settings == settings)
     return None
 
 
@@ -113,7 +120,7 @@ def _settings(state: ProjectState, owner: str, name: str) -> dict[str, Any]:
 
 
 def _task_size(state: ProjectState, task: str) -> int:
-    return max(sum(state.dataset(own).sample_count for own in state.file.tasks[task].datasets), 1)
+    return max(sum(state.dataset(dataset).sample_count for dataset in state.file.tasks[task].datasets), 1)
 
 
 def _keep(state: ProjectState, owner: str, name: str, timing: Timing) -> None:

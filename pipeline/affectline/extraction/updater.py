@@ -67,7 +67,7 @@ class FeatureOutcome:
 
 
 def feature_groups(file: ProjectFile, features: Iterable[str]) -> list[list[str]]:
-    """Groups features in the order of computing. Those that read pictures share their passes, as one step."""
+    """Groups features in the order of computing. Those that read pictures are one group, or step."""
 
     def depth(name: str) -> int:
         upstream = file.extractor(name).upstream
@@ -81,7 +81,11 @@ def feature_groups(file: ProjectFile, features: Iterable[str]) -> list[list[str]
 
 @dataclass
 class Updater:
-    """Computes what the store lacks. A run calls `samples` and `features`; shards and `predict` the rest."""
+    """Computes the features that the store lacks, and saves the indexes that name them.
+
+    A run calls `update_samples` and `update_features`. Shards and `predict`, which save no index, call
+    `make_job` and `compute`.
+    """
 
     # The latest: each step puts a new one here.
     state: ProjectState
@@ -91,27 +95,29 @@ class Updater:
 
     def update_samples(self, dataset: str) -> str:
         """Saves the dataset's samples, and returns their version."""
-        own = self.state.dataset(dataset)
-        if own.summary is None or own.was_edited():
-            own = own.read(partial(self._scan_files, dataset))
-            require_media_named(own)
-            self.state = self.state.with_dataset(own := own.save())
-        return own.version
+        current = self.state.dataset(dataset)
+        if current.summary is None or current.was_edited():
+            current = current.read(partial(self._scan_files, dataset))
+            require_media_named(current)
+            self.state = self.state.with_dataset(current := current.save())
+        return current.version
 
     def update_features(self, dataset: str, features: Sequence[str]) -> list[FeatureOutcome]:
-        """Computes and saves the features of one of the `steps`."""
+        """Computes and saves the features of one of the `feature_groups`."""
         reports = {name: report for name in features if (report := self._unchanged(dataset, name))}
         planned = {}
         for name in (name for name in features if name not in reports):
-            own = self.state.feature(dataset, name)
-            upstream = own.upstream.complete_index() if own.upstream else None
-            planned[name] = self.make_job(name, own.dataset.samples, upstream)
-            require_media_readable(own.dataset, name, planned[name][0])
+            feature = self.state.feature(dataset, name)
+            upstream = feature.upstream.complete_index() if feature.upstream else None
+            planned[name] = self.make_job(name, feature.dataset.samples, upstream)
+            require_media_readable(feature.dataset, name, planned[name][0])
         for name, result in self.compute(dataset, planned).items():
-            self.state = self.state.with_feature(own := self.state.feature(dataset, name).save(result.index))
-            assert own.summary is not None
+            self.state = self.state.with_feature(
+                feature := self.state.feature(dataset, name).save(result.index)
+            )
+            assert feature.summary is not None
             reports[name] = FeatureOutcome.of(
-                dataset, name, result.index.cache.fingerprint, own.summary, result
+                dataset, name, result.index.cache.fingerprint, feature.summary, result
             )
         return [reports[name] for name in features]
 
@@ -122,7 +128,7 @@ class Updater:
         upstream: FeatureIndex | None = None,
         ids: Collection[str] | None = None,
     ) -> PlannedJob:
-        """Finds the missing keys of the samples, or of those with these `ids`. May download weights."""
+        """Returns the index and the job for the samples, or those with these `ids`. May download weights."""
         indexer, extractor = self.state.indexer, self.state.file.extractor(feature)
         hashed = indexer.hash_weights(extractor, download=True)
         index = indexer.index(extractor, indexer.cache(extractor, hashed.digest), samples, upstream, ids=ids)
@@ -134,7 +140,7 @@ class Updater:
         started_s, jobs, taken = time.monotonic(), {}, set[str]()
         for name, (_, job) in planned.items():
             # Features that differ only in name have the same keys.
-            if missing := {key: own for key, own in job.missing.items() if key not in taken}:
+            if missing := {key: job_input for key, job_input in job.missing.items() if key not in taken}:
                 jobs[name] = replace(job, missing=missing)
                 taken.update(missing)
         transient_failures: dict[Any, str] = {}
@@ -170,10 +176,12 @@ class Updater:
 
     def _unchanged(self, dataset: str, name: str) -> FeatureOutcome | None:
         """Returns the report of a feature that is as the last run left it, or else None."""
-        indexer, own = self.state.indexer, self.state.feature(dataset, name)
-        cache = indexer.cache(own.extractor, indexer.hash_weights(own.extractor, download=True).digest)
-        summary = own.memoised_summary(cache)
+        indexer, feature = self.state.indexer, self.state.feature(dataset, name)
+        cache = indexer.cache(
+            feature.extractor, indexer.hash_weights(feature.extractor, download=True).digest
+        )
+        summary = feature.memoised_summary(cache)
         if summary is None or (self.retry_failed and summary.failures):
             return None
-        self.state = self.state.with_feature(replace(own, given_summary=summary))
+        self.state = self.state.with_feature(replace(feature, given_summary=summary))
         return FeatureOutcome.of(dataset, name, cache.fingerprint, summary)

@@ -1,4 +1,4 @@
-"""Opening a project's store for writing."""
+"""Setting up an `Updater`: choosing its runner, taking a lease on the store, and claiming its rows."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager

@@ -56,7 +56,9 @@ class Watcher:
                     places.append(place)
         # A lone video or recording has its sidecars beside it.
         if (lone := places[0]).is_file():
-            places += [own for own in lone.parent.iterdir() if own.name.startswith(f"{lone.stem}.")]
+            places += [
+                sibling for sibling in lone.parent.iterdir() if sibling.name.startswith(f"{lone.stem}.")
+            ]
         places += settings.watched_paths(root)
         store = f"{self._file.store.root.resolve()}/"
         for place in sorted(set(places)):
@@ -75,7 +77,9 @@ def _named_files(state: ProjectState, dataset: str) -> list[str]:
         if (index := state.file.indexes.load(dataset, "samples")) is not None:
             samples = samples_from_table(index)
     location = state.file.datasets[dataset].location(state.file.root)
-    paths = {path for own in samples for path in (own.media, own.audio, own.eda, own.music) if path}
+    paths = {
+        path for sample in samples for path in (sample.media, sample.audio, sample.eda, sample.music) if path
+    }
     return sorted(
         name for name in map(str, paths) if not name.startswith(f"{location}/") and name != str(location)
     )

@@ -15,6 +15,8 @@ from affectline.store.arrays import to_numpy
 
 
 class AudioExtractor(PretrainedExtractor, SoundExtractor):
+    """The settings of `audio`, which embeds a span's sound."""
+
     window: Literal["padded", "trimmed"]
     # The encoder block whose output is taken, as `text` counts them. None is the last.
     layer: int | None = Field(default=None, ge=1, strict=True)
@@ -36,7 +38,7 @@ class AudioExtractor(PretrainedExtractor, SoundExtractor):
         return LoadedExtractor(
             decode=SoundDecoder(RATE_HZ),
             encode=network.encode,
-            length=network.state_count,
+            input_length=network.state_count,
             batch_length=network.engine.pass_size,
             sort_window_batches=1 if network.padded else 4,
             concurrent_batches=network.engine.concurrent_batches,

@@ -39,7 +39,7 @@ class Source:
 
 
 def read_upstream_row(source: Source) -> Arrays:
-    """The `decode` of a feature that reads another."""
+    """Reads the source's upstream row. It is the `decode` of a feature that reads another."""
     assert source.row is not None
     return source.row.read()
 
@@ -56,7 +56,7 @@ class UpstreamRows(Protocol):
 
 @dataclass(frozen=True)
 class LoadedExtractor:
-    """A loaded extractor: its functions, and how to batch their inputs."""
+    """What `Extractor.load` returns: a decode and an encode function, and how to batch their inputs."""
 
     # For sources with a path this is pickled to a worker process, which must not need torch for it.
     # Raises BadInputError or AbsentModalityError. If it returns a dataclass with a field `recording`, for
@@ -65,7 +65,7 @@ class LoadedExtractor:
     # One result or such error per decoded input, whatever else is in the batch. Called from several threads.
     encode: Callable[[Sequence[Any]], Sequence[Arrays | AffectlineError]]
     # A decoded input's length, and the total length that a batch aims for, in one unit.
-    length: Callable[[Any], int]
+    input_length: Callable[[Any], int]
     batch_length: int
     # How many batches' worth of inputs are sorted by length before they are cut into batches.
     sort_window_batches: int = 1
@@ -121,9 +121,9 @@ class Extractor(Settings, ABC):
         return [Source(None, {"upstream": row.key}, row=row) if row else None for row in rows]
 
     def needs_upstream(self, samples: Sequence[Sample]) -> bool:
-        """Whether a dataset that asks for this feature gets the `upstream` one without asking.
+        """Whether `upstream` must be added to a dataset with these samples that asks for this feature.
 
-        It is asked with no samples to tell whether the feature can never do without that one.
+        True for an empty `samples` means that every dataset needs it.
         """
         return True
 
@@ -141,7 +141,7 @@ class Extractor(Settings, ABC):
         return None
 
     def misread_detector(self) -> Callable[[Source], bool] | None:
-        """Returns a test of whether an earlier release misread a source, or None if none did."""
+        """Returns a function that tells whether an earlier release misread a source, or None if none did."""
         return None
 
     def weight_names(self) -> tuple[str, ...]:
@@ -165,9 +165,9 @@ class Extractor(Settings, ABC):
         }
 
     def expected_decoder(self, weights: Weights | None) -> Callable[[Source], Any] | None:
-        """What `load` should give as `decode`, if that can be told at once and without torch.
+        """Predicts the `decode` that `load` will return, without loading. None if it cannot be predicted.
 
-        Decoding then starts while the model loads. Its results are used only if the two prove equal.
+        Decoding then starts while the model loads. Its results are used only if the prediction was right.
         """
         return None
 
@@ -176,7 +176,7 @@ class Extractor(Settings, ABC):
         """Loads the model, if there is one. This is the first point at which torch may be imported."""
 
     def pooled_vectors(self, rows: pa.Table) -> np.ndarray:
-        """Returns one vector for each stored row, [rows, F], for models to learn from."""
+        """Pools each stored row into one vector, [rows, F], for models to learn from."""
         raise NotImplementedError
 
     def has_pooled_vector(self, rows: pa.Table) -> np.ndarray:

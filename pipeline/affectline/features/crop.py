@@ -16,6 +16,8 @@ _resized_pixels: Counter[tuple[int, int]] = Counter()
 
 @dataclass(frozen=True)
 class Crop:
+    """A resize followed by a centre crop."""
+
     # The shorter edge's new length, or (height, width) to resize without keeping proportions.
     resize_px: int | tuple[int, int]
     # (height, width)

@@ -41,7 +41,10 @@ class SpeechSpan:
 
 @dataclass(frozen=True)
 class PictureDecoder:
-    """Decodes the 16 frames of a source's span."""
+    """Says how to decode the 16 frames of a source's span.
+
+    Runners do not call it: `decode_together` reads its fields, so that one pass serves many spans.
+    """
 
     # An upright RGB image -> uint8 [H, W, 3], called as each frame is decoded.
     convert: Callable[[Image.Image], np.ndarray]
@@ -67,7 +70,7 @@ class SoundDecoder:
 
 
 def require_library(library: VideoLibrary) -> None:
-    """Raises ProjectError unless it is installed. Importing decord beside CUDA could crash."""
+    """Raises ProjectError unless the library is installed. It is not imported: decord can crash CUDA."""
     if library == "decord" and not find_spec("decord"):
         raise ProjectError(
             '`decoder = "decord"` needs decord, which is not installed. '

@@ -36,6 +36,8 @@ _CUT_KEYS = {"max_rate_hz", "skip_start_s", "max_gap_s", "max_faulty_percent"}
 
 
 class EdaExtractor(Extractor):
+    """The settings of `eda`, which decomposes a recording of skin conductance."""
+
     kind = "eda"
     description = "The cvxEDA components of the z-scored signal, their images, its responses and its faults."
     version = 3
@@ -67,7 +69,7 @@ class EdaExtractor(Extractor):
         return LoadedExtractor(
             decode=self._decode,
             encode=_EdaEncoder(self).encode,
-            length=lambda prepared: len(prepared.recording.signal),
+            input_length=lambda prepared: len(prepared.recording.signal),
             batch_length=SAMPLES_PER_BATCH,
             concurrent_batches=min(usable_cores(), MAX_THREADS),
             decodes_quickly=True,
@@ -149,8 +151,8 @@ def _columns(prepared: PreparedSpan, parts: Decomposition, responses: Responses)
     mixed, phasic, tonic, driver = (
         values[span] for values in (whole.signal, parts.phasic, parts.tonic, parts.driver)
     )
-    own = slice(*np.searchsorted(responses.onsets, [span.start, span.stop]))
-    amplitudes, minutes = responses.amplitudes_microsiemens[own], len(mixed) / whole.rate_hz / 60
+    in_span = slice(*np.searchsorted(responses.onsets, [span.start, span.stop]))
+    amplitudes, minutes = responses.amplitudes_microsiemens[in_span], len(mixed) / whole.rate_hz / 60
     scalars = {
         "rate_hz": whole.rate_hz,
         "mean_microsiemens": whole.mean_microsiemens,
@@ -166,8 +168,8 @@ def _columns(prepared: PreparedSpan, parts: Decomposition, responses: Responses)
         "tonic": tonic.astype(np.float32),
         "driver": driver.astype(np.float32),
         "image": signal_images(mixed, phasic, tonic, whole.rate_hz),
-        "response_onset_s": (responses.onsets[own] - span.start) / whole.rate_hz,
-        "response_rise_s": (responses.peaks[own] - responses.onsets[own]) / whole.rate_hz,
+        "response_onset_s": (responses.onsets[in_span] - span.start) / whole.rate_hz,
+        "response_rise_s": (responses.peaks[in_span] - responses.onsets[in_span]) / whole.rate_hz,
         "response_microsiemens": amplitudes.astype(np.float32),
         "flags": np.array(prepared.flags, str),
         "iterations": np.array(parts.iterations, np.int32),

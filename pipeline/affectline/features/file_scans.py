@@ -37,6 +37,8 @@ class FileScan(Extractor):
 
 
 class CutsExtractor(FileScan):
+    """Finds the cuts between a video's shots."""
+
     kind = "cuts"
     description = "When the shot changes, and how new the look after each change is."
     version = 1
@@ -52,6 +54,8 @@ class CutsExtractor(FileScan):
 
 
 class SubtitleTracksExtractor(FileScan):
+    """Reads the subtitle tracks inside a video file."""
+
     kind = "subtitle_tracks"
     description = "Each subtitle track of a file, and the cues of those that hold text."
     version = 1

@@ -20,6 +20,8 @@ THUMBNAIL_PX = 28
 
 @dataclass(frozen=True, slots=True)
 class ChosenFrames:
+    """The frames to encode, and which of them stands for each frame of the span."""
+
     pixels: np.ndarray  # uint8 [chosen, H, W, 3]
     time_s: np.ndarray  # float64 [frames]
     nearest_chosen: np.ndarray  # int [frames]: each frame's index in `pixels`
@@ -27,7 +29,7 @@ class ChosenFrames:
 
 @dataclass(frozen=True)
 class FrameDeduplicator:
-    """Chooses frames, greedily, until every frame's thumbnail is `within` that of a chosen one."""
+    """Chooses frames greedily, until each frame's thumbnail is `within` that of a chosen one."""
 
     # The largest root mean square difference between a frame's thumbnail and its replacement's, in 0..1.
     within: float

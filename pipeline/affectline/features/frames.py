@@ -58,6 +58,8 @@ class VisionExtractor(PretrainedExtractor):
 
 
 class FramesExtractor(VisionExtractor):
+    """The settings of `frames`, which embeds a span's frames."""
+
     # Frames whose thumbnails differ by no more than this share one pass through the model.
     reuse_within: float | None = Field(default=None, gt=0, le=1, strict=True)
 
@@ -82,7 +84,7 @@ class FramesExtractor(VisionExtractor):
         return LoadedExtractor(
             decode=self._decoder(network.crop),
             encode=partial(encode_frames, network),
-            length=lambda clip: len(clip.pixels),
+            input_length=lambda clip: len(clip.pixels),
             batch_length=network.batch_length(FRAME_COUNT),
             concurrent_batches=network.engine.concurrent_batches,
             device=network.engine.device.type,

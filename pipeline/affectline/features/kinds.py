@@ -19,7 +19,8 @@ _CLASSES = (
     "music:MusicExtractor",
 )
 EXTRACTORS: dict[str, type[Extractor]] = {
-    own.kind: own for own in (resolve_name(f"affectline.features.{path}") for path in _CLASSES)
+    extractor.kind: extractor
+    for extractor in (resolve_name(f"affectline.features.{path}") for path in _CLASSES)
 }
 
 # What a dataset gets if it names no features, as far as they apply to it.

@@ -29,17 +29,17 @@ def using_numba_cache() -> Iterator[None]:
     with suppress(OSError):
         shared.parent.mkdir(parents=True, exist_ok=True)
     beside = shared.parent if shared.parent.is_dir() and is_writable(shared.parent) else None
-    own = None if shared.is_dir() else Path(tempfile.mkdtemp(prefix=".librosa-", dir=beside))
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(own or shared)
+    private = None if shared.is_dir() else Path(tempfile.mkdtemp(prefix=".librosa-", dir=beside))
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(private or shared)
     try:
         yield
-        if own:
+        if private:
             with suppress(OSError):
-                own.rename(shared)
+                private.rename(shared)
     finally:
         numba.config.CACHE_DIR = previous
-        if own:
-            shutil.rmtree(own, ignore_errors=True)
+        if private:
+            shutil.rmtree(private, ignore_errors=True)
 
 
 def shared_folder() -> Path:

@@ -1,4 +1,4 @@
-"""Tests of whether an earlier release misread an input, whose cached row is then wrong."""
+"""Detecting the inputs that an earlier release misread, whose cached rows are therefore wrong."""
 
 from contextlib import suppress
 

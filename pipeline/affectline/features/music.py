@@ -21,6 +21,8 @@ _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d")
 
 
 class MusicExtractor(Extractor):
+    """The settings of `music`, which copies a song's row of its dataset's table."""
+
     kind = "music"
     description = "The song's row of the dataset's own table of music features."
     version = 1
@@ -33,7 +35,7 @@ class MusicExtractor(Extractor):
         return Source(sample.music, {"song": song}) if sample.music and song else None
 
     def load(self, weights: Weights | None, device: str) -> LoadedExtractor:
-        return LoadedExtractor(decode=_decode, encode=list, length=len, batch_length=64)
+        return LoadedExtractor(decode=_decode, encode=list, input_length=len, batch_length=64)
 
     def pooled_vectors(self, rows: pa.Table) -> np.ndarray:
         vectors = [row.values.to_numpy() for row in rows["values"]]

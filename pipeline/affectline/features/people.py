@@ -90,7 +90,7 @@ class PeopleExtractor(VisionExtractor):
                 CharacterFinder(load_detector(self.detector, weights.detector), network.crop),
             ),
             encode=PeopleEncoder(network).encode,
-            length=lambda characters: max(len(characters.crops), 1),
+            input_length=lambda characters: max(len(characters.crops), 1),
             batch_length=network.batch_length(2 * FRAME_COUNT),
             concurrent_batches=network.engine.concurrent_batches,
             device=network.engine.device.type,

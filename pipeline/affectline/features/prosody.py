@@ -14,6 +14,8 @@ __all__ = ["DESCRIPTORS", "ProsodyExtractor"]
 
 
 class ProsodyExtractor(SoundExtractor):
+    """The settings of `prosody`, which measures a span's sound without a network."""
+
     kind = "prosody"
     description = "Statistics of pitch, energy, spectrum, chroma and tempo."
     version = 1
@@ -21,7 +23,7 @@ class ProsodyExtractor(SoundExtractor):
 
     def load(self, weights: Weights | None, device: str) -> LoadedExtractor:
         return LoadedExtractor(
-            decode=SoundDecoder(RATE_HZ, _describe), encode=list, length=len, batch_length=1
+            decode=SoundDecoder(RATE_HZ, _describe), encode=list, input_length=len, batch_length=1
         )
 
     def pooled_vectors(self, rows: pa.Table) -> np.ndarray:

@@ -9,6 +9,8 @@ from affectline.samples import Sample
 
 
 class SoundExtractor(Extractor):
+    """The base of the features whose input is a sample's sound."""
+
     def source(self, sample: Sample) -> Source | None:
         return sound_source(sample)
 

@@ -20,6 +20,8 @@ from affectline.store.arrays import to_numpy
 
 
 class TextExtractor(PretrainedExtractor):
+    """The settings of `text`, which embeds a sample's line."""
+
     # For an open_clip architecture: a release's tag, or a checkpoint file.
     pretrained: str | None = None
     # An index into transformers' hidden states: 0 is the embedding layer, -1 and None are the last.
@@ -97,7 +99,7 @@ class TextExtractor(PretrainedExtractor):
         return LoadedExtractor(
             decode=lambda source: network.tokenize(**source.details),
             encode=network.encode,
-            length=lambda windows: sum(map(len, windows)),
+            input_length=lambda windows: sum(map(len, windows)),
             batch_length=network.engine.pass_size,
             sort_window_batches=64,
             concurrent_batches=network.engine.concurrent_batches,

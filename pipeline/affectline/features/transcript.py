@@ -14,6 +14,8 @@ from affectline.samples import Sample
 
 
 class TranscriptExtractor(PretrainedExtractor, SoundExtractor):
+    """The settings of `transcript`, which transcribes a span's speech."""
+
     kind = "transcript"
     description = "Whisper's transcript, with timed segments, for samples that come without text."
     version = 2
@@ -29,7 +31,7 @@ class TranscriptExtractor(PretrainedExtractor, SoundExtractor):
         return LoadedExtractor(
             decode=SoundDecoder(RATE_HZ, _to_speech_span),
             encode=transcriber.encode,
-            length=lambda _: 1,
+            input_length=lambda _: 1,
             batch_length=1,
             device=transcriber.engine.device.type,
         )
@@ -38,7 +40,9 @@ class TranscriptExtractor(PretrainedExtractor, SoundExtractor):
 def with_transcripts(samples: Sequence[Sample], transcripts: UpstreamRows) -> list[Sample]:
     """Returns the samples, with its transcript as the text of each that has one."""
     rows = transcripts.rows(["text"])
-    return [replace(own, text=rows[own.id]["text"]) if own.id in rows else own for own in samples]
+    return [
+        replace(sample, text=rows[sample.id]["text"]) if sample.id in rows else sample for sample in samples
+    ]
 
 
 def _to_speech_span(waveform: np.ndarray, source: Source) -> SpeechSpan:

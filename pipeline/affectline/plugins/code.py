@@ -21,6 +21,8 @@ from affectline.store.keys import digest
 
 
 class Module(NamedTuple):
+    """One source file of a plug-in."""
+
     path: Path
     source: bytes
 
@@ -84,8 +86,14 @@ class Code:
         # Its `sys.exit()` would end the command as if all had gone well.
         except (Exception, SystemExit) as error:
             paths = {str(module.path) for module in self.modules.values()}
-            own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in paths]
-            place = f"{own[-1].filename}, line {own[-1].lineno}" if own else self.modules[self.name].path
+            plugin_frames = [
+                frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in paths
+            ]
+            place = (
+                f"{plugin_frames[-1].filename}, line {plugin_frames[-1].lineno}"
+                if plugin_frames
+                else self.modules[self.name].path
+            )
             raise ProjectError(f"{place}: {_describe(error)}") from error
 
 
@@ -113,15 +121,15 @@ def _add(name: str, modules: dict[str, Module], folder: Path, only: str, skipped
     if parts[0] in skipped or (only and parts[0] != only):
         return
     for depth in range(1, len(parts) + 1):
-        base, own = folder.joinpath(*parts[:depth]), ".".join(parts[:depth])
+        base, module_name = folder.joinpath(*parts[:depth]), ".".join(parts[:depth])
         path = next(filter(Path.is_file, (base / "__init__.py", base.with_suffix(".py"))), None)
-        if path and own not in modules:
-            modules[own] = _read(path)
+        if path and module_name not in modules:
+            modules[module_name] = _read(path)
             # A folder of modules is a package even without an __init__.py.
             for above in range(1, depth):
                 marker = folder.joinpath(*parts[:above], "__init__.py")
                 modules.setdefault(".".join(parts[:above]), Module(marker, b""))
-            _gather(own, modules, folder, only, skipped)
+            _gather(module_name, modules, folder, only, skipped)
 
 
 def _gather(name: str, modules: dict[str, Module], folder: Path, only: str, skipped: set[str]) -> None:
@@ -143,12 +151,16 @@ def _gather(name: str, modules: dict[str, Module], folder: Path, only: str, skip
 
 
 class _Loader(SourceFileLoader):
+    """Runs a plug-in's module from the source that was read, not from its file."""
+
     def get_code(self, fullname: str) -> CodeType:
         # Python's own bytecode cache misses an edit of the same length within the same second.
         return compile(_FINDER.modules[fullname].source, self.path, "exec", dont_inherit=True)
 
 
 class _Finder:
+    """Lets `import` find the plug-ins' modules."""
+
     def __init__(self) -> None:
         self.modules: dict[str, Module] = {}
         # A plug-in's name -> the modules with which it was last imported.

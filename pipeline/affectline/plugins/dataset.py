@@ -20,6 +20,8 @@ _EMPTY = {"None", "nan", "--", "<NA>", "NaT"}
 
 
 class PluginDataset(Dataset, EdaSettings):
+    """A dataset whose samples come from a user's Corpus."""
+
     kind: str
     plugin: SkipValidation[Plugin] = Field(exclude=True)
     # The keys that are the plug-in's own.

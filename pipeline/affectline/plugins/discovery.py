@@ -1,4 +1,4 @@
-"""The plug-ins that a project names."""
+"""Finding the plug-ins that a project names, in its files and among installed entry points."""
 
 import inspect
 import re
@@ -20,6 +20,8 @@ _NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
 
 @dataclass(frozen=True)
 class Plugin:
+    """A user's class, as its name and the source that defines it."""
+
     code: Code
     class_name: str
 
@@ -44,11 +46,11 @@ def find_plugins(
     for path in paths:
         if path.suffix != ".py":
             raise ProjectError(f"plugins: {path} is not a .py file. An installed plug-in needs no entry.")
-        if not (own := list(_defined(Code.of_file(path)))):
+        if not (defined := list(_defined(Code.of_file(path)))):
             raise ProjectError(
                 f"{path} defines no Feature or Model with a `name`, nor a Corpus with a `kind`."
             )
-        for name, plugin in own:
+        for name, plugin in defined:
             # A class that one of the files imports from another is that one's.
             if plugin.home != path and plugin.home in paths:
                 continue
@@ -64,11 +66,13 @@ def find_plugins(
             if name not in (offered := dict(_defined(Code.of_installed(module)))):
                 raise ProjectError(f"The entry point '{name}' names {module}, which has no such plug-in.")
             found[name] = offered[name]
-    return [{name: own for name, own in found.items() if issubclass(own.kind, base)} for base in _BASES]
+    return [
+        {name: plugin for name, plugin in found.items() if issubclass(plugin.kind, base)} for base in _BASES
+    ]
 
 
 def _upstream(plugin: Plugin) -> str:
-    """Returns the name of the feature that a plug-in reads, which may be an installed one, or no text."""
+    """Returns the name of the feature that a plug-in reads, or an empty text if it reads none."""
     reads = plugin.kind.reads if issubclass(plugin.kind, Feature) else ""
     return reads.removeprefix(FEATURE_PREFIX) if reads.startswith(FEATURE_PREFIX) else ""
 

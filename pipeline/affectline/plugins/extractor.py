@@ -25,6 +25,8 @@ from affectline.store.arrays import to_numpy
 
 
 class PluginExtractor(Extractor):
+    """A feature that a user's Feature computes."""
+
     version = 1
 
     plugin: SkipValidation[Plugin] = Field(exclude=True)
@@ -34,7 +36,7 @@ class PluginExtractor(Extractor):
     weights: str | None
     # Copied from the class, so that nothing but computing needs the user's code.
     title: str = Field(exclude=True)
-    summary: str = Field(exclude=True)
+    docstring: str = Field(exclude=True)
     reads: str = Field(exclude=True)
     columns: dict[str, tuple[int | None, ...]] = Field(exclude=True)
 
@@ -46,7 +48,7 @@ class PluginExtractor(Extractor):
             settings=settings_as_json(feature, exclude={"weights"}),
             weights=feature.weights,
             title=feature.name,
-            summary=inspect.cleandoc(type(feature).__doc__ or f"The plug-in {plugin.class_name}."),
+            docstring=inspect.cleandoc(type(feature).__doc__ or f"The plug-in {plugin.class_name}."),
             reads=feature.reads,
             columns=dict(feature.columns),
         )
@@ -57,7 +59,7 @@ class PluginExtractor(Extractor):
 
     @property
     def description(self) -> str:  # type: ignore[override]
-        return self.summary
+        return self.docstring
 
     @property
     def upstream(self) -> str | None:  # type: ignore[override]
@@ -158,7 +160,9 @@ class PluginExtractor(Extractor):
         for name in self.columns:
             if name in self.ragged:
                 lists = (row.values.to_numpy() for row in rows[name])
-                vectors.append(np.array([(own.mean(), own.std()) if len(own) else (0, 0) for own in lists]))
+                vectors.append(
+                    np.array([(values.mean(), values.std()) if len(values) else (0, 0) for values in lists])
+                )
             else:
                 vectors.append(to_numpy(rows[name]).reshape(len(rows), -1))
         return np.hstack(vectors).astype(np.float32)

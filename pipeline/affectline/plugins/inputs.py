@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Scale:
+    """Resizes a frame so that its shorter side is `side_px`."""
+
     side_px: int
 
     def __call__(self, image: Image.Image) -> np.ndarray:

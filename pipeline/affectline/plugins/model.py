@@ -1,4 +1,4 @@
-"""The class from which a user's own model derives, and what puts one behind the models' contract."""
+"""The base class of a user's model, and the adapter that gives it the built-in models' contract."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ VERSION = 1
 # Probabilities are kept this far from 0 and 1, so that their logits can be averaged.
 MIN_PROBABILITY = 1e-7
 # What the stored names of the plug-in's own arrays start with.
-_OWN = "weights/"
+_WEIGHTS_PREFIX = "weights/"
 
 
 class Model(Settings, ABC):
@@ -180,7 +180,7 @@ class PluginModel(contract.Model):
             raise ProjectError(f"{self.class_name}.fit must return a dict of named arrays of numbers.")
         for name, values in weights.items():
             try:
-                state[_OWN + name] = torch.from_numpy(_numbers(values))
+                state[_WEIGHTS_PREFIX + name] = torch.from_numpy(_numbers(values))
             except (TypeError, ValueError, RuntimeError) as error:
                 raise ProjectError(
                     f"{self.class_name}.fit must give an array of numbers for '{name}' ({error}). "
@@ -196,7 +196,9 @@ class PluginModel(contract.Model):
         if not seen.any():
             return outputs
         weights = {
-            name.removeprefix(_OWN): own.numpy().copy() for name, own in state.items() if name != "prior"
+            name.removeprefix(_WEIGHTS_PREFIX): tensor.numpy().copy()
+            for name, tensor in state.items()
+            if name != "prior"
         }
         model, features = self._new(system), _vectors(examples, rows[seen])
         with self.code.explaining_errors():

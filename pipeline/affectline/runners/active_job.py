@@ -34,7 +34,7 @@ class ActiveJob:
         elif isinstance(decoded, Exception):
             self._record_error(key, decoded)
         else:
-            self.batcher.add(key, decoded, self.encoder.length(decoded))
+            self.batcher.add(key, decoded, self.encoder.input_length(decoded))
             return True
         return False
 

@@ -5,6 +5,8 @@ from typing import Any
 
 
 class Batcher:
+    """Collects decoded inputs, sorts them by length, and cuts them into batches."""
+
     def __init__(self, batch_length: int, sort_window_batches: int) -> None:
         self._batch_length = batch_length
         self._sort_at_length = batch_length * sort_window_batches

@@ -32,6 +32,8 @@ class Job:
 
 
 class Runner(Protocol):
+    """Computes jobs somewhere: in this process, on this machine's GPUs, or on a Ray cluster."""
+
     def compute(self, jobs: Sequence[Job], on_done: Callable[[int], None]) -> dict[str, str]:
         """Computes the jobs' missing keys, writes them to the store, and reports counts to `on_done`.
 

@@ -14,6 +14,8 @@ START_DEADLINE_S = 120
 
 
 class _DecoderProcess(ChildProcess):
+    """One decoding process of the pool."""
+
     def __init__(self) -> None:
         super().__init__("affectline.runners.decoder_process", {"OPENBLAS_NUM_THREADS": "1"})
         self._ready = False

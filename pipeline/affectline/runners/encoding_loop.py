@@ -14,6 +14,8 @@ TICK_S = 1.0
 
 
 class EncodingLoop:
+    """Takes the jobs' decoded inputs, encodes them in batches, and writes the results to the store."""
+
     def __init__(
         self,
         jobs: Sequence[ActiveJob],

@@ -45,7 +45,7 @@ def _versions() -> dict[str, str]:
 
 
 class InProcessRunner:
-    """Keeps every model that it loads, and its decoding processes, until it is closed."""
+    """Runs jobs in this process. It keeps its models and decoding processes until it is closed."""
 
     def __init__(self, device: str, decode_deadline_s: float) -> None:
         self._device = device

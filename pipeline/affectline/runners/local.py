@@ -1,4 +1,4 @@
-"""The runner for one machine, which starts a worker process for each GPU if there are several."""
+"""`runner = "local"`: runs on this machine, with a worker process for each GPU if there are several."""
 
 import os
 import shutil
@@ -28,6 +28,8 @@ def visible_gpus() -> list[str]:
 
 
 class _GpuProcess(ChildProcess):
+    """The handle of a worker in a child process that sees one GPU."""
+
     def __init__(self, settings: WorkerSettings, cores: int, gpu: str) -> None:
         super().__init__("affectline.runners.worker", {"CUDA_VISIBLE_DEVICES": gpu})
         self.send((settings, cores))
@@ -45,7 +47,7 @@ class _GpuProcess(ChildProcess):
 
 
 class LocalRunner:
-    """Sends jobs with a model to the GPUs' workers if there are several, and runs the rest locally."""
+    """Sends jobs with a model to the GPUs' workers if there are several, and runs the rest in process."""
 
     def __init__(self, settings: WorkerSettings) -> None:
         self._settings = settings

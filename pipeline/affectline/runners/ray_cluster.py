@@ -50,6 +50,8 @@ def plan_placements(nodes: Sequence[Mapping[str, Any]], device: str) -> dict[str
 
 
 class _Actor:
+    """The handle of a worker in a Ray actor."""
+
     def __init__(self, settings: WorkerSettings, placement: Placement) -> None:
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy

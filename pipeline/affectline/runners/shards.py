@@ -15,6 +15,8 @@ from affectline.store.keys import digest
 
 @dataclass(frozen=True)
 class Shard:
+    """One of `count` shares of a dataset's samples."""
+
     # From 0.
     number: int
     count: int
@@ -29,7 +31,7 @@ class Shard:
             )
         return cls((int(match[1]) - 1) % int(match[2]), int(match[2]))
 
-    def own(self, samples: Sequence[Sample], sources: Sequence[Source | None]) -> set[str]:
+    def sample_ids(self, samples: Sequence[Sample], sources: Sequence[Source | None]) -> set[str]:
         """Returns the ids of this shard's samples.
 
         Files are assigned whole, those with most spans first, and equal texts stay together. No file is

@@ -1,4 +1,4 @@
-"""A worker: a local runner that takes its jobs from another process. Each GPU or Ray actor has one."""
+"""A worker: an in-process runner that takes its jobs from another process, for one GPU or Ray actor."""
 
 import pickle
 import socket
@@ -19,6 +19,8 @@ STATUS_EVERY_S = 1.0
 
 @dataclass(frozen=True)
 class WorkerSettings:
+    """The project's settings that a worker needs."""
+
     device: str
     decode_deadline_s: float
 
@@ -34,6 +36,8 @@ class Assignment:
 
 @dataclass(frozen=True)
 class WorkerStatus:
+    """How far a worker is with its assignment."""
+
     # How many keys of the assignment are done.
     done: int
     # The transient failures, or what stopped the work. None while it goes on.
@@ -41,6 +45,8 @@ class WorkerStatus:
 
 
 class Worker:
+    """Runs one assignment at a time in a thread, and answers with its status meanwhile."""
+
     def __init__(self, settings: WorkerSettings, cores: int) -> None:
         limit_cores(cores)
         self._runner = InProcessRunner(settings.device, settings.decode_deadline_s)
@@ -103,6 +109,6 @@ if __name__ == "__main__":
     from affectline.runners import worker
 
     with serve_parent() as connection:
-        own = worker.Worker(*connection.recv())
+        served = worker.Worker(*connection.recv())
         while True:
-            connection.send(own.answer(connection.recv()))
+            connection.send(served.answer(connection.recv()))

@@ -48,6 +48,8 @@ Slots = Mapping[str, Callable[[], WorkerHandle]]
 
 @dataclass
 class _Slot:
+    """A worker of the pool, and its present assignment."""
+
     worker: WorkerHandle
     idle: bool = False
     # Its assignment, and how many keys of that it has reported as done.

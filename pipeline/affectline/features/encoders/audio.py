@@ -27,6 +27,8 @@ WINDOW_STATES = N_SAMPLES // N_SAMPLES_PER_TOKEN
 
 
 class AudioEncoder:
+    """Runs Whisper's encoder on waveforms, and pools its states."""
+
     def __init__(
         self, weights: Weights, precision: Precision, device: str, *, padded: bool, layer: int | None = None
     ) -> None:
@@ -53,8 +55,8 @@ class AudioEncoder:
 
     def _encode(self, waveforms: Sequence[np.ndarray], pass_states: int) -> list[Arrays]:
         windows = [torch.tensor(waveform).split(N_SAMPLES) for waveform in waveforms]
-        encoded = self._passes([window for own in windows for window in own], pass_states)
-        pooled = [_pool(torch.cat(list(islice(encoded, len(own))))) for own in windows]
+        encoded = self._passes([window for span_windows in windows for window in span_windows], pass_states)
+        pooled = [_pool(torch.cat(list(islice(encoded, len(span_windows))))) for span_windows in windows]
         return [
             {
                 "tokens": tokens.cpu().numpy(),

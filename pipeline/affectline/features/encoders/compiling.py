@@ -23,9 +23,9 @@ def compile_in_bf16(block: nn.Module, device: torch.device) -> None:
     """
     forward = type(block).forward
 
-    def in_bf16(own: nn.Module, *args: Any, **kwargs: Any) -> Any:
+    def in_bf16(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
         with torch.autocast(device.type, torch.bfloat16):
-            return tree_map_only(Tensor, Tensor.float, forward(own, *args, **kwargs))
+            return tree_map_only(Tensor, Tensor.float, forward(module, *args, **kwargs))
 
     compiled = torch.compile(in_bf16, dynamic=False)
     config = torch._dynamo.config

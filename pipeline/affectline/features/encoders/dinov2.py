@@ -37,6 +37,8 @@ _RENAMES = {
 
 
 class Block(nn.Module):
+    """One transformer block of DINOv2."""
+
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
         width, self.heads = config["hidden_size"], config["num_attention_heads"]
@@ -91,6 +93,8 @@ def _attend(joined: Tensor, heads: int) -> Tensor:
 
 
 class Dinov2(nn.Module):
+    """The DINOv2 vision transformer."""
+
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
         width, patch_px = config["hidden_size"], config["patch_size"]

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class PeopleEncoder:
+    """Embeds the characters' face and body crops with a vision network."""
+
     def __init__(self, network: VisionNetwork) -> None:
         self._network = network
         # Models state their width in too many ways to look it up, and a span with nobody in it needs it.
@@ -23,9 +25,9 @@ class PeopleEncoder:
         embeddings = self._network(np.stack(crops))[0] if crops else np.empty((0, self._width), np.float32)
         ends = np.cumsum([len(characters.crops) for characters in spans])
         results = []
-        for characters, own in zip(spans, np.split(embeddings, ends[:-1]), strict=True):
+        for characters, span_embeddings in zip(spans, np.split(embeddings, ends[:-1]), strict=True):
             present = characters.columns["present"]
             face, body = np.zeros((2, *present.shape, self._width), np.float32)
-            face[present], body[present] = own[0::2], own[1::2]
+            face[present], body[present] = span_embeddings[0::2], span_embeddings[1::2]
             results.append({"face": face, "body": body} | characters.columns)
         return results

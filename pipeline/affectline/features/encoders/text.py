@@ -48,6 +48,8 @@ Windows = list[Window]
 
 
 class TextEncoder(ABC):
+    """The base of the text encoders: it cuts lines into windows of tokens, and embeds them in batches."""
+
     engine: InferenceEngine
     reads_context = False
     # The tokenizer's mask token, if prompts can be used.
@@ -91,9 +93,10 @@ class TextEncoder(ABC):
         for length, members in sorted(by_length.items()):
             step = max(1, pass_tokens // length)
             ids = self.engine.upload(torch.tensor([window.ids for _, window in members]))
-            own = [window for _, window in members]
+            same_length = [window for _, window in members]
             chunks = [
-                self._embed(ids[at : at + step], own[at : at + step]) for at in range(0, len(ids), step)
+                self._embed(ids[at : at + step], same_length[at : at + step])
+                for at in range(0, len(ids), step)
             ]
             for (row, _), vector in zip(members, torch.cat(chunks).cpu().numpy(), strict=True):
                 weighted[row].append(vector * np.float32(length / sum(map(len, texts[row]))))
@@ -190,12 +193,19 @@ class TransformersText(TextEncoder):
             return self._prompted(text[:cut], (), around) + self._prompted(text[cut:], (), around)
         # By position, since the line itself may spell the mask.
         start, stop = len(opening), len(opening) + len(text)
-        own = [
+        line_tokens = [
             at for at, (first, last) in enumerate(tokens["offset_mapping"]) if last > start and first < stop
         ]
-        if not own:
+        if not line_tokens:
             raise BadInputError(_NO_TOKEN)
-        return [Window(tokens["input_ids"], own[0], own[-1] + 1, tokens.char_to_token(stop + len(middle)))]
+        return [
+            Window(
+                tokens["input_ids"],
+                line_tokens[0],
+                line_tokens[-1] + 1,
+                tokens.char_to_token(stop + len(middle)),
+            )
+        ]
 
     def _embed(self, ids: Tensor, windows: Sequence[Window]) -> Tensor:
         try:
@@ -205,7 +215,9 @@ class TransformersText(TextEncoder):
             states = result.last_hidden_state
         except _LayerReached as reached:
             states = reached.args[0]
-        return torch.stack([window.pool(own) for own, window in zip(states, windows, strict=True)])
+        return torch.stack(
+            [window.pool(window_states) for window_states, window in zip(states, windows, strict=True)]
+        )
 
 
 def _stop(_: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

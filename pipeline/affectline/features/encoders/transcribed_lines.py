@@ -35,6 +35,8 @@ _CUE = re.compile(
 
 
 class TranscribedLine(NamedTuple):
+    """A line that the transcriber heard, with its times."""
+
     start_s: float
     end_s: float
     # With its leading space, in languages that have them.

@@ -46,6 +46,8 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 class Transcriber:
+    """Transcribes spans of speech with Whisper."""
+
     def __init__(self, weights: Weights, precision: Precision, device: str) -> None:
         self._model = model = load_whisper(weights)
         self._tokenizer = get_tokenizer(model.is_multilingual, num_languages=max(model.num_languages, 0))

@@ -26,6 +26,8 @@ _DINOV2_STEPS = {
 
 
 class VisionOutput(NamedTuple):
+    """What a vision model gives for a batch of pictures."""
+
     # [B, D]
     embedding: Tensor
     # [B, W, rows, columns]
@@ -36,6 +38,8 @@ class VisionOutput(NamedTuple):
 
 @dataclass(frozen=True)
 class VisionModel:
+    """A loaded vision network with its preprocessing, whichever library it is from."""
+
     network: torch.nn.Module
     # Takes normalised pixels [B, 3, height, width].
     forward: Callable[[Tensor], VisionOutput]

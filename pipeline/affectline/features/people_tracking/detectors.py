@@ -25,6 +25,8 @@ YUNET_SCORE = 0.7
 
 
 class Detection(NamedTuple):
+    """A face that a detector found."""
+
     # x0 y0 x1 y1, in pixels
     box: np.ndarray
     # 0..1
@@ -32,12 +34,16 @@ class Detection(NamedTuple):
 
 
 class Detector(Protocol):
+    """Finds the faces in a picture."""
+
     def __call__(self, picture: np.ndarray) -> list[Detection]:
         """Returns the faces in an RGB picture [H, W, 3]."""
 
 
 @dataclass(frozen=True)
 class Cascades:
+    """OpenCV's Haar cascades for frontal and profile faces."""
+
     frontal_xml: str
     profile_xml: str
 
@@ -60,6 +66,8 @@ class Cascades:
 
 @dataclass(frozen=True)
 class YuNet:
+    """OpenCV's YuNet face detector."""
+
     onnx: bytes
 
     def __call__(self, picture: np.ndarray) -> list[Detection]:

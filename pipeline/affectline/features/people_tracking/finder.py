@@ -34,6 +34,8 @@ Boxes = dict[int, np.ndarray]
 
 @dataclass(frozen=True)
 class Characters:
+    """A span's main characters: their columns so far, and the crops to encode."""
+
     columns: Arrays
     # The face and the body at each true entry of `present`, in its order. Each is uint8 [height, width, 3].
     crops: list[np.ndarray]
@@ -41,6 +43,8 @@ class Characters:
 
 @dataclass(frozen=True)
 class CharacterFinder:
+    """Finds the main characters in a span's decoded frames."""
+
     detector: Detector
     crop: Callable[[Image.Image], np.ndarray]
 
@@ -60,9 +64,9 @@ class CharacterFinder:
         boxes = np.zeros((*present.shape, 4), np.float32)
         motion = np.zeros(2, np.float32)
         crops = []
-        for person, own in enumerate(people):
-            motion[person] = _mouth_motion(own, all_pictures, shots, frames.time_s)
-            for step, box in sorted(own.items()):
+        for person, person_boxes in enumerate(people):
+            motion[person] = _mouth_motion(person_boxes, all_pictures, shots, frames.time_s)
+            for step, box in sorted(person_boxes.items()):
                 present[person, step] = True
                 boxes[person, step] = (box / _extent(pictures[step])).clip(0, 1)
                 crops += [
@@ -70,7 +74,8 @@ class CharacterFinder:
                     for at in (FACE_REGION, BODY_REGION)
                 ]
         geometry = [
-            _geometry([own.get(step) for own in people], picture) for step, picture in enumerate(pictures)
+            _geometry([person_boxes.get(step) for person_boxes in people], picture)
+            for step, picture in enumerate(pictures)
         ]
         columns = {
             "boxes": boxes,

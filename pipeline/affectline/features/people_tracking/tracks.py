@@ -19,6 +19,8 @@ SAME_TRACK = 3.0
 
 @dataclass(frozen=True)
 class Face:
+    """A face at one step of a track."""
+
     # x0 y0 x1 y1, in pixels
     box: np.ndarray
     appearance: np.ndarray
