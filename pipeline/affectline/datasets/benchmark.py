@@ -16,7 +16,7 @@ class Published:
     source: str
     # False if that source only repeats the figure, or if it is recalled.
     verified: bool
-    # Why it is another quantity than ours even when we follow the benchmark's protocol.
+    # Why this figure cannot be compared with ours, even when we follow the benchmark's protocol.
     difference: str | None = None
 
 
@@ -39,7 +39,7 @@ class Benchmark:
     # How many samples the published figures were scored on, if that is known.
     test_size: int | None = None
     published: tuple[Published, ...] = ()
-    # What it may be answered with when it has no training rows to tell.
+    # The classes that a model may predict, for a benchmark with no training rows to take them from.
     classes: tuple[str, ...] = ()
     # The suite whose mean this score enters, and the set's name in it.
     suite: tuple[str, str] | None = None

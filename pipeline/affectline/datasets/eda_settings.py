@@ -17,6 +17,8 @@ EDA_ROLES = ("eda_rate_hz", "eda_column", "eda_unit", "eda_device", "eda_mark", 
 
 
 class EdaSettings(Settings):
+    """The keys that give a recording's rate, column, unit and device where its file does not."""
+
     eda_rate_hz: float | None = Field(default=None, gt=0)
     eda_column: str | None = None
     eda_unit: Annotated[str, AfterValidator(lambda name: parse_unit(name).name)] | None = None
@@ -40,16 +42,18 @@ def eda_fields_by_row(
             raise TableError(table.path, f"eda_rate_hz is {rate_hz:g}. Give a rate above 0.", lines[row])
         fields[row]["eda_rate_hz"] = rate_hz
 
-    for row, (own, offset_s, (start_s, end_s)) in enumerate(zip(fields, offsets_s, spans_s, strict=True)):
-        own |= {role: cells[role][row] for role in ("eda_column", "eda_mark") if cells[role][row]}
+    for row, (row_fields, offset_s, (start_s, end_s)) in enumerate(
+        zip(fields, offsets_s, spans_s, strict=True)
+    ):
+        row_fields |= {role: cells[role][row] for role in ("eda_column", "eda_mark") if cells[role][row]}
         try:
             if unit := cells["eda_unit"][row]:
-                own["eda_unit"] = parse_unit(unit).name
+                row_fields["eda_unit"] = parse_unit(unit).name
             if device := cells["eda_device"][row]:
-                own["eda_device"] = parse_device(device)
+                row_fields["eda_device"] = parse_device(device)
         except ValueError as error:
             raise TableError(table.path, str(error), lines[row]) from None
-        if offset_s is not None or "eda_mark" in own:
-            own["eda_start_s"] = round((offset_s or 0.0) + (start_s or 0.0), 6)
-            own["eda_end_s"] = None if end_s is None else round((offset_s or 0.0) + end_s, 6)
+        if offset_s is not None or "eda_mark" in row_fields:
+            row_fields["eda_start_s"] = round((offset_s or 0.0) + (start_s or 0.0), 6)
+            row_fields["eda_end_s"] = None if end_s is None else round((offset_s or 0.0) + end_s, 6)
     return fields

@@ -108,6 +108,7 @@ def _sessions(files: list[Path]) -> set[Path]:
             stems[file.parent].append(re.sub(r"_\d{9,}$", "", file.stem))
     return {
         folder
-        for folder, own in stems.items()
-        if len(own) > 1 == len(set(own)) and not any(folder in other.parents for other in stems)
+        for folder, folder_stems in stems.items()
+        if len(folder_stems) > 1 == len(set(folder_stems))
+        and not any(folder in other.parents for other in stems)
     }

@@ -31,6 +31,8 @@ _SAME_WITHIN_S = 0.07
 
 
 class TimeSettings(Settings):
+    """The keys that say how a table's times are read."""
+
     # Of the span's columns, whatever their headers say.
     time_unit: Literal["s", "ms", "us", "min", "frames"] | None = None
     frame_rate_hz: float | None = Field(default=None, gt=0, allow_inf_nan=False)
@@ -60,7 +62,7 @@ def find_span(table: Table, taken: Sequence[str] = ()) -> dict[str, str]:
 
 
 def elan_span(table: Table, taken: Sequence[str] = ()) -> dict[str, str]:
-    """Does as `find_span` among the headers that ELAN writes, which can mean nothing else."""
+    """Maps start and end or duration to the headers that ELAN writes, which can mean nothing else."""
     return find_span(table, [*taken, *(name for name in table.header.cells if not is_elan_header(name))])
 
 
@@ -233,8 +235,8 @@ def _repeats(table: Table, name: str, spans: Sequence[Span], settings: TimeSetti
     durations_s = [end_s and end_s - (start_s or 0) for start_s, end_s in spans]
     with suppress(TableError):
         # The unit that is set holds for a further column only if that states none.
-        own = settings.model_copy(update={"time_unit": None}) if unit_of(name) else settings
-        (times_s,) = read_times(table, [name], own)
+        column_settings = settings.model_copy(update={"time_unit": None}) if unit_of(name) else settings
+        (times_s,) = read_times(table, [name], column_settings)
         return any(
             all(
                 time_s is None or (used_s is not None and abs(time_s - used_s) <= _SAME_WITHIN_S)

@@ -59,11 +59,13 @@ class ChannelHeader(NamedTuple):
     def parse(text: str, unit: str = "") -> "ChannelHeader":
         """Parses a channel's name. `unit` is for files that give it apart from the name."""
         words, apart = words_of(text), "".join(words_of(unit))
-        own = words.pop() if words and words[-1] in {*UNITS, *TO_SECONDS, *OTHER_UNITS} else ""
+        in_name = words.pop() if words and words[-1] in {*UNITS, *TO_SECONDS, *OTHER_UNITS} else ""
         if apart in ("", "na", "none", "unknown", "nounits"):
-            apart = own
-        elif own and not any(known.get(own, own) == known.get(apart, apart) for known in (UNITS, TO_SECONDS)):
-            apart = f"{own} or {apart}"
+            apart = in_name
+        elif in_name and not any(
+            known.get(in_name, in_name) == known.get(apart, apart) for known in (UNITS, TO_SECONDS)
+        ):
+            apart = f"{in_name} or {apart}"
         return ChannelHeader(text, " ".join(words), apart)
 
     @property

@@ -75,11 +75,11 @@ def prepare_span(
         return span
 
     # Quality is judged at the recording's own rate, before filtering blurs its faults.
-    quality, own_span = _assess(recording), span_of(recording.microsiemens, recording.rate_hz)
-    quality.require_usable(own_span, max_gap_s, max_faulty_percent)
+    quality, sample_span = _assess(recording), span_of(recording.microsiemens, recording.rate_hz)
+    quality.require_usable(sample_span, max_gap_s, max_faulty_percent)
     whole = _standardise(recording, max_rate_hz)
     span = span_of(whole.signal, whole.rate_hz)
-    return PreparedSpan(whole, span, quality.shares(own_span), quality.flags(own_span))
+    return PreparedSpan(whole, span, quality.shares(sample_span), quality.flags(sample_span))
 
 
 # One recording's spans come one after another, and bring the same object.

@@ -87,14 +87,14 @@ def _recording(channel: Channel, stated_hz: float | None, stated_unit: Unit | No
 
 
 def _unit(heading: ChannelHeader, stated: Unit | None) -> Unit | None:
-    own = UNITS.get(heading.unit)
-    if own and stated and own != stated:
+    in_file = UNITS.get(heading.unit)
+    if in_file and stated and in_file != stated:
         raise BadInputError(
-            f"'{heading.text}' is in {own.name}, not the stated {stated.name}. "
+            f"'{heading.text}' is in {in_file.name}, not the stated {stated.name}. "
             f"Correct or remove {UNIT_SETTING}."
         )
-    if own or stated:
-        return own or stated
+    if in_file or stated:
+        return in_file or stated
     if heading.unit:
         raise BadInputError(
             f"'{heading.text}' is in '{heading.unit}', which is not a conductance. Export it calibrated; "
@@ -117,8 +117,8 @@ def _rate_hz(channel: Channel, stated_hz: float | None) -> float:
             return float(stated_hz)
         if math.isclose(rate_hz, stated_hz, rel_tol=1e-3):
             return rate_hz
-    own = " or ".join(f"{rate_hz:g}" for rate_hz in rates_hz)
+    listed_rates = " or ".join(f"{rate_hz:g}" for rate_hz in rates_hz)
     raise BadInputError(
-        f"The file's sampling rate is {own} Hz, not the stated {stated_hz:g} Hz. "
+        f"The file's sampling rate is {listed_rates} Hz, not the stated {stated_hz:g} Hz. "
         f"Correct or remove {RATE_SETTING}."
     )

@@ -300,7 +300,7 @@ def _aim(
     bold: bool,
     price: np.ndarray,
 ) -> None:
-    """Sets the corrector's `price` from the predictor's step. The less gap is left, the lower the aim."""
+    """Sets the corrector's `price` from the predictor's step: the smaller the gap left, the lower."""
     n, left = len(driver), 0.0
     for i in range(_START, n):
         if bold:
@@ -336,9 +336,16 @@ def solve(
     n = len(signal)
     model = _model(n, slow, fast, step_s, knot_samples, gamma)
     count = len(model.ridge)
-    driver_rows, own = scratch[:_STATE].reshape(n, _STATE), scratch[_STATE:]
-    factors = _Factors(driver_rows, own[0], np.zeros((count, _STATE)), np.zeros(count))
-    driver, dual, d_driver, d_dual, residual, price = own[1], own[2], own[3], own[4], own[5], own[6]
+    driver_rows, vectors = scratch[:_STATE].reshape(n, _STATE), scratch[_STATE:]
+    factors = _Factors(driver_rows, vectors[0], np.zeros((count, _STATE)), np.zeros(count))
+    driver, dual, d_driver, d_dual, residual, price = (
+        vectors[1],
+        vectors[2],
+        vectors[3],
+        vectors[4],
+        vectors[5],
+        vectors[6],
+    )
     weights, d_weights = np.zeros(count), np.zeros(count)
     # The components are needed only between steps, and fewer arrays stay in the processor's cache longer.
     phasic, tonic = d_driver, d_dual

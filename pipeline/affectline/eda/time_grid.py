@@ -146,7 +146,9 @@ def _fitted_step(times: np.ndarray, run: np.ndarray) -> tuple[float, float]:
     if 2 * len(changes) < len(times) and len(changes) > len(np.unique(run[changes])):
         rows, least_jitter = changes, _ROUNDED_ROW
     run = run[rows]
-    from_middle, elapsed = (own - _means(run, own)[run] for own in (rows.astype(np.float64), times[rows]))
+    from_middle, elapsed = (
+        series - _means(run, series)[run] for series in (rows.astype(np.float64), times[rows])
+    )
     spread = float(from_middle @ from_middle)
     if (step := float(from_middle @ elapsed) / spread) <= 0:
         raise BadInputError("The times show no sampling rate. Correct them, or remove their column.")

@@ -8,6 +8,8 @@ import numpy as np
 
 
 class Unit(NamedTuple):
+    """A unit of conductance or resistance, which converts values to microsiemens."""
+
     name: str
     # The microsiemens that a value of 1 stands for.
     scale: float

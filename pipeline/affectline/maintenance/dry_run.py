@@ -30,7 +30,9 @@ def describe_pending_work(
     features, pending_datasets = [], []
     for dataset, names in selection.features.items():
         listing = state.dataset(dataset).listing
-        rows = [_feature_row(state, dataset, name, own, retry_failed) for name, own in listing.scans.items()]
+        rows = [
+            _feature_row(state, dataset, name, index, retry_failed) for name, index in listing.scans.items()
+        ]
         features += [row for row in rows if row["computed"]]
         if not listing.stale:
             features += [

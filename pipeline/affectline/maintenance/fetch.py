@@ -18,6 +18,8 @@ from affectline.tasks.pretrained import pretrained_weights
 
 @dataclass(frozen=True)
 class FetchedModel:
+    """One pretrained model that `fetch` looked for, and what came of it."""
+
     # The table of the project file that names it, such as "features.frames" or "tasks.talk".
     used_by: str
     names: tuple[str, ...]
@@ -30,6 +32,8 @@ class FetchedModel:
 
 @dataclass
 class FetchReport:
+    """All the models that `fetch` looked for, and its notes to the user."""
+
     models: list[FetchedModel] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

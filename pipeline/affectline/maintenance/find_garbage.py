@@ -13,11 +13,10 @@ from affectline.extraction.project_claims import claims_of, has_identity
 from affectline.extraction.state import ProjectState
 from affectline.features.kinds import EXTRACTORS, FILE_SCANS
 from affectline.maintenance.paths_in_use import paths_in_use
-from affectline.maintenance.verify import SET_ASIDE
 from affectline.store.claims import Claims
 from affectline.store.compaction import PartToMerge, plan_merges, plan_ordered_merges
 from affectline.store.files import TEMPORARY, size_bytes, walk
-from affectline.store.layout import ANALYSIS_PREFIX, RowKind, Store
+from affectline.store.layout import ANALYSIS_PREFIX, SET_ASIDE, RowKind, Store
 from affectline.store.leases import LAPSES_AFTER_S
 from affectline.store.parts import list_parts, provenance_of, read_if_intact
 from affectline.store.random_access import idle_copies
@@ -25,6 +24,8 @@ from affectline.store.random_access import idle_copies
 
 @dataclass(frozen=True)
 class GarbageItem:
+    """One file or folder that `gc` would remove."""
+
     # "features", "model", "scores", "index", "checkpoint", "leftover" or "copy"
     kind: str
     path: Path
@@ -57,12 +58,14 @@ class Garbage:
 def find_garbage(state: ProjectState, forget: Collection[str] = ()) -> Garbage:
     """Finds what no project claims. `forget` holds the ids of other projects whose claims are ignored."""
     file, store = state.file, state.file.store
-    own = claims_of(file) if has_identity(file) else None
-    known = {id_: Claims(store, id_) for id_ in store.all_project_ids() if Claims(store, id_) != own}
+    project_claims = claims_of(file) if has_identity(file) else None
+    known = {
+        id_: Claims(store, id_) for id_ in store.all_project_ids() if Claims(store, id_) != project_claims
+    }
     for id_ in set(forget) - known.keys():
         raise ProjectError(f"--forget: no other project has the id '{id_}'. `affectline gc` lists them.")
     others = [claims for id_, claims in known.items() if id_ not in forget]
-    in_use = paths_in_use(state, own.paths() if own else ())
+    in_use = paths_in_use(state, project_claims.paths() if project_claims else ())
     claimed = in_use.union(*(claims.paths() for claims in others))
 
     items, merges, rows = [], list[list[PartToMerge]](), _ClaimedRows(store, claimed)
@@ -88,7 +91,7 @@ def find_garbage(state: ProjectState, forget: Collection[str] = ()) -> Garbage:
         if path.parent not in folders and not path.is_relative_to(copies):
             items.append(GarbageItem("leftover", path, size_bytes(path)))
     items += [GarbageItem("copy", path, size_bytes(path)) for path in idle_copies(copies)]
-    drops_claims = bool(others and own and own.paths() - in_use)
+    drops_claims = bool(others and project_claims and project_claims.paths() - in_use)
     return Garbage(items, merges, in_use, drops_claims, others, [known[id_] for id_ in sorted(set(forget))])
 
 

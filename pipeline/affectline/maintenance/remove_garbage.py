@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 def collect_garbage(
     file: ProjectFile, forget: Collection[str] = (), approved: Garbage | None = None
 ) -> Garbage:
-    """Removes and merges, never beyond what was `approved`, and returns what it did."""
+    """Removes garbage and merges small parts, never beyond what was `approved`. Returns what it did."""
     require_writable(file.store)
     with gc_lease(file.store):
         # A whole run can have come and gone while the user was being asked.
@@ -42,10 +42,10 @@ def collect_garbage(
         for owner, name, path in file.indexes.all_current():
             if path not in garbage.in_use:
                 file.indexes.pointers.path(owner, name).unlink()
-        own = claims_of(file)
-        own.keep_only(garbage.in_use)
-        if own.project_record()["path"] is None:
-            own.record_project(file.root)
+        project_claims = claims_of(file)
+        project_claims.keep_only(garbage.in_use)
+        if project_claims.project_record()["path"] is None:
+            project_claims.record_project(file.root)
         merged = []
         for group in garbage.merges:
             try:

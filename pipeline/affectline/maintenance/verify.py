@@ -1,7 +1,6 @@
 """Reading a whole store to find damaged files, and setting them aside so that runs make them again."""
 
 import re
-import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,17 +10,18 @@ from affectline.errors import as_shortage_error
 from affectline.progress import Progress, no_progress
 from affectline.store.files import size_bytes
 from affectline.store.keys import KEY_LENGTH
-from affectline.store.layout import ModelFiles
+from affectline.store.layout import ModelFiles, set_aside_path
 from affectline.store.parts import DamagedPartError, list_parts, read_part
 from affectline.store.weights_checksum import weights_are_damaged
 
-SET_ASIDE = re.compile(r"\..+\.[0-9a-f]{12}\.damaged")
 # Returns what is wrong, if anything.
 Check = Callable[[Path], str | None]
 
 
 @dataclass(frozen=True)
 class Damage:
+    """A damaged file, and what is wrong with it."""
+
     path: Path
     cause: str
     # False on a store that cannot be written.
@@ -30,6 +30,8 @@ class Damage:
 
 @dataclass(frozen=True)
 class Verification:
+    """How much `verify` read, and the damage that it found."""
+
     checked: int
     size_bytes: int
     damaged: list[Damage]
@@ -87,7 +89,7 @@ def _check_pointer(path: Path) -> str | None:
 
 def _set_aside(path: Path) -> bool:
     try:
-        path.rename(path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}.damaged"))
+        path.rename(set_aside_path(path))
     except OSError:
         return False
     return True

@@ -32,6 +32,8 @@ _MISSING = "It is missing from the store."
 
 @dataclass(frozen=True)
 class Staleness:
+    """The present shape of the asset graph, and why each stale asset is stale."""
+
     graph_shape: GraphShape
     # asset -> why it is out of date
     reasons: dict[str, str]
@@ -63,7 +65,7 @@ class StalenessChecker:
     def _reasons(self, state: ProjectState, versions: Mapping[str, str]) -> dict[str, str]:
         reasons = {}
         for asset in TopologicalSorter(self._inputs).static_order():
-            if stale := [own for own in self._inputs[asset] if own in reasons]:
+            if stale := [upstream for upstream in self._inputs[asset] if upstream in reasons]:
                 reasons[asset] = f"It is made from {', '.join(stale)}, which must be brought up to date."
                 continue
             try:

@@ -50,8 +50,13 @@ def project_status(state: ProjectState) -> dict[str, list[Any]]:
 
 def _coverage(state: ProjectState, dataset: str, feature: str) -> tuple[dict[str, int], dict[str, str]]:
     """Returns the number of samples in each state, and id -> the reason for each failure."""
-    if own := state.feature(dataset, feature).summary:
-        return {"cached": own.stored, "pending": 0, "absent": own.absent, "failed": own.failed}, own.failures
+    if summary := state.feature(dataset, feature).summary:
+        return {
+            "cached": summary.stored,
+            "pending": 0,
+            "absent": summary.absent,
+            "failed": summary.failed,
+        }, summary.failures
     index = state.feature(dataset, feature).index
     counts = index.counts()
     others = {name: counts[name] for name in ("pending", "absent", "failed")}

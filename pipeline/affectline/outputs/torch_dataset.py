@@ -113,7 +113,7 @@ def _in_split(samples: pa.Table, dataset: str, split: str | None) -> np.ndarray:
         raise ProjectError(f"'{dataset}' has no `split`. Map that role, or leave the argument out.")
     split = SPLITS.get(split.lower(), split)
     require_known(f"split of '{dataset}' named", split, dict.fromkeys(filter(None, splits)))
-    return np.flatnonzero([own == split for own in splits])
+    return np.flatnonzero([sample_split == split for sample_split in splits])
 
 
 def _labels(samples: pa.Table, dataset: str, column: str) -> list[str]:
@@ -126,7 +126,9 @@ def _labels(samples: pa.Table, dataset: str, column: str) -> list[str]:
 
 def _folder(file: ProjectFile, scratch: Path | None) -> Path:
     if scratch is None:
-        own = file.local_folder.copies
-        return own if is_writable(own) else user_cache_folder().resolve() / digest(str(file.root))
+        in_project = file.local_folder.copies
+        return (
+            in_project if is_writable(in_project) else user_cache_folder().resolve() / digest(str(file.root))
+        )
     refuse_url("scratch", scratch)
     return scratch.expanduser().resolve() / "affectline" / digest(str(file.root))

@@ -1,4 +1,4 @@
-"""Arrays as Parquet columns, and back."""
+"""Converts arrays to Parquet columns, and back."""
 
 from collections.abc import Sequence
 

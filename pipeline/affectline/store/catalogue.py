@@ -1,4 +1,4 @@
-"""The keys of a folder's parts in one file, because opening thousands of parts takes seconds.
+"""Catalogues: files that list the keys in each of a folder's parts, to spare opening thousands.
 
 A catalogue only saves time: an entry counts while its part has the same size and mtime.
 """

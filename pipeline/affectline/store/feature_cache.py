@@ -28,7 +28,7 @@ _KEY_COLUMNS = {
     RowKind.FAILED: ("key", "cause"),
     RowKind.RECHECKED: ("key", "old_key"),
 }
-# Of the readers of media. Rows of an earlier one have their inputs checked: see `extraction.misread_inputs`.
+# Rows from an earlier revision of the readers have their inputs checked: see `extraction.misread_inputs`.
 MEDIA_READER_REVISION = 1
 
 

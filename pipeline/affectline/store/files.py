@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from affectline.errors import as_shortage_error
-from affectline.store.permissions import explaining_denials
+from affectline.store.permissions import as_read_only_error
 
 TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp")
 
@@ -18,7 +18,7 @@ def write_atomically(path: Path, content: str | bytes | Callable[[Path], object]
     A function is given a temporary path to write to. Raises ShortageError or ReadOnlyError.
     """
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    with as_shortage_error(path.parent), explaining_denials(path.parent):
+    with as_shortage_error(path.parent), as_read_only_error(path.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             if callable(content):

@@ -57,7 +57,7 @@ class FileHashes:
 
     @cached_property
     def _known(self) -> dict[str, tuple[str, str]]:
-        """path -> its stamp and hash. They are read on first use, which takes a second for a large corpus."""
+        """Each path's stamp and hash. They are read on first use, which is slow for a large corpus."""
         known: dict[str, tuple[str, str]] = {}
         for _, part in read_parts(self._folder):
             columns = part.to_pydict()

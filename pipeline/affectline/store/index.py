@@ -35,7 +35,7 @@ def write_pointer(path: Path, key: str) -> None:
 
 @dataclass(frozen=True)
 class IndexStore:
-    """One project's indexes in a store, and the folder of its pointers to the current ones."""
+    """Saves and loads one project's indexes, and keeps its pointers to the current ones."""
 
     store: Store
     pointers: Pointers

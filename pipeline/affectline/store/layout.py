@@ -4,6 +4,8 @@ No other module names a path there. The setting `store` can name any folder, so 
 match only names that Affectline could have made.
 """
 
+import re
+import uuid
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -14,6 +16,8 @@ from affectline.store.keys import KEY_LENGTH
 ANALYSIS_PREFIX = "files."
 # The id of the project whose folder holds the store.
 HOME_PROJECT_ID = "owner"
+# Matches the names that `set_aside_path` gives.
+SET_ASIDE = re.compile(r"\..+\.[0-9a-f]{12}\.damaged")
 _ANY_KEY = "[0-9a-f]" * KEY_LENGTH
 
 
@@ -79,6 +83,7 @@ class Store:
         return self.root / "catalogues" / feature / fingerprint
 
     def catalogue(self, kind: RowKind, feature: str, fingerprint: str) -> Path:
+        """Returns the file that lists the keys in each part of a cache's folder."""
         return self.catalogues(feature, fingerprint) / f"{kind}.parquet"
 
     def index(self, dataset: str, name: str, version: str) -> Path:
@@ -175,19 +180,22 @@ class LocalFolder:
 
     @property
     def pointers(self) -> Pointers:
-        """The pointers of a project whose store is elsewhere."""
+        """The project's pointers, if its store is outside its folder."""
         return Pointers(self.root / "current")
 
     @property
     def identity(self) -> Path:
+        """An empty file, whose inode and ctime give the project its id in a shared store."""
         return self.root / "identity"
 
     @property
     def memo(self) -> Path:
+        """The folder of remembered results, which spares an unchanged run its work."""
         return self.root / "receipts"
 
     @property
     def copies(self) -> Path:
+        """The folder of the copies of columns that can be read in any order."""
         return self.root / "copies"
 
     @property
@@ -200,10 +208,11 @@ class LocalFolder:
 
     @property
     def reload_request(self) -> Path:
-        """`affectline ui` reloads its definitions whenever this file's content changes."""
+        """The file whose every change makes `affectline ui` reload its definitions."""
         return self.root / "reload.json"
 
     def timing(self, owner: str, name: str) -> Path:
+        """Returns the file with the last duration of a dataset's feature or a task's model."""
         return self.root / "timings" / owner / f"{name}.json"
 
     def checkpoints(self, model_key: str) -> Path:
@@ -221,3 +230,8 @@ class LocalFolder:
 def scan_index_name(name: str) -> str:
     """Returns the name of the index of what a feature found in a dataset's whole files."""
     return ANALYSIS_PREFIX + name
+
+
+def set_aside_path(damaged: Path) -> Path:
+    """Returns a new, hidden name beside a damaged file, under which no reader finds it."""
+    return damaged.with_name(f".{damaged.name}.{uuid.uuid4().hex[:12]}.damaged")

@@ -38,6 +38,8 @@ class StoreBusyError(AffectlineError):
 
 @dataclass(frozen=True)
 class Lease:
+    """A file whose name says which process, on which host, is working in which role."""
+
     path: Path
 
     @property
@@ -95,15 +97,15 @@ def job_lease(store: Store) -> Iterator[None]:
 @contextmanager
 def gc_lease(store: Store) -> Iterator[None]:
     """Holds the lease of `gc`. Raises StoreBusyError if anything else is writing to the store."""
-    with hold_lease(store.leases, "gc") as own:
-        for lease in require_idle(store, own):
+    with hold_lease(store.leases, "gc") as held:
+        for lease in require_idle(store, held):
             lease.path.unlink(missing_ok=True)
         yield
 
 
-def require_idle(store: Store, own: Lease | None = None) -> list[Lease]:
+def require_idle(store: Store, held: Lease | None = None) -> list[Lease]:
     """Raises StoreBusyError if another lease is live. Returns those that killed processes left."""
-    others = [lease for lease in list_leases(store.leases) if lease != own]
+    others = [lease for lease in list_leases(store.leases) if lease != held]
     for lease in filter(Lease.is_live, others):
         raise StoreBusyError(
             f"Process {lease.holder['pid']} on {lease.holder['host']} is writing to {store.root}, so nothing "

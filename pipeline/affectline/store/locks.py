@@ -31,8 +31,8 @@ def locked(file: IO[Any], *, shared: bool = False, wait: bool = True) -> Iterato
     rivals = [sole] if shared else [sole, sharing]
     while True:
         # Each takes its lease before it looks for the others', so of two rivals at least one steps back.
-        with hold_lease(path.parent / LEASES_FOLDER, sharing if shared else sole) as own:
-            if not _is_contested(own, rivals):
+        with hold_lease(path.parent / LEASES_FOLDER, sharing if shared else sole) as held:
+            if not _is_contested(held, rivals):
                 yield
                 return
         if not wait:
@@ -40,10 +40,10 @@ def locked(file: IO[Any], *, shared: bool = False, wait: bool = True) -> Iterato
         time.sleep(random.uniform(0, 2 * POLL_S))
 
 
-def _is_contested(own: Lease, rivals: list[str]) -> bool:
+def _is_contested(held: Lease, rivals: list[str]) -> bool:
     """Returns whether a rival's lease is live, and removes those that have ended."""
-    for lease in list_leases(own.path.parent):
-        if lease != own and lease.role in rivals:
+    for lease in list_leases(held.path.parent):
+        if lease != held and lease.role in rivals:
             if lease.is_live():
                 return True
             lease.path.unlink(missing_ok=True)

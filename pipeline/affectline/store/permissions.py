@@ -20,7 +20,9 @@ def is_writable(folder: Path) -> bool:
     """Returns whether a file can be made in the folder, or else in the nearest one above it that exists."""
     try:
         # Permission bits do not show access lists, nor what a file server allows.
-        tempfile.TemporaryFile(dir=next(own for own in (folder, *folder.parents) if own.exists())).close()
+        tempfile.TemporaryFile(
+            dir=next(candidate for candidate in (folder, *folder.parents) if candidate.exists())
+        ).close()
     except OSError as error:
         return error.errno not in _DENIED
     return True
@@ -44,7 +46,7 @@ def require_writable(store: Store) -> None:
 
 
 @contextmanager
-def explaining_denials(folder: Path) -> Iterator[None]:
+def as_read_only_error(folder: Path) -> Iterator[None]:
     """Raises ReadOnlyError if a write fails because this folder is read-only."""
     try:
         yield

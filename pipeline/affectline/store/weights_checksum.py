@@ -16,7 +16,7 @@ def weights_are_damaged(model: ModelFiles) -> bool:
 
 
 def _checksum(model: ModelFiles) -> bytes:
-    """Returns it in the format of the `sha256sum` program."""
+    """Returns the weights' checksum, in the format of the `sha256sum` program."""
     if not model.weights.exists():
         return b""
     with model.weights.open("rb") as file:

@@ -111,8 +111,8 @@ class EpisodesDataset(Dataset):
     ) -> list[Sample]:
         samples = [
             sample
-            for name, own in lines.items()
-            for sample in with_dialogues(own, cuts.get(name), self.dialogue_gap_s, self.cut_gap_s)
+            for name, episode_lines in lines.items()
+            for sample in with_dialogues(episode_lines, cuts.get(name), self.dialogue_gap_s, self.cut_gap_s)
         ]
         if self.viewers:
             samples = self.viewers.samples(samples, viewings, labels)
@@ -127,7 +127,9 @@ class EpisodesDataset(Dataset):
         # A table of labels may be named like a transcript.
         tables = {table.location(root) for table in (self.labels, self.viewers) if table}
         for episode in episodes:
-            episode.sidecars[:] = [own for own in episode.sidecars if own.is_read or own.path not in tables]
+            episode.sidecars[:] = [
+                sidecar for sidecar in episode.sidecars if sidecar.is_read or sidecar.path not in tables
+            ]
         unmatched = [file for file in unmatched if file not in tables]
         warn_of_unmatched(episodes, unmatched, is_one_video=self.location(root).is_file())
         for note in notes_on_camera_views(episodes):
@@ -138,7 +140,7 @@ class EpisodesDataset(Dataset):
         self, episodes: list[Episode], annotations: dict[Episode, list[Path]], scan_files: ScanFiles
     ) -> dict[str, list[Sample]]:
         """Returns each episode's lines by its name, with the labels from ELAN and Praat files."""
-        files = {file for own in annotations.values() for file in own}
+        files = {file for annotating in annotations.values() for file in annotating}
         offset_ms = round(self.offset_s * 1000)
         reader = LineReader(scan_files, self.language, self.encoding, offset_ms, self.speech_tiers, files)
         spoken = reader.read(episodes)
@@ -181,8 +183,8 @@ def _with_tiers(
     if spoken.fault:
         return lines
     lines = with_tier_labels(lines, spoken.labels, spoken.subtitles or "", spoken.offset_ms)
-    own = [sidecar.path for sidecar in episode.sidecars if sidecar.name == spoken.subtitles]
-    others = [file for file in files if file not in own]
+    source_files = [sidecar.path for sidecar in episode.sidecars if sidecar.name == spoken.subtitles]
+    others = [file for file in files if file not in source_files]
     tiers = []
     for file in others:
         remarks: list[str] = []

@@ -73,7 +73,9 @@ def find_episodes(location: Path) -> tuple[list[Episode], list[Path]]:
     paired = {sidecar.path for episode in episodes for sidecar in episode.sidecars}
     unmatched = [file for file in unowned if file not in paired]
     if top != location:
-        return [replace(own, other_views=[]) for own in episodes if own.path == location], unmatched
+        return [
+            replace(episode, other_views=[]) for episode in episodes if episode.path == location
+        ], unmatched
     kept = (episode for episode in episodes if episode not in repeats)
     return sorted(kept, key=lambda episode: natural_order(episode.name)), unmatched
 
@@ -106,7 +108,7 @@ class AnnotatedVideos:
 
 def _pair_by_other_means(files: Sequence[Path], episodes: Sequence[Episode], top: Path) -> set[Episode]:
     """Gives each file to the videos of its meeting or its links. Returns the videos that only repeat one."""
-    has_own = {episode for episode in episodes if any(sidecar.is_read for sidecar in episode.sidecars)}
+    with_subtitles = {episode for episode in episodes if any(sidecar.is_read for sidecar in episode.sidecars)}
     annotated, meetings = AnnotatedVideos(episodes), _by_meeting(episodes)
     repeats = set()
     # Zoom's live captions give way to its transcript.
@@ -122,15 +124,15 @@ def _pair_by_other_means(files: Sequence[Path], episodes: Sequence[Episode], top
             takers = views
         elif file.suffix.lower() in TEXT_SUFFIXES and file not in live:
             views, tags = _owners(file, recording_of(stem), meetings)
-            views = sorted(views, key=lambda view: (view not in has_own, camera_view_rank(view.stem)))
+            views = sorted(views, key=lambda view: (view not in with_subtitles, camera_view_rank(view.stem)))
             # A recording that was trimmed in Zoom has other times.
-            takers = [view for view in views if view not in has_own and "cutfile" not in tags]
+            takers = [view for view in views if view not in with_subtitles and "cutfile" not in tags]
         else:
             continue
         for episode in takers:
             episode.sidecars.append(Sidecar.tagged(file, relative_name(file, top), tags))
         for episode in takers:
-            if episode is not views[0] and episode not in has_own and episode not in repeats:
+            if episode is not views[0] and episode not in with_subtitles and episode not in repeats:
                 repeats.add(episode)
                 views[0].other_views.append(episode.name)
     return repeats
@@ -143,7 +145,12 @@ def _by_meeting(episodes: Sequence[Episode]) -> _ByStem:
         recording = recording_of(episode.stem)
         for name in {recording, title_of(recording), ""}:
             recordings[episode.path.parent, name][recording].append(episode)
-    return {key: views for key, own in recordings.items() if len(own) == 1 for views in own.values()}
+    return {
+        key: views
+        for key, by_recording in recordings.items()
+        if len(by_recording) == 1
+        for views in by_recording.values()
+    }
 
 
 def _owners(file: Path, stem: str, by_stem: _ByStem) -> tuple[list[Episode], str]:

@@ -31,6 +31,8 @@ logger = logging.getLogger(__name__)
 
 
 class Labels(NamedTuple):
+    """An opened table of labels, with the column of each role and the settings for its times."""
+
     table: Table
     # Role to column.
     roles: dict[str, str]
@@ -80,7 +82,7 @@ class LineIndex:
         episodes: dict[str, list[tuple[int, Sample]]] = defaultdict(list)
         for at, line in enumerate(lines):
             episodes[line.extras["episode"] or ""].append((at, line))
-        self.spans = {name: LineSpans(own) for name, own in episodes.items()}
+        self.spans = {name: LineSpans(episode_lines) for name, episode_lines in episodes.items()}
         self.spellings = episode_spellings(list(episodes))
 
 

@@ -28,7 +28,9 @@ def propose_episodes(path: Path) -> Proposal | None:
     """Returns the proposal for a folder, a video, or the subtitle or annotation file of one."""
     if path.is_file() and path.suffix.lower() in TEXT_SUFFIXES:
         beside = find_episodes(path.parent)[0]
-        path = next((own.path for own in beside if path in (file.path for file in own.sidecars)), path)
+        path = next(
+            (episode.path for episode in beside if path in (file.path for file in episode.sidecars)), path
+        )
     if not has_videos(path):
         return None
     episodes, unmatched = find_episodes(path)
@@ -61,7 +63,7 @@ def _subtitle_notes(episodes: Sequence[Episode], unmatched: Sequence[Path]) -> l
     if misnamed := [file.name for file in unmatched if file.suffix.lower() in TEXT_SUFFIXES]:
         names = ", ".join(first_few(misnamed))
         notes.append(f"Subtitle files that are named after no video beside them are not read: {names}.")
-    languages = sorted({own for some in texts.values() for file in some for own in file.languages})
+    languages = sorted({code for some in texts.values() for file in some for code in file.languages})
     if len(languages) > 1:
         notes.append(f"The subtitles are in {', '.join(languages)}. Set `language` to choose one.")
     elif languages not in ([], ["en"]):
@@ -86,7 +88,9 @@ def _tier_values(
                 continue
             speech |= dict.fromkeys(tier.name for tier in roles.speech)
             for tier in roles.labels:
-                values[tier.column][episode.name] += [normalise_label(own.text) for own in tier.annotations]
+                values[tier.column][episode.name] += [
+                    normalise_label(annotation.text) for annotation in tier.annotations
+                ]
             if roles.labels and (len(readable) > 1 or not roles.speech):
                 label_files.append(file)
     notes += first_few(faults)
@@ -101,7 +105,7 @@ def _tier_values(
 def _propose_task(values: dict[str, dict[str, list[str]]], notes: list[str]) -> dict[str, dict[str, Any]]:
     """Returns a task on the likeliest tier of classes, if there is one, keyed by its column."""
     for column in sorted(values, key=lambda column: (column not in LABEL_COLUMNS, "emotion" not in column)):
-        texts = [text for own in values[column].values() for text in own]
+        texts = [text for episode_texts in values[column].values() for text in episode_texts]
         classes = set(texts)
         are_classes = column in LABEL_COLUMNS or (2 * len(classes) <= len(texts) and column != "speaker")
         if are_classes and 2 <= len(classes) <= MAX_COLUMN_CLASSES and not all(map(is_number, classes)):

@@ -28,6 +28,8 @@ _CUSTOMARY = dict.fromkeys(("chs", "cht", "sc", "tc", "cn"), "zh") | {"jp": "ja"
 
 @dataclass(frozen=True)
 class Sidecar:
+    """A subtitle or annotation file of a video, and what its name says of it."""
+
     path: Path
     # From the dataset's folder.
     name: str
@@ -38,7 +40,7 @@ class Sidecar:
 
     @classmethod
     def tagged(cls, path: Path, name: str, tags: str) -> "Sidecar":
-        """Makes a sidecar, given the `tags` that follow the video's name in the file's folded stem."""
+        """Makes a sidecar, given the `tags` that follow the video's name in the file's normalised stem."""
         words = _words(tags)
         # The letters after an annotation file's name are a coder's initials.
         languages = () if is_tier_file(path) else _languages(tags)
@@ -55,11 +57,12 @@ class Sidecar:
 
 
 def normalise_name(name: str) -> str:
+    """Returns a file's name in the one spelling by which names are compared."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def has_only_tags(rest: str) -> bool:
-    """Whether this may follow a video's name. "pilot-2" and "pilot.part2" are other videos than "pilot"."""
+    """Whether the rest of a file's name, after the video's, is tags like ".en", and not "-2" or ".part2"."""
     words = _words(rest)
     return (
         not words

@@ -35,14 +35,14 @@ def annotation_files(location: Path, episodes: Sequence[Episode]) -> dict[Episod
     owners = {file: beside.get(file) or annotated.of(file) for file in files}
     if len(files) == len(episodes) == 1:
         return {episodes[0]: files}
-    if unmatched := [file.name for file, own in owners.items() if not own]:
+    if unmatched := [file.name for file, annotated in owners.items() if not annotated]:
         problem = f"No video is named like {', '.join(first_few(unmatched))}, or linked from there."
         if len(unmatched) == len(files):
             raise ProjectError(f"{problem} Give each file in `labels` the name of its video.")
         logger.warning("%s Those labels are not used.", problem)
     found = defaultdict(list)
-    for file, own in owners.items():
-        for episode in own:
+    for file, file_episodes in owners.items():
+        for episode in file_episodes:
             found[episode].append(file)
     return found
 
@@ -57,7 +57,7 @@ def with_tier_labels(
     for at, line in enumerate(lines):
         by_speaker[normalise_label(line.speaker or "")].append((at, line))
     anyones = LineSpans(enumerate(lines))
-    spans = {speaker: LineSpans(own) for speaker, own in by_speaker.items() if speaker}
+    spans = {speaker: LineSpans(speaker_lines) for speaker, speaker_lines in by_speaker.items() if speaker}
     # (column, line) -> (fit, text, the annotation's tier and start)
     offers = defaultdict(list)
     unused = {}
@@ -90,7 +90,7 @@ def with_tier_labels(
         cause = "no line is spoken then, or another annotation fits it as well"
         listed = ", ".join(first_few(list(unused.values())))
         logger.warning("%s: %d annotations label no line, since %s: %s.", place, len(unused), cause, listed)
-    return [merge_row(line, _as_row(own)) for line, own in zip(lines, values, strict=True)]
+    return [merge_row(line, _as_row(line_values)) for line, line_values in zip(lines, values, strict=True)]
 
 
 def _as_row(values: dict[str, str | None]) -> Sample:

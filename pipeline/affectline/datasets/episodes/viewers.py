@@ -88,12 +88,12 @@ class ViewerTable(EpisodeTable, EdaSettings):
 
     def samples(self, lines: Sequence[Sample], viewings: Viewings, labels: Labels | None) -> list[Sample]:
         """Returns samples by episode, viewer and line. An episode that nobody watched keeps its lines."""
-        viewers = dict.fromkeys(viewer for own in viewings.values() for viewer in own)
-        own_lines: dict[str, dict[int, Sample]] = {}
+        viewers = dict.fromkeys(viewer for by_viewer in viewings.values() for viewer in by_viewer)
+        labelled_by_viewer: dict[str, dict[int, Sample]] = {}
         if labels and "viewer" in labels.roles:
             parts = _by_viewer(labels.table, labels.roles["viewer"], list(viewers))
             index = LineIndex(lines)
-            own_lines = {
+            labelled_by_viewer = {
                 viewer: labelled_lines(index, labels._replace(table=part)) for viewer, part in parts.items()
             }
         elif labels:
@@ -104,8 +104,8 @@ class ViewerTable(EpisodeTable, EdaSettings):
             if episode not in viewings:
                 samples += [lines[at] for at in places]
             for viewer, row in viewings.get(episode, {}).items():
-                own = own_lines.get(viewer, {})
-                samples += [self._for_viewer(own.get(at, lines[at]), viewer, row) for at in places]
+                labelled = labelled_by_viewer.get(viewer, {})
+                samples += [self._for_viewer(labelled.get(at, lines[at]), viewer, row) for at in places]
         return samples
 
     def _for_viewer(self, line: Sample, viewer: str, row: Sample) -> Sample:
@@ -132,4 +132,4 @@ def _by_viewer(table: Table, column: str, viewers: list[str]) -> dict[str, Table
         if normalise_name(cell) not in spellings:
             raise TableError(table.path, f"unknown viewer '{cell}'. {did_you_mean(cell, viewers)}", row.line)
         rows[spellings[normalise_name(cell)]].append(row)
-    return {viewer: replace(table, rows=own) for viewer, own in rows.items()}
+    return {viewer: replace(table, rows=viewer_rows) for viewer, viewer_rows in rows.items()}

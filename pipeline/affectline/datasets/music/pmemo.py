@@ -142,16 +142,16 @@ def read_2018(folder: Path) -> list[Sample]:
                 continue
             name = f"{song}_{listener}_{dimension[0].upper()}"
             # Each label goes only with the recording of its own pass.
-            own = [label if index == at else None for index, label in enumerate(both)]
+            pass_labels = [label if index == at else None for index, label in enumerate(both)]
             sample = Sample(
                 id=name,
                 media=choruses.get(song),
                 eda=recorded[at].get(trial) or (signals and signals / dimension.title() / f"{name}.csv"),
                 eda_rate_hz=_RATE_HZ,
                 group=listener,
-                label=own[1],
+                label=pass_labels[1],
                 music=table,
-                extras=rating_columns(song, own, pair) | {"pass": dimension},
+                extras=rating_columns(song, pass_labels, pair) | {"pass": dimension},
             )
             samples.append(sample)
     return samples

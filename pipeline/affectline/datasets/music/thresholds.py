@@ -50,10 +50,10 @@ def high_or_low(listeners: Sequence[str], ratings: Sequence[Pair]) -> list[tuple
             points[listener].append(pair)
     limits: dict[str, Pair] = defaultdict(lambda: (None, None))
     for listener, pairs in points.items():
-        own = np.array(pairs, float).round(_DECIMALS)
-        varied = np.ptp(own, axis=0) > 0
+        rounded = np.array(pairs, float).round(_DECIMALS)
+        varied = np.ptp(rounded, axis=0) > 0
         if varied.any():
-            arousal, valence = thresholds(own)
+            arousal, valence = thresholds(rounded)
             limits[listener] = (arousal if varied[0] else None, valence if varied[1] else None)
     return [
         tuple(map(_label, pair, limits[listener])) for listener, pair in zip(listeners, ratings, strict=True)

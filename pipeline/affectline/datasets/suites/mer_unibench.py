@@ -24,6 +24,8 @@ _THREE_CORPORA: dict[str, Split] = {"train_corpus": "train", "val_corpus": "dev"
 
 @dataclass(frozen=True)
 class UniBenchSet(SuiteSet):
+    """One set of MER-UniBench: where its labels and texts are, and its published figures."""
+
     # Of each of _SYSTEMS, from audio, video and text.
     figures: tuple[float, float, float]
     labels: str = "label.npz"
@@ -79,6 +81,8 @@ SETS = (
 
 
 class UniBenchDataset(SuiteDataset):
+    """The folder of one set of MER-UniBench."""
+
     kind: Literal["mer_unibench"] = "mer_unibench"
 
     suite = UNIBENCH
@@ -104,7 +108,7 @@ def _labels(path: Path, entry: UniBenchSet) -> list[tuple[str, Split, str]]:
     rows: list[tuple[str, Split, str]] = []
     if entry.corpora:
         corpora = read_npz_labels(path, entry.corpora, "val" if entry.scoring.head == "sentiment" else "emo")
-        rows += [(name, entry.corpora[key], own) for key in corpora for name, own in corpora[key].items()]
+        rows += [(name, entry.corpora[key], label) for key in corpora for name, label in corpora[key].items()]
     else:
         rows += [(name, "test", label) for name, label in read_by_name(path, "openset").items()]
     numbers = {str(number): name for number, name in enumerate(entry.classes)}

@@ -26,6 +26,8 @@ _OPEN_LABEL_FILES = ("check-result-openset-chi-translate.csv", "ovlabel.csv")
 
 @dataclass(frozen=True)
 class MmeverseSet(SuiteSet):
+    """One set of MMEVerse-Bench, and the columns of its label file."""
+
     # Columns of the label file. Without `label`, the labels are in a file of their own.
     label: str | None
     text: str
@@ -104,6 +106,8 @@ SETS = (
 
 
 class MmeverseDataset(SuiteDataset):
+    """The folder of one set of MMEVerse-Bench."""
+
     kind: Literal["mmeverse"] = "mmeverse"
 
     suite = MMEVERSE

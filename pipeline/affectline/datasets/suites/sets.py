@@ -12,6 +12,8 @@ MER_CLASSES = ("angry", "happy", "neutral", "sad", "surprise", "worried")
 
 
 class SetScoring(NamedTuple):
+    """The kind of label that a set has, and the metrics that score it."""
+
     head: LabelKind
     # The suite's own first. Where that needs the wheels, the next is what a project without them gets.
     metrics: tuple[Metric, ...]
@@ -33,6 +35,8 @@ class LabelRow(NamedTuple):
 
 @dataclass(frozen=True)
 class SuiteSet:
+    """One test set of a suite."""
+
     name: str
     folder: str
     scoring: SetScoring

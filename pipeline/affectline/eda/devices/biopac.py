@@ -90,13 +90,13 @@ def read_text(content: bytes, header: re.Match[bytes], column: str | None) -> Ch
     if counted and len(body.rows) == 1:
         values = values[1:]
     # A channel with a lower rate than the file's has its values repeated, or fewer of them.
-    own = values[~np.isnan(values)]
+    present = values[~np.isnan(values)]
     if (
         counted
-        and 0 < 2 * len(own) <= len(values) + 1
-        and len(own) == _count(body.rows[0].cells[places[index]])
+        and 0 < 2 * len(present) <= len(values) + 1
+        and len(present) == _count(body.rows[0].cells[places[index]])
     ):
-        step_ms, values = step_ms * 2 ** round(np.log2(len(values) / len(own))), own
+        step_ms, values = step_ms * 2 ** round(np.log2(len(values) / len(present))), present
     return Channel(headings[index], values, (1000 / step_ms,))
 
 

@@ -35,12 +35,12 @@ def read_embrace(paths: Sequence[Path], column: str | None) -> Channel:
     for record in filled:
         if not record.rate_hz > 0:
             raise BadInputError("The Avro data has EDA samples but no rate. Download it again.")
-        own_s = (record.start_us - first_us) / 1e6 + np.arange(len(record.values)) / record.rate_hz
+        record_times_s = (record.start_us - first_us) / 1e6 + np.arange(len(record.values)) / record.rate_hz
         # A file may have been downloaded twice, or overlap the one before.
-        new = own_s > until_s + 0.5 / record.rate_hz
-        times_s.append(own_s[new])
+        new = record_times_s > until_s + 0.5 / record.rate_hz
+        times_s.append(record_times_s[new])
         values.append(record.values[new])
-        until_s = max(until_s, own_s[-1])
+        until_s = max(until_s, record_times_s[-1])
     grid = fit_time_grid(np.concatenate(times_s), 1.0)
     tags_s = np.array([(tag - first_us) / 1e6 for record in records for tag in record.tags_us])
     even = grid.resample(np.concatenate(values))

@@ -33,11 +33,15 @@ _FORMATS_WITH_PAUSES = ("mov", "matroska", "flv", "nut")
 
 @dataclass(frozen=True, slots=True)
 class Sound:
+    """A decoded mono waveform, and the time at which it starts."""
+
     waveform: np.ndarray  # mono float32 [n] in -1..1
     start_s: float  # of its first sample, from the start of the media
 
 
 class SoundRequest(NamedTuple):
+    """A span of audio to decode, and the sampling rate to give it."""
+
     start_s: float | None
     end_s: float | None
     rate_hz: int

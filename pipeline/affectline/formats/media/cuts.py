@@ -29,6 +29,8 @@ _MIN_TIMES_USUAL_SIZE = 4
 
 @dataclass(frozen=True, slots=True)
 class Cuts:
+    """A video's shot changes: the time of each, and how new the picture after it is."""
+
     time_s: np.ndarray  # float64 [cuts], on the player's clock
     # float32 [cuts]: how far apart the most alike keyframes before and after it are. 0 is a return to a shot.
     novelty: np.ndarray

@@ -32,7 +32,9 @@ def is_timed_in_decode_order(track: Track) -> bool:
     except BadInputError:  # reported by the spans that it touches
         track.reopen()
     extradata = track.stream.codec_context.extradata
-    b_frames = (at for at, own in enumerate(packets) if may_be_b_frame(bytes(own), track.codec, extradata))
+    b_frames = (
+        at for at, candidate in enumerate(packets) if may_be_b_frame(bytes(candidate), track.codec, extradata)
+    )
     if (first := next(b_frames, None)) is None:
         return False
     shown: list[int] = []

@@ -11,8 +11,8 @@ from PIL import Image
 
 from affectline.errors import BadInputError
 from affectline.formats.media import video
-from affectline.formats.media.cursor import Cursor
 from affectline.formats.media.decode_plan import plan_span
+from affectline.formats.media.frame_cursor import FrameCursor
 from affectline.formats.media.picture import Convert, Display
 from affectline.formats.media.track import open_track
 from affectline.formats.media.video import Frames
@@ -31,7 +31,7 @@ def read_frames(
     # First, so that decord never sees a span that is absent, damaged or past a limit: it can hang on those.
     expected = video.read_frames(path, start_s, end_s, count=count, convert=_thumbnail)
     with open_track(path, "video") as track:
-        first = Cursor(track, plan_span(track, start_s, end_s, 1)[0]).frame
+        first = FrameCursor(track, plan_span(track, start_s, end_s, 1)[0]).frame
         display = Display.of(first, track.stream.sample_aspect_ratio)
         # decord counts from the start of the video stream.
         origin_s = track.seconds(track.stream.start_time or 0)

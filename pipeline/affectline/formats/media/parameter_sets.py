@@ -15,6 +15,8 @@ from affectline.formats.media.track import Track
 
 
 class ParameterSets:
+    """Finds where a track changes its decoder's settings, and restores them after a seek."""
+
     def __init__(self, track: Track) -> None:
         self._track = track
 
@@ -39,9 +41,9 @@ class ParameterSets:
             for packet in video_packets(track, 0):
                 if not packet.is_keyframe or (time_s := track.time_s(packet)) is None:
                     continue
-                if (own := track.parameter_sets(packet)) and own != current:
+                if (in_packet := track.parameter_sets(packet)) and in_packet != current:
                     changes.append((time_s, bytes(packet)))
-                    current = own
+                    current = in_packet
                 if not current:
                     break
         except BadInputError:  # reported by the spans that it touches

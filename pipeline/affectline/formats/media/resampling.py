@@ -53,7 +53,7 @@ def resize(pixels: np.ndarray, rows: AxisFilter, columns: AxisFilter) -> np.ndar
 
 @njit(cache=True, nogil=True)
 def _transpose(lines: np.ndarray, start: int, stop: int) -> np.ndarray:
-    """uint8 [H, 3 W] -> uint8 [stop - start, 3 H]"""
+    """Turns uint8 [H, 3 W] into uint8 [stop - start, 3 H]."""
     height = len(lines)
     turned = np.empty((stop - start, 3 * height), np.uint8)
     # Unsigned indices spare the test for negative ones.

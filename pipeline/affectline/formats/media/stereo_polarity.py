@@ -32,11 +32,11 @@ class PhaseMeter:
             duration_s = frame.samples / frame.sample_rate
             if frame.layout.nb_channels > 1:
                 left, right = _front_pair(frame)
-                own, shared = float(left @ left + right @ right), 2 * float(left @ right)
+                energy, shared = float(left @ left + right @ right), 2 * float(left @ right)
                 window = self._windows[int(elapsed_s / _WINDOW_S)]
                 window[0] += duration_s
-                window[1] += (own + shared) / 4 / frame.sample_rate
-                window[2] += (own - shared) / 4 / frame.sample_rate
+                window[1] += (energy + shared) / 4 / frame.sample_rate
+                window[2] += (energy - shared) / 4 / frame.sample_rate
             elapsed_s += duration_s
             yield time_s, frame
 

@@ -23,6 +23,8 @@ _SKIPPED = "EBML|exceeds containing|Invalid length"
 
 @dataclass
 class SubtitleTrack:
+    """One subtitle stream of a video file, with its cues."""
+
     index: int
     codec: str
     # "text", "bitmap" or "unreadable".

@@ -39,6 +39,8 @@ def open_track(path: Path, kind: Kind, language: str | None = None) -> Iterator[
 
 
 class Track:
+    """One open audio or video stream, which gives its packets and decodes them."""
+
     def __init__(self, file: FileIO, kind: Kind, log: failures.Log, language: str | None = None) -> None:
         self.kind = kind
         self._language = language

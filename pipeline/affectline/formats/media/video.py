@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from affectline.errors import AffectlineError
-from affectline.formats.media.cursor import Cursor
 from affectline.formats.media.decode_plan import Segment, plan_span
+from affectline.formats.media.frame_cursor import FrameCursor
 from affectline.formats.media.parameter_sets import ParameterSets
 from affectline.formats.media.picture import Convert, Converter, Display
 from affectline.formats.media.track import TIE_S, Track, open_track
@@ -25,11 +25,15 @@ MAX_OVERLAPPING_SPANS = 8
 
 @dataclass(frozen=True, slots=True)
 class Frames:
+    """The decoded frames of a span, with the time of each."""
+
     pixels: np.ndarray  # uint8 [count, H, W, 3]
     time_s: np.ndarray  # float64 [count]: when each frame comes on display, from the start of the media
 
 
 class FramesRequest(NamedTuple):
+    """A span of video to decode, how many frames to take, and how to convert each."""
+
     start_s: float | None
     end_s: float | None
     frame_count: int
@@ -98,95 +102,101 @@ def _decode_requests(
     track: Track, requests: Sequence[FramesRequest], every_frame: bool
 ) -> Iterator[_Outcome]:
     plans: dict[tuple[float | None, float | None, int], list[Segment]] = {}
-    readers = []
+    pending_requests = []
     for index, request in enumerate(requests):
         try:
             if (span := request[:3]) not in plans:
                 plans[span] = plan_span(track, *span)
-            readers.append(_PendingRequest(index, request.convert, list(plans[span])))
+            pending_requests.append(_PendingRequest(index, request.convert, list(plans[span])))
         except AffectlineError as error:
             yield index, error
             track.reopen()
     converter, parameter_sets = Converter(), ParameterSets(track)
-    for group in _groups(readers):
-        while run := _next_pass(group):
-            parameter_sets.restore(run[0][0])
-            yield from _decode(track, run, converter, every_frame)
+    for group in _groups(pending_requests):
+        while decode_pass := _next_pass(group):
+            parameter_sets.restore(decode_pass[0][0])
+            yield from _decode(track, decode_pass, converter, every_frame)
 
 
-def _groups(readers: list[_PendingRequest]) -> Iterator[list[_PendingRequest]]:
-    """Divides the readers so that few spans of a group overlap at any moment. Equal spans count once."""
-    readers = sorted(readers, key=lambda reader: reader.segments[0].frames_s)
-    while readers:
+def _groups(pending_requests: list[_PendingRequest]) -> Iterator[list[_PendingRequest]]:
+    """Divides the requests so that few spans of a group overlap at any moment. Equal spans count once."""
+    pending_requests = sorted(pending_requests, key=lambda pending: pending.segments[0].frames_s)
+    while pending_requests:
         group, others = [], []
         spans_s: set[tuple[float, float]] = set()
-        for reader in readers:
-            first_s, last_s = reader.segments[0].frames_s[0], reader.segments[-1].until_s
+        for pending in pending_requests:
+            first_s, last_s = pending.segments[0].frames_s[0], pending.segments[-1].until_s
             overlapping_s = {span_s for span_s in spans_s if span_s[1] >= first_s} | {(first_s, last_s)}
             if len(overlapping_s) <= MAX_OVERLAPPING_SPANS:
                 spans_s = overlapping_s
-                group.append(reader)
+                group.append(pending)
             else:
-                others.append(reader)
+                others.append(pending)
         yield group
-        readers = others
+        pending_requests = others
 
 
-def _next_pass(readers: list[_PendingRequest]) -> _DecodePass:
+def _next_pass(pending_requests: list[_PendingRequest]) -> _DecodePass:
     """Returns the earliest segment still to be decoded, and those that can join it without a gap."""
-    waiting = [(segment, reader) for reader in readers for segment in reader.segments]
-    run: _DecodePass = []
+    waiting = [(segment, pending) for pending in pending_requests for segment in pending.segments]
+    decode_pass: _DecodePass = []
     until_s = 0.0
-    for segment, reader in sorted(waiting, key=lambda entry: entry[0].from_s):
+    for segment, pending in sorted(waiting, key=lambda entry: entry[0].from_s):
         if (
-            run
-            and segment.from_s != run[0][0].from_s
+            decode_pass
+            and segment.from_s != decode_pass[0][0].from_s
             and not (segment.is_clean and segment.keyframe_s <= until_s)
         ):
             break
-        run.append((segment, reader))
+        decode_pass.append((segment, pending))
         until_s = max(until_s, segment.until_s)
-    return run
+    return decode_pass
 
 
-def _decode(track: Track, run: _DecodePass, converter: Converter, every_frame: bool) -> Iterator[_Outcome]:
-    """Decodes a run, and yields the frames of the readers that it completes or the error that stops them."""
+def _decode(
+    track: Track, decode_pass: _DecodePass, converter: Converter, every_frame: bool
+) -> Iterator[_Outcome]:
+    """Decodes one pass, and yields the frames of the requests that it completes, or their error."""
     # Each frame to take, and then the end of each segment.
-    steps = [(frame_s, False, at) for at, (segment, _) in enumerate(run) for frame_s in segment.frames_s]
-    steps += [(segment.until_s, True, at) for at, (segment, _) in enumerate(run)]
+    steps = [
+        (frame_s, False, at) for at, (segment, _) in enumerate(decode_pass) for frame_s in segment.frames_s
+    ]
+    steps += [(segment.until_s, True, at) for at, (segment, _) in enumerate(decode_pass)]
     # Ended segments -> when the frames that they left in the decoder will have been checked.
     ending_s: dict[int, float] = {}
-    moment_s = run[0][0].from_s
-    wanted_s = {frame_s for segment, _ in run for frame_s in (segment.from_s, *segment.frames_s)}
+    moment_s = decode_pass[0][0].from_s
+    wanted_s = {frame_s for segment, _ in decode_pass for frame_s in (segment.from_s, *segment.frames_s)}
     try:
-        cursor = Cursor(track, run[0][0], None if every_frame else wanted_s)
+        cursor = FrameCursor(track, decode_pass[0][0], None if every_frame else wanted_s)
         for moment_s, is_end, at in sorted(steps):
             cursor.advance(moment_s)
             if is_end:
                 ending_s[at] = cursor.pending_s
             else:
                 cursor.expect(moment_s)
-                reader = run[at][1]
-                reader.display = reader.display or Display.of(cursor.frame, track.stream.sample_aspect_ratio)
-                reader.pixels.append(converter(cursor.frame, reader.display, reader.convert))
-                reader.times_s.append(cursor.time_s)
+                pending = decode_pass[at][1]
+                pending.display = pending.display or Display.of(
+                    cursor.frame, track.stream.sample_aspect_ratio
+                )
+                pending.pixels.append(converter(cursor.frame, pending.display, pending.convert))
+                pending.times_s.append(cursor.time_s)
             for checked in [at for at, time_s in ending_s.items() if time_s <= cursor.time_s + TIE_S]:
                 del ending_s[checked]
-                yield from _complete(*run[checked])
+                yield from _complete(*decode_pass[checked])
         cursor.drain()
         for at in ending_s:
-            yield from _complete(*run[at])
+            yield from _complete(*decode_pass[at])
     except AffectlineError as error:
-        for segment, reader in run:
-            if segment in reader.segments and segment.from_s <= moment_s + TIE_S:
-                reader.segments, reader.pixels = [], []
-                yield reader.index, error
+        for segment, pending in decode_pass:
+            if segment in pending.segments and segment.from_s <= moment_s + TIE_S:
+                pending.segments, pending.pixels = [], []
+                yield pending.index, error
         track.reopen()
 
 
-def _complete(segment: Segment, reader: _PendingRequest) -> Iterator[_Outcome]:
-    reader.segments.remove(segment)
-    if not reader.segments:
-        frames = Frames(np.stack(reader.pixels), np.array(reader.times_s))
-        reader.pixels = []
-        yield reader.index, frames
+def _complete(segment: Segment, pending: _PendingRequest) -> Iterator[_Outcome]:
+    pending.segments.remove(segment)
+    if not pending.segments:
+        frames = Frames(np.stack(pending.pixels), np.array(pending.times_s))
+        pending.pixels = []
+        yield pending.index, frames

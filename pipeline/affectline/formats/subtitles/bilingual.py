@@ -155,9 +155,9 @@ def _languages_in_order(pooled: list[dict[str, float]]) -> list[str]:
     sides: dict[str, dict[str, float]] = {}
     order = []
     for scores in pooled:
-        own = _best(scores)
-        alike = (name for name, side in sides.items() if max(side[own], scores[name]) > -_MIN_EVIDENCE)
-        order.append(next(alike, own))
+        likeliest = _best(scores)
+        alike = (name for name, side in sides.items() if max(side[likeliest], scores[name]) > -_MIN_EVIDENCE)
+        order.append(next(alike, likeliest))
         sides.setdefault(order[-1], scores)
     return order
 

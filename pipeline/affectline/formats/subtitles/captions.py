@@ -9,6 +9,8 @@ from affectline.formats.subtitles.markup import split_voices
 
 @dataclass(frozen=True, slots=True)
 class Caption:
+    """A cue without its markup, as the speaker and text of each voice."""
+
     cue: Cue
     # (speaker, text) for each voice. The speaker may be empty.
     voices: tuple[tuple[str, str], ...]

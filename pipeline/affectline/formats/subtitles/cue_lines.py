@@ -64,14 +64,16 @@ def split_into_lines(captions: Sequence[Caption]) -> list[SpokenLine]:
     for caption in captions:
         sounds: list[str] = []
         spoken = []
-        for turn in (turn for own in caption.voices for turn in _turns(caption.cue, *own, names, attendees)):
-            words, own_sounds = _without_sounds("\n".join(turn.rows))
+        for turn in (
+            turn for voice in caption.voices for turn in _turns(caption.cue, *voice, names, attendees)
+        ):
+            words, turn_sounds = _without_sounds("\n".join(turn.rows))
             if any(map(str.isalnum, words)):
-                spoken.append((words, turn.speaker, own_sounds))
+                spoken.append((words, turn.speaker, turn_sounds))
             else:
-                sounds += own_sounds
-        for words, speaker, own_sounds in spoken:
-            sound = "; ".join(sounds + own_sounds)
+                sounds += turn_sounds
+        for words, speaker, turn_sounds in spoken:
+            sound = "; ".join(sounds + turn_sounds)
             lines.append(SpokenLine(caption.cue, words, speaker or None, sound or None))
     return lines
 

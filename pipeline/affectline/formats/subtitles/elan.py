@@ -67,11 +67,11 @@ def _origin_ms(document: Any, video: Path, remarks: list[str]) -> int:
         Path(_address(medium).casefold()): int(medium.get("TIME_ORIGIN", 0))
         for medium in document.media_descriptors
     }
-    own = Path(unicodedata.normalize("NFC", video.name).casefold())
+    video_name = Path(unicodedata.normalize("NFC", video.name).casefold())
     # A video that was converted keeps its stem.
     for part in ("name", "stem"):
         for linked, origin_ms in origins.items():
-            if getattr(linked, part) == getattr(own, part):
+            if getattr(linked, part) == getattr(video_name, part):
                 return origin_ms
     first_ms = next(iter(origins.values()), 0)
     if any(origins.values()):
@@ -82,7 +82,7 @@ def _origin_ms(document: Any, video: Path, remarks: list[str]) -> int:
 
 
 def _tiers(document: Any, origin_ms: int, remarks: list[str]) -> Iterator[Tier]:
-    attributes = {name: own for name, (_, _, own, _) in document.tiers.items()}
+    attributes = {name: stated for name, (_, _, stated, _) in document.tiers.items()}
     ancestors = {name: _ancestors(name, attributes) for name in attributes}
     times_ms = {slot: time_ms for slot, time_ms in document.timeslots.items() if time_ms is not None}
     slots: dict[str, tuple[str, str]] = {}
@@ -100,19 +100,19 @@ def _tiers(document: Any, origin_ms: int, remarks: list[str]) -> Iterator[Tier]:
             parts[slots[id_]].append(text)
         spans = [*(((start, end), [text]) for start, end, text, _ in aligned.values()), *parts.items()]
         timed = [
-            Annotation(times_ms[start] + origin_ms, times_ms[end] + origin_ms, ", ".join(filter(None, own)))
-            for (start, end), own in spans
+            Annotation(times_ms[start] + origin_ms, times_ms[end] + origin_ms, ", ".join(filter(None, texts)))
+            for (start, end), texts in spans
             if start in times_ms and end in times_ms
         ]
         if untimed := len(spans) - len(timed):
             remarks.append(f"the tier '{name}' has {untimed} annotations with no time. They are left out.")
         found[name] = tidy_annotations(timed)
-    for name, own in attributes.items():
+    for name, stated in attributes.items():
         participants = (
             attributes[other].get("PARTICIPANT", "").strip() for other in (name, *ancestors[name])
         )
         is_coded = "CONTROLLED_VOCABULARY_REF" in document.linguistic_types.get(
-            own.get("LINGUISTIC_TYPE_REF"), {}
+            stated.get("LINGUISTIC_TYPE_REF"), {}
         )
         yield Tier(name, found[name], next(filter(None, participants), ""), ancestors[name], is_coded)
 

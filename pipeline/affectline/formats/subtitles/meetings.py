@@ -78,4 +78,4 @@ def _headed_voices(rows: list[str], names: set[str]) -> tuple[tuple[str, str], .
             voices.append((heading[1], []))
         elif row != "-":
             voices[-1][1].append(row)
-    return tuple((name, "\n".join(own)) for name, own in voices)
+    return tuple((name, "\n".join(spoken_rows)) for name, spoken_rows in voices)

@@ -37,7 +37,10 @@ def read_textgrid(path: Path, content: str | bytes) -> list[Tier]:
 
 def _as_tier(tier: Any) -> Tier:
     # An interval is (start, end, text), and a point is (time, text).
-    annotations = [Annotation(round(own[0] * 1000), round(own[-2] * 1000), own[-1]) for own in tier.intervals]
+    annotations = [
+        Annotation(round(interval[0] * 1000), round(interval[-2] * 1000), interval[-1])
+        for interval in tier.intervals
+    ]
     return Tier(tier.name, tidy_annotations(annotations), is_coded=tier.tier_type == "TextTier")
 
 

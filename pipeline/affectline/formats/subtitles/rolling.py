@@ -49,8 +49,10 @@ def unroll_captions(captions: Sequence[Caption]) -> list[Caption]:
     """Returns the captions with each row only where it first shows. Those that do not roll are kept."""
     screens = []
     for span, group in groupby(captions, lambda caption: (caption.cue.start_ms, caption.cue.end_ms)):
-        own = list(group)
-        screens.append(_Screen(own, [row for caption in own for row in caption.rows], *span))
+        simultaneous = list(group)
+        screens.append(
+            _Screen(simultaneous, [row for caption in simultaneous for row in caption.rows], *span)
+        )
     steps = [_Step(), *(_step(*pair, may_grow=True) for pair in pairwise(screens))]
     shown = sum(bool(screen.rows) and not screen.is_flash for screen in screens)
     needed = max(2, min(_MIN_RUN, shown - 1), _MIN_SHARE * shown)

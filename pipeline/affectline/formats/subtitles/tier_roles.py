@@ -34,6 +34,8 @@ _PAUSE_BETWEEN_LINES_MS = 500
 
 @dataclass(frozen=True)
 class LabelTier:
+    """A tier of labels, with the column that it fills and the speaker whom it describes."""
+
     name: str
     # The name without its speaker: emotion@A and emotion@B fill one column.
     column: str
@@ -52,9 +54,9 @@ class TierRoles:
     def lines(self) -> list[SpokenLine]:
         """Returns a line for each annotation of speech, as written, in order of time and then of tier."""
         lines = [
-            SpokenLine(Cue(*own, line=0), own.text, _speaker(tier) or None)
+            SpokenLine(Cue(*utterance, line=0), utterance.text, _speaker(tier) or None)
             for tier in self.speech
-            for own in _utterances(tier)
+            for utterance in _utterances(tier)
         ]
         return sorted(lines, key=lambda line: line.cue.start_ms)
 
@@ -72,7 +74,9 @@ def classify_tiers(
         speech = _guess_speech(filled, remarks, for_labels)
     else:
         patterns = [name.casefold().replace("[", "[[]") for name in speech_names]
-        speech = [tier for tier in filled if any(fnmatchcase(tier.name.casefold(), own) for own in patterns)]
+        speech = [
+            tier for tier in filled if any(fnmatchcase(tier.name.casefold(), pattern) for pattern in patterns)
+        ]
     others = (tier for tier in filled if tier not in speech and not _is_finer_than_lines(tier))
     return TierRoles(speech, [_as_labels(tier, speech) for tier in others])
 
@@ -84,16 +88,21 @@ def _guess_speech(tiers: list[Tier], remarks: list[str], for_labels: bool) -> li
     speech: list[Tier] = []
     # Sentences first, since the tiers of single words are judged beside them.
     for tier in sorted(possible, key=lambda tier: (not _is_named(tier, _SPEECH), not _is_prose(tier))):
-        rivals = [own for own in speech if not tier.participant or own.participant in ("", tier.participant)]
+        rivals = [
+            other for other in speech if not tier.participant or other.participant in ("", tier.participant)
+        ]
         if _is_prose(tier):
-            spans = {own[:2] for own in tier.annotations}
-            copied = max((len(spans & {own[:2] for own in rival.annotations}) for rival in rivals), default=0)
+            spans = {annotation[:2] for annotation in tier.annotations}
+            copied = max(
+                (len(spans & {annotation[:2] for annotation in rival.annotations}) for rival in rivals),
+                default=0,
+            )
             # A translation or a note is typed into a copy of the speech's intervals.
             is_speech = is_sure = copied < max(2, 0.8 * len(spans))
         elif for_labels:
             is_speech, is_sure = False, True
         else:
-            texts = [own.text for own in tier.annotations]
+            texts = [annotation.text for annotation in tier.annotations]
             is_sure = _is_named(tier, _SPEECH) or bool(speech and not rivals)
             is_speech = is_sure or not (_follows(tier, rivals) if speech else 2 * len({*texts}) <= len(texts))
         if is_speech:
@@ -116,7 +125,7 @@ def _is_named(tier: Tier, pattern: str) -> bool:
 
 
 def _share(tier: Tier, matches: Callable[[str], object]) -> float:
-    return sum(bool(matches(own.text)) for own in tier.annotations) / len(tier.annotations)
+    return sum(bool(matches(annotation.text)) for annotation in tier.annotations) / len(tier.annotations)
 
 
 def _is_prose(tier: Tier) -> bool:
@@ -142,14 +151,14 @@ def _is_finer_than_lines(tier: Tier) -> bool:
 def _follows(tier: Tier, speech: list[Tier]) -> bool:
     """Whether most of its annotations cover the middle of a line and are about as long, unlike a "mhm"."""
     lines = sorted(
-        ((own.start_ms + own.end_ms) / 2, own.end_ms - own.start_ms)
+        ((annotation.start_ms + annotation.end_ms) / 2, annotation.end_ms - annotation.start_ms)
         for one in speech
-        for own in one.annotations
+        for annotation in one.annotations
     )
     covering = 0
-    for own in tier.annotations:
-        covered = lines[bisect_left(lines, (own.start_ms,)) : bisect_left(lines, (own.end_ms,))]
-        covering += any(length_ms < 2 * (own.end_ms - own.start_ms) for _, length_ms in covered)
+    for annotation in tier.annotations:
+        covered = lines[bisect_left(lines, (annotation.start_ms,)) : bisect_left(lines, (annotation.end_ms,))]
+        covering += any(length_ms < 2 * (annotation.end_ms - annotation.start_ms) for _, length_ms in covered)
     return 2 * covering > len(tier.annotations)
 
 
@@ -160,7 +169,7 @@ def _speaker(tier: Tier) -> str:
 
 def _utterances(tier: Tier) -> list[Annotation]:
     """Returns the annotations that are not silence. A tier of words is joined into lines at its pauses."""
-    spoken = [own for own in tier.annotations if not _SILENCE.fullmatch(own.text)]
+    spoken = [annotation for annotation in tier.annotations if not _SILENCE.fullmatch(annotation.text)]
     if not _is_finer_than_lines(tier):
         return spoken
     lines: list[list[Annotation]] = []
@@ -168,24 +177,31 @@ def _utterances(tier: Tier) -> list[Annotation]:
         if not lines or word.start_ms - lines[-1][-1].end_ms >= _PAUSE_BETWEEN_LINES_MS:
             lines.append([])
         lines[-1].append(word)
-    return [Annotation(own[0].start_ms, own[-1].end_ms, " ".join(word.text for word in own)) for own in lines]
+    return [
+        Annotation(words[0].start_ms, words[-1].end_ms, " ".join(word.text for word in words))
+        for words in lines
+    ]
 
 
 def _as_labels(tier: Tier, speech: list[Tier]) -> LabelTier:
     name = f" {' '.join(_words(tier.name))} "
-    speakers = sorted({_speaker(own) for own in speech} - {""}, key=lambda own: (-len(own), own))
+    speakers = sorted(
+        {_speaker(spoken) for spoken in speech} - {""}, key=lambda person: (-len(person), person)
+    )
     root = (tier.name, *tier.ancestors)[-1]
-    relatives = [own for own in speech if own is not tier and (own.name, *own.ancestors)[-1] == root]
+    relatives = [
+        other for other in speech if other is not tier and (other.name, *other.ancestors)[-1] == root
+    ]
     candidates = [
         *map(_speaker, relatives),
         tier.participant,
-        *(own for own in speakers if f" {' '.join(_words(own))} " in name),
+        *(person for person in speakers if f" {' '.join(_words(person))} " in name),
         tier.name.partition("@")[2],
     ]
     speaker = next(filter(None, candidates), "")
     for mention in (
         tier.name.partition("@")[2],
-        *(own.name for own in speech if _speaker(own) == speaker),
+        *(spoken.name for spoken in speech if _speaker(spoken) == speaker),
         speaker,
     ):
         name = name.replace(f" {' '.join(_words(mention))} ", " ", 1) if speaker else name

@@ -18,6 +18,8 @@ class Annotation(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tier:
+    """One named layer of annotations in an ELAN or Praat file."""
+
     name: str
     # In order of time, without the empty ones.
     annotations: list[Annotation]
@@ -34,5 +36,7 @@ def is_tier_file(path: Path) -> bool:
 
 def tidy_annotations(annotations: list[Annotation]) -> list[Annotation]:
     """Returns the annotations in order of time, each on one line, and without the empty ones."""
-    texts = (unicodedata.normalize("NFC", " ".join(own.text.split())) for own in annotations)
-    return sorted(own._replace(text=text) for own, text in zip(annotations, texts, strict=True) if text)
+    texts = (unicodedata.normalize("NFC", " ".join(annotation.text.split())) for annotation in annotations)
+    return sorted(
+        annotation._replace(text=text) for annotation, text in zip(annotations, texts, strict=True) if text
+    )

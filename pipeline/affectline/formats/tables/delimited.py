@@ -20,7 +20,7 @@ _DECIMAL_COMMA = re.compile(r"[+\-\u2212]?(\d+|\d{1,3}(?:\.\d{3})+),\d+(?:[eE][+
 _QUOTE_REMEDY = 'Close or remove the quote; inside a quoted cell, write " as "".'
 
 
-def _own_csv() -> ModuleType:
+def _separate_csv_module() -> ModuleType:
     """Returns a second instance of csv's parser, since the users of one share its limit on a cell."""
     spec = importlib.util.find_spec("_csv")
     assert spec and spec.loader
@@ -29,7 +29,7 @@ def _own_csv() -> ModuleType:
     return module
 
 
-csv = _own_csv()
+csv = _separate_csv_module()
 
 
 def read_delimited(path: Path, content: bytes, encoding: str | None, separator: str = "") -> list[TableRow]:

@@ -1,4 +1,4 @@
-"""Reads a table file of any format into rows of text cells."""
+"""Reads a table file of any format as a grid: rows of text cells, before any header is found."""
 
 import logging
 from pathlib import Path

@@ -12,6 +12,8 @@ _HEAD_BYTES = 2**16
 
 
 class NumericBlock(NamedTuple):
+    """A text table's columns of numbers, and the bytes of the lines above them."""
+
     # The lines above the numbers.
     head: bytes
     separator: str

@@ -121,6 +121,7 @@ def read_table(
     sheet: str | None = None,
     language: str | None = None,
 ) -> Table:
+    """Reads a table file, and finds its header by the expected column names."""
     return find_table(path, read_grid(path, encoding=encoding, sheet=sheet, language=language), expected)
 
 

@@ -20,7 +20,7 @@ def checks_of(state: ProjectState, name: str) -> list[Check]:
 def check_asset(state: ProjectState, dataset: str, name: str) -> list[Finding]:
     """Checks "samples" or a feature as the last run left it. Raises StaleError if no run has."""
     read = ["samples", *state.dataset(dataset).features] if name == "samples" else [name]
-    versions = {own: state.file.indexes.current(dataset, own) for own in read}
+    versions = {index_name: state.file.indexes.current(dataset, index_name) for index_name in read}
     verdicts = state.memo.get_or_compute(
         f"checks/{dataset}/{name}",
         [versions, state.file.options.max_failed_percent],
@@ -36,7 +36,7 @@ def _verdicts(state: ProjectState, dataset: str, name: str) -> list[Verdict]:
     """Runs the checks, in the order of `checks_of`."""
     saved, file = SavedIndex.of(state, dataset, name), state.file
     if name == "samples":
-        indexes = (file.indexes.load(dataset, own) for own in state.dataset(dataset).features)
+        indexes = (file.indexes.load(dataset, feature) for feature in state.dataset(dataset).features)
         return [
             splits.check_distinct_media(saved.index, filter(None, indexes)),
             splits.check_distinct_groups(saved.index),

@@ -11,6 +11,8 @@ Severity = Literal["error", "warning"]
 
 @dataclass(frozen=True)
 class Check:
+    """A check's public name, how serious its failure is, and what it requires."""
+
     name: str
     severity: Severity
     description: str
@@ -21,7 +23,7 @@ class Verdict:
     """What a check found."""
 
     passed: bool
-    # Holds none of the user's own text, which is in `examples`.
+    # The outcome in a sentence or two. It holds none of the user's own text, which is in `examples`.
     summary: str
     figures: dict[str, float] = field(default_factory=dict)
     examples: list[str] = field(default_factory=list)

@@ -9,11 +9,12 @@ from affectline.outputs.checks.splits import UNSEEN_TESTS, check_unseen_tests
 MEANINGFUL = Check(
     "meaningful",
     "warning",
-    "The labels are classes or signs that a model can answer, and differ in the test.",
+    "Nothing about the labels, such as a test with only one class, makes a score misleading.",
 )
 
 
 def check_meaningful(summaries: Sequence[Mapping[str, Any]]) -> Verdict:
+    """Checks that none of a task's scores comes with a warning about its labels."""
     warnings = [
         f"{summary['dataset']} ({summary['protocol']}): {warning.removesuffix('.')}"
         for summary in summaries
@@ -28,6 +29,7 @@ SCORE_CHECKS = {UNSEEN_TESTS: check_unseen_tests, MEANINGFUL: check_meaningful}
 
 
 def check_scores(task: str, summaries: Sequence[Mapping[str, Any]]) -> list[Finding]:
+    """Runs every check of a task's scores."""
     return [
         Finding.of(f"{task}/scores", check, run_check(summaries)) for check, run_check in SCORE_CHECKS.items()
     ]

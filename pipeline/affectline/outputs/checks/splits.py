@@ -37,8 +37,8 @@ def check_distinct_media(samples: pa.Table, indexes: Iterable[pa.Table]) -> Verd
         rows = zip(*(index[name].to_pylist() for name in ("key", "id", "path")), strict=True)
         members = ((key, id_, split_of.get(id_)) for key, id_, path in rows if path in recordings)
         for _, sides in _in_several_splits(members):
-            text = " = ".join(f"{own[0]} ({split})" for split, own in sides.items())
-            duplicates |= {id_: text for own in sides.values() for id_ in own}
+            text = " = ".join(f"{split_ids[0]} ({split})" for split, split_ids in sides.items())
+            duplicates |= {id_: text for split_ids in sides.values() for id_ in split_ids}
     if not duplicates:
         return Verdict(True, "No clip or recording is in two splits.", {"samples": 0})
     summary = f"{len(duplicates):,} samples have the same clip or recording as one in another split."
@@ -82,9 +82,9 @@ def _in_several_splits(
     for value, id_, split in members:
         if value and split:
             by_value[value].append((split, id_))
-    for value, own in by_value.items():
-        if any(split != own[0][0] for split, _ in own):
+    for value, occurrences in by_value.items():
+        if any(split != occurrences[0][0] for split, _ in occurrences):
             sides = defaultdict(list)
-            for split, id_ in own:
+            for split, id_ in occurrences:
                 sides[split].append(id_)
             yield value, sides

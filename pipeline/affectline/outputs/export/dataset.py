@@ -43,7 +43,7 @@ def export_dataset(
     selections = []
     if formats != ["clips"]:
         selections = select_columns(state, dataset, features or state.dataset(dataset).features)
-        if any(state.file.extractor(own).kind == "text" for own in state.dataset(dataset).features):
+        if any(state.file.extractor(feature).kind == "text" for feature in state.dataset(dataset).features):
             samples = transcribed_samples(state, dataset, complete=True)
     elif features:
         raise ProjectError("Clips hold no features. Remove --feature, or add --format npy.")

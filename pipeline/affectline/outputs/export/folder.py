@@ -15,7 +15,7 @@ from affectline.store.permissions import ReadOnlyError, is_writable
 
 # Put in place last, so that its presence marks a whole export.
 SUMMARY = "export.json"
-_OWN = ".affectline-export"
+_BOOKKEEPING_FOLDER = ".affectline-export"
 
 
 @contextmanager
@@ -26,13 +26,13 @@ def replace_export(
 
     Whatever is beside that folder is scratch space, and is removed.
     """
-    own = folder / _OWN
-    created = [path for path in (own, *own.parents) if not path.exists()]
-    if not is_writable(own):
+    bookkeeping = folder / _BOOKKEEPING_FOLDER
+    created = [path for path in (bookkeeping, *bookkeeping.parents) if not path.exists()]
+    if not is_writable(bookkeeping):
         raise ReadOnlyError(f"{folder} is read-only. Name another folder with --to.")
-    own.mkdir(parents=True, exist_ok=True)
-    record, work = own / "files.json", own / "work"
-    with (own / "lock").open("a") as lock, ExitStack() as held:
+    bookkeeping.mkdir(parents=True, exist_ok=True)
+    record, work = bookkeeping / "files.json", bookkeeping / "work"
+    with (bookkeeping / "lock").open("a") as lock, ExitStack() as held:
         try:
             held.enter_context(locked(lock, wait=False))
         except BlockingIOError:
@@ -58,8 +58,8 @@ def replace_export(
         finally:
             shutil.rmtree(work, ignore_errors=True)
             if not record.exists():
-                (own / "lock").unlink()
-                shutil.rmtree(own / LEASES_FOLDER, ignore_errors=True)
+                (bookkeeping / "lock").unlink()
+                shutil.rmtree(bookkeeping / LEASES_FOLDER, ignore_errors=True)
                 with suppress(OSError):
                     for path in created:
                         path.rmdir()
@@ -71,7 +71,7 @@ def _load(record: Path) -> dict[str, Any]:
     except ValueError as error:
         raise ProjectError(
             f"{record}, which tells the earlier export's files from yours, is damaged. "
-            f"Remove that export and {_OWN}, or name another folder with --to."
+            f"Remove that export and {_BOOKKEEPING_FOLDER}, or name another folder with --to."
         ) from error
 
 

@@ -18,6 +18,8 @@ OTHER, NO_ANSWER = "Other", "No answer"
 
 @dataclass(frozen=True)
 class Confusion:
+    """A confusion matrix, with the names of its gold and predicted classes."""
+
     gold: list[str]
     # The gold classes in their order, then those that were only predicted.
     predicted: list[str]
@@ -52,7 +54,7 @@ def confusions(predictions: pa.Table, head: LabelKind) -> dict[tuple[str, str], 
         if cell["seed"] == first_seed:
             pair = comparable_label(cell["gold"], head), comparable_label(cell["label"], head)
             pairs[cell["dataset"], cell["fold_by"]][pair] += cell["count_all"]
-    return {key: _matrix(own) for key, own in pairs.items()}
+    return {key: _matrix(label_pairs) for key, label_pairs in pairs.items()}
 
 
 def _matrix(pairs: Mapping[tuple[str, str], int]) -> Confusion:

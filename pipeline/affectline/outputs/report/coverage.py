@@ -16,6 +16,8 @@ FAILURES_SHOWN = 50
 
 @dataclass(frozen=True)
 class Failure:
+    """A sample, and the features that failed on it for one reason."""
+
     id: str
     features: Sequence[str]
     reason: str
@@ -23,6 +25,8 @@ class Failure:
 
 @dataclass(frozen=True)
 class Coverage:
+    """A dataset's counts for each feature, its failures and previews, or why it cannot be read."""
+
     dataset: str
     # Why its samples cannot be listed. It then has nothing else.
     problem: str | None
@@ -34,7 +38,11 @@ class Coverage:
     @property
     def finished(self) -> list[str]:
         """The features that are stored for some samples and pending for none."""
-        return [feature for feature, own in self.counts.items() if own["stored"] and not own["pending"]]
+        return [
+            feature
+            for feature, by_status in self.counts.items()
+            if by_status["stored"] and not by_status["pending"]
+        ]
 
 
 def coverage_of(state: ProjectState, dataset: str) -> Coverage:
@@ -51,7 +59,8 @@ def coverage_of(state: ProjectState, dataset: str) -> Coverage:
             features[failure].append(feature)
     root = state.file.root
     failures = [
-        Failure(id_, own, with_relative_paths(root, reason)) for (id_, reason), own in features.items()
+        Failure(id_, failed_features, with_relative_paths(root, reason))
+        for (id_, reason), failed_features in features.items()
     ]
     previews = [
         (state.file.extractor(feature).kind, preview)

@@ -23,6 +23,8 @@ _REMARKS = {
 
 @dataclass(frozen=True)
 class PublishedRow:
+    """A published system's figures by metric, and the numbers of its footnotes."""
+
     system: str
     # The numbers of its footnotes, as in "1,2".
     marks: str
@@ -68,10 +70,10 @@ def published_rows(summary: Mapping[str, Any]) -> tuple[list[PublishedRow], Sequ
     for figure in summary["published"]:
         if figure["metric"] in summary["metrics"]:
             systems.setdefault((figure["system"], caveats(figure)), {})[figure["metric"]] = figure["value"]
-    footnotes = list(dict.fromkeys(note for _, own in systems for note in own))
+    footnotes = list(dict.fromkeys(note for _, notes in systems for note in notes))
     rows = [
-        PublishedRow(system, ",".join(str(footnotes.index(note) + 1) for note in own), values)
-        for (system, own), values in systems.items()
+        PublishedRow(system, ",".join(str(footnotes.index(note) + 1) for note in notes), values)
+        for (system, notes), values in systems.items()
     ]
     return rows, [f"[{number}] {note}" for number, note in enumerate(footnotes, 1)]
 

@@ -33,16 +33,18 @@ _SPELT_OUT = {"datasets", "model", "label", "split", "features", "folds", "fold_
 
 
 class Methods:
+    """Writes the report's methods section, and numbers the works that it cites."""
+
     def __init__(
         self, state: ProjectState, coverages: Sequence[Coverage], results: Sequence[TaskResult]
     ) -> None:
         self._state = state
         self._cited: list[str] = []
         used = {dataset for result in results for dataset in result.plan.datasets}
-        coverages = [own for own in coverages if own.finished or own.dataset in used]
+        coverages = [coverage for coverage in coverages if coverage.finished or coverage.dataset in used]
         paragraphs = [list(self._data(coverages))] if coverages else []
         paragraphs += [list(self._task(result)) for result in results]
-        if any(any(own.summary["intervals"].values()) for result in results for own in result.scored):
+        if any(any(scored.summary["intervals"].values()) for result in results for scored in result.scored):
             paragraphs[-1].append(_INTERVALS)
         self.paragraphs = list(map(" ".join, paragraphs))
         self.references = [REFERENCES[key] for key in self._cited]
@@ -56,7 +58,7 @@ class Methods:
     def _data(self, coverages: Sequence[Coverage]) -> Iterator[str]:
         datasets = _join_with_and(map(self._dataset, coverages))
         yield f"We processed {datasets} with Affectline {version('affectline')}."
-        owners = {feature: own.dataset for own in coverages for feature in own.finished}
+        owners = {feature: coverage.dataset for coverage in coverages for feature in coverage.finished}
         for feature, dataset in owners.items():
             extractor = self._state.file.extractor(feature)
             recipe = self._state.feature(dataset, feature).index.cache.recipe
@@ -71,9 +73,9 @@ class Methods:
                 sentence = f"The feature “{feature}” came from {maker}"
                 sentence += f", which read “{extractor.upstream}”" if extractor.upstream else ""
             yield f"{sentence}{self._settings(settings)}."
-        for own in coverages:
-            if failed := len({failure.id for failure in own.failures}):
-                yield f"Some feature failed for {format_count(failed, 'sample')} of “{own.dataset}”."
+        for coverage in coverages:
+            if failed := len({failure.id for failure in coverage.failures}):
+                yield f"Some feature failed for {format_count(failed, 'sample')} of “{coverage.dataset}”."
 
     def _dataset(self, coverage: Coverage) -> str:
         kind = getattr(self._state.file.datasets[coverage.dataset], "kind", "")

@@ -28,6 +28,8 @@ REPORT_VERSION = 2
 
 @dataclass(frozen=True)
 class Report:
+    """The written report: its file, the digest of its inputs, and its size."""
+
     path: Path
     # A digest of the page, which holds no time of day.
     key: str

@@ -1,4 +1,4 @@
-"""Pictures as PNG bytes."""
+"""Draws the report's pictures as PNG bytes."""
 
 import warnings
 from collections.abc import Mapping

@@ -26,6 +26,8 @@ _SUBJECTS = {
 
 @dataclass(frozen=True)
 class Preview:
+    """A PNG picture with its caption."""
+
     # Plain text, which may hold the user's own.
     caption: str
     png_base64: str

@@ -12,12 +12,13 @@ from affectline.tasks.results import suites_as_json
 
 
 def render(state: ProjectState) -> str:
+    """Returns the project's report as one HTML page."""
     coverages = [coverage_of(state, dataset) for dataset in state.file.datasets]
     results, problems = results_of(state)
-    listed = [own for own in coverages if own.sample_count]
+    listed = [coverage for coverage in coverages if coverage.sample_count]
     timelines = [
-        timelines_of(state, own.dataset, own.finished, results, LINES_PER_PAGE // len(listed))
-        for own in listed
+        timelines_of(state, coverage.dataset, coverage.finished, results, LINES_PER_PAGE // len(listed))
+        for coverage in listed
     ]
     environment = Environment(
         loader=PackageLoader(__package__),

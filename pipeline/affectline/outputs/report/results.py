@@ -30,6 +30,8 @@ class DatasetScores:
 
 @dataclass(frozen=True)
 class TaskResult:
+    """All that the report shows of one task."""
+
     task: str
     plan: Plan
     scored: Sequence[DatasetScores]
@@ -69,8 +71,8 @@ def _result(state: ProjectState, name: str) -> TaskResult:
     scored = []
     for dataset in plan.datasets:
         # A dataset is scored under all of the task's protocols, in their order, or under none.
-        own = [summary for summary in summaries if summary["dataset"] == dataset]
-        for summary, fold_by in zip(own, plan.protocols, strict=False):
+        dataset_summaries = [summary for summary in summaries if summary["dataset"] == dataset]
+        for summary, fold_by in zip(dataset_summaries, plan.protocols, strict=False):
             scored.append(DatasetScores(summary, matrices.get((dataset, fold_by))))
     first = (pc.field("fold_by") == plan.protocols[0]) & (pc.field("seed") == plan.task.seed)
     try:

@@ -43,6 +43,8 @@ class Lane:
 
 @dataclass(frozen=True)
 class PlacedSample:
+    """A sample, with its left edge and width as percentages of its timeline."""
+
     sample: Sample
     left: float
     width: float
@@ -50,6 +52,8 @@ class PlacedSample:
 
 @dataclass(frozen=True)
 class Timeline:
+    """One episode's lines and EDA trace, placed for drawing."""
+
     title: str
     lines: Sequence[PlacedSample]
     # Before the limit.
@@ -63,6 +67,8 @@ class Timeline:
 
 @dataclass(frozen=True)
 class Timelines:
+    """The timelines shown for one dataset, with their lanes of labels."""
+
     dataset: str
     shown: Sequence[Timeline]
     count: int
@@ -86,13 +92,13 @@ def timelines_of(
     episodes = _episodes(transcribed_samples(state, dataset, complete=False))
     predicted_ids = {id_ for table in predictions for id_ in table["id"].to_pylist()}
     chosen = _choose_episodes(episodes, predicted_ids, max_lines)
-    samples = [sample for own in chosen.values() for sample in own]
+    samples = [sample for episode in chosen.values() for sample in episode]
     lanes = _lanes(dataset, samples, results, predictions)
     eda = [name for name in features if state.file.extractor(name).kind == "eda"]
     traces = _traces(state.feature(dataset, eda[0]).index, samples) if eda else {}
     shown = [
-        _timeline(", viewer ".join(filter(None, key)), own, len(episodes[key]), traces)
-        for key, own in chosen.items()
+        _timeline(", viewer ".join(filter(None, key)), episode, len(episodes[key]), traces)
+        for key, episode in chosen.items()
     ]
     classes = Counter(label for lane in lanes for label in lane.labels.values())
     return Timelines(dataset, shown, len(episodes), lanes, [name for name, _ in classes.most_common()])
@@ -146,9 +152,11 @@ def _lanes(
             labels = {row.id: _label_text(row.label, plan.head) for row in rows if row.label is not None}
             lanes.append(golds.setdefault(key, Lane(f"gold {plan.task.label}", labels)))
         title = result.task if len(results) > 1 else "predicted"
-        own = table.filter(pc.field("id").isin(ids)).select(["id", "label"]).to_pylist()
+        predicted_rows = table.filter(pc.field("id").isin(ids)).select(["id", "label"]).to_pylist()
         lanes.append(
-            Lane(title, {row["id"]: _label_text(row["label"], plan.head) for row in own}, golds[key])
+            Lane(
+                title, {row["id"]: _label_text(row["label"], plan.head) for row in predicted_rows}, golds[key]
+            )
         )
     if not lanes and (labels := {sample.id: sample.label for sample in samples if sample.label}):
         return [Lane("gold label", labels)]
@@ -175,13 +183,13 @@ def _traces(index: FeatureIndex, samples: Sequence[Sample]) -> dict[str, _Trace]
 
 
 def _timeline(title: str, samples: Sequence[Sample], count: int, traces: Mapping[str, _Trace]) -> Timeline:
-    own = {at: traces[sample.id] for at, sample in enumerate(samples) if sample.id in traces}
+    placed_traces = {at: traces[sample.id] for at, sample in enumerate(samples) if sample.id in traces}
     spans = np.array([(sample.start_s, sample.end_s) for sample in samples], float)
     if timed := len({sample.media for sample in samples}) == 1 and not np.isnan(spans).any():
-        reaches = {at: trace.duration_s for at, trace in own.items()}
+        reaches = {at: trace.duration_s for at, trace in placed_traces.items()}
     else:
         spans = np.arange(len(samples))[:, None] + np.array([0.03, 0.97])
-        reaches = dict.fromkeys(own, 0.94)
+        reaches = dict.fromkeys(placed_traces, 0.94)
     start = spans.min()
     length = max([spans.max(), *(spans[at, 0] + reach for at, reach in reaches.items())]) - start
     scale = 100 / max(length, 1e-3)
@@ -189,9 +197,9 @@ def _timeline(title: str, samples: Sequence[Sample], count: int, traces: Mapping
         PlacedSample(sample, (first - start) * scale, (last - first) * scale)
         for sample, (first, last) in zip(samples, spans, strict=True)
     ]
-    peak = max((float(trace.microsiemens.max()) for trace in own.values()), default=0.0)
+    peak = max((float(trace.microsiemens.max()) for trace in placed_traces.values()), default=0.0)
     path = []
-    for at, trace in own.items():
+    for at, trace in placed_traces.items():
         places = lines[at].left + np.linspace(0, reaches[at] * scale, len(trace.microsiemens), endpoint=False)
         depths = 100 - 100 * trace.microsiemens.clip(0) / max(peak, 1e-6)
         path.append("M" + " ".join(f"{x:.3f},{y:.0f}" for x, y in zip(places, depths, strict=True)))

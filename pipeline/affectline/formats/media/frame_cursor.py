@@ -24,10 +24,10 @@ _Timed = tuple[float, av.VideoFrame]
 
 
 class InterlacedError(AffectlineError):
-    """Frames cannot be skipped, since each field of interlaced video may be a packet of its own."""
+    """The video is interlaced, so no frame can be skipped: each field may be a packet of its own."""
 
 
-class Cursor:
+class FrameCursor:
     """A position in a video stream that moves only forwards.
 
     `frame` is on display from `time_s`. Once `time_s` reaches the present `pending_s`, every frame that is
