@@ -13,7 +13,7 @@ from dataclasses import replace
 from affectline.extraction.feature_index import FeatureIndex, IndexEntry
 from affectline.extraction.last_run import LastRun
 from affectline.features.contract import Source
-from affectline.store.feature_cache import REVISION, CacheWriter
+from affectline.store.feature_cache import MEDIA_READER_REVISION, CacheWriter
 from affectline.store.hashes import are_unchanged
 from affectline.store.keys import digest
 
@@ -66,7 +66,7 @@ def _check(
                 break
         if entry.key is None or (verdict := _verdict(entry, was_misread)) is None:
             continue
-        keys[entry.key] = digest([entry.key, REVISION]) if verdict else entry.key
+        keys[entry.key] = digest([entry.key, MEDIA_READER_REVISION]) if verdict else entry.key
         if writable:
             writer.mark_rechecked(keys[entry.key], entry.key)
             writer.flush_if_due()
