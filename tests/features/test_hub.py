@@ -172,7 +172,7 @@ def test_a_cache_that_transformers_filled_serves_offline(hub, small_models, monk
     for kind in (transformers.AutoModel, transformers.AutoTokenizer):
         kind.from_pretrained("a/text", cache_dir=constants.HF_HUB_CACHE)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert load("text", "a/text").length
+    assert load("text", "a/text").input_length
 
 
 @pytest.mark.parametrize(
