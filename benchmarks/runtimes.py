@@ -18,8 +18,9 @@ from pathlib import Path
 import torch
 import whisper
 
+from affectline.features.audio import AudioExtractor
 from affectline.features.contract import Source
-from affectline.features.decoders import RATE_HZ, AudioExtractor, SoundDecoder
+from affectline.features.decoders import RATE_HZ, SoundDecoder
 from affectline.features.encoders import engine
 from affectline.features.encoders.vision import load_vision_model
 from affectline.features.encoders.whisper_weights import load_audio_encoder
