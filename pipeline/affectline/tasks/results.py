@@ -28,7 +28,7 @@ def update_scores(state: ProjectState, name: str) -> tuple[str, pa.Table]:
     keys = task_keys(state, name)
     if (scores := read_if_intact(keys.scores_path)) is None:
         keys = TaskKeys.of(plan := plan_task(state, name))
-        scores = score(plan, _predictions(plan, name), read_if_intact(plan.model_files.validation))
+        scores = score(plan, stored_predictions(plan, name), read_if_intact(plan.model_files.validation))
         provenance = {
             "version": SCORES_VERSION,
             "model": plan.model_key,
@@ -63,7 +63,7 @@ def _with_warnings(scores: pa.Table, state: ProjectState, name: str) -> pa.Table
     return scores
 
 
-def _predictions(plan: Plan, name: str) -> pa.Table:
+def stored_predictions(plan: Plan, name: str) -> pa.Table:
     """Returns the stored predictions, with each dataset's answers spelt as its labels are."""
     table = _read_stored(plan.model_files.predictions, name)
     if not any(map(plan.answer_spellings, plan.datasets)):
@@ -83,7 +83,7 @@ def _read_stored(path: Path, name: str) -> pa.Table:
 
 def predictions_with_gold(plan: Plan, name: str) -> pa.Table:
     """Returns the model's test predictions with the gold labels, in sample order by protocol and seed."""
-    table = _predictions(plan, name)
+    table = stored_predictions(plan, name)
     table = table.filter((pc.field("system") == plan.task.model.name) & (pc.field("split") == "test"))
     order = sorted(
         (

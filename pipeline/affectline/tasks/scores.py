@@ -1,22 +1,19 @@
 """Scoring a task's predictions, beside its baselines and the published figures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from affectline.models.task_data import TaskSample
 from affectline.scoring.intervals import estimate
-from affectline.scoring.metrics import Scorer, scorer
-from affectline.scoring.spellings import align_spellings, respell
-from affectline.scoring.wheels import Wheels, read_wheels
 from affectline.settings import Metric
 from affectline.tasks.counts import COUNTS, sample_counts
 from affectline.tasks.plan import Plan
 from affectline.tasks.published_figures import protocol_differences, published_rows
+from affectline.tasks.scored_tests import ScoredTest, scored_tests
 
 # The same for all rows of one dataset and protocol.
 CONTEXT = pa.schema(
@@ -41,8 +38,6 @@ SCHEMA = pa.schema(
     ]
 )
 
-# system -> seed -> id -> label
-Labels = dict[str, dict[int, dict[str, str]]]
 # system -> seed -> (gold, answer) -> how often, among all folds' validation rows
 Tallies = dict[str, dict[int, Counter[tuple[str, str]]]]
 
@@ -53,88 +48,40 @@ def score(plan: Plan, predictions: pa.Table, validation: pa.Table | None = None)
     for counted in validation.to_pylist() if validation else ():
         tally = tallies[counted["dataset"], counted["fold_by"]][counted["system"]][counted["seed"]]
         tally[counted["gold"], counted["label"]] += counted["count"]
-    answers: dict[tuple[str, str], Labels] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
-    folds: dict[str, dict[tuple[str, str], int]] = defaultdict(dict)
-    columns = predictions.select(["dataset", "id", "split", "system", "fold_by", "fold", "seed", "label"])
-    for batch in columns.to_batches(10_000):
-        for dataset, id_, split, system, fold_by, fold, seed, label in zip(
-            *batch.to_pydict().values(), strict=True
-        ):
-            answers[dataset, fold_by][system][seed][id_] = label
-            if split == "test":
-                folds[fold_by][dataset, id_] = fold
-    wheels = read_wheels(plan.wheels) if plan.wheels else None
     rows = [
         row
-        for dataset in plan.datasets
-        for fold_by in plan.protocols
-        for row in _score_dataset(
-            plan,
-            dataset,
-            fold_by,
-            answers[dataset, fold_by],
-            tallies[dataset, fold_by],
-            folds[fold_by],
-            wheels,
-        )
+        for test in scored_tests(plan, predictions)
+        for row in _score_test(test, tallies[test.dataset, test.fold_by])
     ]
     return pa.Table.from_pylist(rows, SCHEMA)
 
 
-def _score_dataset(
-    plan: Plan,
-    dataset: str,
-    fold_by: str,
-    answers: Labels,
-    tallies: Tallies,
-    folds: Mapping[tuple[str, str], int],
-    wheels: Wheels | None,
-) -> Iterator[dict[str, Any]]:
-    labelled = [row for row in plan.rows if row.dataset == dataset and row.label is not None]
-    if not (tested := [row for row in labelled if (dataset, row.id) in folds]):
-        return
+def _score_test(test: ScoredTest, tallies: Tallies) -> Iterator[dict[str, Any]]:
+    plan, dataset, fold_by, tested, dev = test.plan, test.dataset, test.fold_by, test.tested, test.dev
     task, task_dataset = plan.task, plan.datasets[dataset]
-    dev = [row for row in labelled if row.split == "dev"]
-    for baseline, labels in task.model.baselines(plan.task_data, both := [*tested, *dev]).items():
-        majority = answers["majority"][task.seed]
-        answers[baseline] = {
-            task.seed: {row.id: label or majority[row.id] for row, label in zip(both, labels, strict=True)}
-        }
     cluster = plan.fold_cluster_kind(dataset, fold_by)
     reasons = (
         protocol_differences(task, task_dataset.benchmark, cluster, len(tested))
         if task_dataset.benchmark
         else []
     )
-    by_fold = bool(task.folds and task_dataset.benchmark and task_dataset.benchmark.mean_of_folds)
-    context = _context(plan, dataset, fold_by, by_fold, reasons) | sample_counts(plan, tested, folds)
-    clusters = np.array([row.cluster for row in tested])
-    fold_of = np.array([folds[dataset, row.id] for row in tested]) if by_fold else None
-
-    def scorer_of(metric: Metric, gold: Sequence[str], given: Sequence[str]) -> Scorer:
-        if plan.aligns_spellings_in_scoring(dataset, metric):
-            spellings = align_spellings(gold, given, plan.head)
-            gold, given = ([respell(label, spellings, plan.head) for label in side] for side in (gold, given))
-        return scorer(metric, gold, given, wheels, head=plan.head)
-
-    def scorers(
-        metric: Metric, rows: Sequence[TaskSample], seeds: Mapping[int, Mapping[str, str]]
-    ) -> list[Scorer]:
-        gold = [row.label or "" for row in rows]
-        return [scorer_of(metric, gold, [by_id[row.id] for row in rows]) for by_id in seeds.values()]
+    clusters, fold_of = test.clusters, test.averaged_folds
+    context = _context(plan, dataset, fold_by, fold_of is not None, reasons)
+    context |= sample_counts(plan, tested, test.folds)
 
     def validated(metric: Metric, seeds: Iterable[Counter[tuple[str, str]]]) -> float | None:
         values = [
-            scorer_of(metric, *zip(*tally, strict=True))(np.array([list(tally.values())], float))[0]
+            test.scorer(metric, *zip(*tally, strict=True))(np.array([list(tally.values())], float))[0]
             for tally in seeds
         ]
         return float(np.mean(values)) if values and np.isfinite(values).all() else None
 
-    for system, seeds in answers.items():
+    for system, seeds in test.answers.items():
         for metric in task_dataset.metrics:
-            figures = asdict(estimate(scorers(metric, tested, seeds), clusters, fold_of, task.seed))
+            figures = asdict(estimate(test.scorers(system, metric, tested), clusters, fold_of, task.seed))
             if dev:
-                figures["dev"] = estimate(scorers(metric, dev, seeds), np.zeros(len(dev)), None, 0).value
+                on_dev = test.scorers(system, metric, dev)
+                figures["dev"] = estimate(on_dev, np.zeros(len(dev)), None, 0).value
             else:
                 figures["dev"] = validated(metric, tallies[system].values())
             yield context | {"system": system, "metric": metric, "seeds": list(seeds)} | figures
