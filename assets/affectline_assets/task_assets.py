@@ -40,7 +40,7 @@ def task_assets(
     """Defines a task's assets. `inputs` are what the model depends on, each with its code version."""
     task = state.file.tasks[name]
     # Dagster does not pass "out of date" down the graph, so a feature's new setting must show here too.
-    model_version = digest([MODEL_VERSION, task.all_settings(), list(inputs.values())])
+    model_version = digest([MODEL_VERSION, task.versioned_settings(), list(inputs.values())])
 
     @dg.asset(
         **key_and_group(name, "model"),

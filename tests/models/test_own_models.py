@@ -107,6 +107,16 @@ def keys(root):
     return task_keys(ProjectState.of(read_project_file(root), writable=True), "task")
 
 
+def test_a_plugin_keeps_a_setting_that_tasks_gained_later(project):
+    root = project(
+        CENTROIDS.replace("scaled: bool = True", "scaled: bool = True\n    normalise: bool = False")
+    )
+    edit(root, normalise=True)
+    task = read_project_file(root).tasks["task"]
+    assert (task.normalise, task.model.settings()["normalise"]) == (None, True)
+    assert task.versioned_settings()["normalise"] is True
+
+
 def test_a_plugin_is_run_scored_reported_and_trained_again_after_an_edit(project):
     root = project(folds=2)
     first = run_project(read_project_file(root))

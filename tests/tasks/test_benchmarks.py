@@ -186,6 +186,19 @@ def test_the_proposed_tasks_of_iemocap(tmp_path, small_models):
     assert four["departure"] == "it was scored on 5,531 samples, and ours on 30"
 
 
+def test_other_protocols_are_told_from_the_benchmarks(tmp_path, small_models):
+    datasets = {"iemocap": recognise(write_iemocap(tmp_path / "corpus")).settings | {"path": "corpus"}}
+    (each,) = run(tmp_path, small_models, datasets, label="four_classes", folds="each")
+    assert each["protocol"] == "leave one group out, 5 folds pooled"
+    assert each["departure"].startswith("it averages the folds' scores, and we pool")
+    (normalised,) = run(tmp_path, small_models, datasets, normalise="speaker")
+    assert normalised["protocol"].endswith("dev dialogues, normalised by speaker")
+    assert {"unlabelled data" in figure["difference"] for figure in normalised["published"]} == {True}
+    (joined,) = run(tmp_path, small_models, datasets, classes={"happy": ["excited"]})
+    assert (joined["benchmark"], joined["published"]) == (None, [])
+    assert list(joined["metrics"]) == ["weighted_f1", "accuracy"]
+
+
 def test_the_proposed_three_class_task_of_erato(tmp_path, small_models):
     proposal = recognise(write_erato(tmp_path / "corpus", per_class=2))
     datasets = {"erato": proposal.settings | {"path": "corpus"}}

@@ -66,6 +66,7 @@ def project(tmp_path_factory, small_models):
         **{name: {"datasets": ["show"], **task} for name, task in ON_LINES.items()},
         "language": {"datasets": ["show"], **language, "ablations": False},
         "folded": {"datasets": ["clips"], "folds": 2, "features": ["text"]},
+        "each": {"datasets": ["clips"], "folds": "each", "fold_by": ["id"], "features": ["eda"]},
         "both": {"datasets": ["clips", "show"], "features": ["frames"]},
     }
     box.save()
@@ -107,6 +108,12 @@ def test_an_episode_gets_the_stored_prediction_for_each_line(project, task, tmp_
     assert [own["text"] for own in predictions] == [
         f"Line {at}." for at in range(3 * (task == "forecast"), 6)
     ]
+
+
+def test_leaving_one_out_averages_the_model_of_every_fold(project):
+    report = predict(state_of(project.root), "each", [project.root / "6.csv"])
+    assert report["models"] == 8
+    assert sum(report["predictions"][0]["probabilities"].values()) == pytest.approx(1)
 
 
 def test_a_file_that_is_new_to_the_store_gives_the_same_and_disturbs_nothing(project, tmp_path):

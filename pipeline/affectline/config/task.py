@@ -1,9 +1,9 @@
 """Reading a [tasks.*] table into a task's settings and its model."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SkipValidation, model_validator
+from pydantic import Field, SkipValidation, TypeAdapter, ValidationError, field_validator, model_validator
 
 from affectline.config.validation import validate
 from affectline.errors import ProjectError, did_you_mean
@@ -11,21 +11,31 @@ from affectline.models.contract import Model
 from affectline.models.kinds import MODEL_NAMES, MODEL_SETTING_DEFAULTS, model_class
 from affectline.plugins.discovery import Plugin
 from affectline.plugins.model import PluginModel
+from affectline.scoring.spellings import base_form
 from affectline.settings import FeatureName, LabelKind, Metric, Settings
+
+# The keys that tasks gained after plug-in models could have settings. A plug-in's own of that name wins.
+LATER_KEYS = frozenset({"stratify", "test_on", "classes", "normalise"})
 
 
 class Task(Settings):
     """A task's settings: what is learnt from which datasets, and how it is split and scored."""
 
-    datasets: tuple[str, ...] = Field(min_length=1)
+    train_on: tuple[str, ...] = Field(alias="datasets", min_length=1)
+    # Datasets of which every sample is tested, and none is trained on.
+    test_on: tuple[str, ...] = ()
     model: SkipValidation[Model] = Field(exclude=True)
     # Columns of the samples.
     label: str = "label"
     split: str = "split"
     # None is every feature of the task's datasets.
     features: tuple[FeatureName, ...] | None = Field(default=None, min_length=1)
-    # None is the datasets' own split.
-    folds: int | None = Field(default=None, ge=2)
+    # A class -> the classes that are joined into it. One with an empty list is dropped.
+    classes: dict[str, tuple[str, ...]] | None = Field(default=None, min_length=1)
+    normalise: Literal["speaker"] | None = None
+    # None is the datasets' own split, and "each" leaves one group out.
+    folds: int | Literal["each"] | None = None
+    stratify: bool = False
     # Columns of the samples, each of which gives one cross-validation. "id" shuffles single samples.
     fold_by: tuple[str, ...] | None = Field(default=None, min_length=1)
     # None is the benchmark's, or the usual.
@@ -37,6 +47,11 @@ class Task(Settings):
     balance: float = Field(default=0.0, ge=0, le=1)
 
     @property
+    def datasets(self) -> tuple[str, ...]:
+        """All the datasets that the task reads: those of its key `datasets`, then those of `test_on`."""
+        return self.train_on + self.test_on
+
+    @property
     def reads_words(self) -> bool:
         """Whether the model is given the samples' words themselves."""
         return self.model.reads_words and (self.features is None or "text" in self.features)
@@ -44,17 +59,46 @@ class Task(Settings):
     def all_settings(self) -> dict[str, Any]:
         """Returns every key that a task can have, as provenance records it. Other models' keep defaults."""
         return (
-            self.model_dump(mode="json")
+            self.model_dump(mode="json", by_alias=True)
             | {"model": self.model.name}
             | MODEL_SETTING_DEFAULTS
             | self.model.settings()
         )
 
+    def versioned_settings(self) -> dict[str, Any]:
+        """Returns `all_settings` without the unused LATER_KEYS, so that older assets keep their versions."""
+        unused = LATER_KEYS - self.changed_settings().keys() - self.model.settings().keys()
+        return {key: value for key, value in self.all_settings().items() if key not in unused}
+
     def changed_settings(self) -> dict[str, Any]:
         """Returns the keys that differ from their defaults, as JSON values."""
         name = {} if self.model.name == MODEL_NAMES[0] else {"model": self.model.name}
-        shared = self.model_dump(mode="json", exclude_defaults=True)
+        shared = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
         return name | shared | self.model.settings(changed_only=True)
+
+    @field_validator("folds", mode="before")
+    @classmethod
+    def _count_or_each(cls, folds: Any) -> Any:
+        if folds in (None, "each"):
+            return folds
+        try:
+            return TypeAdapter(Annotated[int, Field(ge=2)]).validate_python(folds)
+        except ValidationError:
+            raise ValueError(
+                f'it cannot be {folds!r}. Write "each", or a whole number greater than or equal to 2.'
+            ) from None
+
+    @field_validator("classes")
+    @classmethod
+    def _each_class_once(cls, classes: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+        owners: dict[str, str] = {}
+        for joined, members in classes.items():
+            for name in (joined, *members):
+                if not name.strip():
+                    raise ValueError("a class has no name. Give it one. To drop a class, write `NAME = []`.")
+                if (owner := owners.setdefault(base_form(name), joined)) != joined:
+                    raise ValueError(f"'{name}' is in both '{owner}' and '{joined}'. Remove one.")
+        return classes
 
     @model_validator(mode="after")
     def _settings_fit_together(self) -> Self:
@@ -68,7 +112,16 @@ class Task(Settings):
             raise ValueError("`drop_shared_lines` is for the datasets' own splits. Remove it, or `folds`.")
         if self.folds and "split" in self.model_fields_set:
             raise ValueError("`folds` replaces `split`. Remove one.")
+        if self.stratify and not isinstance(self.folds, int):
+            raise ValueError("`stratify` needs a number of `folds`. Set one, or remove `stratify`.")
+        if self.test_on and self.folds:
+            raise ValueError("`test_on` tests one model. Remove `folds`, or give them a task of their own.")
+        if twice := [dataset for dataset in self.test_on if self.datasets.count(dataset) > 1]:
+            raise ValueError(f"`test_on` names '{twice[0]}' twice, or `datasets` does too. Name it once.")
         return self
+
+
+_KEYS = [field.alias or name for name, field in Task.model_fields.items()]
 
 
 def read_task(name: str, table: Mapping[str, Any], plugins: Mapping[str, Plugin] | None = None) -> Task:
@@ -79,13 +132,13 @@ def read_task(name: str, table: Mapping[str, Any], plugins: Mapping[str, Plugin]
         raise ProjectError(f"{prefix}model cannot be {model_name!r}. {did_you_mean(str(model_name), known)}")
     plugin = plugins.get(model_name)
     kind: Any = plugin.kind if plugin else model_class(model_name, table)
-    if taken := sorted(kind.model_fields.keys() & Task.model_fields.keys()):
+    if taken := sorted((kind.model_fields.keys() & _KEYS) - LATER_KEYS):
         raise ProjectError(f"{kind.__name__}.{taken[0]} is a key that every task has. Rename the setting.")
-    shared = {key: value for key, value in table.items() if key in Task.model_fields}
+    shared = {key: value for key, value in table.items() if key in _KEYS and key not in kind.model_fields}
     model_settings = {key: value for key, value in table.items() if key not in shared}
     if unused := sorted((model_settings.keys() & MODEL_SETTING_DEFAULTS.keys()) - kind.model_fields.keys()):
         raise ProjectError(f"tasks.{name}: `{unused[0]}` has no effect on this `model`. Remove it.")
-    model = validate(kind, model_settings, prefix, Task.model_fields)
+    model = validate(kind, model_settings, prefix, _KEYS)
     model = PluginModel.of(plugin.code, model, model_settings) if plugin else model
     return validate(Task, shared | {"model": model}, prefix)
 

@@ -35,6 +35,8 @@ class TaskSample:
     # Whether its dataset has the column of reference explanations, and its text there.
     has_explanation_column: bool = False
     reference_explanation: str | None = None
+    # The speaker, with the dataset, among whose samples its features are standardised, if they are.
+    normalised_within: str | None = None
 
     @property
     def input_sample_ids(self) -> tuple[str, ...]:

@@ -3,8 +3,10 @@
 A cluster is a set of samples that are not independent, such as those of one actor or one dialogue.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -34,22 +36,47 @@ class Fold:
         return np.concatenate([validation_rows for _, validation_rows in self.validation])
 
 
-def grouped_folds(clusters: np.ndarray, labelled: np.ndarray, count: int, seed: int) -> list[Fold]:
-    """Returns folds in which every labelled row is tested once, and no cluster is on both sides."""
+def grouped_folds(
+    clusters: np.ndarray,
+    labelled: np.ndarray,
+    count: int | Literal["each"],
+    seed: int,
+    strata: np.ndarray | None = None,
+) -> list[Fold]:
+    """Returns folds in which every labelled row is tested once, and no cluster is on both sides.
+
+    "each" gives each cluster a fold. The rows' `strata` [N] are spread as evenly as the clusters allow.
+    """
     return [
         _with_inner_validation(clusters, train, test, seed)
-        for train, test in train_test_folds(clusters, labelled, count, seed)
+        for train, test in train_test_folds(clusters, labelled, count, seed, strata)
     ]
 
 
 def train_test_folds(
-    clusters: np.ndarray, labelled: np.ndarray, count: int, seed: int
+    clusters: np.ndarray,
+    labelled: np.ndarray,
+    count: int | Literal["each"],
+    seed: int,
+    strata: np.ndarray | None = None,
 ) -> list[tuple[RowIndices, RowIndices]]:
     """Returns the training and the test rows of each of `grouped_folds`."""
     rows = np.flatnonzero(labelled)
-    if (available := len(set(clusters[rows]))) < count:
+    names, codes = np.unique(clusters[rows], return_inverse=True)
+    if count == "each":
+        if len(names) < 2:
+            raise ProjectError(
+                '`folds = "each"` needs labelled samples of two groups. Add some, or change `fold_by`.'
+            )
+        sides = [(rows[codes != code], rows[codes == code]) for code in range(len(names))]
+    elif (available := len(names)) < count:
         raise ProjectError(f"{count} folds need as many groups, and there are {available}. Lower `folds`.")
-    sides = _group_k_fold(clusters, rows, count, seed)
+    elif strata is None:
+        sides = _group_k_fold(clusters, rows, count, seed)
+    else:
+        # Before scikit-learn 1.8, its own `shuffle` undoes the stratifying.
+        shuffled = np.random.default_rng(seed).permutation(len(names))[codes]
+        sides = _stratified_group_k_fold(shuffled, strata[rows], rows, count)
     for train, _ in sides:
         _require_two(train)
     return sides
@@ -92,6 +119,23 @@ def _with_inner_validation(clusters: np.ndarray, train: RowIndices, test: RowInd
         for count in (INNER_FOLDS, SINGLE_VALIDATION_PARTS)
     )
     return Fold(train, inner, holdouts[0], test)
+
+
+def _stratified_group_k_fold(
+    clusters: np.ndarray, strata: np.ndarray, rows: RowIndices, count: int
+) -> list[tuple[RowIndices, RowIndices]]:
+    """Returns `count` pairs of (kept rows, left-out rows). `clusters` and `strata` are those of `rows`."""
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    if np.unique(strata, return_counts=True)[1].max() < count:
+        raise ProjectError(
+            f"No class has a sample for each of {count} folds. Lower `folds`, or remove `stratify`."
+        )
+    with warnings.catch_warnings():
+        # A rare class is spread as far as it goes.
+        warnings.filterwarnings("ignore", "The least populated class")
+        folds = list(StratifiedGroupKFold(count).split(rows, strata, clusters))
+    return [(rows[kept], rows[left_out]) for kept, left_out in folds]
 
 
 def _group_k_fold(

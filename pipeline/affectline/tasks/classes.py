@@ -66,6 +66,8 @@ def make_class_maps(classes: Mapping[str, Collection[str]]) -> dict[str, dict[st
 
     A dataset whose classes are not known takes each of the model's, as the first dataset with it spells it.
     """
+    if len(classes) == 1:
+        return {dataset: {name: name for name in sorted(known)} for dataset, known in classes.items()}
     emotions = canonical_emotions(*classes.values())
     names = _unified(classes.values())
     # The unified labels serve unless they leave two spellings of one emotion apart.
@@ -80,6 +82,26 @@ def make_class_maps(classes: Mapping[str, Collection[str]]) -> dict[str, dict[st
         dataset: known or {spelling: name for name, spelling in first.items()}
         for dataset, known in class_maps.items()
     }
+
+
+def match_classes(tested: Collection[str], class_maps: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Returns a tested dataset's class -> the model's, one to one, for those that a training dataset has."""
+    pairs = [
+        (spelling, names[spelling])
+        for names in class_maps
+        for spelling in sorted(tested)
+        if spelling in names
+    ]
+    pairs += [
+        (spelling, names[theirs])
+        for names in class_maps
+        for spelling, theirs in respellings(tested, names).items()
+    ]
+    matched: dict[str, str] = {}
+    for spelling, name in pairs:
+        if name not in matched.values():
+            matched.setdefault(spelling, name)
+    return dict(sorted(matched.items()))
 
 
 def _unified(vocabularies: Collection[Collection[str]]) -> dict[str, str]:

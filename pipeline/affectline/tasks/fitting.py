@@ -27,6 +27,7 @@ from affectline.store.weights_checksum import write_weights_checksum
 from affectline.tasks.examples import open_examples, require_inputs
 from affectline.tasks.folds import folds_of
 from affectline.tasks.majority import class_priors, majority_baselines
+from affectline.tasks.normalising import normalise_by_speaker
 from affectline.tasks.plan import MODEL_VERSION, Plan
 
 _VALIDATION_COLUMNS = ("dataset", "system", "fold_by", "seed", "gold", "label", "count")
@@ -52,6 +53,8 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
     )
     with open_examples(model, task_data, plan.indexes, file, head) as examples:
         require_inputs(task_data, examples)
+        if plan.task.normalise:
+            normalise_by_speaker(examples, plan.rows)
         examples = model.prepare(task_data, head, examples)
 
         def training_data_of(fold: TaskFold) -> TrainingData:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from affectline.models.task_data import TaskFold
+from affectline.scoring.labels import polarity
+from affectline.scoring.spellings import classes_in
 from affectline.scoring.splits import (
     RowIndices,
     fixed_split_fold,
@@ -25,7 +27,7 @@ def folds_of(plan: Plan) -> Iterator[TaskFold]:
         return
     for column in plan.protocols:
         for number, fold in enumerate(
-            grouped_folds(_clusters(plan, column), labelled, task.folds, task.seed)
+            grouped_folds(_clusters(plan, column), labelled, task.folds, task.seed, _strata(plan))
         ):
             yield TaskFold(**vars(fold), fold_by=column, number=number, predicted=fold.test)
 
@@ -33,7 +35,9 @@ def folds_of(plan: Plan) -> Iterator[TaskFold]:
 def train_test_rows(plan: Plan, fold_by: str) -> list[tuple[RowIndices, RowIndices]]:
     """Returns the training and the test rows of each of a protocol's folds."""
     if plan.task.folds:
-        return train_test_folds(_clusters(plan, fold_by), _labelled(plan), plan.task.folds, plan.task.seed)
+        return train_test_folds(
+            _clusters(plan, fold_by), _labelled(plan), plan.task.folds, plan.task.seed, _strata(plan)
+        )
     train, _, test = train_dev_test(_splits(plan), _labelled(plan))
     return [(train, test)]
 
@@ -47,5 +51,18 @@ def _splits(plan: Plan) -> np.ndarray:
 
 
 def _clusters(plan: Plan, fold_by: str) -> np.ndarray:
-    at = plan.protocols.index(fold_by)
-    return np.array([row.fold_clusters[at] if fold_by else row.cluster for row in plan.rows])
+    return np.array(plan.fold_clusters(fold_by))
+
+
+def _strata(plan: Plan) -> np.ndarray | None:
+    """Returns what `stratify` spreads over the folds: each row's class, set of classes, or sign."""
+    if not plan.task.stratify:
+        return None
+
+    def stratum(dataset: str, label: str) -> str:
+        if plan.head == "sentiment":
+            return polarity(label) or ""
+        names = plan.class_map(dataset)
+        return ", ".join(sorted(names.get(name, name) for name in classes_in(label, plan.head)))
+
+    return np.array([stratum(row.dataset, row.label or "") for row in plan.rows])

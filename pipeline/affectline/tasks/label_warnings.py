@@ -19,6 +19,7 @@ from affectline.scoring.spellings import canonical_emotions, classes_in
 from affectline.scoring.splits import RowIndices
 from affectline.tasks.folds import train_test_rows
 from affectline.tasks.plan import Plan
+from affectline.tasks.protocol_notes import protocol_notes, speaker_warnings
 
 _JOINS_SHOWN = 12
 
@@ -41,6 +42,7 @@ def label_warnings_of(plan: Plan) -> list[LabelWarnings]:
         if not (gold := [row.label or "" for row in labelled if plan.task.folds or row.split == "test"]):
             continue
         warnings, notes = list(imbalance_warnings(gold, plan.head)), list(_merge_notes(plan, dataset))
+        notes += protocol_notes(plan, dataset)
         # A benchmark's labels are classes by its definition.
         if not task_dataset.benchmark and not plan.has_open_vocabulary:
             labels, column = [row.label or "" for row in labelled], plan.label_columns[dataset]
@@ -48,6 +50,7 @@ def label_warnings_of(plan: Plan) -> list[LabelWarnings]:
             if plan.head == "single" and are_class_codes(set(labels), column):
                 notes.append("The labels are numbers, taken as class codes: a near miss counts as wrong.")
         for owner in dict.fromkeys([dataset, *plan.trained_on]):
+            warnings += speaker_warnings(plan, owner)
             if not plan.datasets[owner].benchmark:
                 theirs = {row.label for row in plan.rows if row.dataset == owner and row.label}
                 warnings += synonym_warnings(theirs, plan.head, f"'{owner}'")
@@ -127,7 +130,9 @@ def _merge_notes(plan: Plan, dataset: str) -> Iterator[str]:
     names = plan.class_map(dataset)
     pairs = [*plan.merged_spellings.get(dataset, {}).items()]
     pairs += [(spelling, answer) for answer, spelling in plan.answer_spellings(dataset).items()]
-    if dataset in plan.trained_on or ((benchmark := plan.datasets[dataset].benchmark) and benchmark.classes):
+    if dataset in (*plan.trained_on, *plan.task.test_on) or (
+        (benchmark := plan.datasets[dataset].benchmark) and benchmark.classes
+    ):
         for other in plan.trained_on:
             theirs = plan.task_data.inverse_class_map(other)
             pairs += [

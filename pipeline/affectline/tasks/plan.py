@@ -14,7 +14,7 @@ from affectline.scoring.spellings import classes_in, respellings
 from affectline.settings import LabelKind, Metric
 from affectline.store.keys import digest
 from affectline.store.layout import ModelFiles, Store
-from affectline.tasks.classes import has_open_vocabulary, make_class_maps
+from affectline.tasks.classes import has_open_vocabulary, make_class_maps, match_classes
 from affectline.tasks.shared_lines import SharedLines
 
 # Raise these whenever the same features and labels give other predictions, or those give other scores.
@@ -57,6 +57,8 @@ class Plan:
     label_columns: Mapping[str, str]
     # dataset -> a spelling that was replaced in its labels -> the one that `rows` have in its place
     merged_spellings: Mapping[str, Mapping[str, str]]
+    # Each row's label before any class was joined, dropped or respelt.
+    labels_as_read: Sequence[str | None]
 
     @property
     def protocols(self) -> list[str]:
@@ -105,10 +107,46 @@ class Plan:
         """Returns what the folds of one of `protocols` keep together, such as "dialogue"."""
         return fold_by.casefold() or self.datasets[dataset].cluster_kind
 
+    def fold_clusters(self, fold_by: str) -> list[str]:
+        """Returns each row's cluster, which the folds of one of `protocols` do not divide."""
+        at = self.protocols.index(fold_by)
+        return [row.fold_clusters[at] if fold_by else row.cluster for row in self.rows]
+
+    def fold_count(self, fold_by: str) -> int:
+        """Returns how many folds one of `protocols` has. A fixed split is one."""
+        if self.task.folds != "each":
+            return self.task.folds or 1
+        pairs = zip(self.fold_clusters(fold_by), self.learnable_labels, strict=True)
+        return len({cluster for cluster, label in pairs if label is not None})
+
+    def averages_folds(self, dataset: str) -> bool:
+        """Whether a metric is the mean of the folds' own, and not that of their pooled predictions.
+
+        One group often lacks classes, so "each" always pools: a mean would be over unlike quantities.
+        """
+        benchmark = self.datasets[dataset].benchmark
+        return isinstance(self.task.folds, int) and benchmark is not None and benchmark.mean_of_folds
+
     def protocol_name(self, dataset: str, fold_by: str) -> str:
-        if not self.task.folds:
-            return "the dataset's test split"
-        return f"{self.task.folds} folds by {self.fold_cluster_kind(dataset, fold_by)}"
+        """Returns how the dataset's samples are divided into training and test, in words."""
+        task, kind = self.task, self.fold_cluster_kind(dataset, fold_by)
+        if task.folds == "each":
+            return f"leave one {kind} out, {self.fold_count(fold_by)} folds pooled"
+        if task.folds:
+            return f"{task.folds} {'stratified ' * task.stratify}folds by {kind}"
+        return (
+            "the whole dataset, never trained on" if dataset in task.test_on else "the dataset's test split"
+        )
+
+    @property
+    def normalising_suffix(self) -> str:
+        """What follows the protocol's name wherever a score is shown."""
+        return ", normalised by speaker" if self.task.normalise else ""
+
+    def labelled_classes(self, dataset: str) -> set[str]:
+        """Returns the classes in a dataset's labels, of any split."""
+        labels = {row.label for row in self.rows if row.dataset == dataset and row.is_target and row.label}
+        return {name for label in labels for name in classes_in(label, self.head)}
 
     def class_map(self, dataset: str) -> Mapping[str, str]:
         """Returns the dataset's class -> the model's. It is empty unless several datasets share classes."""
@@ -118,13 +156,18 @@ class Plan:
     def _class_maps(self) -> Mapping[str, Mapping[str, str]]:
         if len(self.datasets) == 1 or self.head == "sentiment":
             return {}
-        return make_class_maps(
+        # The classes of `test_on` only limit its answers. They have no say in what the model's classes are.
+        tested = () if self.has_open_vocabulary else self.task.test_on
+        maps = make_class_maps(
             {
                 dataset: self._learnt[dataset]
                 or (task_dataset.benchmark.classes if task_dataset.benchmark else ())
                 for dataset, task_dataset in self.datasets.items()
+                if dataset not in tested
             }
         )
+        learnt = [maps[dataset] for dataset in self.trained_on]
+        return maps | {dataset: match_classes(self.labelled_classes(dataset), learnt) for dataset in tested}
 
     @cached_property
     def _learnt(self) -> dict[str, set[str]]:
@@ -210,6 +253,8 @@ class Plan:
         features = sorted((pair, index.stored_keys()) for pair, index in self.indexes.items())
         names = [dict(self.class_map(dataset)) for dataset in self.datasets]
         content = [MODEL_VERSION, settings, self.head, names, rows, features]
+        if self.task.normalise:
+            content.append([row.normalised_within for row in self.rows])
         return digest(content + self.task.model.extra_hashed_content(self.task_data))
 
     @cached_property

@@ -17,6 +17,7 @@ from affectline.samples import Sample
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.wheels import wheel_files
 from affectline.settings import LabelKind, Metric
+from affectline.tasks.chosen_classes import apply_classes, with_common_classes
 from affectline.tasks.classes import has_open_vocabulary, merge_spellings, require_no_punctuation_variants
 from affectline.tasks.plan import Plan, TaskDataset
 from affectline.tasks.pretrained import find_pretrained
@@ -103,6 +104,11 @@ def assemble_plan(
     head = _head(name, task, [benchmark.head for benchmark in benchmarks.values() if benchmark])
     # A benchmark's own scripts score whatever its file says.
     require_no_punctuation_variants(name, head, [row for row in rows if not benchmarks[row.dataset]])
+    metrics = {dataset: _metrics(state, name, head, benchmark) for dataset, benchmark in benchmarks.items()}
+    labels_as_read = [row.label for row in rows]
+    if task.classes:
+        # With other classes it is another problem than the benchmark's.
+        rows, benchmarks = apply_classes(name, task.classes, head, rows), dict.fromkeys(benchmarks)
     merged_spellings = {}
     if not has_open_vocabulary(task, head, rows):
         as_read, rows = rows, []
@@ -113,9 +119,7 @@ def assemble_plan(
             )
             rows += dataset_rows
     datasets = {
-        dataset: TaskDataset(
-            cluster_kind(samples[dataset], dataset), benchmark, _metrics(state, name, head, benchmark)
-        )
+        dataset: TaskDataset(cluster_kind(samples[dataset], dataset), benchmark, metrics[dataset])
         for dataset, benchmark in benchmarks.items()
     }
     needs_wheels = any(NEEDS_WHEELS.intersection(task_dataset.metrics) for task_dataset in datasets.values())
@@ -129,7 +133,7 @@ def assemble_plan(
         )
     shared_lines = find_shared_lines(rows, samples)
     columns = {dataset: _label_column(state, task, dataset) for dataset in samples}
-    return Plan(
+    plan = Plan(
         state.file.store,
         task,
         head,
@@ -142,7 +146,9 @@ def assemble_plan(
         pretrained,
         columns,
         merged_spellings,
+        labels_as_read,
     )
+    return with_common_classes(name, plan) if task.test_on else plan
 
 
 def _label_column(state: ProjectState, task: Task, dataset: str) -> str:
@@ -166,6 +172,9 @@ def _trainable(
 
 
 def _benchmark(state: ProjectState, task: Task, dataset: str) -> Benchmark | None:
+    # All of its samples are tested, which is no benchmark's protocol.
+    if dataset in task.test_on:
+        return None
     samples = state.dataset(dataset).samples
     # Forecasting on a recognition corpus is not that corpus's benchmark, nor the reverse.
     if task.model.forecasts != any(sample.history for sample in samples):

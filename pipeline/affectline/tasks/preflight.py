@@ -107,6 +107,8 @@ def _require_inputs(state: ProjectState, name: str) -> None:
                 f"No sample of '{dataset}' has any feature that the task learns from. Add one to the "
                 "dataset's `features`, or change the task's."
             )
+    if task.normalise and all(feature == "transcript" for _, feature in task_features(state, name)):
+        raise ProjectError("`normalise` has no effect on a model that reads only words. Remove it.")
 
 
 def _require_labels(plan: Plan) -> None:

@@ -6,15 +6,22 @@ from affectline.config.task import Task
 from affectline.datasets.benchmark import Benchmark
 
 
-def protocol_differences(task: Task, benchmark: Benchmark, fold_by: str, samples: int) -> list[str]:
+def protocol_differences(
+    task: Task, benchmark: Benchmark, fold_by: str, fold_count: int, samples: int
+) -> list[str]:
     """Returns how our test differs from the benchmark's. `fold_by` is what our folds keep together."""
     # HKU956 borrows another benchmark's protocol, and has no test of its own to depart from.
     if not (benchmark.published or benchmark.suite or benchmark.test_size):
         return []
     reasons = []
-    if (task.folds, task.folds and fold_by) != (benchmark.folds, benchmark.folds and benchmark.fold_by):
+    ours = task.folds and (fold_count, fold_by)
+    if ours != (benchmark.folds and (benchmark.folds, benchmark.fold_by)):
         theirs = f"{benchmark.folds} folds by {benchmark.fold_by}" if benchmark.folds else benchmark.protocol
         reasons.append(f"its protocol is {theirs}")
+    elif task.folds == "each" and benchmark.mean_of_folds:
+        reasons.append("it averages the folds' scores, and we pool their predictions")
+    if task.normalise:
+        reasons.append("we used the test speakers' unlabelled data")
     if benchmark.test_size not in (None, samples):
         reasons.append(f"it was scored on {benchmark.test_size:,} samples, and ours on {samples:,}")
     return reasons

@@ -41,8 +41,7 @@ class ScoredTest:
     @property
     def averaged_folds(self) -> np.ndarray | None:
         """Each tested row's fold [N] if the score is the mean of the folds' scores, and otherwise None."""
-        benchmark = self.plan.datasets[self.dataset].benchmark
-        if not (self.plan.task.folds and benchmark and benchmark.mean_of_folds):
+        if not self.plan.averages_folds(self.dataset):
             return None
         return np.array([self.folds[self.dataset, row.id] for row in self.tested])
 

@@ -61,7 +61,7 @@ def _score_test(test: ScoredTest, tallies: Tallies) -> Iterator[dict[str, Any]]:
     task, task_dataset = plan.task, plan.datasets[dataset]
     cluster = plan.fold_cluster_kind(dataset, fold_by)
     reasons = (
-        protocol_differences(task, task_dataset.benchmark, cluster, len(tested))
+        protocol_differences(task, task_dataset.benchmark, cluster, plan.fold_count(fold_by), len(tested))
         if task_dataset.benchmark
         else []
     )
@@ -104,9 +104,9 @@ def _context(plan: Plan, dataset: str, fold_by: str, by_fold: bool, reasons: Seq
     return {
         "dataset": dataset,
         "benchmark": benchmark and benchmark.name,
-        "protocol": protocol,
+        "protocol": protocol + plan.normalising_suffix,
         "departure": "; ".join(reasons) or None,
-        "split": None if task.folds else task.split,
+        "split": None if task.folds or dataset in task.test_on else task.split,
         "trained_on": plan.trained_on,
         "fingerprints": [f"{feature}/{cache.fingerprint}" for feature, cache in caches.items()],
         "suite": list(benchmark.suite) if benchmark and benchmark.suite and counts else None,

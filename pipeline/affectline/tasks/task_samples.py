@@ -43,8 +43,18 @@ def read_task_samples(
     is_target = [not task.model.forecasts or history is not None for history in histories]
     wanted = [ask and label is not None for ask, label in zip(is_target, labels, strict=True)]
     splits: list[str | None] = [None] * len(samples)
-    if not task.folds:
+    if dataset in task.test_on:
+        splits = ["test"] * len(samples)
+    elif task.test_on and task.split.casefold() == "split" and not any(sample.split for sample in samples):
+        splits = ["train"] * len(samples)
+    elif not task.folds:
         splits = _splits(samples, task.split, wanted, f"tasks.{name}: '{dataset}'")
+    if task.folds == "each" and not task.fold_by and cluster_kind(samples, dataset) != "group":
+        raise ProjectError(
+            f"tasks.{name}.folds: \"each\" leaves one group out, and '{dataset}' has no `group`. Map that "
+            "role, or name a column such as `speaker` in `fold_by`."
+        )
+    speakers = _speakers(samples, dataset, f"tasks.{name}.normalise") if task.normalise else None
     fold_clusters = [
         _fold_clusters(samples, column, wanted, dataset, f"tasks.{name}.fold_by: '{dataset}'")
         for column in task.fold_by or ()
@@ -67,7 +77,7 @@ def read_task_samples(
             label=labels[at],
             is_target=is_target[at],
             split=splits[at] if is_target[at] else None,
-            cluster=_cluster(sample, dataset) or duplicate_id,
+            cluster=_cluster(sample, dataset, shares_groups=not task.test_on) or duplicate_id,
             duplicate_id=duplicate_id,
             fold_clusters=tuple(clusters[at] for clusters in fold_clusters),
             dialogue=sample.dialogue if in_context else None,
@@ -76,6 +86,7 @@ def read_task_samples(
             text=sample.text if task.reads_words else None,
             has_explanation_column=column_as_spelt is not None,
             reference_explanation=sample.extras.get(column_as_spelt) if column_as_spelt else None,
+            normalised_within=speakers[at] if speakers else None,
         )
         rows.append(row)
     return rows
@@ -94,11 +105,24 @@ def cluster_kind(samples: Sequence[Sample], dataset: str) -> str:
     return "dialogue" if any(sample.dialogue for sample in samples) else "sample"
 
 
-def _cluster(sample: Sample, dataset: str) -> str | None:
-    # A group keeps its name across datasets, since one actor may appear in several.
+def _cluster(sample: Sample, dataset: str, *, shares_groups: bool) -> str | None:
+    # One actor may appear in several datasets of a study, but two corpora's actor 01 are two people.
     if sample.group:
-        return f"group/{sample.group}"
+        return f"group/{sample.group}" if shares_groups else f"group/{dataset}/{sample.group}"
     return sample.dialogue and f"dialogue/{dataset}/{sample.dialogue}"
+
+
+def _speakers(samples: Sequence[Sample], dataset: str, where: str) -> list[str]:
+    """Returns each sample's speaker, or else its group, under a name that no other dataset has."""
+    if lacking := [sample.id for sample in samples if not (sample.speaker or sample.group)]:
+        raise ProjectError(
+            f"{where}: {len(lacking):,} samples of '{dataset}', such as '{lacking[0]}', have neither a "
+            "`speaker` nor a `group`. Map one of those roles and fill it in, or remove `normalise`."
+        )
+    return [
+        f"speaker/{dataset}/{sample.speaker}" if sample.speaker else f"group/{dataset}/{sample.group}"
+        for sample in samples
+    ]
 
 
 def extra_columns(samples: Sequence[Sample]) -> list[str]:

@@ -14,6 +14,7 @@ from affectline.outputs.report.references import CORPORA, REFERENCES, reference_
 from affectline.outputs.report.results import TaskResult
 from affectline.plugins.extractor import PluginExtractor
 from affectline.scoring.intervals import RESAMPLES
+from affectline.tasks.protocol_notes import protocol_notes
 
 # A field is the feature's model or detector, or else a key of REFERENCES.
 _FEATURES = {
@@ -87,6 +88,8 @@ class Methods:
         names = {key: task.model.pretrained_name} if (key := task.model.pretrained_setting) else {}
         model = self._fill(task.model.description, names)
         in_words = _SPELT_OUT | names.keys() | task.model.selecting_settings.keys()
+        # A plug-in may have settings of its own with these names.
+        in_words |= {"stratify", "test_on", "normalise"} - task.model.settings().keys()
         settings = {key: value for key, value in task.changed_settings().items() if key not in in_words}
         trained_on = _join_with_and(f"“{dataset}”" for dataset in plan.trained_on)
         yield (
@@ -103,6 +106,7 @@ class Methods:
                 f"Its explanations were scored against the column “{task.model.explanation_column}” by "
                 f"{judge_name(judge)}, with version {judge['prompt_version']} of Affectline's prompts."
             )
+        said: set[str] = set()
         for scored in result.scored:
             summary = scored.summary
             unit = plan.datasets[summary["dataset"]].cluster_kind
@@ -112,6 +116,9 @@ class Methods:
                 f"we report {_join_with_and(map(metric_title, summary['metrics']))}"
                 + (f", resampling by {unit}." if any(summary["intervals"].values()) else ".")
             )
+            if (dataset := summary["dataset"]) not in said:
+                said.add(dataset)
+                yield from protocol_notes(plan, dataset)
             if summary["departure"]:
                 yield f"That is not the benchmark's own test: {summary['departure']}."
 

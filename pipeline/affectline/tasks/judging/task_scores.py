@@ -153,7 +153,7 @@ def _overlaps(plan: Plan, name: str, replies: Replies, ensure_replies: EnsureRep
                 "task": name,
                 "dataset": dataset,
                 "model": plan.task.model.name,
-                "protocol": plan.protocol_name(dataset, fold_by),
+                "protocol": plan.protocol_name(dataset, fold_by) + plan.normalising_suffix,
                 "seeds": list(seeds),
                 "judge": judge_signature(replies),
                 **_figures(plan, dataset, ids, dataset_ratings),

@@ -36,6 +36,12 @@ def predict(
     """Returns a task's predictions for the files, as JSON. `dataset` gives the classes and file settings."""
     require_known("task", name, state.file.tasks)
     task = state.file.tasks[name]
+    if task.normalise:
+        raise ProjectError(
+            f"'{name}' standardises features within each speaker, which takes many samples of each, and new "
+            "files do not say whose they are. Add them to the dataset with their speakers and the split "
+            "'test', and run a task without `folds`; or use a task without `normalise`."
+        )
     dataset = dataset or task.datasets[0]
     require_known(f"dataset of '{name}' named", dataset, task.datasets)
     for path in paths:
@@ -89,7 +95,7 @@ def predict(
             | (answer if seen else {"label": None})
             | {"absent": [feature for feature in inputs if feature not in (*seen, *failed)], "failed": failed}
         )
-    count = 1 if plan.writes_lists else (task.folds or 1) * task.model.seed_count
+    count = 1 if plan.writes_lists else plan.fold_count(plan.protocols[0]) * task.model.seed_count
     return {
         "task": name,
         "dataset": dataset,
@@ -157,7 +163,9 @@ def _with_unique_ids(files: Mapping[Path, Sequence[Sample]]) -> Iterator[Sample]
 
 def _rows(name: str, plan: Plan, dataset: str, samples: Sequence[Sample]) -> list[TaskSample]:
     """Returns the new samples as the rows of a test split without labels."""
-    task = plan.task.model_copy(update={"label": "label", "split": "split", "folds": None, "fold_by": None})
+    task = plan.task.model_copy(
+        update={"label": "label", "split": "split", "folds": None, "fold_by": None, "test_on": ()}
+    )
     tested = [replace(sample, label="unknown", split="test") for sample in samples]
     if task.model.forecasts and not any(task.model.histories(samples)):
         raise ProjectError(

@@ -38,7 +38,7 @@ def predict_rows(
 ) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
     """Returns each row's prediction as JSON, and feature -> bool [rows] for whether the row has it."""
     dataset, task = rows[0].dataset, plan.task
-    head, folds = head_of(plan), list(islice(folds_of(plan), task.folds or 1))
+    head, folds = head_of(plan), list(islice(folds_of(plan), plan.fold_count(plan.protocols[0])))
     new, weights = replace(plan.task_data, rows=rows, labels=[None] * len(rows)), _load(plan.model_files)
     stored = {(dataset, feature): index for feature, index in indexes.items()}
     with open_examples(task.model, new, stored, file, head) as examples, ExitStack() as files:

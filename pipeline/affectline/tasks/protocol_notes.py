@@ -1,0 +1,70 @@
+"""What a score must say of its protocol: pooled folds, chosen classes, and normalising by speaker."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from affectline.scoring.label_checks import format_counts
+from affectline.scoring.spellings import classes_in
+from affectline.tasks.chosen_classes import format_classes
+from affectline.tasks.plan import Plan
+
+# With fewer, a speaker's mean says more about the emotions of those samples than about the speaker.
+MIN_SPEAKER_SAMPLES = 10
+
+
+def protocol_notes(plan: Plan, dataset: str) -> Iterator[str]:
+    """Yields the sentences that go with a dataset's scores, in the report's methods too."""
+    task = plan.task
+    if task.folds == "each":
+        yield "Each metric was computed once, over the predictions of all folds, since one may lack classes."
+    if (task.classes or dataset in task.test_on) and plan.head != "sentiment":
+        yield from _class_notes(plan, dataset)
+    if task.normalise:
+        yield (
+            "Features were standardised within each speaker, which used the test speakers' unlabelled data. "
+            "The score does not hold for a single sample of a new speaker."
+        )
+
+
+def speaker_warnings(plan: Plan, dataset: str) -> Iterator[str]:
+    """Yields why normalising by speaker may remove the emotion from a dataset's features."""
+    if not plan.task.normalise:
+        return
+    labels = defaultdict(list)
+    for row in plan.rows:
+        if row.dataset == dataset:
+            labels[row.normalised_within].append(row.label)
+    few = [own for own in labels.values() if len(own) < MIN_SPEAKER_SAMPLES]
+    alike = [
+        own for own in labels.values() if len(own) >= MIN_SPEAKER_SAMPLES and len(set(own)) == 1 and own[0]
+    ]
+    for speakers, fault in (
+        (few, f"fewer than {MIN_SPEAKER_SAMPLES} samples each"),
+        (alike, "one label each"),
+    ):
+        if speakers:
+            yield (
+                f"{len(speakers):,} of the {len(labels):,} speakers of '{dataset}', with "
+                f"{sum(map(len, speakers)):,} of its samples, have {fault}, so standardising within them "
+                "removes the emotion along with the speaker. Add samples, or remove `normalise`."
+            )
+
+
+def _class_notes(plan: Plan, dataset: str) -> Iterator[str]:
+    tested = [
+        (row.label, as_read)
+        for row, as_read in zip(plan.rows, plan.labels_as_read, strict=True)
+        if row.dataset == dataset and row.is_target and as_read and (plan.task.folds or row.split == "test")
+    ]
+    left_out = Counter(as_read for label, as_read in tested if label is None)
+    restricted = dataset in plan.task.test_on and not plan.has_open_vocabulary
+    which = "the classes in common with the training labels" if restricted else "the classes"
+    scored = {name for label, _ in tested if label for name in classes_in(label, plan.head)}
+    yield f"Scored on {which}: {format_classes(scored)}."
+    share = f"{left_out.total():,} of the {len(tested):,} labelled test samples"
+    counts = f": {format_counts(left_out)}" if left_out else ""
+    yield f"{share} were left out for their class{counts}."
+    if restricted and (unused := plan.learnt_classes - set(plan.class_map(dataset).values())):
+        spelt = {name: own for owner in plan.trained_on for own, name in plan.class_map(owner).items()}
+        others = format_classes({spelt[name] for name in unused})
+        yield f"The model was also trained on {others}, which it was not allowed to answer."
