@@ -35,6 +35,7 @@ nav:
       - how-to/eda.md
       - how-to/benchmark.md
       - how-to/train.md
+      - how-to/encoders.md
       - how-to/ui.md
       - how-to/faster.md
       - how-to/gpus.md

@@ -36,6 +36,20 @@ def save_whisper(folder, seed=0, mel_bins=80):
     return folder
 
 
+def save_wav2vec2(folder, model_type="wav2vec2", *, normalise=True, head=hf.AutoModel, **settings):
+    """A model of the wav2vec2 family, with the published models' convolutions but fewer channels."""
+    torch.manual_seed(0)
+    sizes = SMALL | {"num_hidden_layers": 3, "conv_dim": [16] * 7, "initializer_range": 0.2}
+    model = head.from_config(hf.AutoConfig.for_model(model_type, **sizes | settings))
+    # A norm that is left as it starts would change nothing after another norm.
+    for module in model.modules():
+        if isinstance(module, torch.nn.LayerNorm) and module.elementwise_affine:
+            torch.nn.init.normal_(module.weight, mean=1, std=0.2)
+    model.save_pretrained(folder)
+    hf.Wav2Vec2FeatureExtractor(do_normalize=normalise).save_pretrained(folder)
+    return folder
+
+
 def save_text(folder, seed=0):
     torch.manual_seed(seed)
     letters = string.ascii_lowercase + string.digits

@@ -29,8 +29,11 @@ class PretrainedExtractor(Extractor):
         return (self.model, pretrained) if pretrained else (self.model,)
 
     def find_weights(self, root: Path, *, download: bool) -> Weights:
+        return self._find_files(root, self.extra_files, download)
+
+    def _find_files(self, root: Path, extra_files: tuple[str, ...], download: bool) -> Weights:
         try:
-            return find_weights(root, *self._model_names(), extra_files=self.extra_files, download=download)
+            return find_weights(root, *self._model_names(), extra_files=extra_files, download=download)
         except ProjectError as error:
             raise type(error)(f"features.{self.name}.model: {error}") from error
 

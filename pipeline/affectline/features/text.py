@@ -12,6 +12,7 @@ from pydantic import Field, field_validator
 from affectline.errors import ProjectError
 from affectline.features.contract import LoadedExtractor, Source, UpstreamRows
 from affectline.features.decoders import sound_source
+from affectline.features.layer_settings import Layers
 from affectline.features.pretrained import PretrainedExtractor
 from affectline.features.transcript import with_transcripts
 from affectline.features.weights import Weights
@@ -26,6 +27,8 @@ class TextExtractor(PretrainedExtractor):
     pretrained: str | None = None
     # An index into transformers' hidden states: 0 is the embedding layer, -1 and None are the last.
     layer: int | None = Field(default=None, strict=True)
+    # The hidden states whose means and standard deviations are stored as well.
+    layers: Layers = None
     # How many earlier lines of the dialogue the model reads before the sample's own.
     context: int = Field(default=0, ge=0, le=32, strict=True)
     # A sentence around the line, with a blank that a masked language model fills in.
@@ -91,7 +94,7 @@ class TextExtractor(PretrainedExtractor):
     def _load(self, weights: Weights, device: str) -> LoadedExtractor:
         from affectline.features.encoders.text import load_text_encoder
 
-        network = load_text_encoder(weights, self.layer, self.precision, device)
+        network = load_text_encoder(weights, self.layer, self.layers, self.precision, device)
         if self.context and not network.reads_context:
             raise ProjectError("`context` does not apply to CLIP's text tower")
         if self.prompt and not network.mask:

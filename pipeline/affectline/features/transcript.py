@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from affectline.errors import ProjectError
+from affectline.features.audio import WAV2VEC2_FAMILY
 from affectline.features.contract import LoadedExtractor, Source, UpstreamRows
 from affectline.features.decoders import RATE_HZ, SoundDecoder, SpeechSpan, sound_source
 from affectline.features.pretrained import PretrainedExtractor
@@ -25,6 +27,11 @@ class TranscriptExtractor(PretrainedExtractor, SoundExtractor):
         return None if sample.text else sound_source(sample)
 
     def _load(self, weights: Weights, device: str) -> LoadedExtractor:
+        if weights.model_type in WAV2VEC2_FAMILY:
+            raise ProjectError(
+                "Only Whisper transcribes, and `transcript` takes the model of `audio` unless it has its "
+                'own, such as `model = "openai/whisper-base"`'
+            )
         from affectline.features.encoders.transcription import Transcriber
 
         transcriber = Transcriber(weights, self.precision, device)

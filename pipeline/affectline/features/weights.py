@@ -54,13 +54,15 @@ class Weights:
     open_clip: dict[str, Any] | None = None
     # Whether the files' names within the folder count, as well as their content.
     names_matter: bool = False
+    # Starts the digest, for a recipe that depends on the kind of network. A reader may have only the digest.
+    digest_prefix: str = ""
 
     def digest(self, hashes: Sequence[str]) -> str:
         """Returns the weights' part of a fingerprint, given the hash of each of their files."""
         content = [hashes, self.open_clip]
         if self.names_matter:
             content.append([path.relative_to(self.location).as_posix() for path in self.files])
-        return digest(content)
+        return self.digest_prefix + digest(content)
 
     @property
     def library(self) -> Literal["open_clip", "timm", "transformers", "checkpoint"]:
@@ -69,6 +71,12 @@ class Weights:
         if self.location.is_file():
             return "checkpoint"
         return "timm" if "architecture" in self.config() else "transformers"
+
+    @property
+    def model_type(self) -> str | None:
+        """transformers' name for the architecture, or None for another library's model."""
+        config = self.config() if self.library == "transformers" else None
+        return config.get("model_type") if isinstance(config, dict) else None
 
     def config(self) -> dict[str, Any]:
         try:

@@ -15,14 +15,14 @@ from torch import Tensor
 from whisper.audio import N_SAMPLES, N_SAMPLES_PER_TOKEN, SAMPLE_RATE, log_mel_spectrogram
 from whisper.model import MultiHeadAttention, ResidualAttentionBlock
 
-from affectline.errors import ProjectError
 from affectline.features.contract import Arrays
 from affectline.features.encoders.engine import InferenceEngine
+from affectline.features.encoders.pooling import EncodedWindow, audio_columns, moments
 from affectline.features.encoders.whisper_weights import load_audio_encoder
+from affectline.features.layer_settings import Layers, number_layers
 from affectline.features.weights import Weights
 from affectline.settings import Precision
 
-TOKEN_COUNT = 64
 WINDOW_STATES = N_SAMPLES // N_SAMPLES_PER_TOKEN
 
 
@@ -30,17 +30,21 @@ class AudioEncoder:
     """Runs Whisper's encoder on waveforms, and pools its states."""
 
     def __init__(
-        self, weights: Weights, precision: Precision, device: str, *, padded: bool, layer: int | None = None
+        self,
+        weights: Weights,
+        precision: Precision,
+        device: str,
+        *,
+        padded: bool,
+        layer: int | None,
+        layers: Layers,
     ) -> None:
         self._network = network = load_audio_encoder(weights)
-        depth = len(network.blocks)
-        if layer is not None and layer > depth:
-            raise ProjectError(f"It has layers 1 to {depth}, but `layer` is {layer}")
-        if layer is not None and layer < depth:
-            network.blocks, network.ln_post = network.blocks[:layer], torch.nn.Identity()
+        self._layer, self._layers = number_layers(layer, layers, len(network.blocks))
+        if (depth := max((self._layer, *self._layers))) < len(network.blocks):
+            network.blocks, network.ln_post = network.blocks[:depth], torch.nn.Identity()
         network.blocks = torch.nn.ModuleList(map(_Block, network.blocks))
         self.engine = InferenceEngine(network, precision, device, fixed_shape=padded)
-        self.padded = padded
         self._unit_samples = N_SAMPLES if padded else N_SAMPLES_PER_TOKEN
         if self.engine.compiled:
             # Compiles, and finds the size of a pass, before batches are cut to it.
@@ -56,18 +60,13 @@ class AudioEncoder:
     def _encode(self, waveforms: Sequence[np.ndarray], pass_states: int) -> list[Arrays]:
         windows = [torch.tensor(waveform).split(N_SAMPLES) for waveform in waveforms]
         encoded = self._passes([window for span_windows in windows for window in span_windows], pass_states)
-        pooled = [_pool(torch.cat(list(islice(encoded, len(span_windows))))) for span_windows in windows]
         return [
-            {
-                "tokens": tokens.cpu().numpy(),
-                "mean": mean.cpu().numpy(),
-                "duration_s": np.array(len(waveform) / SAMPLE_RATE),
-            }
-            for waveform, (tokens, mean) in zip(waveforms, pooled, strict=True)
+            audio_columns(waveform, list(islice(encoded, len(span_windows))))
+            for waveform, span_windows in zip(waveforms, windows, strict=True)
         ]
 
-    def _passes(self, windows: Sequence[Tensor], pass_states: int) -> Iterator[Tensor]:
-        """Yields the states [T, D] of each window, up to 30 s. A pass ends with the window that fills it."""
+    def _passes(self, windows: Sequence[Tensor], pass_states: int) -> Iterator[EncodedWindow]:
+        """Encodes each window, of up to 30 s. A pass ends with the window that fills it."""
         embedded: list[Tensor] = []
         for at, window in enumerate(windows, 1):
             embedded.append(self._embed(window))
@@ -78,10 +77,24 @@ class AudioEncoder:
             while self.engine.compiled and sum(lengths) < pass_states:
                 embedded.append(embedded[-1])
                 lengths.append(WINDOW_STATES)
-            states, embedded = torch.cat(embedded), []
-            for block in self._network.blocks:
-                states = block(states, lengths)
-            yield from self._network.ln_post(states).split(lengths)[:count]
+            tokens, embedded = torch.cat(embedded), []
+            yield from self._one_pass(tokens, lengths, count)
+
+    def _one_pass(self, states: Tensor, lengths: Sequence[int], count: int) -> list[EncodedWindow]:
+        """Runs the blocks on states [sum(lengths), D], and returns the first `count` windows."""
+        blocks, by_layer = self._network.blocks, {}
+        for layer in range(len(blocks) + 1):
+            if layer:
+                states = blocks[layer - 1](states, lengths)
+            if layer == len(blocks):
+                states = self._network.ln_post(states)
+            if layer == self._layer:
+                kept = states.split(list(lengths))
+            if layer in self._layers:
+                by_layer[layer] = [moments(window) for window in states.split(list(lengths))[:count]]
+        return [
+            EncodedWindow(kept[at], [by_layer[layer][at] for layer in self._layers]) for at in range(count)
+        ]
 
     def _embed(self, window: Tensor) -> Tensor:
         window = self.engine.upload(window) if self.engine.on_cuda else window
@@ -117,10 +130,3 @@ def _attend(attention: MultiHeadAttention, states: Tensor, lengths: Sequence[int
         )
         start = stop
     return attention.out(torch.cat(results))
-
-
-def _pool(states: Tensor) -> tuple[Tensor, Tensor]:
-    """Pools states [T, D] to tokens [64, D] and a mean [D]."""
-    # MPS has no adaptive pooling unless one length divides the other.
-    states = states.cpu() if states.is_mps else states
-    return F.adaptive_avg_pool1d(states.T, TOKEN_COUNT).T, states.mean(dim=0)

@@ -15,6 +15,8 @@ from affectline.errors import BadInputError, ProjectError
 from affectline.features.contract import Arrays
 from affectline.features.encoders.engine import InferenceEngine
 from affectline.features.encoders.loading import load_open_clip, load_transformers, open_clip_name
+from affectline.features.encoders.pooling import layer_columns, moments
+from affectline.features.layer_settings import Layers, number_layers
 from affectline.features.weights import Weights
 from affectline.settings import Precision
 
@@ -45,6 +47,8 @@ class Window:
 
 
 Windows = list[Window]
+# Embeddings [B, D], and for each of the B windows the `moments` of each of `layers`.
+Embedded = tuple[Tensor, list[list[Tensor]]]
 
 
 class TextEncoder(ABC):
@@ -90,6 +94,7 @@ class TextEncoder(ABC):
             for window in windows:
                 by_length[len(window)].append((row, window))
         weighted: list[list[np.ndarray]] = [[] for _ in texts]
+        layer_moments: list[list[list[Tensor]]] = [[] for _ in texts]
         for length, members in sorted(by_length.items()):
             step = max(1, pass_tokens // length)
             ids = self.engine.upload(torch.tensor([window.ids for _, window in members]))
@@ -98,16 +103,24 @@ class TextEncoder(ABC):
                 self._embed(ids[at : at + step], same_length[at : at + step])
                 for at in range(0, len(ids), step)
             ]
-            for (row, _), vector in zip(members, torch.cat(chunks).cpu().numpy(), strict=True):
+            vectors = torch.cat([embeddings for embeddings, _ in chunks]).cpu().numpy()
+            by_window = [layers for _, chunk in chunks for layers in chunk]
+            for (row, _), vector, layers in zip(members, vectors, by_window, strict=True):
                 weighted[row].append(vector * np.float32(length / sum(map(len, texts[row]))))
-        return [{"embedding": np.sum(vectors, axis=0)} for vectors in weighted]
+                layer_moments[row].append(layers)
+        # A text's windows were embedded in order of length.
+        return [
+            {"embedding": np.sum(weighted[row], axis=0)}
+            | layer_columns(layer_moments[row], sorted(map(len, windows)))
+            for row, windows in enumerate(texts)
+        ]
 
     @abstractmethod
     def _windows(self, text: str) -> Windows: ...
 
     @abstractmethod
-    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> Tensor:
-        """[B, T] -> [B, D]"""
+    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> Embedded:
+        """Embeds windows of equal length, whose `ids` are [B, T]."""
 
 
 class _LayerReached(Exception):
@@ -117,7 +130,9 @@ class _LayerReached(Exception):
 class TransformersText(TextEncoder):
     """Embeds text as the mean of one layer's tokens or, with a CLIP-like model, as that model does."""
 
-    def __init__(self, weights: Weights, layer: int | None, precision: Precision, device: str) -> None:
+    def __init__(
+        self, weights: Weights, layer: int | None, layers: Layers, precision: Precision, device: str
+    ) -> None:
         from transformers import AutoTokenizer
 
         self._tokenizer = AutoTokenizer.from_pretrained(weights.location, trust_remote_code=False)
@@ -138,25 +153,29 @@ class TransformersText(TextEncoder):
         self._window_tokens = min(
             self._tokenizer.model_max_length, positions - (padding + 1 if padding else 0)
         )
-        if layer is not None and self._stop_at(layer):
-            self._projection = None
+        self._layer = -1
+        self._layers: tuple[int, ...] = ()
+        if layer is not None or layers:
+            self._choose_layers(layer, layers)
         self.reads_context = self._projection is None
         self.mask = self._tokenizer.mask_token if self.reads_context else None
         self.engine = InferenceEngine(
             torch.nn.ModuleList(filter(None, [self._tower, self._projection])), precision, device
         )
 
-    def _stop_at(self, layer: int) -> bool:
+    def _choose_layers(self, layer: int | None, layers: Layers) -> None:
         depth = self._tower.config.num_hidden_layers
-        if not -depth - 1 <= layer <= depth:
-            raise ProjectError(f"It has layers 0 to {depth}, but `layer` is {layer}")
-        if (layer := layer % (depth + 1)) == depth:
-            return False
+        self._layer, self._layers = number_layers(layer, layers, depth)
+        if self._layer < depth:
+            self._projection = None
+            if not self._layers:
+                self._stop_at(self._layer, depth)
+
+    def _stop_at(self, layer: int, depth: int) -> None:
         stacks = (module for module in self._tower.modules() if isinstance(module, torch.nn.ModuleList))
         if (stack := next((stack for stack in stacks if len(stack) == depth), None)) is None:
             raise ProjectError("Its layers are not separate modules, so `layer` cannot be used")
         stack[layer].register_forward_pre_hook(_stop, with_kwargs=True)
-        return True
 
     def _windows(self, text: str) -> Windows:
         marked = self._tokenizer(text, return_special_tokens_mask=True, verbose=False)
@@ -207,17 +226,34 @@ class TransformersText(TextEncoder):
             )
         ]
 
-    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> Tensor:
+    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> Embedded:
         try:
-            result = self._tower(input_ids=ids)
-            if self._projection is not None:
-                return self._projection(result.pooler_output)
-            states = result.last_hidden_state
+            result = self._tower(input_ids=ids, **({"output_hidden_states": True} if self._layers else {}))
         except _LayerReached as reached:
-            states = reached.args[0]
-        return torch.stack(
-            [window.pool(window_states) for window_states, window in zip(states, windows, strict=True)]
+            return _pool(reached.args[0], windows), [[] for _ in windows]
+        states, layers = result.last_hidden_state, []
+        if self._layers:
+            # In some models the last of `hidden_states` has not had the final norm.
+            hidden = [*result.hidden_states[:-1], states]
+            if [layer.shape for layer in hidden] != [states.shape] * (
+                self._tower.config.num_hidden_layers + 1
+            ):
+                raise ProjectError(
+                    f"The layers of {type(self._tower).__name__} differ in shape. Remove `layers`."
+                )
+            states, layers = hidden[self._layer], [hidden[layer] for layer in self._layers]
+        embeddings = (
+            _pool(states, windows) if self._projection is None else self._projection(result.pooler_output)
         )
+        return embeddings, [
+            [moments(layer[at, window.start : window.stop]) for layer in layers]
+            for at, window in enumerate(windows)
+        ]
+
+
+def _pool(states: Tensor, windows: Sequence[Window]) -> Tensor:
+    """[B, T, D] -> [B, D]"""
+    return torch.stack([window.pool(own) for own, window in zip(states, windows, strict=True)])
 
 
 def _stop(_: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -227,11 +263,13 @@ def _stop(_: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 class OpenClipText(TextEncoder):
     """Embeds text with an open_clip model's `encode_text`."""
 
-    def __init__(self, weights: Weights, layer: int | None, precision: Precision, device: str) -> None:
+    def __init__(
+        self, weights: Weights, layer: int | None, layers: Layers, precision: Precision, device: str
+    ) -> None:
         import open_clip
 
-        if layer is not None:
-            raise ProjectError("`layer` does not apply to an open_clip model")
+        if layer is not None or layers:
+            raise ProjectError(f"`{'layers' if layers else 'layer'}` does not apply to an open_clip model")
         self._tokenizer = open_clip.get_tokenizer(open_clip_name(weights))
         if not isinstance(self._tokenizer, open_clip.SimpleTokenizer):
             raise ProjectError(
@@ -246,14 +284,16 @@ class OpenClipText(TextEncoder):
         start, end = self._tokenizer.sot_token_id, self._tokenizer.eot_token_id
         return [Window([start, *body[at : at + room], end]) for at in range(0, max(len(body), 1), room)]
 
-    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> Tensor:
+    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> Embedded:
         filled = torch.nn.functional.pad(ids, (0, self._tokenizer.context_length - ids.shape[1]))
-        return self._model.encode_text(filled)
+        return self._model.encode_text(filled), [[] for _ in windows]
 
 
-def load_text_encoder(weights: Weights, layer: int | None, precision: Precision, device: str) -> TextEncoder:
+def load_text_encoder(
+    weights: Weights, layer: int | None, layers: Layers, precision: Precision, device: str
+) -> TextEncoder:
     if weights.library not in ("transformers", "open_clip"):
         raise ProjectError("It is not a text model of transformers or open_clip")
     return (OpenClipText if weights.library == "open_clip" else TransformersText)(
-        weights, layer, precision, device
+        weights, layer, layers, precision, device
     )
