@@ -44,6 +44,7 @@ nav:
       - how-to/export.md
       - how-to/predict.md
       - how-to/score.md
+      - how-to/compare.md
       - how-to/language-model.md
       - how-to/plugins.md
   - Reference:

@@ -11,7 +11,20 @@ from affectline_cli.interrupts import ending_quietly_if_interrupted
 if TYPE_CHECKING:
     import typer
 
-COMMANDS = ("demo", "init", "fetch", "run", "ui", "status", "export", "predict", "score", "verify", "gc")
+COMMANDS = (
+    "demo",
+    "init",
+    "fetch",
+    "run",
+    "ui",
+    "status",
+    "compare",
+    "export",
+    "predict",
+    "score",
+    "verify",
+    "gc",
+)
 
 
 def main() -> None:

@@ -95,12 +95,18 @@ class Project:
         with self._state() as state:
             return predictions_with_gold(plan_task(state, task), task)
 
-    def scores(self, task: str) -> pa.Table:
-        """Returns one row for each dataset, protocol, system and metric, with its `value` and context."""
+    def scores(self, task: str, *, by: str | None = None) -> pa.Table:
+        """Returns one row for each dataset, protocol, system and metric, with its `value` and context.
+
+        `by` is "class" or a column of the samples, such as "speaker". It gives the model's scores for each.
+        """
+        from affectline.tasks.breakdowns import scores_by
         from affectline.tasks.judging.task_scores import with_overlaps
         from affectline.tasks.results import current_scores
 
         with self._state() as state:
+            if by is not None:
+                return scores_by(state, task, by)
             return with_overlaps(current_scores(state, task), state, task)
 
     @contextmanager

@@ -44,7 +44,7 @@ def scorer(
         return _on_wheels(metric, gold, predicted, wheels, level)
     if metric in ("waf_unibench", "waf_mmeverse"):
         return _waf(metric, gold, predicted)
-    read = _READERS["multi" if metric == "map" else head]
+    read = LABEL_READERS["multi" if metric == "map" else head]
     gold_sets, predicted_sets = list(map(read, gold)), list(map(read, predicted))
     if metric in ("f1", "precision", "recall"):
         sides = (gold_sets, predicted_sets)
@@ -60,7 +60,7 @@ def scorer(
     return _from_counts(metric, gold_sets, predicted_sets)
 
 
-_READERS: dict[LabelKind, Callable[[str], set[str]]] = {
+LABEL_READERS: dict[LabelKind, Callable[[str], set[str]]] = {
     "single": lambda label: {class_name(label)},
     "multi": lambda label: set(words(label)),
     "sentiment": lambda label: {polarity(label) or class_name(label)},

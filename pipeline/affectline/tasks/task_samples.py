@@ -133,7 +133,8 @@ def _spelling(samples: Sequence[Sample], column: str) -> str | None:
     return next((name for name in extra_columns(samples) if name.casefold() == column.casefold()), None)
 
 
-def _column(samples: Sequence[Sample], column: str, where: str) -> list[str | None]:
+def column_values(samples: Sequence[Sample], column: str, where: str) -> list[str | None]:
+    """Returns each sample's value in a role or another column. An error's message starts with `where`."""
     if column.casefold() in _ROLES:
         return [getattr(sample, column.casefold()) for sample in samples]
     if (spelling := _spelling(samples, column)) is None:
@@ -143,7 +144,7 @@ def _column(samples: Sequence[Sample], column: str, where: str) -> list[str | No
 
 
 def _labels(samples: Sequence[Sample], column: str, where: str, *, needed: bool) -> list[str | None]:
-    labels = [label and label.lower() for label in _column(samples, column, where)]
+    labels = [label and label.lower() for label in column_values(samples, column, where)]
     if needed and not any(labels):
         raise ProjectError(
             f"{where} has no value in '{column}'. Map the `label` role, or name another column."
@@ -158,7 +159,7 @@ def _labels(samples: Sequence[Sample], column: str, where: str, *, needed: bool)
 
 
 def _splits(samples: Sequence[Sample], column: str, wanted: Sequence[bool], where: str) -> list[str | None]:
-    splits = [split and split.lower() for split in _column(samples, column, where)]
+    splits = [split and split.lower() for split in column_values(samples, column, where)]
     if not any(splits):
         raise ProjectError(f"{where} has no `{column}`. Map that role, or set `folds`.")
     if wrong := next((split for split in splits if split and split not in SPLITS), None):
@@ -176,7 +177,7 @@ def _splits(samples: Sequence[Sample], column: str, wanted: Sequence[bool], wher
 def _fold_clusters(
     samples: Sequence[Sample], column: str, wanted: Sequence[bool], dataset: str, where: str
 ) -> list[str]:
-    values = _column(samples, column, where)
+    values = column_values(samples, column, where)
     if lacking := [sample.id for at, sample in enumerate(samples) if wanted[at] and not values[at]]:
         raise ProjectError(
             f"{where} has {len(lacking):,} labelled samples, such as '{lacking[0]}', with no value in "

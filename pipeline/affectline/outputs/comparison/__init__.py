@@ -1,0 +1,1 @@
+"""A comparison of systems as JSON, and as a table for a terminal or a paper."""
