@@ -97,6 +97,8 @@ def test_classes_join_and_drop_in_every_dataset(project):
     (summary,) = train(root := project(b=b, classes={"Glad": ["happiness", "joy", "excited"], "calm": []}))
     assert (summary["samples"], summary["metrics"]["accuracy"]) == (48, 100)
     assert "'anger', 'glad', 'scared'. 24 of the 72" in printed(summary)
+    for text in (printed(summary), methods_of(state_of(root))):
+        assert "'excited', 'happiness', 'joy' counted as 'Glad'. 'calm' was dropped." in text
     assert {len(row) for row in affectline.open(root).predictions("task")["probabilities"].to_pylist()} == {3}
 
 

@@ -56,8 +56,9 @@ def test_it_removes_a_planted_offset_and_says_what_it_used(project):
 
 def test_shuffled_labels_stay_at_chance(project):
     rows = corpus(CLASSES, actors=12, times=10, offset=3, noise=0.3)
-    labels = np.random.default_rng(0).permutation([row["label"] for row in rows])
-    shuffled = [row | {"label": label} for row, label in zip(rows, labels, strict=True)]
+    # Within each actor, since folds with unequal shares of the classes score below chance.
+    labels = np.random.default_rng(0).permuted(np.reshape([row["label"] for row in rows], (12, -1)), axis=1)
+    shuffled = [row | {"label": label} for row, label in zip(rows, labels.flat, strict=True)]
     (summary,) = train(project(shuffled, normalise="speaker"))
     # Three standard errors of 480 guesses.
     assert summary["metrics"]["uar"] == pytest.approx(25, abs=6)

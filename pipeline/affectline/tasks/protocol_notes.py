@@ -17,6 +17,12 @@ def protocol_notes(plan: Plan, dataset: str) -> Iterator[str]:
     task = plan.task
     if task.folds == "each":
         yield "Each metric was computed once, over the predictions of all folds, since one may lack classes."
+    for joined, members in (task.classes or {}).items():
+        yield (
+            f"{format_classes(set(members))} counted as {joined!r}."
+            if members
+            else f"{joined!r} was dropped."
+        )
     if (task.classes or dataset in task.test_on) and plan.head != "sentiment":
         yield from _class_notes(plan, dataset)
     if task.normalise:

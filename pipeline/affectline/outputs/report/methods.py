@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import PurePath
 from typing import Any
 
+from affectline.config.task import LATER_KEYS
 from affectline.extraction.state import ProjectState
 from affectline.features.weights import local_path
 from affectline.outputs.report.coverage import Coverage
@@ -89,7 +90,7 @@ class Methods:
         model = self._fill(task.model.description, names)
         in_words = _SPELT_OUT | names.keys() | task.model.selecting_settings.keys()
         # A plug-in may have settings of its own with these names.
-        in_words |= {"stratify", "test_on", "normalise"} - task.model.settings().keys()
+        in_words |= LATER_KEYS - task.model.settings().keys()
         settings = {key: value for key, value in task.changed_settings().items() if key not in in_words}
         trained_on = _join_with_and(f"“{dataset}”" for dataset in plan.trained_on)
         yield (
