@@ -127,8 +127,9 @@ def _check(root: Path, document: dict[str, Any]) -> ProjectFile:
     for name, task in tasks.items():
         for dataset in task.datasets:
             if dataset not in datasets:
+                key = "test_on" if dataset in task.test_on else "datasets"
                 raise ProjectError(
-                    f"tasks.{name}.datasets: '{dataset}' is unknown. {did_you_mean(dataset, datasets)}"
+                    f"tasks.{name}.{key}: '{dataset}' is unknown. {did_you_mean(dataset, datasets)}"
                 )
             if task.datasets.count(dataset) > 1:
                 raise ProjectError(f"tasks.{name}.datasets names '{dataset}' twice. Remove one.")

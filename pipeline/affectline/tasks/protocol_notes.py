@@ -52,7 +52,7 @@ def speaker_warnings(plan: Plan, dataset: str) -> Iterator[str]:
             yield (
                 f"{len(speakers):,} of the {len(labels):,} speakers of '{dataset}', with "
                 f"{sum(map(len, speakers)):,} of its samples, have {fault}, so standardising within them "
-                "removes the emotion along with the speaker. Add samples, or remove `normalise`."
+                "can remove the emotion along with the speaker. Add samples, or remove `normalise`."
             )
 
 
