@@ -102,7 +102,7 @@ def test_a_network_never_sees_the_speakers_offsets(project, model):
     ],
 )
 def test_it_warns_where_a_speakers_mean_is_an_emotion(project, rows, warning):
-    (line,) = check_task(state_of(project(rows, computed=False, normalise="speaker")), "task")
+    line, *_ = check_task(state_of(project(rows, computed=False, normalise="speaker")), "task")
     assert warning in line
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
+import numpy as np
+
 from affectline.errors import ProjectError, StaleError, did_you_mean
 from affectline.extraction.state import ProjectState
 from affectline.scoring.differences import Difference, holm, joined_clusters, paired_difference
@@ -38,6 +40,23 @@ class System:
     @property
     def name(self) -> str:
         return self.task if self.is_model else f"{self.task}: {self.system}"
+
+    @property
+    def cluster_kind(self) -> str:
+        """What is resampled: groups, or else what the folds keep together, such as "speaker"."""
+        plan, dataset = self.test.plan, self.test.dataset
+        usual = plan.datasets[dataset].cluster_kind
+        by_folds = plan.fold_cluster_kind(dataset, self.test.fold_by)
+        return usual if usual == "group" or by_folds == "id" else by_folds
+
+    @property
+    def clusters(self) -> np.ndarray:
+        """Each tested row's cluster [N], of `cluster_kind`."""
+        test = self.test
+        if self.cluster_kind == test.plan.datasets[test.dataset].cluster_kind:
+            return test.clusters
+        at = test.plan.protocols.index(test.fold_by)
+        return np.array([row.fold_clusters[at] for row in test.tested])
 
     def estimate(self, metric: Metric) -> MetricEstimate:
         """Returns the stored score."""
@@ -203,7 +222,7 @@ def _baselines(model: System) -> Iterator[System]:
 
 def _pair(system: System, against: System, metric: Metric) -> Pair:
     # Samples without a group are clustered by equal inputs, which depend on each task's features.
-    ours, theirs = system.test.clusters, against.test.clusters
+    ours, theirs = system.clusters, against.clusters
     clusters = ours if (ours == theirs).all() else joined_clusters(ours, theirs)
     difference = paired_difference(system.scorer(metric), against.scorer(metric), clusters, _RESAMPLING_SEED)
     return Pair(system, against, difference)

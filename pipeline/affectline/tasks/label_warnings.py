@@ -57,7 +57,11 @@ def label_warnings_of(plan: Plan) -> list[LabelWarnings]:
         found += [
             LabelWarnings(
                 dataset=dataset,
-                warnings=[*warnings, *_unanswerable_warnings(plan, dataset, protocol_folds)],
+                warnings=[
+                    *warnings,
+                    *_unanswerable_warnings(plan, dataset, protocol_folds),
+                    *_fold_warnings(plan, dataset, protocol_folds),
+                ],
                 notes=notes,
             )
             for protocol_folds in divisions
@@ -71,6 +75,30 @@ def warning_lines(name: str, found: Sequence[LabelWarnings]) -> list[str]:
         f"tasks.{name}, on '{entry['dataset']}': {text}" for entry in found for text in entry["warnings"]
     )
     return list(dict.fromkeys(lines))
+
+
+def _fold_warnings(
+    plan: Plan, dataset: str, divisions: Sequence[tuple[RowIndices, RowIndices]]
+) -> Iterator[str]:
+    """Yields how the folds can take a model that learns nothing far from chance."""
+    task, in_dataset = plan.task, np.array([row.dataset == dataset for row in plan.rows])
+    sides = [(train[in_dataset[train]], test[in_dataset[test]]) for train, test in divisions]
+    if task.normalise:
+        speakers = np.array([row.normalised_within for row in plan.rows])
+        if any(np.isin(speakers[test], speakers[train]).any() for train, test in sides):
+            yield (
+                "Some speakers have both training and test samples. A speaker's standardised features sum "
+                "to zero, so the training samples give the test samples away, and even noise can score above "
+                "chance. Keep each speaker on one side, or remove `normalise`."
+            )
+    if task.folds == "each" and plan.head == "single":
+        labels = np.array([row.label or "" for row in plan.rows])
+        if all(len(set(labels[test])) <= 1 for _, test in sides):
+            yield (
+                "Each fold tests one class, which is then rarer in its training samples. So `majority` can "
+                "score 0, and beating it does not show that a model is above chance. Use a number of `folds` "
+                "with `stratify = true`."
+            )
 
 
 def _unanswerable_warnings(

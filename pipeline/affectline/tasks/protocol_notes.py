@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from affectline.scoring.label_checks import format_counts
-from affectline.scoring.spellings import classes_in
+from affectline.scoring.spellings import base_form, classes_in
 from affectline.tasks.chosen_classes import format_classes
 from affectline.tasks.plan import Plan
 
@@ -17,12 +17,8 @@ def protocol_notes(plan: Plan, dataset: str) -> Iterator[str]:
     task = plan.task
     if task.folds == "each":
         yield "Each metric was computed once, over the predictions of all folds, since one may lack classes."
-    for joined, members in (task.classes or {}).items():
-        yield (
-            f"{format_classes(set(members))} counted as {joined!r}."
-            if members
-            else f"{joined!r} was dropped."
-        )
+    if task.classes:
+        yield from _joining_notes(plan)
     if (task.classes or dataset in task.test_on) and plan.head != "sentiment":
         yield from _class_notes(plan, dataset)
     if task.normalise:
@@ -54,6 +50,16 @@ def speaker_warnings(plan: Plan, dataset: str) -> Iterator[str]:
                 f"{sum(map(len, speakers)):,} of its samples, have {fault}, so standardising within them "
                 "can remove the emotion along with the speaker. Add samples, or remove `normalise`."
             )
+
+
+def _joining_notes(plan: Plan) -> Iterator[str]:
+    labels = filter(None, set(plan.labels_as_read))
+    forms = {base_form(name) for label in labels for name in classes_in(label, plan.head)}
+    for joined, members in (plan.task.classes or {}).items():
+        found = {name for name in members if base_form(name) in forms}
+        yield f"{format_classes(found)} counted as {joined!r}." if members else f"{joined!r} was dropped."
+        if missing := set(members) - found:
+            yield f"No sample has {format_classes(missing)}, which `classes` names."
 
 
 def _class_notes(plan: Plan, dataset: str) -> Iterator[str]:

@@ -77,7 +77,7 @@ def read_task_samples(
             label=labels[at],
             is_target=is_target[at],
             split=splits[at] if is_target[at] else None,
-            cluster=_cluster(sample, dataset, shares_groups=not task.test_on) or duplicate_id,
+            cluster=_cluster(sample, dataset, shares_groups=dataset not in task.test_on) or duplicate_id,
             duplicate_id=duplicate_id,
             fold_clusters=tuple(clusters[at] for clusters in fold_clusters),
             dialogue=sample.dialogue if in_context else None,

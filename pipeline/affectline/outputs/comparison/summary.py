@@ -68,13 +68,12 @@ def _notes_of(model: System, block: Block) -> Iterator[str]:
 
 def _test_notes(block: Block) -> Iterator[str]:
     """Yields what was resampled if that was not groups, and why differences have no p-value."""
-    test = block.systems[0].test
-    kind = test.plan.datasets[block.dataset].cluster_kind
+    kind, clusters = block.systems[0].cluster_kind, block.systems[0].clusters
     differences = [pair.difference for pair in block.pairs if pair.difference.value is not None]
     if kind != "group" and any(difference.p is not None for difference in differences):
         yield f"The dataset has no groups, so its {kind}s are resampled and taken to be independent."
     if untested := [difference for difference in differences if difference.p is None]:
-        count, effective = len(set(test.clusters)), round(untested[0].effective_clusters)
+        count, effective = len(set(clusters)), round(untested[0].effective_clusters)
         unequal = f", so unequal in size that they count as {effective}" * (effective < count)
         yield (
             f"Too few {kind}s for a p-value or an interval of a difference: the test has "
