@@ -1,6 +1,5 @@
 """Turning the [features.*] tables into extractors."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +8,11 @@ from affectline.config.validation import validate
 from affectline.errors import ProjectError, did_you_mean
 from affectline.features.contract import Extractor
 from affectline.features.kinds import EXTRACTORS, FILE_SCANS, FOLLOWS, MULTILINGUAL_TEXT, PROFILES
-from affectline.plugins.discovery import Plugin
+from affectline.plugins.discovery import NAME_PATTERN, Plugin
 from affectline.plugins.extractor import PluginExtractor
 
 # Besides the analyses, these end other assets' keys, and the last is a part of every batch.
 RESERVED_NAMES = (*FILE_SCANS, "samples", "model", "scores", "overlap", "report", "mask")
-_NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
 
 
 class FeatureTables:
@@ -70,7 +68,7 @@ class FeatureTables:
             )
         if name in RESERVED_NAMES:
             raise ProjectError(f"features.{name}: the name '{name}' is taken. Choose another.")
-        if not _NAME.fullmatch(name):
+        if not NAME_PATTERN.fullmatch(name):
             raise ProjectError(f"features.{name}: a name is a small letter and up to 39 more, digits or '_'.")
         return kind
 

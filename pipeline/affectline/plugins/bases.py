@@ -14,6 +14,11 @@ MODALITIES = ("frames", "sound", "text", "eda")
 FEATURE_PREFIX = "features."
 
 
+def upstream_named_in(reads: str) -> str | None:
+    """Returns the feature that a Feature's `reads` names, or None if it names a modality."""
+    return reads.removeprefix(FEATURE_PREFIX) if reads.startswith(FEATURE_PREFIX) else None
+
+
 class Feature(Settings, ABC):
     """A kind of feature of one's own, set up by the table [features.NAME] or by one with `kind = NAME`."""
 

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from affectline.errors import ProjectError
-from affectline.plugins.bases import FEATURE_PREFIX, MODALITIES, Corpus, Feature
+from affectline.plugins.bases import FEATURE_PREFIX, MODALITIES, Corpus, Feature, upstream_named_in
 from affectline.plugins.code import Code
 from affectline.plugins.model import Model, check_model
 
 ENTRY_POINTS = "affectline.plugins"
 _BASES = (Feature, Corpus, Model)
-_NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
+# Of plug-ins, their columns, and features with a name of their own.
+NAME_PATTERN = re.compile(r"[a-z][a-z0-9_]{0,39}")
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,9 @@ def find_plugins(
 
 def _upstream(plugin: Plugin) -> str:
     """Returns the name of the feature that a plug-in reads, or an empty text if it reads none."""
-    reads = plugin.kind.reads if issubclass(plugin.kind, Feature) else ""
-    return reads.removeprefix(FEATURE_PREFIX) if reads.startswith(FEATURE_PREFIX) else ""
+    if not issubclass(plugin.kind, Feature):
+        return ""
+    return upstream_named_in(plugin.kind.reads) or ""
 
 
 def _defined(code: Code) -> Iterator[tuple[str, Plugin]]:
@@ -88,7 +90,7 @@ def _defined(code: Code) -> Iterator[tuple[str, Plugin]]:
             # A base that several plug-ins share has no name.
             if (name := getattr(kind, label, None)) is None:
                 continue
-            if not isinstance(name, str) or not _NAME.fullmatch(name):
+            if not isinstance(name, str) or not NAME_PATTERN.fullmatch(name):
                 raise ProjectError(f"{place}.{label} must be up to 40 small letters, digits and '_'.")
             if inspect.isabstract(kind):
                 raise ProjectError(f"{place} lacks the method `{min(kind.__abstractmethods__)}`. Add it.")
@@ -113,7 +115,7 @@ def _check_feature(place: str, kind: Any) -> None:
             '{"peak": (), "embedding": (384,), "curve": (None,)}.'
         )
     for column in columns:
-        if column in ("id", "key") or not _NAME.fullmatch(str(column)):
+        if column in ("id", "key") or not NAME_PATTERN.fullmatch(str(column)):
             raise ProjectError(f"{place}: a column is named in small letters and '_', and not 'id' or 'key'.")
 
 

@@ -17,7 +17,7 @@ from affectline.features.eda_sources import eda_source
 from affectline.features.misreadings import pictures_were_misread, sound_was_misread
 from affectline.features.weights import Weights, WeightsMissingError, local_path
 from affectline.plugins import inputs
-from affectline.plugins.bases import FEATURE_PREFIX, Feature
+from affectline.plugins.bases import Feature, upstream_named_in
 from affectline.plugins.discovery import Plugin
 from affectline.plugins.values import settings_as_json
 from affectline.samples import Sample
@@ -63,7 +63,7 @@ class PluginExtractor(Extractor):
 
     @property
     def upstream(self) -> str | None:  # type: ignore[override]
-        return self.reads.removeprefix(FEATURE_PREFIX) if self.reads.startswith(FEATURE_PREFIX) else None
+        return upstream_named_in(self.reads)
 
     @property
     def reads_pictures(self) -> bool:  # type: ignore[override]

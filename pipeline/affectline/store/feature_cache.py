@@ -59,18 +59,24 @@ class CacheContents:
 
     def parts_with(self, keys: Sequence[str]) -> list[str]:
         """Returns the names of the parts that these keys are read from."""
-        names, rows = list(self.parts), [self.stored[key] for key in keys]
-        return [names[at] for at in np.unique(np.searchsorted(list(self.parts.values()), rows, "right") - 1)]
+        names, (part_numbers, _) = list(self.parts), self._places(keys)
+        return [names[at] for at in np.unique(part_numbers)]
 
     def locate(self, keys: Sequence[str]) -> list[StoredRow]:
         """Returns where each key's row is."""
-        folder, starts = self.cache.folder(), list(self.parts.values())
-        paths, rows = [folder / name for name in self.parts], [self.stored[key] for key in keys]
-        owners = (np.searchsorted(starts, rows, "right") - 1).tolist()
+        folder, (part_numbers, rows) = self.cache.folder(), self._places(keys)
+        paths = [folder / name for name in self.parts]
         return [
-            StoredRow(paths[at], row - starts[at], key)
-            for at, row, key in zip(owners, rows, keys, strict=True)
+            StoredRow(paths[at], row, key)
+            for at, row, key in zip(part_numbers.tolist(), rows.tolist(), keys, strict=True)
         ]
+
+    def _places(self, keys: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the number of each key's part in `parts`, and of its row within that part."""
+        starts = np.array(list(self.parts.values()), int)
+        rows = np.array([self.stored[key] for key in keys], int)
+        part_numbers = np.searchsorted(starts, rows, "right") - 1
+        return part_numbers, rows - starts[part_numbers]
 
     def scan(
         self, keys: Sequence[str], columns: Sequence[str] | None
@@ -78,9 +84,8 @@ class CacheContents:
         """Yields the rows of `keys` a part at a time, each with its rows' positions in `keys`."""
         if not keys:
             return
-        folder, names, starts = self.cache.folder(), list(self.parts), list(self.parts.values())
-        rows = np.array([self.stored[key] for key in keys])
-        owners = np.searchsorted(starts, rows, "right") - 1
+        folder, names = self.cache.folder(), list(self.parts)
+        owners, rows = self._places(keys)
         order = np.argsort(owners, kind="stable")
         gone: list[int] = []
         for positions in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
@@ -90,7 +95,7 @@ class CacheContents:
             except FileNotFoundError:
                 gone += positions.tolist()
             else:
-                yield positions.tolist(), part.take(rows[positions] - starts[owner])
+                yield positions.tolist(), part.take(rows[positions])
         if gone:
             # Readers take no lock, so `gc` may have merged these parts into others.
             fresh = self.cache.contents()

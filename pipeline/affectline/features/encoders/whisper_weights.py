@@ -84,7 +84,8 @@ def _read(weights: Weights, parts: tuple[str, ...]) -> tuple[ModelDimensions, di
         tensors = checkpoint["model_state_dict"].items()
         state = {name: value for name, value in tensors if name.startswith(parts)}
         return ModelDimensions(**checkpoint["dims"]), state
-    if weights.library == "transformers" and (config := weights.config()).get("model_type") == "whisper":
+    if weights.model_type == "whisper":
+        config = weights.config()
         state = {_rename(name): value for name, value in _transformers_tensors(weights, parts)}
         return ModelDimensions(*(config[name] for name in _TRANSFORMERS_SIZES)), state
     raise ProjectError("It is not a Whisper model")
