@@ -1,7 +1,7 @@
 """Writing a first affectline.toml."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -12,7 +12,7 @@ import tomlkit
 from affectline.config.project_file import FILE_NAME
 from affectline.datasets.contract import Proposal
 from affectline.errors import ProjectError
-from affectline.features.kinds import Profile
+from affectline.features.kinds import EXTRACTORS, Profile
 from affectline.settings import Precision
 
 
@@ -40,11 +40,13 @@ def refuse_existing(folder: Path) -> None:
 def write_project_file(
     folder: Path, proposals: Sequence[Proposal], profile: Profile, precision: Precision
 ) -> Path:
-    """Writes the proposed datasets and tasks, under names that do not clash, and returns the path."""
+    """Writes the proposed tables, under names that do not clash, and returns the path."""
     datasets: dict[str, Any] = {}
+    features: dict[str, Any] = {}
     tasks: dict[str, Any] = {}
     for proposal in proposals:
         family = (proposal, *proposal.others)
+        feature_names = _add_features(features, proposal, proposals)
         # A task names its datasets as its adapter does, and one of those names may be taken by now.
         names = {}
         for member in family:
@@ -52,13 +54,14 @@ def write_project_file(
             table = {"kind": member.settings["kind"], "path": member.path} | member.settings
             datasets[names[member.name]] = {
                 key: _path_from(folder, Path(value)) if key in ("path", "labels") else value
-                for key, value in table.items()
+                for key, value in _with_feature_names(table, feature_names).items()
             }
         for member in family:
             for task, settings in member.tasks.items():
                 renamed = {"datasets": [names[name] for name in settings.get("datasets", [member.name])]}
-                tasks[_unused(task, tasks)] = renamed | settings | renamed
-    document = {"datasets": datasets} | ({"tasks": tasks} if tasks else {})
+                tasks[_unused(task, tasks)] = renamed | _with_feature_names(settings, feature_names) | renamed
+    sections = {"datasets": datasets, "features": features, "tasks": tasks}
+    document = {name: tables for name, tables in sections.items() if tables}
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / FILE_NAME).open("x", encoding="utf-8") as file:
         file.write(f'profile = "{profile}"  # lite | standard | paper\n')
@@ -67,7 +70,37 @@ def write_project_file(
     return folder / FILE_NAME
 
 
-def _unused(name: str, taken: Mapping[str, Any]) -> str:
+def _add_features(
+    written: dict[str, Any], proposal: Proposal, proposals: Sequence[Proposal]
+) -> dict[str, str]:
+    """Adds a proposal's feature tables to `written`, sharing equal ones, and returns their new names."""
+    names = {}
+    for name, table in _feature_tables(proposal).items():
+        # A table that is named after its kind would also change the feature of every other dataset.
+        is_exclusive = name in EXTRACTORS and any(
+            _feature_tables(one).get(name) != table for one in proposals
+        )
+        entry = {"kind": name} | table if is_exclusive else table
+        taken = [other for other in written if written[other] != entry]
+        names[name] = _unused(name, [*taken, name] if is_exclusive else taken)
+        written[names[name]] = entry
+    return names
+
+
+def _feature_tables(proposal: Proposal) -> dict[str, dict[str, Any]]:
+    return {name: table for member in (proposal, *proposal.others) for name, table in member.features.items()}
+
+
+def _with_feature_names(value: Any, names: Mapping[str, str], key: str = "") -> Any:
+    """Returns the settings with each name under a key `features`, at any depth, replaced by its new one."""
+    if isinstance(value, dict):
+        return {inner: _with_feature_names(value[inner], names, inner) for inner in value}
+    if isinstance(value, list | tuple):
+        return [_with_feature_names(inner, names, key) for inner in value]
+    return names.get(value, value) if key == "features" else value
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
     candidates = (name if number == 1 else f"{name}_{number}" for number in count(1))
     return next(candidate for candidate in candidates if candidate.lower() not in map(str.lower, taken))
 

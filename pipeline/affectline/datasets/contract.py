@@ -34,6 +34,8 @@ class Proposal:
     notes: tuple[str, ...] = ()
     # Further datasets in the same place.
     others: tuple["Proposal", ...] = ()
+    # [features.*] tables by name. `settings["features"]` must list them: a name that clashes is changed.
+    features: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 class Dataset(Settings, ABC):
