@@ -109,6 +109,13 @@ class Project:
                 return scores_by(state, task, by)
             return with_overlaps(current_scores(state, task), state, task)
 
+    def choices(self, task: str) -> pa.Table:
+        """Returns `fold_by`, `fold`, `candidate`, `metric`, `dev` and `chosen` for a task with `search`."""
+        from affectline.tasks.search_choices import search_choices
+
+        with self._state() as state:
+            return search_choices(state, task)
+
     @contextmanager
     def _state(self) -> Iterator[ProjectState]:
         def is_new(record: logging.LogRecord) -> bool:

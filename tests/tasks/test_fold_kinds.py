@@ -108,4 +108,5 @@ def test_unused_keys_are_in_no_version(tmp_path, small_models):
         "test_on",
         "classes",
         "normalise",
+        "search",
     }

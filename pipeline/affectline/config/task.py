@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SkipValidation, TypeAdapter, ValidationError, field_validator, model_validator
 
+from affectline.config.search import SEARCHABLE_TASK_KEYS, candidate_changes, without_searched
 from affectline.config.validation import validate
 from affectline.errors import ProjectError, did_you_mean
 from affectline.models.contract import Model
@@ -15,7 +16,7 @@ from affectline.scoring.spellings import base_form
 from affectline.settings import FeatureName, LabelKind, Metric, Settings
 
 # The keys that tasks gained after plug-in models could have settings. A plug-in's own of that name wins.
-LATER_KEYS = frozenset({"stratify", "test_on", "classes", "normalise"})
+LATER_KEYS = frozenset({"stratify", "test_on", "classes", "normalise", "search"})
 
 
 class Task(Settings):
@@ -45,6 +46,11 @@ class Task(Settings):
     seed: int = Field(default=0, ge=0, lt=2**31)
     # 0 predicts the likeliest class, and 1 the one that gains most over its share of the training set.
     balance: float = Field(default=0.0, ge=0, le=1)
+    # A setting -> the values to choose among. With it, the other fields are those of the first candidate,
+    # and `features` are those of all.
+    search: dict[str, Any] | None = None
+    # A candidate's searched settings, as text -> the task with those settings.
+    candidates: SkipValidation[Mapping[str, "Task"]] = Field(default={}, exclude=True)
 
     @property
     def datasets(self) -> tuple[str, ...]:
@@ -58,12 +64,8 @@ class Task(Settings):
 
     def all_settings(self) -> dict[str, Any]:
         """Returns every key that a task can have, as provenance records it. Other models' keep defaults."""
-        return (
-            self.model_dump(mode="json", by_alias=True)
-            | {"model": self.model.name}
-            | MODEL_SETTING_DEFAULTS
-            | self.model.settings()
-        )
+        shared = self.model_dump(mode="json", by_alias=True) | {"model": self.model.name}
+        return without_searched(shared | MODEL_SETTING_DEFAULTS | self.model.settings(), self.search or {})
 
     def versioned_settings(self) -> dict[str, Any]:
         """Returns `all_settings` without the unused LATER_KEYS, so that older assets keep their versions."""
@@ -74,7 +76,7 @@ class Task(Settings):
         """Returns the keys that differ from their defaults, as JSON values."""
         name = {} if self.model.name == MODEL_NAMES[0] else {"model": self.model.name}
         shared = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-        return name | shared | self.model.settings(changed_only=True)
+        return without_searched(name | shared | self.model.settings(changed_only=True), self.search or {})
 
     @field_validator("folds", mode="before")
     @classmethod
@@ -121,7 +123,7 @@ class Task(Settings):
         return self
 
 
-_KEYS = [field.alias or name for name, field in Task.model_fields.items()]
+_KEYS = [field.alias or name for name, field in Task.model_fields.items() if name != "candidates"]
 
 
 def read_task(name: str, table: Mapping[str, Any], plugins: Mapping[str, Plugin] | None = None) -> Task:
@@ -134,6 +136,8 @@ def read_task(name: str, table: Mapping[str, Any], plugins: Mapping[str, Plugin]
     kind: Any = plugin.kind if plugin else model_class(model_name, table)
     if taken := sorted((kind.model_fields.keys() & _KEYS) - LATER_KEYS):
         raise ProjectError(f"{kind.__name__}.{taken[0]} is a key that every task has. Rename the setting.")
+    if "search" in table and "search" not in kind.model_fields:
+        return _read_search(name, table, kind, plugins)
     shared = {key: value for key, value in table.items() if key in _KEYS and key not in kind.model_fields}
     model_settings = {key: value for key, value in table.items() if key not in shared}
     if unused := sorted((model_settings.keys() & MODEL_SETTING_DEFAULTS.keys()) - kind.model_fields.keys()):
@@ -141,6 +145,44 @@ def read_task(name: str, table: Mapping[str, Any], plugins: Mapping[str, Plugin]
     model = validate(kind, model_settings, prefix, _KEYS)
     model = PluginModel.of(plugin.code, model, model_settings) if plugin else model
     return validate(Task, shared | {"model": model}, prefix)
+
+
+def _read_search(name: str, table: Mapping[str, Any], kind: Any, plugins: Mapping[str, Plugin]) -> Task:
+    """Returns a task with its candidates, each of which is checked as a task of its own."""
+    place, search = f"tasks.{name}.search", table["search"]
+    fixed = {key: value for key, value in table.items() if key != "search"}
+    changes = dict(candidate_changes(place, search, fixed))
+    searchable = [*SEARCHABLE_TASK_KEYS, *kind.model_fields]
+    for key in search:
+        if key not in searchable:
+            raise ProjectError(
+                f"{place} cannot vary `{key}`. It takes `features`, `balance` and the settings of the task's "
+                f"`model`. {did_you_mean(key, searchable)}"
+            )
+    candidates = {}
+    for candidate, changed in changes.items():
+        try:
+            candidates[candidate] = read_task(name, changed, plugins)
+        except ProjectError as error:
+            raise ProjectError(f"{place}, with {candidate}: {error}") from None
+    first = next(iter(candidates.values()))
+    for candidate, task in candidates.items():
+        if _stated_with_scores(task) != _stated_with_scores(first):
+            raise ProjectError(
+                f"{place}: {candidate} is another experiment than {next(iter(candidates))}, with another "
+                "model, number of seeds, text or view of later turns. Give each a task of its own."
+            )
+    features = dict.fromkeys(feature for task in candidates.values() for feature in task.features or ())
+    return first.model_copy(
+        update={"search": search, "candidates": candidates, "features": tuple(features) or None}
+    )
+
+
+def _stated_with_scores(task: Task) -> tuple[Any, ...]:
+    """Returns what a task's scores say once for all folds, and so what its candidates must share."""
+    model = task.model
+    named = type(model), model.pretrained_name, model.explanation_column
+    return *named, model.seed_count, model.turns_ahead, task.reads_words
 
 
 def plugin_model_names(tables: Iterable[Mapping[str, Any]]) -> set[str]:

@@ -129,6 +129,10 @@ class Model(Settings, ABC):
         """Returns its settings as JSON values: all, or those that differ from their defaults."""
         return self.model_dump(mode="json", exclude_defaults=changed_only)
 
+    def by_seed(self) -> Sequence[Model]:
+        """Returns a model for each of its seeds. Each is fitted, and kept if the run stops, by itself."""
+        return [self.model_copy(update={"seeds": 1})] * self.seed_count if self.seed_count > 1 else [self]
+
     def extra_hashed_content(self, task_data: TaskData) -> list[Any]:
         """Returns what the model's key must cover besides its settings, the rows and the features."""
         return []
@@ -172,7 +176,10 @@ class Model(Settings, ABC):
     def fit(
         self, task_data: TaskData, training_data: TrainingData, fold: TaskFold, advance: Advance
     ) -> Iterator[Predictions]:
-        """Fits the model and its ablations on one fold, and yields their predictions for `fold.predicted`."""
+        """Fits the model and its ablations on one fold, and yields their predictions for `fold.predicted`.
+
+        Its own should come as early as they can, since `search` reads no further.
+        """
 
     @abstractmethod
     def predict(

@@ -48,7 +48,7 @@ def grouped_folds(
     "each" gives each cluster a fold. The rows' `strata` [N] are spread as evenly as the clusters allow.
     """
     return [
-        _with_inner_validation(clusters, train, test, seed)
+        with_inner_validation(clusters, train, test, seed)
         for train, test in train_test_folds(clusters, labelled, count, seed, strata)
     ]
 
@@ -88,7 +88,7 @@ def fixed_split_fold(splits: np.ndarray, clusters: np.ndarray, labelled: np.ndar
     return (
         Fold(train, [(train, dev)], (train, dev), test)
         if len(dev)
-        else _with_inner_validation(clusters, train, test, seed)
+        else with_inner_validation(clusters, train, test, seed)
     )
 
 
@@ -110,7 +110,7 @@ def _require_two(train: RowIndices) -> None:
         raise ProjectError("A model needs at least two labelled samples to train on. Add samples.")
 
 
-def _with_inner_validation(clusters: np.ndarray, train: RowIndices, test: RowIndices, seed: int) -> Fold:
+def with_inner_validation(clusters: np.ndarray, train: RowIndices, test: RowIndices, seed: int) -> Fold:
     """Returns a fold that validates within its training rows."""
     if len(set(clusters[train])) < 2:
         clusters = np.arange(len(clusters))

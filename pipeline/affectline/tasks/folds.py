@@ -1,9 +1,11 @@
 """The folds on which a task is fitted."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from affectline.errors import ProjectError
 from affectline.models.task_data import TaskFold
 from affectline.scoring.labels import polarity
 from affectline.scoring.spellings import classes_in
@@ -13,6 +15,7 @@ from affectline.scoring.splits import (
     grouped_folds,
     train_dev_test,
     train_test_folds,
+    with_inner_validation,
 )
 from affectline.tasks.plan import Plan
 
@@ -30,6 +33,24 @@ def folds_of(plan: Plan) -> Iterator[TaskFold]:
             grouped_folds(_clusters(plan, column), labelled, task.folds, task.seed, _strata(plan))
         ):
             yield TaskFold(**vars(fold), fold_by=column, number=number, predicted=fold.test)
+
+
+def inner_folds(plan: Plan, fold: TaskFold) -> list[TaskFold]:
+    """Returns the folds on which `search` scores a candidate. None of them has a test row of `fold`.
+
+    A dev split is the one such fold, and also serves the model's own choices. Otherwise they divide the
+    training rows, and each has validation rows of its own.
+    """
+    if plan.rows[(held_out := fold.validation_rows)[0]].split == "dev":
+        return [replace(fold, number=0, test=fold.test[:0], predicted=held_out)]
+    if min(len(fit_rows) for fit_rows, _ in fold.validation) < 2:
+        raise ProjectError("A fold has too few training samples to `search` on. Add some, or remove it.")
+    clusters = _clusters(plan, fold.fold_by)
+    parts = (with_inner_validation(clusters, *sides, plan.task.seed) for sides in fold.validation)
+    return [
+        TaskFold(**vars(part), fold_by=fold.fold_by, number=number, predicted=part.test)
+        for number, part in enumerate(parts)
+    ]
 
 
 def train_test_rows(plan: Plan, fold_by: str) -> list[tuple[RowIndices, RowIndices]]:

@@ -1,7 +1,7 @@
 """Everything that a task's model and scores depend on, and the keys that follow from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -64,6 +64,27 @@ class Plan:
     def protocols(self) -> list[str]:
         """The `fold_by` columns, each of which gives one cross-validation, or one unnamed protocol."""
         return list(self.task.fold_by or [""])
+
+    @cached_property
+    def candidates(self) -> list["Plan"]:
+        """The plan of each candidate of the task's `search`, or else this plan alone."""
+        return [
+            replace(
+                self,
+                task=task,
+                indexes={
+                    pair: index
+                    for pair, index in self.indexes.items()
+                    if task.features is None or pair[1] in task.features
+                },
+            )
+            for task in self.task.candidates.values()
+        ] or [self]
+
+    @property
+    def search_metrics(self) -> list[Metric]:
+        """The metrics by which `search` chooses: the first of each dataset that is trained on."""
+        return list(dict.fromkeys(self.datasets[dataset].metrics[0] for dataset in self.trained_on))
 
     def learnable_label(self, row: TaskSample) -> str | None:
         """Returns the row's label if some fold may learn from it, and otherwise None."""
@@ -255,6 +276,11 @@ class Plan:
         content = [MODEL_VERSION, settings, self.head, names, rows, features]
         if self.task.normalise:
             content.append([row.normalised_within for row in self.rows])
+        if self.task.candidates:
+            content += [[entry.metrics[0] for entry in self.datasets.values()], self.wheel_hashes]
+            content += [
+                digest(plan.task.model.extra_hashed_content(plan.task_data)) for plan in self.candidates
+            ]
         return digest(content + self.task.model.extra_hashed_content(self.task_data))
 
     @cached_property

@@ -189,8 +189,9 @@ def _head(name: str, task: Task, theirs: Sequence[LabelKind]) -> LabelKind:
             "Give each kind a task of its own, or set `head`."
         )
     head = task.head or next(iter(theirs), "single")
-    if refusal := task.model.why_unusable(head, task.balance):
-        raise ProjectError(f"tasks.{name}: {refusal}")
+    for candidate in task.candidates.values() or [task]:
+        if refusal := candidate.model.why_unusable(head, candidate.balance):
+            raise ProjectError(f"tasks.{name}: {refusal}")
     return head
 
 

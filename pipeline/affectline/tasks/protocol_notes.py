@@ -17,6 +17,14 @@ def protocol_notes(plan: Plan, dataset: str) -> Iterator[str]:
     task = plan.task
     if task.folds == "each":
         yield "Each metric was computed once, over the predictions of all folds, since one may lack classes."
+    if task.candidates:
+        has_dev = any(row.split == "dev" and row.label for row in plan.rows)
+        where = "the dev split" if has_dev else f"folds within {'each' if task.folds else 'the'} training set"
+        searched = " and ".join(sorted(task.search or ()))
+        yield (
+            f"One of {len(task.candidates)} candidates for {searched} was chosen "
+            f"by {' and '.join(plan.search_metrics)} on {where}, without the test samples."
+        )
     if task.classes:
         yield from _joining_notes(plan)
     if (task.classes or dataset in task.test_on) and plan.head != "sentiment":

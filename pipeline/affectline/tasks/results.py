@@ -43,7 +43,7 @@ def update_scores(state: ProjectState, name: str) -> tuple[str, pa.Table]:
 
 def current_scores(state: ProjectState, name: str) -> pa.Table:
     """Returns the task's stored scores. Raises StaleError if there are none for its present inputs."""
-    return _with_warnings(_read_stored(task_keys(state, name).scores_path, name), state, name)
+    return _with_warnings(read_result(task_keys(state, name).scores_path, name), state, name)
 
 
 def _with_warnings(scores: pa.Table, state: ProjectState, name: str) -> pa.Table:
@@ -65,7 +65,7 @@ def _with_warnings(scores: pa.Table, state: ProjectState, name: str) -> pa.Table
 
 def stored_predictions(plan: Plan, name: str) -> pa.Table:
     """Returns the stored predictions, with each dataset's answers spelt as its labels are."""
-    table = _read_stored(plan.model_files.predictions, name)
+    table = read_result(plan.model_files.predictions, name)
     if not any(map(plan.answer_spellings, plan.datasets)):
         return table
     answers = zip(table["dataset"].to_pylist(), table["label"].to_pylist(), strict=True)
@@ -73,7 +73,8 @@ def stored_predictions(plan: Plan, name: str) -> pa.Table:
     return table.set_column(table.column_names.index("label"), "label", pa.array(labels, pa.string()))
 
 
-def _read_stored(path: Path, name: str) -> pa.Table:
+def read_result(path: Path, name: str) -> pa.Table:
+    """Returns a task's stored predictions or scores. Raises StaleError if they are missing or damaged."""
     if (table := read_if_intact(path)) is None:
         raise StaleError(
             f"'{name}' has not been run on the present features, labels and settings. Run `affectline run`."

@@ -10,7 +10,7 @@ from affectline.errors import DeviceMemoryError, is_out_of_device_memory
 from affectline.features.contract import Extractor
 from affectline.features.text import TextExtractor
 from affectline.models import views
-from affectline.models.contract import Advance, Predictions, StateDict
+from affectline.models.contract import Advance, Model, Predictions, StateDict
 from affectline.models.language.settings import LanguageSettings
 from affectline.models.task_data import TaskData, TaskFold
 from affectline.settings import LabelKind
@@ -44,6 +44,10 @@ class Language(LanguageSettings):
     def words_description(self) -> str:
         turns = f"{self.past_turns} earlier turn{'s' * (self.past_turns != 1)}"
         return f"Its prompt held each sample's line and up to {turns}."
+
+    def by_seed(self) -> Sequence[Model]:
+        # Its seeds share their validation rows and the untuned baseline, and each has checkpoints.
+        return [self]
 
     def extra_hashed_content(self, task_data: TaskData) -> list[Any]:
         assert task_data.pretrained

@@ -23,6 +23,7 @@ from affectline.tasks.planning import plan_task
 from affectline.tasks.prediction.features import compute_features, open_prediction_updater, scan_whole_files
 from affectline.tasks.prediction.file_kinds import kind_of
 from affectline.tasks.prediction.files import FileReader
+from affectline.tasks.search_choices import chosen_models
 from affectline.tasks.task_samples import read_task_samples
 
 
@@ -51,9 +52,8 @@ def predict(
     with open_prediction_updater(state, progress) as (updater, scratch):
         plan, provenance = _trained(state, name)
         # A feature that no sample had has a recipe, but no weights in the model.
-        features = list(
-            dict.fromkeys(feature for (_, feature), index in plan.indexes.items() if index.stored_keys())
-        )
+        used = [pair for candidate in chosen_models(plan, provenance) for pair in candidate.plan.indexes]
+        features = list(dict.fromkeys(pair[1] for pair in used if plan.indexes[pair].stored_keys()))
         inputs = [*features, *["text"] * task.reads_words]
         trained_on = state.dataset(dataset)
         reader = FileReader(trained_on.reader, trained_on.samples, partial(scan_whole_files, updater))
@@ -188,7 +188,7 @@ def _predictions(
         return [{} for _ in rows], had
     from affectline.tasks.prediction.trained import predict_rows
 
-    answers, seen = predict_rows(plan, provenance["shapes"], rows, indexes, file)
+    answers, seen = predict_rows(plan, chosen_models(plan, provenance), rows, indexes, file)
     for feature, mask in seen.items():
         had[feature] = {row.id for row, present in zip(rows, mask, strict=True) if present}
     return answers, had

@@ -18,7 +18,7 @@ from affectline.extraction.feature_index import FeatureIndex
 from affectline.models.contract import Predictions, Shapes
 from affectline.models.task_data import TaskFold, TaskSample
 from affectline.models.training.disk_array import DiskArray
-from affectline.models.training.examples import Stream
+from affectline.models.training.examples import Examples, Stream
 from affectline.models.training.heads import Head
 from affectline.scoring.spellings import respell
 from affectline.store.layout import ModelFiles
@@ -27,37 +27,53 @@ from affectline.tasks.examples import open_examples
 from affectline.tasks.fitting import head_of
 from affectline.tasks.folds import folds_of
 from affectline.tasks.plan import Plan
+from affectline.tasks.search_choices import ChosenModel
 
 
 def predict_rows(
     plan: Plan,
-    shapes: Shapes,
+    models: Sequence[ChosenModel],
     rows: Sequence[TaskSample],
     indexes: Mapping[str, FeatureIndex],
     file: ProjectFile,
 ) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
-    """Returns each row's prediction as JSON, and feature -> bool [rows] for whether the row has it."""
-    dataset, task = rows[0].dataset, plan.task
-    head, folds = head_of(plan), list(islice(folds_of(plan), plan.fold_count(plan.protocols[0])))
-    new, weights = replace(plan.task_data, rows=rows, labels=[None] * len(rows)), _load(plan.model_files)
-    stored = {(dataset, feature): index for feature, index in indexes.items()}
-    with open_examples(task.model, new, stored, file, head) as examples, ExitStack() as files:
-        seen = {
-            feature: examples.only(feature).has_input(np.arange(len(rows))) for feature in examples.features
-        }
-        streams = dict(examples.streams)
-        for name in shapes.keys() - streams.keys():
-            # None of the new samples has this feature.
-            array = files.enter_context(closing(DiskArray(file.local_folder.root, tuple(shapes[name]))))
-            streams[name] = Stream(name.partition("/")[0], array, np.zeros((len(rows), array.shape[0]), bool))
-        examples = replace(examples, streams={name: streams[name] for name in shapes})
-        if examples.shapes != {name: tuple(shape) for name, shape in shapes.items()}:
-            raise ProjectError("The features of these files differ in size from those that were trained on.")
-        seeds = range(task.seed, task.seed + task.model.seed_count)
-        states = [_under(fold.prefix(seed), weights) for fold in folds for seed in seeds]
-        predictions = task.model.predict(new, head, task.model.prepare(new, head, examples), states)
-    priors = torch.stack([_prior(plan, head, fold, dataset) for fold in folds]).mean(dim=0)
-    return list(_as_json(plan, dataset, head, predictions, task.balance * priors, examples.class_mask)), seen
+    """Returns each row's prediction as JSON, and feature -> bool [rows] for whether the row has it.
+
+    The outputs of all folds and seeds are averaged, whichever candidate of a `search` each fold chose.
+    """
+    dataset, head, weights = rows[0].dataset, head_of(plan), _load(plan.model_files)
+    folds = list(islice(folds_of(plan), plan.fold_count(plan.protocols[0])))
+    seen, each, shifts = dict[str, np.ndarray](), list[Predictions](), list[Tensor]()
+    for chosen in models:
+        task, own = chosen.plan.task, [folds[number] for number in chosen.folds]
+        new = replace(chosen.plan.task_data, rows=rows, labels=[None] * len(rows))
+        stored = {(dataset, name): index for name, index in indexes.items() if name in new.feature_kinds}
+        with open_examples(task.model, new, stored, file, head) as found, ExitStack() as files:
+            seen |= {name: found.only(name).has_input(np.arange(len(rows))) for name in found.features}
+            examples = task.model.prepare(new, head, _as_trained(found, chosen.shapes, file, files))
+            seeds = range(task.seed, task.seed + task.model.seed_count)
+            states = [_under(fold.prefix(seed), weights) for fold in own for seed in seeds]
+            each += [task.model.predict(new, head, examples, states)] * len(own)
+        shifts += [task.balance * _prior(plan, head, fold, dataset) for fold in own]
+    predictions = each[0]
+    # Written labels cannot be averaged.
+    if len(models) > 1 and not predictions.labels:
+        predictions = replace(predictions, outputs=torch.stack([own.outputs for own in each]).mean(dim=0))
+    shift = torch.stack(shifts).mean(dim=0)
+    return list(_as_json(plan, dataset, head, predictions, shift, found.class_mask)), seen
+
+
+def _as_trained(examples: Examples, shapes: Shapes, file: ProjectFile, files: ExitStack) -> Examples:
+    """Returns the examples with the streams that were trained on, in that order."""
+    streams, row_count = dict(examples.streams), len(examples.windows)
+    for name in shapes.keys() - streams.keys():
+        # None of the new samples has this feature.
+        array = files.enter_context(closing(DiskArray(file.local_folder.root, tuple(shapes[name]))))
+        streams[name] = Stream(name.partition("/")[0], array, np.zeros((row_count, array.shape[0]), bool))
+    examples = replace(examples, streams={name: streams[name] for name in shapes})
+    if examples.shapes != {name: tuple(shape) for name, shape in shapes.items()}:
+        raise ProjectError("The features of these files differ in size from those that were trained on.")
+    return examples
 
 
 def _load(model: ModelFiles) -> dict[str, Tensor]:
