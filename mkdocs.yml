@@ -47,6 +47,7 @@ nav:
       - how-to/score.md
       - how-to/compare.md
       - how-to/language-model.md
+      - how-to/own-model.md
       - how-to/plugins.md
   - Reference:
       - reference/project-file.md

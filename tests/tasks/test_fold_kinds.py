@@ -109,4 +109,6 @@ def test_unused_keys_are_in_no_version(tmp_path, small_models):
         "classes",
         "normalise",
         "search",
+        "estimator",
+        "parameters",
     }

@@ -11,12 +11,12 @@ from affectline.errors import ProjectError, did_you_mean
 from affectline.models.contract import Model
 from affectline.models.kinds import MODEL_NAMES, MODEL_SETTING_DEFAULTS, model_class
 from affectline.plugins.discovery import Plugin
-from affectline.plugins.model import PluginModel
+from affectline.plugins.model_adapter import RESERVED_NAMES
 from affectline.scoring.spellings import base_form
 from affectline.settings import FeatureName, LabelKind, Metric, Settings
 
 # The keys that tasks gained after plug-in models could have settings. A plug-in's own of that name wins.
-LATER_KEYS = frozenset({"stratify", "test_on", "classes", "normalise", "search"})
+LATER_KEYS = frozenset({"stratify", "test_on", "classes", "normalise", "search", "estimator", "parameters"})
 
 
 class Task(Settings):
@@ -143,7 +143,7 @@ def read_task(name: str, table: Mapping[str, Any], plugins: Mapping[str, Plugin]
     if unused := sorted((model_settings.keys() & MODEL_SETTING_DEFAULTS.keys()) - kind.model_fields.keys()):
         raise ProjectError(f"tasks.{name}: `{unused[0]}` has no effect on this `model`. Remove it.")
     model = validate(kind, model_settings, prefix, _KEYS)
-    model = PluginModel.of(plugin.code, model, model_settings) if plugin else model
+    model = plugin.adapt(model, model_settings) if plugin else model
     return validate(Task, shared | {"model": model}, prefix)
 
 
@@ -186,5 +186,5 @@ def _stated_with_scores(task: Task) -> tuple[Any, ...]:
 
 
 def plugin_model_names(tables: Iterable[Mapping[str, Any]]) -> set[str]:
-    """Returns the models that these unchecked task tables name, and that are not built in."""
-    return {str(table["model"]) for table in tables if "model" in table} - set(MODEL_NAMES)
+    """Returns the models that these unchecked task tables name, and that a plug-in may provide."""
+    return {str(table["model"]) for table in tables if "model" in table} - RESERVED_NAMES

@@ -10,6 +10,7 @@ from affectline.models.contract import Model
 
 _CLASSES = (
     "probe:Probe",
+    "estimator.model:Estimator",
     "fusion:GatedFusion",
     "conv_attention:ConvAttention",
     "dialogue:Dialogue",

@@ -1,13 +1,18 @@
 """A task's samples, labels and folds, as a model is given them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from affectline.features.weights import Weights
 from affectline.scoring.splits import Fold, RowIndices
 from affectline.settings import LabelKind
+
+if TYPE_CHECKING:
+    from affectline.models.training.examples import Examples
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +81,8 @@ class TaskData:
     pretrained: PretrainedWeights | None
     # While fitting: the folder in which a long fit can save its state, to go on after an interruption.
     checkpoints: Path = Path()
+    # While predicting: opens the examples of the task's own rows, for a model that is fitted again.
+    open_training_examples: Callable[[], AbstractContextManager["Examples"]] | None = None
 
     @cached_property
     def positions(self) -> dict[tuple[str, str], int]:

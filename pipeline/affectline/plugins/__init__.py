@@ -2,5 +2,6 @@
 
 from affectline.plugins.bases import Corpus, Feature
 from affectline.plugins.model import Model
+from affectline.plugins.network import Network
 
-__all__ = ["Corpus", "Feature", "Model"]
+__all__ = ["Corpus", "Feature", "Model", "Network"]

@@ -11,10 +11,12 @@ from typing import Any
 from affectline.errors import ProjectError
 from affectline.plugins.bases import FEATURE_PREFIX, MODALITIES, Corpus, Feature, upstream_named_in
 from affectline.plugins.code import Code
-from affectline.plugins.model import Model, check_model
+from affectline.plugins.model import Model, PluginModel, check_model
+from affectline.plugins.model_adapter import ModelAdapter, NamedModel
+from affectline.plugins.network import Network, PluginNetwork, check_network
 
 ENTRY_POINTS = "affectline.plugins"
-_BASES = (Feature, Corpus, Model)
+_BASES = (Feature, Corpus, Model, Network)
 # Of plug-ins, their columns, and features with a name of their own.
 NAME_PATTERN = re.compile(r"[a-z][a-z0-9_]{0,39}")
 
@@ -37,6 +39,12 @@ class Plugin:
         module = self.code.modules.get(self.kind.__module__)
         return module.path.resolve() if module else None
 
+    def adapt(self, model: Model | Network, table: dict[str, Any]) -> ModelAdapter:
+        """Gives an object of the user's class, which was made from `table`, the built-in models' contract."""
+        if isinstance(model, Network):
+            return PluginNetwork.of(self.code, model, table, seeds=model.seeds)
+        return PluginModel.of(self.code, model, table, head=model.head)
+
 
 def find_plugins(
     root: Path, files: Sequence[str], wanted: Iterable[str], taken: Iterable[str]
@@ -49,7 +57,7 @@ def find_plugins(
             raise ProjectError(f"plugins: {path} is not a .py file. An installed plug-in needs no entry.")
         if not (defined := list(_defined(Code.of_file(path)))):
             raise ProjectError(
-                f"{path} defines no Feature or Model with a `name`, nor a Corpus with a `kind`."
+                f"{path} defines no Feature, Model or Network with a `name`, nor a Corpus with a `kind`."
             )
         for name, plugin in defined:
             # A class that one of the files imports from another is that one's.
@@ -68,7 +76,8 @@ def find_plugins(
                 raise ProjectError(f"The entry point '{name}' names {module}, which has no such plug-in.")
             found[name] = offered[name]
     return [
-        {name: plugin for name, plugin in found.items() if issubclass(plugin.kind, base)} for base in _BASES
+        {name: plugin for name, plugin in found.items() if issubclass(plugin.kind, base)}
+        for base in (Feature, Corpus, NamedModel)
     ]
 
 
@@ -98,6 +107,8 @@ def _defined(code: Code) -> Iterator[tuple[str, Plugin]]:
                 _check_feature(place, kind)
             elif issubclass(kind, Model):
                 check_model(place, kind)
+            elif issubclass(kind, Network):
+                check_network(place, kind)
             yield name, Plugin(code, class_name)
 
 

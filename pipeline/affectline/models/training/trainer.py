@@ -211,6 +211,10 @@ def train_network(
                 follow(averages, weights, 0)
             state.step += 1
             if last := at == len(batches):
+                # Such as a batch norm's statistics, which are running averages already.
+                for kept, own in zip(validated.buffers(), network.buffers(), strict=True):
+                    if kept is not own:
+                        kept.copy_(own)
                 _keep_if_best(validated, training_data, validation_rows, state, epoch + 1)
             if checkpoint and (last or checkpoint.due):
                 checkpoint.save(state, network, optimiser)

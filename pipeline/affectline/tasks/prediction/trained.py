@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from itertools import compress, islice
 from typing import Any
 
@@ -46,7 +47,9 @@ def predict_rows(
     seen, each, shifts = dict[str, np.ndarray](), list[Predictions](), list[Tensor]()
     for chosen in models:
         task, own = chosen.plan.task, [folds[number] for number in chosen.folds]
-        new = replace(chosen.plan.task_data, rows=rows, labels=[None] * len(rows))
+        trained = chosen.plan.task_data
+        reopen = partial(open_examples, task.model, trained, chosen.plan.indexes, file, head)
+        new = replace(trained, rows=rows, labels=[None] * len(rows), open_training_examples=reopen)
         stored = {(dataset, name): index for name, index in indexes.items() if name in new.feature_kinds}
         with open_examples(task.model, new, stored, file, head) as found, ExitStack() as files:
             seen |= {name: found.only(name).has_input(np.arange(len(rows))) for name in found.features}

@@ -1,0 +1,1 @@
+"""`estimator`: any classifier or regressor of scikit-learn, by name."""
