@@ -10,6 +10,7 @@ from affectline.errors import ProjectError
 from affectline.features.audio import AudioExtractor
 from affectline.features.contract import Source
 from affectline.features.text import TextExtractor
+from affectline.store.arrays import to_column
 from direct_encoding import load, tokens_of
 from generated_media import tones
 
@@ -73,7 +74,34 @@ def test_context_and_a_prompt_are_left_out_of_texts_layers(small_models):
         encoder.encode([encoder.decode(Source(None, {"text": "d e"} | one))])[0] for one in details
     )
     assert_moments_of(after, text_states(model, "a b c", "d e")[:, 5:])
-    assert_moments_of(prompted, text_states(model, "a d e b [MASK] c")[:, 2:4])
+    states = text_states(model, "a d e b [MASK] c")
+    line_means, blanks = np.hsplit(prompted["layer_means"], 2)
+    assert_moments_of(prompted | {"layer_means": line_means}, states[:, 2:4])
+    np.testing.assert_allclose(blanks, states[:, 5], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("layers", [None, [2]])
+def test_token_states_of_a_prompt_and_of_a_long_text(layers, small_models):
+    encoder = load("text", model := small_models / "text", layer=1, layers=layers, token_states=True)
+    first, rest = "a " * 62, "b " * 10
+    details = [{"text": "d e", "around": ["a ", " b ", " c"]}, {"text": first + rest}]
+    prompted, long = encoder.encode([encoder.decode(Source(None, one)) for one in details])
+    np.testing.assert_allclose(prompted["token_states"], text_states(model, "a d e b [MASK] c")[1], atol=1e-4)
+    assert prompted["token_roles"].tolist() == [0, 0, 1, 1, 0, 2, 0, 0]
+    windows = torch.cat([text_states(model, text)[1] for text in (first, rest)])
+    np.testing.assert_allclose(long["token_states"], windows, atol=1e-4)
+    assert long["window_lengths"].tolist() == [64, 12]
+    stored = to_column([prompted["token_states"], long["token_states"]], ragged=True)
+    assert stored[1].as_py() == long["token_states"].tolist()
+
+
+def test_only_a_prompt_with_layers_has_a_revised_recipe():
+    def extra_keys(**settings):
+        recipe = TextExtractor(model="m", precision="fp32", **settings).recipe(None)
+        return recipe.keys() - {"feature", "version", "decoder", "settings", "weights"}
+
+    assert not extra_keys(prompt="{text} {mask}") | extra_keys(layers="all")
+    assert extra_keys(prompt="{text} {mask}", layers="all")
 
 
 @pytest.mark.parametrize("layers", ["last", 3, [], [1, 1], [1.5], [True], ["all"]])

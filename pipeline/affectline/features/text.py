@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ from affectline.features.weights import Weights
 from affectline.samples import Sample
 from affectline.store.arrays import to_numpy
 
+# The values of the column `token_roles`. The other tokens are special ones, earlier lines and the prompt.
+OTHER_TOKEN, LINE_TOKEN, MASK_TOKEN = range(3)
+
 
 class TextExtractor(PretrainedExtractor):
     """The settings of `text`, which embeds a sample's line."""
@@ -33,6 +37,8 @@ class TextExtractor(PretrainedExtractor):
     context: int = Field(default=0, ge=0, le=32, strict=True)
     # A sentence around the line, with a blank that a masked language model fills in.
     prompt: str | None = None
+    # Whether every token's state at `layer` is stored as well, from which the layers above can be tuned.
+    token_states: bool = Field(default=False, strict=True)
 
     kind = "text"
     description = "One embedding for each sample's text."
@@ -49,6 +55,7 @@ class TextExtractor(PretrainedExtractor):
         "*.spm",
         "*.model",
     )
+    ragged = ("token_states", "token_roles", "window_lengths")
     pooled_columns = ("embedding",)
 
     @field_validator("prompt")
@@ -91,17 +98,24 @@ class TextExtractor(PretrainedExtractor):
     def reads_neighbours(self) -> bool:
         return self.context > 0
 
+    def recipe(self, weights_digest: str | None) -> dict[str, Any]:
+        # Rows that an earlier release stored with these two settings lack the mask token's states.
+        revision = {"layer_masks": True} if self.prompt and self.layers else {}
+        return super().recipe(weights_digest) | revision
+
     def _load(self, weights: Weights, device: str) -> LoadedExtractor:
         from affectline.features.encoders.text import load_text_encoder
 
         network = load_text_encoder(weights, self.layer, self.layers, self.precision, device)
         if self.context and not network.reads_context:
             raise ProjectError("`context` does not apply to CLIP's text tower")
+        if self.token_states and not network.reads_context:
+            raise ProjectError("`token_states` does not apply to CLIP's text tower")
         if self.prompt and not network.mask:
             raise ProjectError("`prompt` needs a masked language model, such as RoBERTa")
         return LoadedExtractor(
             decode=lambda source: network.tokenize(**source.details),
-            encode=network.encode,
+            encode=partial(network.encode, token_states=self.token_states),
             input_length=lambda windows: sum(map(len, windows)),
             batch_length=network.engine.pass_size,
             sort_window_batches=64,

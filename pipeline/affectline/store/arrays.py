@@ -7,13 +7,16 @@ import pyarrow as pa
 
 
 def to_column(values: Sequence[np.ndarray], *, ragged: bool = False) -> pa.Array:
-    """Returns a column with a row for each array: nested fixed-size lists, or plain lists if `ragged`."""
+    """Returns a column with a row for each array, as nested lists. If `ragged`, their lengths may differ."""
     if ragged:
         offsets = np.cumsum([0, *map(len, values)])
-        return pa.LargeListArray.from_arrays(offsets, _flat(np.concatenate(values)))
-    stacked = np.stack(values)
-    column = _flat(stacked.ravel())
-    for size in reversed(stacked.shape[1:]):
+        return pa.LargeListArray.from_arrays(offsets, _nested(np.concatenate(values)))
+    return _nested(np.stack(values))
+
+
+def _nested(values: np.ndarray) -> pa.Array:
+    column = _flat(values.ravel())
+    for size in reversed(values.shape[1:]):
         column = pa.FixedSizeListArray.from_arrays(column, size)
     return column
 

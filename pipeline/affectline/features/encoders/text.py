@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from affectline.features.encoders.engine import InferenceEngine
 from affectline.features.encoders.loading import load_open_clip, load_transformers, open_clip_name
 from affectline.features.encoders.pooling import layer_columns, moments
 from affectline.features.layer_settings import Layers, number_layers
+from affectline.features.text import LINE_TOKEN, MASK_TOKEN, OTHER_TOKEN
 from affectline.features.weights import Weights
 from affectline.settings import Precision
 
@@ -42,13 +43,57 @@ class Window:
         mean = states[self.start : self.stop].mean(dim=0)
         return mean if self.mask_index is None else torch.cat([mean, states[self.mask_index]])
 
+    def moments(self, states: Tensor) -> Tensor:
+        """Returns the `moments` [2, D] of the line's states, followed by those of the mask token if any."""
+        line = moments(states[self.start : self.stop])
+        if self.mask_index is None:
+            return line
+        return torch.cat([line, moments(states[self.mask_index, None])], dim=1)
+
+    def roles(self) -> np.ndarray:
+        """Returns int8 [T]: whether each token is the line's, the mask or neither."""
+        roles = np.full(len(self), OTHER_TOKEN, np.int8)
+        roles[self.start : self.stop] = LINE_TOKEN
+        if self.mask_index is not None:
+            roles[self.mask_index] = MASK_TOKEN
+        return roles
+
     def __len__(self) -> int:
         return len(self.ids)
 
 
 Windows = list[Window]
-# Embeddings [B, D], and for each of the B windows the `moments` of each of `layers`.
-Embedded = tuple[Tensor, list[list[Tensor]]]
+
+
+class Embedded(NamedTuple):
+    """What an encoder gives for one window."""
+
+    embedding: Tensor
+    # [T, D], of `layer`
+    states: Tensor | None = None
+    # The window's `moments` of each of `layers`, which may be none.
+    layer_moments: Sequence[Tensor] = ()
+
+
+def _columns(windows: Windows, results: Mapping[int, Embedded]) -> Arrays:
+    """Joins the results of a text's windows, which are keyed by the windows' numbers, into its columns."""
+    lengths = [len(windows[at]) for at in results]
+    weighted = [
+        result.embedding.cpu().numpy() * np.float32(length / sum(lengths))
+        for result, length in zip(results.values(), lengths, strict=True)
+    ]
+    columns = {"embedding": np.sum(weighted, axis=0)}
+    columns |= layer_columns([result.layer_moments for result in results.values()], lengths)
+    if "layer_stds" in columns and windows[0].mask_index is not None:
+        # One token has no deviation.
+        columns["layer_stds"] = np.hsplit(columns["layer_stds"], 2)[0]
+    if states := [own for at in sorted(results) if (own := results[at].states) is not None]:
+        columns |= {
+            "token_states": torch.cat(states).cpu().numpy(),
+            "token_roles": np.concatenate([window.roles() for window in windows]),
+            "window_lengths": np.array(list(map(len, windows)), np.int32),
+        }
+    return columns
 
 
 class TextEncoder(ABC):
@@ -85,41 +130,34 @@ class TextEncoder(ABC):
     def _prompted(self, text: str, before: Sequence[str], around: Sequence[str]) -> Windows:
         raise NotImplementedError
 
-    def encode(self, texts: Sequence[Windows]) -> list[Arrays]:
-        return self.engine.run(partial(self._encode, texts))
+    def encode(self, texts: Sequence[Windows], *, token_states: bool = False) -> list[Arrays]:
+        return self.engine.run(partial(self._encode, texts, token_states))
 
-    def _encode(self, texts: Sequence[Windows], pass_tokens: int) -> list[Arrays]:
-        by_length: dict[int, list[tuple[int, Window]]] = defaultdict(list)
+    def _encode(self, texts: Sequence[Windows], token_states: bool, pass_tokens: int) -> list[Arrays]:
+        by_length: dict[int, list[tuple[int, int]]] = defaultdict(list)
         for row, windows in enumerate(texts):
-            for window in windows:
-                by_length[len(window)].append((row, window))
-        weighted: list[list[np.ndarray]] = [[] for _ in texts]
-        layer_moments: list[list[list[Tensor]]] = [[] for _ in texts]
+            for at, window in enumerate(windows):
+                by_length[len(window)].append((row, at))
+        # For each text, a window's number -> its result, in order of length.
+        results: list[dict[int, Embedded]] = [{} for _ in texts]
         for length, members in sorted(by_length.items()):
             step = max(1, pass_tokens // length)
-            ids = self.engine.upload(torch.tensor([window.ids for _, window in members]))
-            same_length = [window for _, window in members]
-            chunks = [
-                self._embed(ids[at : at + step], same_length[at : at + step])
+            same_length = [texts[row][at] for row, at in members]
+            ids = self.engine.upload(torch.tensor([window.ids for window in same_length]))
+            embedded = (
+                result if token_states else result._replace(states=None)
                 for at in range(0, len(ids), step)
-            ]
-            vectors = torch.cat([embeddings for embeddings, _ in chunks]).cpu().numpy()
-            by_window = [layers for _, chunk in chunks for layers in chunk]
-            for (row, _), vector, layers in zip(members, vectors, by_window, strict=True):
-                weighted[row].append(vector * np.float32(length / sum(map(len, texts[row]))))
-                layer_moments[row].append(layers)
-        # A text's windows were embedded in order of length.
-        return [
-            {"embedding": np.sum(weighted[row], axis=0)}
-            | layer_columns(layer_moments[row], sorted(map(len, windows)))
-            for row, windows in enumerate(texts)
-        ]
+                for result in self._embed(ids[at : at + step], same_length[at : at + step])
+            )
+            for (row, at), result in zip(members, embedded, strict=True):
+                results[row][at] = result
+        return list(map(_columns, texts, results))
 
     @abstractmethod
     def _windows(self, text: str) -> Windows: ...
 
     @abstractmethod
-    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> Embedded:
+    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> list[Embedded]:
         """Embeds windows of equal length, whose `ids` are [B, T]."""
 
 
@@ -226,11 +264,11 @@ class TransformersText(TextEncoder):
             )
         ]
 
-    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> Embedded:
+    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> list[Embedded]:
         try:
             result = self._tower(input_ids=ids, **({"output_hidden_states": True} if self._layers else {}))
         except _LayerReached as reached:
-            return _pool(reached.args[0], windows), [[] for _ in windows]
+            return list(map(Embedded, _pool(reached.args[0], windows), reached.args[0]))
         states, layers = result.last_hidden_state, []
         if self._layers:
             # In some models the last of `hidden_states` has not had the final norm.
@@ -245,8 +283,8 @@ class TransformersText(TextEncoder):
         embeddings = (
             _pool(states, windows) if self._projection is None else self._projection(result.pooler_output)
         )
-        return embeddings, [
-            [moments(layer[at, window.start : window.stop]) for layer in layers]
+        return [
+            Embedded(embeddings[at], states[at], [window.moments(layer[at]) for layer in layers])
             for at, window in enumerate(windows)
         ]
 
@@ -284,9 +322,9 @@ class OpenClipText(TextEncoder):
         start, end = self._tokenizer.sot_token_id, self._tokenizer.eot_token_id
         return [Window([start, *body[at : at + room], end]) for at in range(0, max(len(body), 1), room)]
 
-    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> Embedded:
+    def _embed(self, ids: Tensor, windows: Sequence[Window]) -> list[Embedded]:
         filled = torch.nn.functional.pad(ids, (0, self._tokenizer.context_length - ids.shape[1]))
-        return self._model.encode_text(filled), [[] for _ in windows]
+        return list(map(Embedded, self._model.encode_text(filled)))
 
 
 def load_text_encoder(
