@@ -1,5 +1,6 @@
 """The setting `layers`, which `audio` and `text` share, and how layers are numbered."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
@@ -16,6 +17,11 @@ def _checked(layers: Any) -> Any:
 
 
 Layers = Annotated[Literal["all"] | tuple[int, ...] | None, BeforeValidator(_checked)]
+
+
+def layers_in(recipe: Mapping[str, Any]) -> Layers:
+    """Returns the `layers` of a feature's recipe. A plug-in's setting of that name means something else."""
+    return recipe["settings"].get("layers") if recipe["feature"] in ("audio", "text") else None
 
 
 def number_layers(layer: int | None, layers: Layers, depth: int) -> tuple[int, tuple[int, ...]]:

@@ -24,7 +24,7 @@ class ConvAttention(NetworkModel):
     fusion: Literal["conv_attention"]
 
     def view(self, extractor: Extractor) -> views.View:
-        return views.tokens(extractor)
+        return views.tokens(extractor, others=views.layered)
 
     def module_ablations(self, shapes: Shapes) -> Sequence[str]:
         return ("no attention", "no convolution")

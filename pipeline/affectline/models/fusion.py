@@ -36,6 +36,7 @@ class GatedFusion(Probe):
     selecting_settings: ClassVar = {"fusion": "gated"}
     description = "a gated fusion of L2-penalised linear models, one for each feature"
     dagster_kind = "pytorch"
+    joins_features_alone = True
 
     # The second value selects another model. It is listed so that an error can suggest it.
     fusion: Literal["gated", "conv_attention"] = "gated"

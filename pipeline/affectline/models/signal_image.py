@@ -35,7 +35,7 @@ class SignalImage(NetworkModel):
         """Reads EDA as three steps, each the pixels of one signal's image."""
         if extractor.kind == "eda":
             return views.sequences({"eda": "image"})
-        return views.pooled(extractor)
+        return views.layered(extractor)
 
     def build(self, shapes: Shapes, outputs: int, ablation: str | None = None) -> nn.Module:
         import torch

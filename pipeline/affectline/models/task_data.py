@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from affectline.features.weights import Weights
 from affectline.scoring.splits import Fold, RowIndices
@@ -72,6 +72,8 @@ class TaskData:
     cross_validated: bool
     # feature -> its kind
     feature_kinds: Mapping[str, str]
+    # feature -> its setting `layers`, for those that have one
+    feature_layers: Mapping[str, Literal["all"] | Sequence[int]]
     # dataset -> the classes that its training labels have
     classes: Mapping[str, Collection[str]]
     # dataset -> its name of a class -> the model's. Empty unless several datasets share classes.

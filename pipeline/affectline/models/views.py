@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from affectline.features.contract import Extractor
+from affectline.features.layer_settings import layers_in
+from affectline.models.layer_names import STREAM_SUFFIX
 from affectline.store.arrays import to_numpy
 
 # `people` has this many steps. Other sequences are pooled to it, so that equal steps are the same moment.
@@ -43,6 +45,22 @@ def pooled(extractor: Extractor) -> View:
     return View(extractor.pooled_columns, read)
 
 
+def layered(extractor: Extractor) -> View:
+    """Returns the view with a vector for each of a feature's `layers`, or else `pooled`.
+
+    A layer's vector is its mean and its deviation. `training/layer_mix.py` makes one vector of them.
+    """
+    if not layers_in(extractor.recipe(None)):
+        return pooled(extractor)
+    columns = ("layer_means", "layer_stds")
+
+    def read(rows: pa.Table) -> Sequences:
+        values = np.concatenate([to_numpy(rows[column]) for column in columns], axis=2)
+        return {extractor.kind + STREAM_SUFFIX: (values, np.ones(values.shape[:2], bool))}
+
+    return View(columns, read)
+
+
 def timeline(extractor: Extractor) -> View:
     """Returns the view of picture, people and sound as they change over a sample."""
     views = {
@@ -50,16 +68,18 @@ def timeline(extractor: Extractor) -> View:
         "audio": sequences({"audio": "tokens"}, TIMELINE_STEPS),
         "people": View(("face", "body", "boxes", "present", "geometry"), _people),
     }
-    return views.get(extractor.kind) or pooled(extractor)
+    return views.get(extractor.kind) or layered(extractor)
 
 
-def tokens(extractor: Extractor, steps: int | None = None) -> View:
+def tokens(
+    extractor: Extractor, steps: int | None = None, others: Callable[[Extractor], View] = pooled
+) -> View:
     """Returns the view of picture and sound as 64 tokens, or `steps` averages, with the middle frame."""
     views = {
         "frames": sequences({"frames": "tokens", "middle": "middle"}, steps),
         "audio": sequences({"audio": "tokens"}, steps),
     }
-    return views.get(extractor.kind) or pooled(extractor)
+    return views.get(extractor.kind) or others(extractor)
 
 
 def sequences(columns: dict[str, str], steps: int | None = None) -> View:

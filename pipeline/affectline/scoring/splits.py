@@ -5,8 +5,8 @@ A cluster is a set of samples that are not independent, such as those of one act
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
@@ -30,10 +30,20 @@ class Fold:
     # One such pair, for the models that are too costly to fit on each.
     single_validation: tuple[RowIndices, RowIndices]
     test: RowIndices
+    # [N]: the cluster of each of the task's rows.
+    clusters: np.ndarray
+    # What drew the validation rows, or None if they are a dev split.
+    seed: int | None
 
     @property
     def validation_rows(self) -> RowIndices:
         return np.concatenate([validation_rows for _, validation_rows in self.validation])
+
+    def with_seed(self, seed: int) -> Self:
+        """Returns the same training and test rows, with the validation rows that this seed draws."""
+        if self.seed in (None, seed):
+            return self
+        return replace(self, **vars(with_inner_validation(self.clusters, self.train, self.test, seed)))
 
 
 def grouped_folds(
@@ -86,7 +96,7 @@ def fixed_split_fold(splits: np.ndarray, clusters: np.ndarray, labelled: np.ndar
     """Returns the dataset's split. Test rows need no label. Without dev rows, it validates within train."""
     train, dev, test = train_dev_test(splits, labelled)
     return (
-        Fold(train, [(train, dev)], (train, dev), test)
+        Fold(train, [(train, dev)], (train, dev), test, clusters, None)
         if len(dev)
         else with_inner_validation(clusters, train, test, seed)
     )
@@ -118,7 +128,7 @@ def with_inner_validation(clusters: np.ndarray, train: RowIndices, test: RowIndi
         _group_k_fold(clusters, train, min(count, len(set(clusters[train]))), seed)
         for count in (INNER_FOLDS, SINGLE_VALIDATION_PARTS)
     )
-    return Fold(train, inner, holdouts[0], test)
+    return Fold(train, inner, holdouts[0], test, clusters, seed)
 
 
 def _stratified_group_k_fold(

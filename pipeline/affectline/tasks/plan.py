@@ -8,6 +8,7 @@ from pathlib import Path
 from affectline.config.task import Task
 from affectline.datasets.benchmark import Benchmark
 from affectline.extraction.feature_index import FeatureIndex
+from affectline.features.layer_settings import layers_in
 from affectline.models.task_data import PretrainedWeights, TaskData, TaskSample
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.spellings import classes_in, respellings
@@ -111,6 +112,11 @@ class Plan:
             seed=self.task.seed,
             cross_validated=bool(self.task.folds),
             feature_kinds={name: index.cache.recipe["feature"] for (_, name), index in self.indexes.items()},
+            feature_layers={
+                name: layers
+                for (_, name), index in self.indexes.items()
+                if (layers := layers_in(index.cache.recipe))
+            },
             classes=self._learnt,
             class_maps={dataset: self.class_map(dataset) for dataset in self.datasets},
             open_benchmarks=[

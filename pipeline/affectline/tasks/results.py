@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from affectline.errors import StaleError
 from affectline.extraction.project_claims import set_current_result
 from affectline.extraction.state import ProjectState
+from affectline.models.layer_names import layer_of
 from affectline.scoring.spellings import respell
 from affectline.scoring.suites import suite_means
 from affectline.store.parts import read_if_intact, write_part
@@ -110,7 +111,8 @@ def scores_as_json(name: str, model: str, scores: pa.Table) -> list[dict[str, An
 
     Each has `task`, `dataset`, `model`, the columns of CONTEXT, `warnings`, `notes`, `published` and
     `baselines` (system -> figures). The figures, which for the model stand at the top, are `seeds` and, each
-    by metric, `metrics`, `intervals`, `spreads` and `dev`.
+    by metric, `metrics`, `intervals`, `spreads` and `dev`. With probes on single layers, it also has `layers`
+    (feature -> layer -> figures).
     """
     summaries: dict[tuple[str, str], dict[str, Any]] = {}
     for row in scores.to_pylist():
@@ -125,7 +127,7 @@ def scores_as_json(name: str, model: str, scores: pa.Table) -> list[dict[str, An
             keys = ("system", "metric", "value", "verified", "comparable", "difference")
             summary["published"].append({key: row[key] for key in keys} | {"source": row["published"]})
             continue
-        system = summary if row["system"] == model else summary["baselines"].setdefault(row["system"], {})
+        system = _figures_of(summary, row["system"])
         system["seeds"] = row["seeds"]
         interval = None if row["low"] is None else [row["low"], row["high"]]
         figures = {
@@ -137,6 +139,16 @@ def scores_as_json(name: str, model: str, scores: pa.Table) -> list[dict[str, An
         for key, figure in figures.items():
             system.setdefault(key, {})[row["metric"]] = figure
     return list(summaries.values())
+
+
+def _figures_of(summary: dict[str, Any], system: str) -> dict[str, Any]:
+    """Returns the object within a summary that takes a system's figures."""
+    if system == summary["model"]:
+        return summary
+    if found := layer_of(system):
+        feature, layer = found
+        return summary.setdefault("layers", {}).setdefault(feature, {}).setdefault(str(layer), {})
+    return summary["baselines"].setdefault(system, {})
 
 
 def suites_as_json(summaries: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:

@@ -16,7 +16,7 @@ class DiskArray:
     """
 
     def __init__(self, folder: Path, shape: tuple[int, ...]) -> None:
-        self.shape = shape
+        self.folder, self.shape = folder, shape
         self.row_bytes = 4 * math.prod(shape)
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._position = threading.Lock()

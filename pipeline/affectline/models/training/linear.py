@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from affectline.models.training.examples import Batch, Examples
+from affectline.models.training.layer_mix import validation_data
 from affectline.models.training.trainer import INFERENCE_ROWS, TrainingData, minimise
 from affectline.scoring.splits import Fold, RowIndices
 
@@ -71,14 +72,20 @@ class Fitted:
 
 def choose_linear(training_data: TrainingData, fold: Fold) -> Fitted:
     """Fits the fold's training rows with the penalty that has the lowest loss in validation."""
-    paths = [_path(training_data, fit_rows, validation_rows) for fit_rows, validation_rows in fold.validation]
+    penalty, validation_outputs = choose_penalty(training_data, fold)
+    (linear,) = fit_linear(training_data, fold.train, [penalty])
+    return Fitted(linear, training_data.examples, {"penalty": penalty}, validation_outputs)
+
+
+def choose_penalty(training_data: TrainingData, fold: Fold) -> tuple[float, Tensor]:
+    """Returns the penalty with the lowest loss in validation, and its outputs for the validation rows."""
+    paths = [_path(validation_data(training_data, at), *pair) for at, pair in enumerate(fold.validation)]
     validation_outputs = torch.cat(paths, dim=1)
     # On a few hundred samples, accuracy and F1 are too jumpy to choose by.
     best = int(
         torch.stack([training_data.loss(path, fold.validation_rows) for path in validation_outputs]).argmin()
     )
-    (linear,) = fit_linear(training_data, fold.train, [PENALTIES[best]])
-    return Fitted(linear, training_data.examples, {"penalty": PENALTIES[best]}, validation_outputs[best])
+    return PENALTIES[best], validation_outputs[best]
 
 
 def _path(training_data: TrainingData, fit_rows: RowIndices, validation_rows: RowIndices) -> Tensor:
@@ -97,7 +104,7 @@ def fit_linear(training_data: TrainingData, rows: RowIndices, penalties: Sequenc
     linear.prior = training_data.head.prior(training_data.targets[rows])
     linear.centre, linear.spread = map(torch.cat, zip(*examples.moments(rows).values(), strict=True))
     linear.to(examples.device)
-    if not len(rows := rows[examples.has_input(rows)]):
+    if not len(rows := rows[examples.has_input(examples.windows[rows, 0])]):
         linear.bias = linear.prior.clone()
         yield from (linear for _ in penalties)
         return
