@@ -10,7 +10,9 @@ from affectline.extraction.state import ProjectState
 from affectline.extraction.task_features import task_features
 from affectline.extraction.updater import feature_groups
 from affectline.outputs.checks.scores import SCORE_CHECKS, check_scores
-from affectline.outputs.report.previews import confusion_previews
+from affectline.outputs.report.formatting import format_figure
+from affectline.outputs.report.previews import task_previews
+from affectline.store.arrays import drop_null_columns
 from affectline.store.keys import digest
 from affectline.tasks.plan import MODEL_VERSION, SCORES_VERSION
 from affectline.tasks.results import scores_as_json, update_scores
@@ -23,6 +25,7 @@ from affectline_assets.project_run import ProjectRun
 
 _SCORE_COLUMNS = (
     "dataset",
+    "target",
     "protocol",
     "system",
     "metric",
@@ -39,6 +42,7 @@ def task_assets(
 ) -> list[dg.AssetsDefinition]:
     """Defines a task's assets. `inputs` are what the model depends on, each with its code version."""
     task = state.file.tasks[name]
+    units = "the ratings' own units" if task.head == "regression" else "percent"
     # Dagster does not pass "out of date" down the graph, so a feature's new setting must show here too.
     model_version = digest([MODEL_VERSION, task.versioned_settings(), list(inputs.values())])
 
@@ -61,7 +65,7 @@ def task_assets(
     @dg.asset(
         **key_and_group(name, "scores"),
         deps=[model.key],
-        description="Metrics in percent with 95% intervals, beside baselines and published figures.",
+        description=f"Metrics in {units} with 95% intervals, beside baselines and published figures.",
         code_version=digest([SCORES_VERSION, model_version]),
         kinds={"parquet"},
         check_specs=[check_spec([name, "scores"], check) for check in SCORE_CHECKS],
@@ -70,7 +74,7 @@ def task_assets(
         now = run.state
         with run.recording_errors():
             key, table = update_scores(now, name)
-            pictures = previews(now, f"{name}/scores", confusion_previews(now, name))
+            pictures = previews(now, f"{name}/scores", task_previews(now, name))
         summaries = scores_as_json(name, task.model.name, table)
         findings = check_scores(name, summaries)
         run.outcome.scores.extend(summaries)
@@ -98,19 +102,22 @@ def _update_inputs(run: ProjectRun, name: str) -> None:
 def _metric_metadata(summaries: Sequence[Mapping[str, Any]], *, several: bool) -> dict[str, Any]:
     """Returns each metric under a name of its own, so that Dagster plots its history."""
     return {
-        "/".join([summary["dataset"], *[summary["protocol"]] * several, metric]): _rounded(value)
+        "/".join(
+            filter(None, [summary["dataset"], summary["protocol"] * several, summary["target"], metric])
+        ): _rounded(value, metric)
         for summary in summaries
         for metric, value in summary["metrics"].items()
     }
 
 
 def _table(scores: pa.Table) -> dict[str, Any]:
-    columns = [name for name in _SCORE_COLUMNS if scores[name].null_count < len(scores)]
+    columns = [name for name in _SCORE_COLUMNS if name in drop_null_columns(scores).column_names]
     rows = [
-        {name: _rounded(value) for name, value in row.items()} for row in scores.select(columns).to_pylist()
+        {name: _rounded(value, row["metric"]) for name, value in row.items()}
+        for row in scores.select(columns).to_pylist()
     ]
     return {"scores": dg.MetadataValue.table(list(map(dg.TableRecord, rows)))} if rows else {}
 
 
-def _rounded(value: Any) -> Any:
-    return round(value, 2) if isinstance(value, float) else value
+def _rounded(value: Any, metric: str) -> Any:
+    return float(format_figure(value, metric, 2)) if isinstance(value, float) else value

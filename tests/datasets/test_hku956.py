@@ -27,7 +27,10 @@ def test_both_folder_spellings(tmp_path, signals):
     )
     assert [(s.label, s.extras["arousal"]) for s in others] == [("low", "high"), ("high", "low")]
     protocol = {"model": "signal_image", "folds": 10, "fold_by": ["id", "group", "song"]}
-    assert recognise(tmp_path).tasks == {
+    tasks = recognise(tmp_path).tasks
+    ratings = tasks.pop("hku956_ratings")
+    assert ratings["head"] == "regression" and set(ratings["label"]) <= set(others[0].extras)
+    assert tasks == {
         "hku956_valence": {"label": "valence", **protocol},
         "hku956_arousal": {"label": "arousal", **protocol},
     }

@@ -25,6 +25,7 @@ def comparison_of(names, note):
     block = {
         "dataset": "my_data",
         "protocol": "5 folds by group",
+        "target": None,
         "metric": "weighted_f1",
         "samples": 1440,
         "systems": [{"name": name, "task": name, "system": "probe"} | figures for name in names],

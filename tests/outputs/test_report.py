@@ -24,7 +24,7 @@ from affectline.outputs.report.confusion import MAX_CLASSES_SHOWN, OTHER, confus
 from affectline.outputs.report.coverage import FAILURES_SHOWN
 from affectline.outputs.report.page import update_report
 from affectline.outputs.report.plots import ORANGE, SKY, contact_sheet
-from affectline.outputs.report.previews import confusion_previews
+from affectline.outputs.report.previews import task_previews
 from affectline.outputs.report.references import REFERENCES, reference_of
 from affectline.outputs.report.timelines import LINES_PER_PAGE
 from affectline.progress import no_progress
@@ -164,7 +164,7 @@ def test_the_methods_tell_what_was_run(show, page):
 
 
 def test_a_label_is_not_drawn_as_a_formula(show):
-    (preview,) = confusion_previews(state_of(show), "mood")
+    (preview,) = task_previews(state_of(show), "mood")
     assert preview.caption == "show, folds by id"
     assert Image.open(BytesIO(b64decode(preview.png_base64))).format == "PNG"
 

@@ -9,6 +9,7 @@ from sklearn import metrics as reference
 from affectline.errors import ProjectError
 from affectline.scoring.labels import sentiment, words
 from affectline.scoring.metrics import scorer
+from affectline.scoring.ratings import RATING_METRICS
 from affectline.scoring.suites import MMEVERSE, UNIBENCH, suite_means
 from affectline.scoring.wheels import read_wheels, wheel_files
 from affectline.settings import Metric
@@ -116,7 +117,7 @@ def test_a_waf_refuses_gold_that_is_no_sentiment():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("metric", get_args(Metric))
+@pytest.mark.parametrize("metric", [name for name in get_args(Metric) if name not in RATING_METRICS])
 def test_a_row_without_weight_is_undefined(metric, tmp_path):
     labels = {"waf": ["1", "-1"], "hit": ["happy", "sad"], "whe": ["happy", "sad"]}.get(
         metric[:3], ["high", "low"]

@@ -12,8 +12,11 @@ from pydantic import ValidationError
 
 from affectline.config.judge import Judge
 from affectline.errors import ProjectError
+from affectline.outputs.report.formatting import format_figure
 from affectline.scoring.labels import unpunctuated
 from affectline.scoring.prediction_tables import TableScores, score_tables
+from affectline.scoring.rating_tables import score_rating_tables
+from affectline.scoring.ratings import RATING_METRICS
 from affectline.settings import TableMetric
 from affectline.store.layout import Store
 from affectline.store.user_cache import user_cache_folder
@@ -68,6 +71,12 @@ def command(
             metavar="TABLE", help="Likewise; for map_probabilities, id and a column for each class."
         ),
     ],
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--label", metavar="COLUMN", help="A column of ratings in both tables. Can be repeated."
+        ),
+    ] = None,
     wheels: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The emotion wheel tables, for hit_rate and wheel_f.")
     ] = None,
@@ -106,25 +115,28 @@ def command(
         "omit": judge_omit or None,
     }
     judge = {name: value for name, value in options.items() if value is not None}
+    if columns and metric not in RATING_METRICS:
+        raise ProjectError(f"{metric} reads the column `label`. Remove --label, which is for ratings.")
     if metric == "overlap":
         raise typer.Exit(
             _judge_and_print(gold, predictions, judge, store, retry_failed=retry_failed, as_json=as_json)
         )
     if judge or store or retry_failed:
         raise ProjectError(f"{metric} has no judge. Remove the judge's options, or score `overlap`.")
-    raise typer.Exit(_score_and_print(metric, gold, predictions, wheels, as_json=as_json))
+    if metric in RATING_METRICS:
+        verdict = score_rating_tables(metric, gold, predictions, columns or ["label"])
+    else:
+        verdict = score_tables(metric, gold, predictions, wheels)
+    raise typer.Exit(_print_scores(metric, verdict, as_json=as_json))
 
 
-def _score_and_print(
-    metric: TableMetric, gold: Path, predictions: Path, wheels: Path | None, *, as_json: bool
-) -> int:
+def _print_scores(metric: TableMetric, verdict: TableScores, *, as_json: bool) -> int:
     """Prints a metric, and returns the exit status: 1 if the tables' ids differ."""
-    verdict = score_tables(metric, gold, predictions, wheels)
     if as_json:
         show_json({key: value for key, value in asdict(verdict).items() if value or key not in _ONLY_IF_ANY})
     else:
         for name, value in verdict.metrics.items():
-            say(f"{name}: " + ("undefined" if value is None else f"{value:.2f}"), "bold")
+            say(f"{name}: " + ("undefined" if value is None else format_figure(value, metric, 2)), "bold")
         say(f"Gold samples: {verdict.samples:,}")
     for remark in _remarks(metric, verdict):
         print_warning(remark)

@@ -10,11 +10,14 @@ from rich.text import Text
 from affectline.outputs.report.formatting import (
     PublishedRow,
     caveats,
+    figure_texts,
     format_count,
+    format_figure,
     judge_name,
     metric_title,
     published_rows,
     remarks,
+    units_title,
 )
 from affectline_cli.console import plain_table
 
@@ -36,14 +39,16 @@ def describe_scores(summary: Mapping[str, Any], console: Console) -> Iterator[Te
 def _table(summary: Mapping[str, Any], published: Sequence[PublishedRow], gap: str) -> Table:
     """Returns a table with a row for each system. `gap` comes before each interval."""
     table, metrics = plain_table(), list(summary["metrics"])
-    table.add_column(f"%{gap}(95% interval)" if any(summary["intervals"].values()) else "%")
+    table.add_column(Text(units_title(summary) + f"{gap}(95% interval)" * any(summary["intervals"].values())))
     for metric in metrics:
         table.add_column(metric_title(metric), justify="right")
     for system, figures in {summary["model"]: summary, **summary["baselines"]}.items():
         cells = [_figure(figures, metric, gap=gap) for metric in metrics]
         table.add_row(system, *cells, style="bold" if system == summary["model"] else None)
     for row in published:
-        cells = [f"{row.values[metric]:.2f}" if metric in row.values else "" for metric in metrics]
+        cells = [
+            format_figure(row.values[metric], metric, 2) if metric in row.values else "" for metric in metrics
+        ]
         table.add_row(f"{row.system} [{row.marks}]", *cells, style="dim")
     return table
 
@@ -77,10 +82,5 @@ def describe_judge(judge: Mapping[str, Any]) -> str:
 
 def _figure(figures: Mapping[str, Any], metric: str, digits: int = 0, gap: str = " ") -> str:
     """Formats a metric with its spread and its interval, which has `digits` decimals."""
-    value, spread, interval = (figures[key][metric] for key in ("metrics", "spreads", "intervals"))
-    if value is None:
-        return "undefined"
-    over_seeds = "" if spread is None else f" ±{spread:.1f}"
-    return f"{value:.1f}{over_seeds}" + (
-        f"{gap}({interval[0]:.{digits}f}-{interval[1]:.{digits}f})" if interval else ""
-    )
+    value, spread, interval = figure_texts(figures, metric, digits)
+    return value + f" {spread}" * bool(spread) + f"{gap}({interval})" * bool(interval)

@@ -12,6 +12,7 @@ from affectline.models.contract import Model
 from affectline.models.kinds import MODEL_NAMES, MODEL_SETTING_DEFAULTS, model_class
 from affectline.plugins.discovery import Plugin
 from affectline.plugins.model_adapter import RESERVED_NAMES
+from affectline.scoring.ratings import RATING_METRICS
 from affectline.scoring.spellings import base_form
 from affectline.settings import FeatureName, LabelKind, Metric, Settings
 
@@ -26,8 +27,8 @@ class Task(Settings):
     # Datasets of which every sample is tested, and none is trained on.
     test_on: tuple[str, ...] = ()
     model: SkipValidation[Model] = Field(exclude=True)
-    # Columns of the samples.
-    label: str = "label"
+    # Columns of the samples. Only a regression takes several as its label.
+    label: str | tuple[str, ...] = "label"
     split: str = "split"
     # None is every feature of the task's datasets.
     features: tuple[FeatureName, ...] | None = Field(default=None, min_length=1)
@@ -58,6 +59,11 @@ class Task(Settings):
         return self.train_on + self.test_on
 
     @property
+    def label_columns(self) -> tuple[str, ...]:
+        """The columns that `label` names. They are a regression's targets; any other task has one."""
+        return (self.label,) if isinstance(self.label, str) else self.label
+
+    @property
     def reads_words(self) -> bool:
         """Whether the model is given the samples' words themselves."""
         return self.model.reads_words and (self.features is None or "text" in self.features)
@@ -77,6 +83,16 @@ class Task(Settings):
         name = {} if self.model.name == MODEL_NAMES[0] else {"model": self.model.name}
         shared = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
         return without_searched(name | shared | self.model.settings(changed_only=True), self.search or {})
+
+    @field_validator("label", mode="before")
+    @classmethod
+    def _column_names(cls, label: Any) -> Any:
+        names = label if isinstance(label, list | tuple) else [label]
+        if not names or not all(isinstance(name, str) for name in names):
+            raise ValueError(f"it cannot be {label!r}. Write a column's name, or a list of names.")
+        if len(set(map(str.casefold, names))) < len(names):
+            raise ValueError("it names a column twice. Remove one.")
+        return label
 
     @field_validator("folds", mode="before")
     @classmethod
@@ -108,7 +124,7 @@ class Task(Settings):
             raise ValueError("`fold_by` needs `folds`. Add it.")
         if self.fold_by and len({name.casefold() for name in self.fold_by}) < len(self.fold_by):
             raise ValueError("`fold_by` names a column twice. Remove one.")
-        if self.label.casefold() in map(str.casefold, self.fold_by or ()):
+        if set(map(str.casefold, self.label_columns)) & set(map(str.casefold, self.fold_by or ())):
             raise ValueError("`fold_by` names the label, so no tested class would be trained on. Remove it.")
         if self.folds and self.drop_shared_lines:
             raise ValueError("`drop_shared_lines` is for the datasets' own splits. Remove it, or `folds`.")
@@ -120,6 +136,27 @@ class Task(Settings):
             raise ValueError("`test_on` tests one model. Remove `folds`, or give them a task of their own.")
         if twice := [dataset for dataset in self.test_on if self.datasets.count(dataset) > 1]:
             raise ValueError(f"`test_on` names '{twice[0]}' twice, or `datasets` does too. Name it once.")
+        return self
+
+    @model_validator(mode="after")
+    def _settings_fit_the_head(self) -> Self:
+        is_regression = self.head == "regression"
+        if not is_regression and not isinstance(self.label, str):
+            raise ValueError('a list in `label` needs `head = "regression"`. Add it, or name one column.')
+        if wrong := [metric for metric in self.metrics or () if (metric in RATING_METRICS) != is_regression]:
+            raise ValueError(
+                f"`metrics` has '{wrong[0]}', which is for classes. Choose from {', '.join(RATING_METRICS)}."
+                if is_regression
+                else f"`metrics` has '{wrong[0]}', which needs `head = \"regression\"`. Add that."
+            )
+        if is_regression and (self.classes or self.balance):
+            key = "classes" if self.classes else "balance"
+            raise ValueError(f"`{key}` is for classes, and a regression has none. Remove it.")
+        if is_regression and self.model.generative:
+            raise ValueError(
+                f'`{self.model.name}` answers in words, so it has no "regression" head. '
+                "Use `probe`, `fusion` or a network."
+            )
         return self
 
 

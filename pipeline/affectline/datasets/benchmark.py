@@ -7,7 +7,7 @@ from affectline.settings import LabelKind, Metric
 
 @dataclass(frozen=True)
 class Published:
-    """A figure from the literature, in percent."""
+    """A figure from the literature, in percent unless it is a metric of ratings."""
 
     system: str
     metric: Metric
@@ -18,6 +18,14 @@ class Published:
     verified: bool
     # Why this figure cannot be compared with ours, even when we follow the benchmark's protocol.
     difference: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishedRating(Published):
+    """A figure for one target of a regression."""
+
+    # The samples' column of those ratings.
+    target: str
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 from affectline.datasets.contract import Proposal
 from affectline.datasets.files import VIDEO_SUFFIXES, to_identifier
+from affectline.datasets.rating_columns import holds_ratings, rating_targets
 from affectline.datasets.roles import (
     INPUT_ROLES,
     MAX_COLUMN_CLASSES,
@@ -90,8 +91,10 @@ def propose_table(table: Table, settings: dict[str, Any]) -> Proposal | None:
     else:
         if unreadable := reading_notes(samples):
             notes += [*unreadable, "If only some files need a setting, give it as a column of the table."]
-        if task := _propose_task(samples, notes):
-            tasks[f"{name}_{to_identifier(roles['label']) or 'label'}"] = task
+        if (labels := _propose_labels(table, roles, samples, notes)) and (
+            task := _propose_task(samples, notes)
+        ):
+            tasks = {f"{name}_{subject}": task | keys for subject, keys in labels.items()}
     return Proposal(name, table.path, settings, tasks, tuple(notes))
 
 
@@ -184,18 +187,39 @@ def _has_files(table: Table) -> bool:
 
 def _suits(table: Table, position: int, role: str) -> bool:
     cells = list(filter(None, table.cells(position)))
+    if role == "label" != (key := table.keys[position]) and holds_ratings(key, cells, is_label=False):
+        # It keeps its name, by which a regression has it as a target.
+        return False
     if role == "eda":
         # A session's folder counts as a recording.
         cells = [readers.recording_files(path_in(table, cell))[0].name for cell in cells[:50]]
     return 2 * sum(map(_FITS.get(role, bool), cells)) > len(cells)
 
 
+def _propose_labels(
+    table: Table, roles: dict[str, str], samples: list[Sample], notes: list[str]
+) -> dict[str, dict[str, Any]]:
+    """Returns the end of a task's name -> its keys that say what is learnt: the classes, and any ratings."""
+    labels: dict[str, dict[str, Any]] = {}
+    column, cells = to_identifier(roles.get("label", "")) or "label", [sample.label for sample in samples]
+    if 2 <= len(set(cells) - {None}) <= MAX_COLUMN_CLASSES and not holds_ratings(
+        "label", cells, is_label=True
+    ):
+        labels[column] = {}
+    if (targets := rating_targets(table, samples, notes)) == ["label"]:
+        labels[column] = {"head": "regression"}
+    elif targets:
+        labels["ratings"] = {"head": "regression", "label": targets if targets[1:] else targets[0]}
+    if not labels:
+        notes.append(
+            f"To add a task, map `label` to a column of 2 to {MAX_COLUMN_CLASSES} classes. For ratings, name "
+            'their column in a task\'s `label`, with head = "regression".'
+        )
+    return labels
+
+
 def _propose_task(samples: list[Sample], notes: list[str]) -> dict[str, Any] | None:
-    """Returns a task that can run as it stands, or else adds a note on what it lacks."""
-    classes = {sample.label for sample in samples} - {None}
-    if not 2 <= len(classes) <= MAX_COLUMN_CLASSES:
-        notes.append(f"To add a task, map `label` to a column of 2 to {MAX_COLUMN_CLASSES} classes.")
-        return None
+    """Returns a model and a protocol that can run as they stand, or else adds a note on what is lacking."""
     modalities = sum(any(getattr(sample, role) for sample in samples) for role in INPUT_ROLES)
     has_video = any(sample.media and sample.media.suffix.lower() in VIDEO_SUFFIXES for sample in samples)
     task: dict[str, Any] = {"model": "fusion" if has_video or modalities > 1 else "probe"}

@@ -1,4 +1,4 @@
-"""`music`: a song's row of the table of features that its dataset comes with."""
+"""`music`: the row of a song, or of a moment in it, in the table of features that its dataset comes with."""
 
 import re
 from functools import lru_cache
@@ -16,7 +16,9 @@ from affectline.formats.tables.table import read_table
 from affectline.samples import Sample
 from affectline.store.hashes import stamp_of
 
-_SONG = "musicId"
+# The column of a sample that is a moment in a song: its `frameTime` in the table.
+FRAME_COLUMN = "frame_time_s"
+_SONG, _TIME = "musicId", "frameTime"
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d")
 
 
@@ -31,8 +33,10 @@ class MusicExtractor(Extractor):
     pooled_columns = ("values",)
 
     def source(self, sample: Sample) -> Source | None:
-        song = sample.extras.get("song")
-        return Source(sample.music, {"song": song}) if sample.music and song else None
+        if not (sample.music and (song := sample.extras.get("song"))):
+            return None
+        time_s = sample.extras.get(FRAME_COLUMN)
+        return Source(sample.music, {"song": song} | ({"time_s": time_s} if time_s else {}))
 
     def load(self, weights: Weights | None, device: str) -> LoadedExtractor:
         return LoadedExtractor(decode=_decode, encode=list, input_length=len, batch_length=64)
@@ -49,10 +53,13 @@ class MusicExtractor(Extractor):
 
 def _decode(source: Source) -> Arrays:
     assert source.path is not None
-    songs = _read(source.path, stamp_of(source.path))
-    row = songs if isinstance(songs, str) else songs.get(source.details["song"])
+    name, read = source.details["song"], _read
+    if time_s := source.details.get("time_s"):
+        name, read = _moment(name, float(time_s)), _read_moments
+    rows = read(source.path, stamp_of(source.path))
+    row = rows if isinstance(rows, str) else rows.get(name)
     if row is None:
-        raise AbsentModalityError(f"the table has no row for song {source.details['song']}")
+        raise AbsentModalityError(f"the table has no row for song {name}")
     if isinstance(row, str):
         raise BadInputError(row)
     return {"values": row}
@@ -82,6 +89,35 @@ def _read(path: Path, stamp: str) -> dict[str, np.ndarray | str] | str:
     if not wanted:
         return f"the table has no column of numbers besides '{_SONG}'. Unpack the file again."
     return {song: _values(row, wanted, path) for song, row in zip(songs, table.rows, strict=True)}
+
+
+@lru_cache(1)
+def _read_moments(path: Path, stamp: str) -> dict[str, np.ndarray | str] | str:
+    """Does as `_read` for dynamic_features.csv, whose millions of cells would not fit in memory as text."""
+    from pyarrow import csv
+
+    try:
+        with csv.open_csv(path) as reader:
+            first = reader.read_next_batch().slice(0, 1).to_pylist()[0]
+        names = [name for name, cell in first.items() if name and (cell is None or _NUMBER.match(str(cell)))]
+        if not {_SONG, _TIME} < set(names):
+            return f"the table needs numbers in '{_SONG}', '{_TIME}' and more columns. Unpack the file again."
+        options = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.float32()), include_columns=names)
+        table = csv.read_csv(path, convert_options=options)
+    except (pa.ArrowInvalid, StopIteration) as error:
+        return f"the table is not comma-separated numbers ({error}). Unpack the file again."
+    songs, times_s = (table[name].to_numpy().tolist() for name in (_SONG, _TIME))
+    values = np.column_stack([column.to_numpy() for column in table.drop_columns([_SONG, _TIME]).columns])
+    rows: dict[str, np.ndarray | str] = {}
+    for song, time_s, row in zip(songs, times_s, values, strict=True):
+        if (name := _moment(f"{song:g}", time_s)) in rows:
+            return f"the table has two rows for song {name}. Remove one."
+        rows[name] = row if np.isfinite(row).all() else f"the row of song {name} lacks a number. Fill it in."
+    return rows
+
+
+def _moment(song: str, time_s: float) -> str:
+    return f"{song} at {time_s:g} s"
 
 
 def _values(row: TableRow, wanted: list[int], path: Path) -> np.ndarray | str:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from affectline.models.training.examples import Batch
+    from affectline.models.training.heads import Head
     from affectline.models.training.linear import Fitted
     from affectline.models.training.trainer import TrainingData
 
@@ -42,7 +43,7 @@ class GatedFusion(Probe):
     fusion: Literal["gated", "conv_attention"] = "gated"
 
     def why_unusable(self, head: LabelKind, balance: float) -> str | None:
-        if head == "single":
+        if head in ("single", "regression"):
             return None
         return f'gated fusion has no "{head}" head. Add `fusion = "conv_attention"`.'
 
@@ -50,6 +51,13 @@ class GatedFusion(Probe):
         from affectline.models.training.linear import Linear
 
         return _gate_over({name: Linear({name: shape}, outputs) for name, shape in shapes.items()})
+
+    def rebuild(self, shapes: Shapes, head: Head) -> nn.Module:
+        from affectline.models.training.linear import Linear
+
+        return _gate_for(
+            head, {name: Linear({name: shape}, len(head.classes)) for name, shape in shapes.items()}
+        )
 
     def fit_joint(self, alone: Mapping[str, Fitted], training_data: TrainingData, fold: TaskFold) -> Fitted:
         import torch
@@ -60,13 +68,13 @@ class GatedFusion(Probe):
         examples, rows = training_data.examples, fold.validation_rows
         # Each feature has one stream, in the same order.
         experts = dict(zip(examples.streams, (fitted.module for fitted in alone.values()), strict=True))
-        fusion = _gate_over(experts).to(examples.device)
+        fusion = _gate_for(training_data.head, experts).to(examples.device)
         logits = [fitted.validation_outputs.to(examples.device) for fitted in alone.values()]
         present = torch.from_numpy(np.hstack([stream.present[rows] for stream in examples.streams.values()]))
         present, class_mask = present.to(examples.device), examples.class_mask[rows].to(examples.device)
 
         def terms() -> Iterator[Tensor]:
-            levels = fusion.gate.bias.square().sum() + fusion.prior_level.square()
+            levels = sum(own.square().sum() for own in fusion.parameters() if own is not fusion.gate.weight)
             penalty = GATE_PENALTY * fusion.gate.weight.square().sum() + LEVEL_PENALTY * levels
             yield penalty / (2 * len(rows))
             yield training_data.loss(fusion.combine(logits, present, class_mask), rows)
@@ -74,6 +82,13 @@ class GatedFusion(Probe):
         minimise(fusion.parameters(), terms)
         fusion.requires_grad_(False)
         return Fitted(fusion, examples, {}, fusion.combine(logits, present, class_mask).cpu())
+
+
+def _gate_for(head: Head, experts: Mapping[str, nn.Module]) -> Any:
+    from affectline.models.training.heads import Regression
+    from affectline.models.training.rating_gate import RatingGate
+
+    return RatingGate(experts) if isinstance(head, Regression) else _gate_over(experts)
 
 
 def _gate_over(experts: Mapping[str, nn.Module]) -> Any:

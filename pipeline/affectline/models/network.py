@@ -50,6 +50,10 @@ class TorchModel(Model):
     def extra_hashed_content(self, task_data: TaskData) -> list[Any]:
         return [{"layer mix": LAYER_MIX_VERSION}] if task_data.feature_layers else []
 
+    def rebuild(self, shapes: Shapes, head: Head) -> nn.Module:
+        """Returns the module into which `predict` loads a fit's weights."""
+        return self.build(shapes, len(head.classes))
+
     def predict(
         self, task_data: TaskData, head: Head, examples: Examples, states: Sequence[StateDict]
     ) -> Predictions:
@@ -58,7 +62,7 @@ class TorchModel(Model):
         from affectline.models.training.layer_mix import mixed_examples, mixed_shapes, split_state
         from affectline.models.training.trainer import infer
 
-        module, outputs = self.build(mixed_shapes(examples), len(head.classes)), []
+        module, outputs = self.rebuild(mixed_shapes(examples), head), []
         for state in states:
             mixes, weights = split_state(examples, state)
             module.load_state_dict(weights)

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+import numpy as np
+
 from affectline.scoring.labels import SENTIMENTS, class_name, polarity, sentiment, words
 from affectline.scoring.spellings import base_form, classes_in, synonyms_among
 from affectline.settings import LabelKind
@@ -12,6 +14,8 @@ from affectline.settings import LabelKind
 MAX_CLASS_SHARE = 0.95
 # Whole numbers that do not count up from 0 are class codes up to this many, as RAVDESS's 1 to 8 are.
 MAX_CODES = 8
+# A rating further than this many times the span of the middle 80% beyond it may be a code, such as 999.
+MAX_RATING_SPANS = 10
 _SHOWN, _LETTERS_SHOWN = 5, 40
 _RATED = re.compile(r"valence|arousal|dominance|activation|liking|rating|intensity|score", re.IGNORECASE)
 
@@ -54,11 +58,11 @@ def non_class_warnings(labels: Sequence[str], head: LabelKind, column: str = "")
     distinct = set(labels)
     counts = Counter(name for label in labels for name in classes_in(label, head))
     numbers = _numbers(distinct)
-    if _are_ratings(numbers, column):
+    if are_ratings(numbers, column):
         yield (
             f"The labels look like ratings ({len(numbers):,} numbers from {min(numbers):g} to "
             f"{max(numbers):g}) and are taken for classes, so a near miss is as wrong as any other. Divide "
-            "them into named classes, or centre them on zero and score them as a sentiment."
+            "them into named classes, or score them as a regression (`head` in a task, `ccc` for a table)."
         )
     elif head == "single" and not numbers and (lists := _lists(counts)):
         yield (
@@ -69,6 +73,21 @@ def non_class_warnings(labels: Sequence[str], head: LabelKind, column: str = "")
         yield (
             f"{lone:,} of the {len(counts):,} classes have only one sample, so the score says little. Check "
             "that the label is a column of classes."
+        )
+
+
+def rating_warnings(gold: Sequence[float]) -> Iterator[str]:
+    """Yields a warning if one target's gold ratings are all the same, or some lie far off the scale."""
+    if len(set(gold)) == 1:
+        yield f"Every gold rating is {gold[0]:g}, so a correlation with them says nothing."
+        return
+    low, high = np.percentile(gold, (10, 90), method="nearest")
+    reach = MAX_RATING_SPANS * (high - low)
+    far = Counter(f"{rating:g}" for rating in gold if not low - reach <= rating <= high + reach)
+    if reach and far:
+        yield (
+            f"Most ratings lie from {low:g} to {high:g}, and these far outside: {format_counts(far)}. If "
+            "they stand for a missing rating, leave those cells empty."
         )
 
 
@@ -83,7 +102,7 @@ def synonym_warnings(labels: Collection[str], head: LabelKind, owner: str) -> It
 
 def are_class_codes(labels: Collection[str], column: str = "") -> bool:
     """Whether the labels are more than two numbers that pass for classes. A short scale does too."""
-    return len(numbers := _numbers(labels)) > 2 and not _are_ratings(numbers, column)
+    return len(numbers := _numbers(labels)) > 2 and not are_ratings(numbers, column)
 
 
 def _numbers(labels: Collection[str]) -> set[float]:
@@ -93,7 +112,8 @@ def _numbers(labels: Collection[str]) -> set[float]:
     return numbers if 2 * (len(values) - values.count(None)) > len(labels) else set()
 
 
-def _are_ratings(numbers: set[float], column: str) -> bool:
+def are_ratings(numbers: set[float], column: str) -> bool:
+    """Whether a column's distinct numbers look like ratings, and not like class codes."""
     if len(numbers) <= 2 or numbers == {-1, 0, 1}:
         return False
     # -1 is a usual code for "other".

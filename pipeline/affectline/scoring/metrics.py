@@ -1,4 +1,4 @@
-"""Every metric, in percent, as a function of the samples' weights.
+"""Every metric as a function of the samples' weights. All but those of ratings are in percent.
 
 A bootstrap resample or a fold is a row of weights, so that a thousand of them are a few matrix products.
 """
@@ -11,6 +11,7 @@ import numpy as np
 
 from affectline.errors import ProjectError
 from affectline.scoring.labels import HIGH, class_name, polarity, words
+from affectline.scoring.ratings import RATING_METRICS, rating_scorer
 from affectline.scoring.wheels import Level, Wheels
 from affectline.settings import LabelKind, Metric
 
@@ -38,6 +39,8 @@ def scorer(
     """
     if len(gold) != len(predicted):
         raise ValueError(f"{len(gold)} gold labels but {len(predicted)} predictions")
+    if metric in RATING_METRICS:
+        return rating_scorer(metric, gold, predicted)
     if metric in NEEDS_WHEELS:
         if wheels is None:
             raise ProjectError(f"{metric} needs the emotion wheel tables. Name their folder.")

@@ -98,8 +98,8 @@ def _warnings(metric: TableMetric, gold: Table, scored: _Scored) -> list[str]:
     return warnings
 
 
-def read_by_id(path: Path) -> Table:
-    table = read_table(path, ("id", "label"))
+def read_by_id(path: Path, columns: Sequence[str] = ("label",)) -> Table:
+    table = read_table(path, ("id", *columns))
     table.check_unique(table.filled("id"), "Keep one row for each id.")
     return table
 

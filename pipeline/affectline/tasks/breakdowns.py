@@ -29,12 +29,13 @@ def scores_by(state: ProjectState, name: str, by: str) -> pa.Table:
 
     All folds' predictions are pooled, since one fold may lack a class or a speaker.
     """
-    rows = []
-    for test, summary in task_tests(state, name):
+    rows, tests = [], task_tests(state, name)
+    context = ["dataset", *["target"] * (state.file.tasks[name].head == "regression"), "protocol"]
+    for test, summary in tests:
         samples = state.dataset(test.dataset).samples
         parts = _by_class(test, name) if by == "class" else _by_column(test, samples, by)
-        rows += [[test.dataset, summary["protocol"], summary["model"], *part] for part in parts]
-    texts = [(column, pa.string()) for column in ("dataset", "protocol", "system", by, "metric")]
+        rows += [[*(summary[key] for key in context), summary["model"], *part] for part in parts]
+    texts = [(column, pa.string()) for column in (*context, "system", by, "metric")]
     schema = pa.schema([*texts, ("samples", pa.int64()), *_FIGURES.items()])
     if len(set(schema.names)) < len(schema):
         raise ProjectError(f"`by` cannot be '{by}', which is a column of the scores. Rename the column.")

@@ -7,7 +7,7 @@ from affectline.errors import ProjectError, did_you_mean
 from affectline.models.task_data import TaskSample
 from affectline.scoring.labels import normalise_label
 from affectline.scoring.spellings import base_form, classes_in
-from affectline.settings import LabelKind
+from affectline.settings import NUMERIC_KINDS, LabelKind
 from affectline.tasks.plan import Plan
 
 _CLASSES_SHOWN = 20
@@ -38,7 +38,7 @@ def apply_classes(
 
 def with_common_classes(name: str, plan: Plan) -> Plan:
     """Returns the plan in which the labels of `test_on` hold only classes that are trained on."""
-    if plan.head == "sentiment" or plan.has_open_vocabulary:
+    if plan.head in NUMERIC_KINDS or plan.has_open_vocabulary:
         return plan
     kept = {}
     for dataset in plan.task.test_on:

@@ -10,7 +10,7 @@ from affectline.errors import ProjectError
 from affectline.models.task_data import TaskSample
 from affectline.scoring.labels import MAX_OFFERED, find_punctuation_variant
 from affectline.scoring.spellings import canonical_emotions, classes_in, commonest_forms, respell, respellings
-from affectline.settings import LabelKind
+from affectline.settings import NUMERIC_KINDS, LabelKind
 
 # InstructERC's unified labels, with other corpora's spellings. They are part of stored models' keys, so new
 # spellings belong in scoring/spellings.py.
@@ -29,7 +29,7 @@ def require_no_punctuation_variants(name: str, head: LabelKind, rows: Sequence[T
     """Raises ProjectError if stray punctuation has made one class into two."""
     labels = {row.label for row in rows if row.label}
     classes = {label: classes_in(label, head) for label in labels}
-    if head == "sentiment" or len(set().union(*classes.values())) > MAX_COLUMN_CLASSES:
+    if head in NUMERIC_KINDS or len(set().union(*classes.values())) > MAX_COLUMN_CLASSES:
         return
     if problem := find_punctuation_variant([classes.get(row.label or "", ()) for row in rows]):
         row = rows[problem[0]]
@@ -50,7 +50,7 @@ def merge_spellings(rows: Sequence[TaskSample], head: LabelKind) -> tuple[list[T
     The training labels choose it, so that a test label never changes the model.
     """
     spellings, known = dict[str, str](), set[str]()
-    for split in ("train", "dev", "test", None) if head != "sentiment" else ():
+    for split in ("train", "dev", "test", None) if head not in NUMERIC_KINDS else ():
         labels = (row.label for row in rows if row.label and row.split == split)
         names = [name for label in labels for name in classes_in(label, head)]
         spellings = respellings(set(names), known) | spellings

@@ -87,6 +87,8 @@ class Block:
 
     dataset: str
     protocol: str
+    # None unless the tasks are regressions.
+    target: str | None
     metric: Metric
     systems: Sequence[System]
     pairs: Sequence[Pair]
@@ -104,22 +106,24 @@ def compare_tasks(
     baselines: bool = False,
     all_pairs: bool = False,
 ) -> list[Block]:
-    """Returns a block for each dataset, protocol and metric. Raises StaleError if a task is out of date.
+    """Returns a block for each dataset, protocol, target and metric. Raises StaleError for a stale task.
 
     Each model is set against the first of its block, or with `all_pairs` against every one before it. A
     baseline is set against its own task's model. A lone task is always given its baselines.
     """
     if repeated := [name for name in names if names.count(name) > 1]:
         raise ProjectError(f"The task '{repeated[0]}' is named twice. Remove one.")
-    by_test: dict[tuple[str, str], list[System]] = defaultdict(list)
+    by_test: dict[tuple[str, str, str | None], list[System]] = defaultdict(list)
     for name in names:
         for model in _models(state, name):
             test = model.test
-            by_test[test.dataset, test.plan.protocol_name(test.dataset, test.fold_by)].append(model)
+            by_test[test.dataset, test.plan.protocol_name(test.dataset, test.fold_by), test.target].append(
+                model
+            )
     baselines = baselines or len(names) == 1
     if not baselines and all(len(models) == 1 for models in by_test.values()):
         tests = "; ".join(
-            f"'{models[0].task}' on {dataset}, {protocol}" for (dataset, protocol), models in by_test.items()
+            f"'{models[0].task}' on {', '.join(filter(None, test))}" for test, models in by_test.items()
         )
         raise ProjectError(
             f"No two of the tasks were tested on the same samples in the same way: {tests}. Name tasks that "
@@ -129,13 +133,13 @@ def compare_tasks(
         for other in others:
             _require_same_test(first, other)
     blocks = []
-    for (dataset, protocol), models in by_test.items():
+    for (dataset, protocol, target), models in by_test.items():
         systems, pairs = _systems_and_pairs(models, baselines, all_pairs)
         # The scores' name of the protocol says more, such as that it is a benchmark's.
         in_scores = {model.summary["protocol"] for model in models}
         title = in_scores.pop() if len(in_scores) == 1 else protocol
         blocks += [
-            Block(dataset, title, metric, systems, [_pair(*pair, metric) for pair in pairs])
+            Block(dataset, title, target, metric, systems, [_pair(*pair, metric) for pair in pairs])
             for metric in _metrics(models, metrics)
         ]
     tested = [(pair, p) for block in blocks for pair in block.pairs if (p := pair.difference.p) is not None]

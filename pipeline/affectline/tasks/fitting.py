@@ -14,7 +14,7 @@ from torch import Tensor
 
 from affectline.config.project_file import ProjectFile
 from affectline.models.contract import Shapes
-from affectline.models.training.heads import HEADS, Head
+from affectline.models.training.heads import HEADS, Head, Regression
 from affectline.progress import Progress
 from affectline.scoring.labels import MAX_TRAINED_CLASSES
 from affectline.store.files import write_atomically
@@ -49,9 +49,7 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
         ):
             shapes[number] = fitter.examples.shapes
             for at, fold in own.items():
-                results = FoldResults(
-                    fitter.plan, fitter.training_data(fold.test), fold, tables[at], validation
-                )
+                results = FoldResults(fitter.plan, fitter.training_data(fold), fold, tables[at], validation)
                 for predictions in fitter.fit(fold, advance):
                     results.add(predictions)
                     choices[at][predictions.system].append(predictions.choices)
@@ -117,6 +115,8 @@ def _store(
 
 def head_of(plan: Plan) -> Head:
     """Returns the task's head, with the classes and targets of its training labels."""
+    if plan.targets:
+        return Regression(plan.learnable_labels, plan.targets)
     kind = HEADS[plan.head]
     parsed = [
         None if label is None else [names.get(name, name) for name in kind.parse(label)]

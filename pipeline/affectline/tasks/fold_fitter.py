@@ -1,13 +1,11 @@
 """Fitting a task's model on one fold at a time, without the labels that the fold tests."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from affectline.config.project_file import ProjectFile
 from affectline.models.contract import Advance, Predictions
@@ -15,7 +13,6 @@ from affectline.models.task_data import TaskData, TaskFold
 from affectline.models.training.examples import Examples
 from affectline.models.training.heads import Head
 from affectline.models.training.trainer import TrainingData
-from affectline.scoring.splits import RowIndices
 from affectline.store.keys import digest
 from affectline.tasks.examples import open_examples, require_inputs
 from affectline.tasks.kept_fits import read_fit, write_fit
@@ -32,22 +29,22 @@ class FoldFitter:
     examples: Examples
     head: Head
 
-    def training_data(self, hidden: RowIndices) -> TrainingData:
-        """Returns the examples, with the targets of all but the hidden rows."""
-        masked = copy.copy(self.head)
-        masked.targets = self.head.targets.index_fill(0, torch.tensor(hidden), torch.nan)
-        return TrainingData(self.examples, masked, masked.targets)
+    def training_data(self, fold: TaskFold, inner: TaskFold | None = None) -> TrainingData:
+        """Returns the examples and targets for a fit on the fold, or on a fold within it."""
+        hidden = np.concatenate([fold.test, inner.test]) if inner else fold.test
+        head = self.head.for_fold((inner or fold).train, hidden)
+        return TrainingData(self.examples, head, head.targets)
 
     def count_steps(self, fold: TaskFold) -> int:
         """Returns how far `fit` advances the progress bar."""
-        training_data = self.training_data(fold.test)
+        training_data = self.training_data(fold)
         return sum(
             model.count_steps(self.task_data, training_data, fold) for model in self.plan.task.model.by_seed()
         )
 
     def fit(self, fold: TaskFold, advance: Advance) -> Iterator[Predictions]:
         """Yields the predictions of every system and seed. Only the model's own have weights."""
-        task_data, training_data = self.task_data.without_labels(fold.test), self.training_data(fold.test)
+        task_data, training_data = self.task_data.without_labels(fold.test), self.training_data(fold)
         for seed, model in enumerate(self.plan.task.model.by_seed(), task_data.seed):
             if (systems := read_fit(path := self._folder(fold, seed) / "fit")) is None:
                 systems = [
@@ -68,7 +65,7 @@ class FoldFitter:
                 self.task_data.without_labels(hidden), cross_validated=False, checkpoints=folder
             )
             # Whatever the model would fit after its own system is never fitted.
-            fitted = model.fit(task_data, self.training_data(hidden), inner, lambda steps: None)
+            fitted = model.fit(task_data, self.training_data(fold, inner), inner, lambda steps: None)
             own = next(predictions for predictions in fitted if predictions.system == model.name)
             write_fit(folder / "fit", systems := [replace(own, weights={}, validation=None)])
         return systems[0]

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 from torch import Tensor
 
+from affectline.errors import ProjectError
 from affectline.models.contract import Predictions, ValidationPredictions
 from affectline.models.task_data import TaskFold
 from affectline.models.training.trainer import TrainingData
@@ -50,6 +51,8 @@ class FoldResults:
         for baseline, outputs in majority_baselines(
             self.plan, self.training_data, self.fold.train, self.fold.predicted
         ):
+            if baseline in self.tables:
+                raise ProjectError(f"'{baseline}' is a baseline's name. Rename the plug-in or its ablation.")
             self._add_table(Predictions(baseline, task.seed, outputs), 0.0)
         for train, rows in self.fold.validation if task.folds else ():
             for baseline, outputs in majority_baselines(self.plan, self.training_data, train, rows):

@@ -8,6 +8,7 @@ import numpy as np
 from affectline.errors import ProjectError
 from affectline.models.task_data import TaskFold
 from affectline.scoring.labels import polarity
+from affectline.scoring.ratings import rating_array
 from affectline.scoring.spellings import classes_in
 from affectline.scoring.splits import (
     RowIndices,
@@ -18,6 +19,9 @@ from affectline.scoring.splits import (
     with_inner_validation,
 )
 from affectline.tasks.plan import Plan
+
+# `stratify` spreads the fifths of a regression's first target.
+RATING_STRATA = 5
 
 
 def folds_of(plan: Plan) -> Iterator[TaskFold]:
@@ -76,9 +80,16 @@ def _clusters(plan: Plan, fold_by: str) -> np.ndarray:
 
 
 def _strata(plan: Plan) -> np.ndarray | None:
-    """Returns what `stratify` spreads over the folds: each row's class, set of classes, or sign."""
+    """Returns what `stratify` spreads over the folds: each row's class, set of classes, sign or quantile."""
     if not plan.task.stratify:
         return None
+    if plan.targets:
+        ratings = rating_array(plan.learnable_labels, len(plan.targets))[:, 0]
+        rated = ratings[~np.isnan(ratings)]
+        # Each stratum should have a sample for every fold.
+        count = min(RATING_STRATA, len(rated) // plan.fold_count(""))
+        edges = np.quantile(rated, np.linspace(0, 1, count + 1)[1:-1])
+        return np.where(np.isnan(ratings), -1, np.digitize(ratings, edges))
 
     def stratum(dataset: str, label: str) -> str:
         if plan.head == "sentiment":

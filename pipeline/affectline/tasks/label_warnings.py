@@ -20,12 +20,13 @@ from affectline.scoring.splits import RowIndices
 from affectline.tasks.folds import train_test_rows
 from affectline.tasks.plan import Plan
 from affectline.tasks.protocol_notes import protocol_notes, speaker_warnings
+from affectline.tasks.rating_warnings import target_remarks
 
 _JOINS_SHOWN = 12
 
 
 class LabelWarnings(TypedDict):
-    """The warnings and notes of one dataset under one protocol."""
+    """The warnings and notes of one dataset under one protocol, for one target of a regression."""
 
     dataset: str
     # Why the score may mean nothing.
@@ -38,6 +39,9 @@ def label_warnings_of(plan: Plan) -> list[LabelWarnings]:
     """Returns the warnings for each dataset with test labels and each protocol, in the scores' order."""
     divisions, found = [train_test_rows(plan, fold_by) for fold_by in plan.protocols], []
     for dataset, task_dataset in plan.datasets.items():
+        if plan.targets:
+            found += _regression_warnings(plan, dataset, divisions)
+            continue
         labelled = [row for row in plan.rows if row.dataset == dataset and row.is_target and row.label]
         if not (gold := [row.label or "" for row in labelled if plan.task.folds or row.split == "test"]):
             continue
@@ -67,6 +71,22 @@ def label_warnings_of(plan: Plan) -> list[LabelWarnings]:
             for protocol_folds in divisions
         ]
     return found
+
+
+def _regression_warnings(
+    plan: Plan, dataset: str, divisions: Sequence[Sequence[tuple[RowIndices, RowIndices]]]
+) -> list[LabelWarnings]:
+    owners, remarks = dict.fromkeys([dataset, *plan.trained_on]), list(target_remarks(plan, dataset))
+    shared = [warning for owner in owners for warning in speaker_warnings(plan, owner)]
+    return [
+        LabelWarnings(
+            dataset=dataset,
+            warnings=[*warnings, *shared, *_fold_warnings(plan, dataset, protocol_folds)],
+            notes=[*notes, *protocol_notes(plan, dataset)],
+        )
+        for protocol_folds in divisions
+        for warnings, notes in remarks
+    ]
 
 
 def warning_lines(name: str, found: Sequence[LabelWarnings]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The majority baselines, which answer with the training rows' commonest class."""
+"""The baselines that answer with the training rows' commonest class, or their mean rating."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -14,15 +14,15 @@ from affectline.tasks.plan import Plan
 def majority_baselines(
     plan: Plan, training_data: TrainingData, train: RowIndices, rows: RowIndices
 ) -> Iterator[tuple[str, Tensor]]:
-    """Yields the name and outputs [rows, C] of "majority", and of the majority by each `fold_by` column."""
+    """Yields the name and outputs [rows, C] of "majority" or "mean", and of that by each `fold_by` column."""
     priors = class_priors(plan, training_data, train, rows)
-    yield "majority", priors
+    yield plan.baseline, priors
     for at, column in enumerate(plan.protocols):
         if len(plan.protocols) > 1 and column.casefold() != "id":
             groups = [(row.dataset, row.fold_clusters[at]) for row in plan.rows]
             by_group = _priors_by(groups, training_data, train, rows, priors)
             # Ties go to the class that is commoner overall.
-            yield f"majority by {column}", by_group + 1e-4 * priors
+            yield f"{plan.baseline} by {column}", by_group if plan.targets else by_group + 1e-4 * priors
 
 
 def class_priors(plan: Plan, training_data: TrainingData, train: RowIndices, rows: RowIndices) -> Tensor:

@@ -12,7 +12,7 @@ from affectline.features.layer_settings import layers_in
 from affectline.models.task_data import PretrainedWeights, TaskData, TaskSample
 from affectline.scoring.metrics import NEEDS_WHEELS
 from affectline.scoring.spellings import classes_in, respellings
-from affectline.settings import LabelKind, Metric
+from affectline.settings import NUMERIC_KINDS, LabelKind, Metric
 from affectline.store.keys import digest
 from affectline.store.layout import ModelFiles, Store
 from affectline.tasks.classes import has_open_vocabulary, make_class_maps, match_classes
@@ -87,6 +87,16 @@ class Plan:
         """The metrics by which `search` chooses: the first of each dataset that is trained on."""
         return list(dict.fromkeys(self.datasets[dataset].metrics[0] for dataset in self.trained_on))
 
+    @property
+    def targets(self) -> list[str]:
+        """A regression's columns of ratings, each of which is scored by itself. Other tasks have none."""
+        return [column.casefold() for column in self.task.label_columns] if self.head == "regression" else []
+
+    @property
+    def baseline(self) -> str:
+        """The name of the baseline that knows only the training labels."""
+        return "mean" if self.targets else "majority"
+
     def learnable_label(self, row: TaskSample) -> str | None:
         """Returns the row's label if some fold may learn from it, and otherwise None."""
         if self.task.drop_shared_lines and (row.dataset, row.id) in self.shared_lines.trained:
@@ -107,7 +117,7 @@ class Plan:
         return TaskData(
             rows=self.rows,
             labels=self.learnable_labels,
-            label_column=self.task.label,
+            label_column=self.task.label_columns[0],
             head=self.head,
             seed=self.task.seed,
             cross_validated=bool(self.task.folds),
@@ -181,7 +191,7 @@ class Plan:
 
     @cached_property
     def _class_maps(self) -> Mapping[str, Mapping[str, str]]:
-        if len(self.datasets) == 1 or self.head == "sentiment":
+        if len(self.datasets) == 1 or self.head in NUMERIC_KINDS:
             return {}
         # The classes of `test_on` only limit its answers. They have no say in what the model's classes are.
         tested = () if self.has_open_vocabulary else self.task.test_on
@@ -317,6 +327,8 @@ class Plan:
             for metric in task_dataset.metrics
         ):
             context.append("aligned words")
+        if self.targets:
+            context.append(self.targets)
         return digest([SCORES_VERSION, self.model_key, [row.label for row in self.rows], context])
 
     @property

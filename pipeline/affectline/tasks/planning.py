@@ -15,6 +15,7 @@ from affectline.extraction.task_features import task_features
 from affectline.models.task_data import PretrainedWeights, TaskSample
 from affectline.samples import Sample
 from affectline.scoring.metrics import NEEDS_WHEELS
+from affectline.scoring.ratings import ERROR_METRICS, RATING_METRICS
 from affectline.scoring.wheels import wheel_files
 from affectline.settings import LabelKind, Metric
 from affectline.tasks.chosen_classes import apply_classes, with_common_classes
@@ -28,6 +29,7 @@ _DEFAULT_METRICS: dict[LabelKind, tuple[Metric, ...]] = {
     "single": ("accuracy", "weighted_f1", "macro_f1", "uar"),
     "multi": ("map",),
     "sentiment": ("waf_unibench", "waf_mmeverse"),
+    "regression": RATING_METRICS,
 }
 
 # For each run, which has one indexer: task -> what its last plan was made from, and that plan.
@@ -148,13 +150,16 @@ def assemble_plan(
         merged_spellings,
         labels_as_read,
     )
+    if task.candidates and len({metric in ERROR_METRICS for metric in plan.search_metrics}) > 1:
+        raise ProjectError(
+            f"tasks.{name}.search cannot choose by both {' and '.join(plan.search_metrics)}. Set `metrics`."
+        )
     return with_common_classes(name, plan) if task.test_on else plan
 
 
 def _label_column(state: ProjectState, task: Task, dataset: str) -> str:
-    return str(
-        state.dataset(dataset).changed_settings.get("columns", {}).get(task.label.casefold(), task.label)
-    )
+    column = task.label_columns[0]
+    return str(state.dataset(dataset).changed_settings.get("columns", {}).get(column.casefold(), column))
 
 
 def _trainable(
@@ -179,7 +184,13 @@ def _benchmark(state: ProjectState, task: Task, dataset: str) -> Benchmark | Non
     # Forecasting on a recognition corpus is not that corpus's benchmark, nor the reverse.
     if task.model.forecasts != any(sample.history for sample in samples):
         return None
-    return state.file.datasets[dataset].benchmark(task.label.casefold(), task.split.casefold(), samples)
+    first, *others = (
+        state.file.datasets[dataset].benchmark(column.casefold(), task.split.casefold(), samples)
+        for column in task.label_columns
+    )
+    # Regressing on a sentiment is not its benchmark, and nor is classifying ratings.
+    fits = first and (first.head == "regression") == (task.head == "regression")
+    return first if fits and all(other == first for other in others) else None
 
 
 def _head(name: str, task: Task, theirs: Sequence[LabelKind]) -> LabelKind:

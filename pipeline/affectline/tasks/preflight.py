@@ -15,6 +15,7 @@ from affectline.tasks.label_warnings import label_warnings_of, warning_lines
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import assemble_plan, wheel_hashes_or_error
 from affectline.tasks.pretrained import find_pretrained
+from affectline.tasks.rating_warnings import require_varied_ratings
 from affectline.tasks.task_samples import read_task_samples
 
 logger = logging.getLogger(__name__)
@@ -112,7 +113,9 @@ def _require_inputs(state: ProjectState, name: str) -> None:
 
 
 def _require_labels(plan: Plan) -> None:
-    if plan.head == "sentiment":
+    if plan.targets:
+        require_varied_ratings(plan)
+    elif plan.head == "sentiment":
         # WAF cannot score a test label that is no sentiment either.
         by_sign = {
             dataset

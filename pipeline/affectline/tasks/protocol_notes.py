@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from affectline.scoring.label_checks import format_counts
 from affectline.scoring.spellings import base_form, classes_in
+from affectline.settings import NUMERIC_KINDS
 from affectline.tasks.chosen_classes import format_classes
 from affectline.tasks.plan import Plan
 
@@ -15,7 +16,12 @@ MIN_SPEAKER_SAMPLES = 10
 def protocol_notes(plan: Plan, dataset: str) -> Iterator[str]:
     """Yields the sentences that go with a dataset's scores, in the report's methods too."""
     task = plan.task
-    if task.folds == "each":
+    if plan.targets and task.folds and not plan.averages_folds(dataset):
+        yield (
+            "All folds' predictions were pooled. A fold's training mean leans away from its test ratings, so "
+            "a model that learns nothing gets correlations below zero. The mean itself has no r."
+        )
+    elif task.folds == "each":
         yield "Each metric was computed once, over the predictions of all folds, since one may lack classes."
     if task.candidates:
         has_dev = any(row.split == "dev" and row.label for row in plan.rows)
@@ -27,7 +33,7 @@ def protocol_notes(plan: Plan, dataset: str) -> Iterator[str]:
         )
     if task.classes:
         yield from _joining_notes(plan)
-    if (task.classes or dataset in task.test_on) and plan.head != "sentiment":
+    if (task.classes or dataset in task.test_on) and plan.head not in NUMERIC_KINDS:
         yield from _class_notes(plan, dataset)
     if task.normalise:
         yield (

@@ -3,7 +3,7 @@
 from typing import Any
 
 from affectline.config.task import Task
-from affectline.datasets.benchmark import Benchmark
+from affectline.datasets.benchmark import Benchmark, PublishedRating
 
 
 def protocol_differences(
@@ -27,7 +27,9 @@ def protocol_differences(
     return reasons
 
 
-def published_rows(benchmark: Benchmark, reasons: list[str]) -> list[dict[str, Any]]:
+def published_rows(
+    benchmark: Benchmark, reasons: list[str], target: str | None = None
+) -> list[dict[str, Any]]:
     """Returns the benchmark's published figures as rows of the scores. `reasons` is how our test differs."""
     return [
         {
@@ -40,5 +42,6 @@ def published_rows(benchmark: Benchmark, reasons: list[str]) -> list[dict[str, A
             "difference": "; ".join(differences) or None,
         }
         for figure in benchmark.published
+        if not isinstance(figure, PublishedRating) or figure.target == target
         for differences in [[*reasons, *filter(None, [figure.difference])]]
     ]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,8 +13,10 @@ from affectline.errors import StaleError
 from affectline.extraction.project_claims import set_current_result
 from affectline.extraction.state import ProjectState
 from affectline.models.layer_names import layer_of
+from affectline.scoring.ratings import rating_array
 from affectline.scoring.spellings import respell
 from affectline.scoring.suites import suite_means
+from affectline.store.arrays import to_numpy
 from affectline.store.parts import read_if_intact, write_part
 from affectline.tasks.keys import TaskKeys, task_keys, task_label_warnings
 from affectline.tasks.label_warnings import LabelWarnings
@@ -49,9 +52,9 @@ def current_scores(state: ProjectState, name: str) -> pa.Table:
 
 def _with_warnings(scores: pa.Table, state: ProjectState, name: str) -> pa.Table:
     """Adds the columns `warnings` and `notes`. They follow from the labels, so older scores get them too."""
-    tests = list(zip(scores["dataset"].to_pylist(), scores["protocol"].to_pylist(), strict=True))
-    by_test, found = dict[tuple[str, str], LabelWarnings](), task_label_warnings(state, name)
-    for dataset in {dataset for dataset, _ in tests}:
+    tests = list(map(_test_of, scores.to_pylist()))
+    by_test, found = dict[tuple[str, ...], LabelWarnings](), task_label_warnings(state, name)
+    for dataset in {dataset for dataset, *_ in tests}:
         protocols = (test for test in dict.fromkeys(tests) if test[0] == dataset)
         by_test.update(
             zip(protocols, (entry for entry in found if entry["dataset"] == dataset), strict=False)
@@ -62,6 +65,10 @@ def _with_warnings(scores: pa.Table, state: ProjectState, name: str) -> pa.Table
         )
         scores = scores.append_column(key, texts)
     return scores
+
+
+def _test_of(row: Mapping[str, Any]) -> tuple[str, ...]:
+    return row["dataset"], row["protocol"], row.get("target", "")
 
 
 def stored_predictions(plan: Plan, name: str) -> pa.Table:
@@ -84,7 +91,10 @@ def read_result(path: Path, name: str) -> pa.Table:
 
 
 def predictions_with_gold(plan: Plan, name: str) -> pa.Table:
-    """Returns the model's test predictions with the gold labels, in sample order by protocol and seed."""
+    """Returns the model's test predictions with the gold labels, in sample order by protocol and seed.
+
+    A regression has a row for each sample and `target`, with the numbers `value` and `gold`.
+    """
     table = stored_predictions(plan, name)
     table = table.filter((pc.field("system") == plan.task.model.name) & (pc.field("split") == "test"))
     order = sorted(
@@ -98,6 +108,8 @@ def predictions_with_gold(plan: Plan, name: str) -> pa.Table:
     )
     rows = [plan.rows[position] for *_, position, _ in order]
     table = table.take([at for *_, at in order]).drop_columns(["system", "split"])
+    if plan.targets:
+        return _by_target(table, plan.targets, rating_array((row.label for row in rows), len(plan.targets)))
     table = table.append_column("gold", pa.array([row.label for row in rows], pa.string()))
     if plan.task.model.explanation_column:
         table = table.append_column(
@@ -106,19 +118,30 @@ def predictions_with_gold(plan: Plan, name: str) -> pa.Table:
     return table
 
 
-def scores_as_json(name: str, model: str, scores: pa.Table) -> list[dict[str, Any]]:
-    """Returns the scores as one JSON object for each dataset and protocol, as `--json` prints them.
+def _by_target(predictions: pa.Table, targets: Sequence[str], gold: np.ndarray) -> pa.Table:
+    """Returns a regression's predictions with a row for each target. `gold` is [rows, targets]."""
+    return (
+        predictions.drop_columns(["label", "value"])
+        .take(np.arange(len(predictions)).repeat(len(targets)))
+        .append_column("target", pa.array(list(targets) * len(predictions), pa.string()))
+        .append_column("value", pa.array(to_numpy(predictions["value"]).ravel()))
+        .append_column("gold", pa.array(gold.ravel(), mask=np.isnan(gold).ravel()))
+    )
 
-    Each has `task`, `dataset`, `model`, the columns of CONTEXT, `warnings`, `notes`, `published` and
-    `baselines` (system -> figures). The figures, which for the model stand at the top, are `seeds` and, each
-    by metric, `metrics`, `intervals`, `spreads` and `dev`. With probes on single layers, it also has `layers`
-    (feature -> layer -> figures).
+
+def scores_as_json(name: str, model: str, scores: pa.Table) -> list[dict[str, Any]]:
+    """Returns the scores as one JSON object for each dataset, protocol and target, as `--json` prints them.
+
+    Each has `task`, `dataset`, `target`, `model`, the columns of CONTEXT, `warnings`, `notes`, `published`
+    and `baselines` (system -> figures). The figures, which for the model stand at the top, are `seeds` and,
+    each by metric, `metrics`, `intervals`, `spreads` and `dev`. With probes on single layers, it also has
+    `layers` (feature -> layer -> figures).
     """
-    summaries: dict[tuple[str, str], dict[str, Any]] = {}
+    summaries: dict[tuple[str, ...], dict[str, Any]] = {}
     for row in scores.to_pylist():
         summary = summaries.setdefault(
-            (row["dataset"], row["protocol"]),
-            {"task": name, "dataset": row["dataset"], "model": model}
+            _test_of(row),
+            {"task": name, "dataset": row["dataset"], "target": row.get("target"), "model": model}
             | {key: row[key] for key in CONTEXT.names}
             | {key: row.get(key, []) for key in ("warnings", "notes")}
             | {"baselines": {}, "published": []},

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from affectline.models.task_data import TaskSample
 from affectline.scoring.metrics import Scorer, scorer
+from affectline.scoring.ratings import target_label
 from affectline.scoring.spellings import align_spellings, respell
 from affectline.scoring.wheels import Wheels, read_wheels
 from affectline.settings import Metric
@@ -20,7 +21,7 @@ Labels = dict[str, dict[int, dict[str, str]]]
 
 @dataclass(frozen=True)
 class ScoredTest:
-    """A task's test on one dataset under one protocol, with every system's answers."""
+    """A task's test on one dataset, protocol and target, with every system's answers."""
 
     plan: Plan
     dataset: str
@@ -32,6 +33,31 @@ class ScoredTest:
     # (dataset, id) -> the fold that tested it, for all of the task's datasets
     folds: Mapping[tuple[str, str], int]
     wheels: Wheels | None
+    # With it, each label and answer is that target's rating alone.
+    target: str | None = None
+
+    def by_target(self) -> Iterator["ScoredTest"]:
+        """Yields a test for each target that has tested ratings. A test of classes yields itself."""
+        if not self.plan.targets:
+            yield self
+        for at, target in enumerate(self.plan.targets):
+            tested, dev = (
+                [replace(row, label=label) for row in rows if (label := target_label(row.label, at))]
+                for rows in (self.tested, self.dev)
+            )
+            answers = {
+                system: {
+                    seed: {id_: target_label(label, at) or "nan" for id_, label in by_id.items()}
+                    for seed, by_id in seeds.items()
+                }
+                for system, seeds in self.answers.items()
+            }
+            if tested:
+                yield replace(self, tested=tested, dev=dev, answers=answers, target=target)
+
+    def is_undefined(self, system: str, metric: Metric) -> bool:
+        """Whether this is the r of the training mean, which would only show how the folds' means differ."""
+        return metric == "pearson" and self.answers[system] == self.answers.get("mean")
 
     @property
     def clusters(self) -> np.ndarray:
@@ -55,6 +81,8 @@ class ScoredTest:
 
     def scorers(self, system: str, metric: Metric, rows: Sequence[TaskSample]) -> list[Scorer]:
         """Returns the system's metric on these rows, for each of its seeds."""
+        if self.is_undefined(system, metric):
+            return [lambda weights: np.full(len(weights), np.nan)]
         gold = [row.label or "" for row in rows]
         return [
             self.scorer(metric, gold, [by_id[row.id] for row in rows])
@@ -63,7 +91,7 @@ class ScoredTest:
 
 
 def scored_tests(plan: Plan, predictions: pa.Table) -> Iterator[ScoredTest]:
-    """Yields the test of each dataset and protocol that has labelled test rows."""
+    """Yields the test of each dataset, protocol and target that has labelled test rows."""
     answers: dict[tuple[str, str], Labels] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
     folds: dict[str, dict[tuple[str, str], int]] = defaultdict(dict)
     columns = predictions.select(["dataset", "id", "split", "system", "fold_by", "fold", "seed", "label"])
@@ -82,16 +110,23 @@ def scored_tests(plan: Plan, predictions: pa.Table) -> Iterator[ScoredTest]:
             if tested := [row for row in labelled if (dataset, row.id) in folds[fold_by]]:
                 stored = answers[dataset, fold_by]
                 systems = stored | _rule_baselines(plan, [*tested, *dev], stored)
-                yield ScoredTest(plan, dataset, fold_by, tested, dev, systems, folds[fold_by], wheels)
+                yield from ScoredTest(
+                    plan, dataset, fold_by, tested, dev, systems, folds[fold_by], wheels
+                ).by_target()
 
 
 def _rule_baselines(plan: Plan, rows: Sequence[TaskSample], stored: Labels) -> Labels:
     """Returns the answers of the baselines that need no training. The majority's fill their gaps."""
     seed = plan.task.seed
+
+    def filled(label: str | None, usual: str) -> str:
+        parts = (target_label(label, at) or target_label(usual, at) or "" for at in range(len(plan.targets)))
+        return ", ".join(parts) or label or usual
+
     return {
         baseline: {
             seed: {
-                row.id: label or stored["majority"][seed][row.id]
+                row.id: filled(label, stored[plan.baseline][seed][row.id])
                 for row, label in zip(rows, labels, strict=True)
             }
         }

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from affectline.scoring.intervals import estimate
+from affectline.scoring.ratings import target_label
 from affectline.settings import Metric
 from affectline.tasks.counts import COUNTS, sample_counts
 from affectline.tasks.plan import Plan
@@ -43,7 +44,7 @@ Tallies = dict[str, dict[int, Counter[tuple[str, str]]]]
 
 
 def score(plan: Plan, predictions: pa.Table, validation: pa.Table | None = None) -> pa.Table:
-    """Returns one row for each dataset, protocol, system and metric. Every labelled test row counts."""
+    """Returns one row for each dataset, protocol, target, system and metric. All labelled tests count."""
     tallies: dict[tuple[str, str], Tallies] = defaultdict(lambda: defaultdict(lambda: defaultdict(Counter)))
     for counted in validation.to_pylist() if validation else ():
         tally = tallies[counted["dataset"], counted["fold_by"]][counted["system"]][counted["seed"]]
@@ -53,7 +54,9 @@ def score(plan: Plan, predictions: pa.Table, validation: pa.Table | None = None)
         for test in scored_tests(plan, predictions)
         for row in _score_test(test, tallies[test.dataset, test.fold_by])
     ]
-    return pa.Table.from_pylist(rows, SCHEMA)
+    return pa.Table.from_pylist(
+        rows, SCHEMA.insert(1, pa.field("target", pa.string())) if plan.targets else SCHEMA
+    )
 
 
 def _score_test(test: ScoredTest, tallies: Tallies) -> Iterator[dict[str, Any]]:
@@ -67,7 +70,9 @@ def _score_test(test: ScoredTest, tallies: Tallies) -> Iterator[dict[str, Any]]:
     )
     clusters, fold_of = test.clusters, test.averaged_folds
     context = _context(plan, dataset, fold_by, fold_of is not None, reasons)
-    context |= sample_counts(plan, tested, test.folds)
+    context |= sample_counts(plan, tested, test.folds) | {"target": test.target}
+    if test.target:
+        tallies = _target_tallies(tallies, plan.targets.index(test.target))
 
     def validated(metric: Metric, seeds: Iterable[Counter[tuple[str, str]]]) -> float | None:
         values = [
@@ -82,11 +87,22 @@ def _score_test(test: ScoredTest, tallies: Tallies) -> Iterator[dict[str, Any]]:
             if dev:
                 on_dev = test.scorers(system, metric, dev)
                 figures["dev"] = estimate(on_dev, np.zeros(len(dev)), None, 0).value
-            else:
-                figures["dev"] = validated(metric, tallies[system].values())
+            elif not test.is_undefined(system, metric):
+                figures["dev"] = validated(metric, tallies.get(system, {}).values())
             yield context | {"system": system, "metric": metric, "seeds": list(seeds)} | figures
     if task_dataset.benchmark:
-        yield from (context | row for row in published_rows(task_dataset.benchmark, reasons))
+        yield from (context | row for row in published_rows(task_dataset.benchmark, reasons, test.target))
+
+
+def _target_tallies(tallies: Tallies, target: int) -> Tallies:
+    """Returns a regression's tallies for one target, without the rows that lack its rating."""
+    own: Tallies = defaultdict(lambda: defaultdict(Counter))
+    for system, seeds in tallies.items():
+        for seed, tally in seeds.items():
+            for (gold, answer), count in tally.items():
+                if truth := target_label(gold, target):
+                    own[system][seed][truth, target_label(answer, target) or "nan"] += count
+    return own
 
 
 def _context(plan: Plan, dataset: str, fold_by: str, by_fold: bool, reasons: Sequence[str]) -> dict[str, Any]:

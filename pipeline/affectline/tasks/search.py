@@ -13,6 +13,7 @@ from affectline.errors import ProjectError
 from affectline.models.task_data import TaskFold
 from affectline.progress import Progress
 from affectline.scoring.intervals import estimate
+from affectline.scoring.ratings import ERROR_METRICS
 from affectline.scoring.wheels import read_wheels
 from affectline.tasks.fold_fitter import FoldFitter
 from affectline.tasks.fold_results import FoldResults
@@ -63,15 +64,19 @@ def _best(plan: Plan, scores: Sequence[float | None]) -> int:
             f"`search` cannot choose, since {' and '.join(plan.search_metrics)} is not defined for any "
             "candidate in a fold's validation. Put another metric first in `metrics`."
         )
-    return int(np.argmax([-math.inf if score is None else score for score in scores]))
+    sign = -1 if plan.search_metrics[0] in ERROR_METRICS else 1
+    return int(np.argmax([-math.inf if score is None else sign * score for score in scores]))
 
 
 def _validation_score(fitter: FoldFitter, fold: TaskFold, inner: Sequence[TaskFold]) -> float | None:
-    """Returns the mean of the datasets' first metrics, on the inner folds' pooled predictions."""
+    """Returns the mean of the datasets' first metrics, on the inner folds' pooled predictions.
+
+    Errors get the geometric mean, so that no target counts for more because its scale is wider.
+    """
     plan = fitter.plan
     system, answers = plan.task.model.name, defaultdict[str, dict[str, str]](dict)
     for part in inner:
-        results = FoldResults(plan, fitter.training_data(np.concatenate([fold.test, part.test])), part)
+        results = FoldResults(plan, fitter.training_data(fold, part), part)
         results.add(fitter.try_out(fold, part))
         for row in results.tables[system][0].select(["dataset", "id", "label"]).to_pylist():
             answers[row["dataset"]][row["id"]] = row["label"]
@@ -79,8 +84,11 @@ def _validation_score(fitter: FoldFitter, fold: TaskFold, inner: Sequence[TaskFo
     for dataset, by_id in answers.items():
         rows = [plan.rows[plan.task_data.positions[dataset, id_]] for id_ in by_id]
         test = ScoredTest(plan, dataset, fold.fold_by, rows, [], {system: {0: by_id}}, {}, wheels)
-        scorers = test.scorers(system, plan.datasets[dataset].metrics[0], rows)
-        if (value := estimate(scorers, np.zeros(len(rows)), None, 0).value) is None:
-            return None
-        values.append(value)
+        for own in test.by_target():
+            scorers = own.scorers(system, plan.datasets[dataset].metrics[0], own.tested)
+            if (value := estimate(scorers, np.zeros(len(own.tested)), None, 0).value) is None:
+                return None
+            values.append(value)
+    if plan.search_metrics[0] in ERROR_METRICS:
+        return float(math.prod(values) ** (1 / len(values)))
     return fmean(values)

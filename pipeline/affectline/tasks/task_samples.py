@@ -2,17 +2,18 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from affectline.config.task import Task
 from affectline.datasets.roles import SPLITS
 from affectline.errors import ProjectError, did_you_mean
+from affectline.formats.tables.rows import TableError
 from affectline.models.task_data import TaskSample
 from affectline.samples import Sample
+from affectline.scoring.ratings import EMPTY_SPELLINGS, parse_ratings, rating_label
 from affectline.store.keys import digest
 
 _ROLES = ("id", "label", "speaker", "group", "dialogue", "split")
-# How R, pandas and spreadsheets write an empty cell. NA could also be a class: negative affect.
-_MAYBE_EMPTY = {"na", "n/a", "#n/a", "nan", "<na>"}
 
 logger = logging.getLogger(__name__)
 
@@ -35,8 +36,13 @@ def read_task_samples(
         if (explanation_column := task.model.explanation_column)
         else None
     )
-    # A dataset may be there only to be explained.
-    labels = _labels(samples, task.label, f"tasks.{name}.label: '{dataset}'", needed=not column_as_spelt)
+    where = f"tasks.{name}.label: '{dataset}'"
+    if task.head == "regression":
+        columns = (_ratings(samples, column, where) for column in task.label_columns)
+        labels = list(map(rating_label, zip(*columns, strict=True)))
+    else:
+        # A dataset may be there only to be explained.
+        labels = _labels(samples, task.label_columns[0], where, needed=not column_as_spelt)
     if refusal := task.model.why_dataset_unusable(samples):
         raise ProjectError(f"tasks.{name}: '{dataset}' {refusal}")
     histories = task.model.histories(samples)
@@ -150,12 +156,26 @@ def _labels(samples: Sequence[Sample], column: str, where: str, *, needed: bool)
             f"{where} has no value in '{column}'. Map the `label` role, or name another column."
         )
     for sample, label in zip(samples, labels, strict=True):
-        if label in _MAYBE_EMPTY:
+        # NA could also be a class: negative affect.
+        if label in EMPTY_SPELLINGS:
             raise ProjectError(
                 f"{where} gives '{sample.id}' the label '{label}'. Leave the cell empty if there is no "
                 "label; if this is a class, give it another name."
             )
     return labels
+
+
+def _ratings(samples: Sequence[Sample], column: str, where: str) -> list[float | None]:
+    try:
+        ratings = parse_ratings(column_values(samples, column, where), range(len(samples)), Path())
+    except TableError as error:
+        raise ProjectError(
+            f"{where} has no rating in '{column}' for '{samples[error.line or 0].id}': {error.problem} "
+            "For a missing rating, leave the cell empty."
+        ) from None
+    if all(rating is None for rating in ratings):
+        raise ProjectError(f"{where} has no value in '{column}'. Name the columns of ratings in `label`.")
+    return ratings
 
 
 def _splits(samples: Sequence[Sample], column: str, wanted: Sequence[bool], where: str) -> list[str | None]:

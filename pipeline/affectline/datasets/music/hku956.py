@@ -14,6 +14,7 @@ from affectline.datasets.music.protocol import (
     music_benchmark,
     rating_columns,
     read_ratings,
+    regression_task,
     usual_tasks,
 )
 from affectline.datasets.music.thresholds import high_or_low
@@ -92,4 +93,5 @@ class Hku956Dataset(Dataset):
         if not (folder / _RATINGS).is_file():
             return None
         note = 'For music features, download the songs as <song_id>.mp3 and add audio = "THEIR_FOLDER".'
-        return Proposal("hku956", folder.resolve(), {"kind": "hku956"}, usual_tasks("hku956"), (note,))
+        tasks = usual_tasks("hku956") | regression_task("hku956", fold_by=["group", "song"])
+        return Proposal("hku956", folder.resolve(), {"kind": "hku956"}, tasks, (note,))

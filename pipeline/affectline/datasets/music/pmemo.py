@@ -1,20 +1,32 @@
 """PMEmo: the skin conductance of people listening to the choruses of pop songs, in two releases."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from statistics import fmean
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from affectline.datasets.benchmark import Benchmark, Published
 from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Dataset, Proposal, ScanFiles
+from affectline.datasets.music.pmemo_regression import (
+    MEAN_COLUMNS,
+    STATIC_BENCHMARK,
+    moment_samples,
+    song_samples,
+)
 from affectline.datasets.music.protocol import (
     DIMENSIONS,
     FOLDS,
+    RATING_COLUMNS,
     music_benchmark,
     rating_columns,
     read_ratings,
+    regression_task,
     usual_tasks,
 )
 from affectline.datasets.music.thresholds import Pair, high_or_low
@@ -38,7 +50,6 @@ _PUBLISHED = {
 _RATE_HZ = 50.0
 _SCALE = (0, 1)
 _MIDDLE = 0.5
-_MEANS = ("Arousal(mean)", "Valence(mean)")
 _HEADER_BYTES = 4096
 
 # (song, listener)
@@ -49,8 +60,15 @@ class PmemoDataset(Dataset):
     """The top folder of either release."""
 
     kind: Literal["pmemo"] = "pmemo"
+    # A sample is a listener's hearing of a song; or a song with its mean ratings; or each half second of one.
+    ratings: Literal["trials", "static", "dynamic"] = "trials"
 
     usual_features = ("eda", "music")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _songs_have_no_eda(cls, table: dict[str, Any]) -> dict[str, Any]:
+        return {"features": ("music",)} | table if table.get("ratings", "trials") != "trials" else table
 
     def read(self, root: Path, scan_files: ScanFiles | None = None) -> list[Sample]:
         folder = self.location(root)
@@ -60,7 +78,12 @@ class PmemoDataset(Dataset):
                     f"{folder} has neither Annotations/Arousal (2018) nor annotations/static_annotations.csv "
                     "(2019). Set `path` to the top folder of one PMEmo release."
                 )
-            samples = read_2018(folder) if release == 2018 else read_2019(folder)
+            if self.ratings == "static":
+                samples = _read_static(folder)
+            elif self.ratings == "dynamic":
+                samples = _read_dynamic(folder)
+            else:
+                samples = read_2018(folder) if release == 2018 else read_2019(folder)
         except OSError as error:
             raise ProjectError(f"{error.filename} cannot be read ({error.strerror}). Check it.") from error
         if not samples:
@@ -68,6 +91,8 @@ class PmemoDataset(Dataset):
         return samples
 
     def benchmark(self, label: str, split: str, samples: Sequence[Sample]) -> Benchmark | None:
+        if self.ratings != "trials":
+            return STATIC_BENCHMARK if self.ratings == "static" and label in RATING_COLUMNS else None
         if any("pass" in sample.extras for sample in samples):
             return music_benchmark("PMEmo 2018", label, _PUBLISHED, _RES_SIN_SIGNALS)
         others = {
@@ -84,7 +109,7 @@ class PmemoDataset(Dataset):
         inner = sorted(child for child in path.iterdir() if child.name.lower().startswith("pmemo"))
         if not (folders := [path] if release_in(path) else list(filter(release_in, inner))):
             return None
-        first, *others = map(_proposal, folders)
+        first, *others = (*map(_proposal, folders), *(own for at in folders for own in _regressions(at)))
         return replace(first, others=tuple(others))
 
 
@@ -112,6 +137,16 @@ def _proposal(folder: Path) -> Proposal:
         )
     settings = {"kind": "pmemo", "features": features}
     return Proposal(name, folder.resolve(), settings, usual_tasks(name) if whole else {}, tuple(notes))
+
+
+def _regressions(folder: Path) -> Iterator[Proposal]:
+    """Yields a dataset and a task for each regression that has ratings and features for enough songs."""
+    for ratings in ("static", "dynamic") if _dynamic_annotations(folder) else ("static",):
+        samples = PmemoDataset.model_validate({"path": ".", "ratings": ratings}).read(folder)
+        if len({sample.group for sample in samples if sample.music or sample.media}) >= FOLDS:
+            name, feature = f"pmemo{release_in(folder)}_{ratings}", "music" if samples[0].music else "prosody"
+            settings = {"kind": "pmemo", "ratings": ratings, "features": [feature]}
+            yield Proposal(name, folder.resolve(), settings, regression_task(name))
 
 
 def release_in(folder: Path) -> Literal[2018, 2019] | None:
@@ -159,13 +194,7 @@ def read_2018(folder: Path) -> list[Sample]:
 
 def read_2019(folder: Path) -> list[Sample]:
     """Returns a sample for each listener's column of each song's file, labelled by its mean ratings."""
-    path = _find(folder, "annotations", "static_annotations.csv")
-    assert path is not None
-    annotations = read_table(path, ("musicId", *_MEANS))
-    songs = annotations.integers("musicId")
-    annotations.check_unique(map(str, songs))
-    columns = (read_ratings(annotations, name, _SCALE) for name in _MEANS)
-    means = dict(zip(songs, zip(*columns, strict=True), strict=True))
+    means = _song_means_2019(folder)
     recordings = {int(match[1]): path for match, path in _files(_find(folder, "EDA"), r"(\d+)_EDA\.csv")}
     if not recordings:
         raise ProjectError(f"{folder} has no EDA/<song>_EDA.csv. Unpack the whole of PMEmo2019.")
@@ -189,6 +218,47 @@ def read_2019(folder: Path) -> list[Sample]:
             for listener in _listeners_in(path)
         ]
     return samples
+
+
+def _read_static(folder: Path) -> list[Sample]:
+    if release_in(folder) == 2018:
+        return song_samples(_song_means_2018(folder), _choruses(folder), _find(folder, "static_features.csv"))
+    table = _find(folder, "features", "static_features.csv")
+    return song_samples(_song_means_2019(folder), _choruses(folder), table)
+
+
+def _read_dynamic(folder: Path) -> list[Sample]:
+    if (path := _dynamic_annotations(folder)) is None:
+        raise ProjectError(
+            f'{folder} has no annotations/dynamic_annotations.csv, which ratings = "dynamic" reads. '
+            "Set `path` to the top folder of the whole 2019 release."
+        )
+    return moment_samples(path, _choruses(folder), _find(folder, "features", "dynamic_features.csv"))
+
+
+def _dynamic_annotations(folder: Path) -> Path | None:
+    return _find(folder, "annotations", "dynamic_annotations.csv")
+
+
+def _song_means_2019(folder: Path) -> dict[int, Pair]:
+    path = _find(folder, "annotations", "static_annotations.csv")
+    assert path is not None
+    annotations = read_table(path, ("musicId", *MEAN_COLUMNS))
+    songs = annotations.integers("musicId")
+    annotations.check_unique(map(str, songs))
+    arousal, valence = (read_ratings(annotations, name, _SCALE) for name in MEAN_COLUMNS)
+    return dict(zip(songs, zip(arousal, valence, strict=True), strict=True))
+
+
+def _song_means_2018(folder: Path) -> dict[int, Pair]:
+    rated = defaultdict[int, tuple[list[float], list[float]]](lambda: ([], []))
+    for at, name in enumerate(DIMENSIONS):
+        for (song, _), rating in _listeners_ratings(folder, name).items():
+            rated[song][at].extend([] if rating is None else [rating])
+    return {
+        song: (fmean(arousal) if arousal else None, fmean(valence) if valence else None)
+        for song, (arousal, valence) in rated.items()
+    }
 
 
 def _listeners_ratings(folder: Path, dimension: str) -> dict[_Trial, float | None]:

@@ -11,6 +11,7 @@ from affectline.formats.tables.table import Table
 # The order of every pair of ratings or labels.
 DIMENSIONS = ("arousal", "valence")
 FOLDS = 10
+RATING_COLUMNS = ("valence_rating", "arousal_rating")
 
 
 def rating_columns(
@@ -28,6 +29,12 @@ def usual_tasks(dataset: str) -> dict[str, dict[str, Any]]:
         f"{dataset}_{label}": {"model": "signal_image", "label": label, **protocol}
         for label in ("valence", "arousal")
     }
+
+
+def regression_task(dataset: str, **protocol: Any) -> dict[str, dict[str, Any]]:
+    """Returns the task that predicts both ratings."""
+    task = {"model": "probe", "head": "regression", "label": list(RATING_COLUMNS), "folds": FOLDS}
+    return {f"{dataset}_ratings": task | protocol}
 
 
 def music_benchmark(

@@ -24,7 +24,7 @@ class TableError(ProjectError):
 
     def __init__(self, path: Path, problem: str, line: int | None = None) -> None:
         super().__init__(path, problem, line)
-        self.path = path
+        self.path, self.problem, self.line = path, problem, line
         self.cause = problem if line is None else f"line {line}: {problem}"
 
     def __str__(self) -> str:

@@ -1,13 +1,18 @@
 """How labels become targets, what is minimised, and how a model's outputs become labels."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from affectline.errors import ProjectError
 from affectline.scoring.labels import require_class_count, require_sentiment, words
+from affectline.scoring.ratings import rating_array, rating_label
+from affectline.scoring.splits import RowIndices
 from affectline.settings import LabelKind
 
 
@@ -33,6 +38,12 @@ class Head(ABC):
     @staticmethod
     def parse(label: str) -> list[str]:
         return [label]
+
+    def for_fold(self, train: RowIndices, test: RowIndices) -> Self:
+        """Returns the head of one fold, which does not know the targets of its test rows."""
+        head = copy.copy(self)
+        head.targets = self.targets.index_fill(0, torch.tensor(test, dtype=torch.long), torch.nan)
+        return head
 
     @abstractmethod
     def loss(self, outputs: Tensor, targets: Tensor, class_mask: Tensor) -> Tensor:
@@ -115,6 +126,46 @@ class Sentiment(Head):
 
     def decide(self, outputs: Tensor, class_mask: Tensor) -> list[list[str]]:
         return [["positive" if value > 0 else "negative"] for value in outputs[:, 0].tolist()]
+
+
+class Regression(Head):
+    """Ratings of one or more targets. A fold's head has them standardised, and so are a model's outputs."""
+
+    column = "value"
+
+    def __init__(self, labels: Sequence[str | None], targets: Sequence[str]) -> None:
+        """Takes each sample's `rating_label`, or None where training must not know it."""
+        self.classes = list(targets)
+        self.targets = torch.from_numpy(rating_array(labels, len(targets)))
+        self.centre, self.spread = torch.zeros(len(targets)).double(), torch.ones(len(targets)).double()
+
+    def for_fold(self, train: RowIndices, test: RowIndices) -> Self:
+        head, ratings = super().for_fold(train, test), self.targets[train]
+        head.centre = ratings.nanmean(dim=0)
+        for target, centre in zip(self.classes, head.centre, strict=True):
+            if centre.isnan():
+                raise ProjectError(
+                    f"No training sample of a fold has a rating in '{target}'. Add some, or take it out of "
+                    "`label`."
+                )
+        spread = (ratings - head.centre).square().nanmean(dim=0).sqrt()
+        head.spread = torch.where(spread > 1e-12 * head.centre.abs(), spread, 1.0)
+        head.targets = ((head.targets - head.centre) / head.spread).float()
+        return head
+
+    def loss(self, outputs: Tensor, targets: Tensor, class_mask: Tensor) -> Tensor:
+        # A missing rating costs nothing. A row with none is one that training must not know, and stays NaN.
+        missing = targets.isnan() & ~targets.isnan().all(dim=1, keepdim=True)
+        return (outputs - torch.where(missing, outputs.detach(), targets)).square().sum() / 2
+
+    def prior(self, targets: Tensor) -> Tensor:
+        return targets.nanmean(dim=0).nan_to_num()
+
+    def predict(self, outputs: Tensor, class_mask: Tensor) -> Tensor:
+        return self.centre + self.spread * outputs.double()
+
+    def decide(self, outputs: Tensor, class_mask: Tensor) -> list[list[str]]:
+        return [[rating_label(values) or ""] for values in self.predict(outputs, class_mask).tolist()]
 
 
 HEADS: dict[LabelKind, type[Head]] = {"single": SingleLabel, "multi": MultiLabel, "sentiment": Sentiment}

@@ -65,9 +65,10 @@ def check_unseen_tests(summaries: Sequence[Mapping[str, Any]]) -> Verdict:
         for overlap in _OVERLAPS
         if (count := summary[f"{overlap}_in_training"])
     ]
-    if not examples:
+    # A regression's targets have the same samples.
+    if not (examples := list(dict.fromkeys(examples))[:EXAMPLES_SHOWN]):
         return Verdict(True, "The tested samples share nothing with those trained on.")
-    return Verdict(False, "Part of what is tested was seen in training.", examples=examples[:EXAMPLES_SHOWN])
+    return Verdict(False, "Part of what is tested was seen in training.", examples=examples)
 
 
 def _has_splits(samples: pa.Table) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from affectline.formats.tables.writing import write_csv_rows
 from affectline.outputs.comparison.table import differences_of
 
-_OF_BLOCK = ("dataset", "protocol", "metric", "samples")
+_OF_BLOCK = ("dataset", "protocol", "target", "metric", "samples")
 _OF_SYSTEM = ("name", "task", "system", "value", "spread", "low", "high")
 # column -> its key in a difference
 _OF_DIFFERENCE = {

@@ -26,6 +26,7 @@ def _block(block: Block) -> dict[str, Any]:
     return {
         "dataset": block.dataset,
         "protocol": block.protocol,
+        "target": block.target,
         "metric": block.metric,
         "samples": len(test.tested),
         "systems": [

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from affectline.outputs.report.formatting import format_count, metric_title
+from affectline.outputs.report.formatting import format_count, format_figure, metric_title
+from affectline.scoring.ratings import ERROR_METRICS
 
 HEADER = ("System", "Score (95% CI)", "Against", "Difference (95% CI)", "p (Holm)")
 IS_NUMERIC = (False, True, False, True, True)
@@ -40,7 +41,9 @@ def comparison_table(comparison: _Entry) -> ComparisonTable:
         marks = ",".join(map(str, sorted(notes.index(note) + 1 for note in block["notes"])))
         title = (
             f"{block['dataset']}, {block['protocol']}, {format_count(block['samples'], 'sample')}: "
-            f"{metric_title(block['metric'])}" + f" [{marks}]" * bool(marks)
+            + " of ".join(filter(None, (metric_title(block["metric"]), block["target"])))
+            + ", lower is better" * (block["metric"] in ERROR_METRICS)
+            + f" [{marks}]" * bool(marks)
         )
         sections.append(Section(_one_line(title), [list(map(_one_line, row)) for row in _rows(block)]))
     numbered = [f"[{number}] {note}" for number, note in enumerate(notes, 1)]
@@ -55,20 +58,23 @@ def differences_of(block: _Entry, system: _Entry) -> list[_Entry]:
 def _rows(block: _Entry) -> Iterator[list[str]]:
     for system in block["systems"]:
         differences = [
-            [difference["against"], _figure(difference, "+.1f"), _p_value(difference["p_holm"])]
+            [difference["against"], _figure(difference, block, "+"), _p_value(difference["p_holm"])]
             for difference in differences_of(block, system)
         ]
         first, *others = differences or [["", "", ""]]
-        yield [system["name"], _figure(system, ".1f"), *first]
+        yield [system["name"], _figure(system, block), *first]
         yield from (["", "", *cells] for cells in others)
 
 
-def _figure(entry: _Entry, form: str) -> str:
+def _figure(entry: _Entry, block: _Entry, sign: str = "") -> str:
+    def text(value: float) -> str:
+        return format_figure(value, block["metric"], beside=block["systems"][0]["value"], sign=sign)
+
     if entry["value"] is None:
         return "undefined"
-    spread = "" if entry.get("spread") is None else f" ±{entry['spread']:.1f}"
-    interval = "" if entry["low"] is None else f" ({entry['low']:{form}}, {entry['high']:{form}})"
-    return f"{entry['value']:{form}}{spread}{interval}"
+    spread = "" if entry.get("spread") is None else f" ±{text(entry['spread'])}"
+    interval = "" if entry["low"] is None else f" ({text(entry['low'])}, {text(entry['high'])})"
+    return f"{text(entry['value'])}{spread}{interval}"
 
 
 def _p_value(p: float | None) -> str:

@@ -38,11 +38,11 @@ def comparable_label(label: str, head: LabelKind) -> str:
 
 
 def confusions(predictions: pa.Table, head: LabelKind) -> dict[tuple[str, str], Confusion]:
-    """Returns (dataset, `fold_by`) -> the first seed's matrix. A multi-label task has none.
+    """Returns (dataset, `fold_by`) -> the first seed's matrix. Lists and ratings have none.
 
     `predictions` are those of `predictions_with_gold`.
     """
-    if head == "multi" or not len(predictions):
+    if head in ("multi", "regression") or not len(predictions):
         return {}
     keys = ["dataset", "fold_by", "seed", "gold", "label"]
     cells = (

@@ -1,8 +1,11 @@
 """Formatting results as text, for the terminal and the report alike."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from affectline.scoring.ratings import ERROR_METRICS, RATING_METRICS
 
 _METRIC_TITLES = {
     "weighted_f1": "weighted F1",
@@ -10,7 +13,12 @@ _METRIC_TITLES = {
     "micro_f1": "micro F1",
     "f1": "F1",
     "uar": "UAR",
+    "ccc": "CCC",
+    "pearson": "Pearson's r",
+    "rmse": "RMSE",
+    "mae": "MAE",
 }
+_MAX_DECIMALS = 9
 _REMARKS = {
     "masked_failed": "had a failed modality, which was masked",
     "masked_absent": "lacked a modality, which was masked",
@@ -33,6 +41,50 @@ class PublishedRow:
 
 def metric_title(metric: str) -> str:
     return _METRIC_TITLES.get(metric, metric)
+
+
+def format_figure(
+    value: float, metric: str, digits: int = 1, *, beside: float | None = None, sign: str = ""
+) -> str:
+    """Formats a percentage with `digits` decimals, and a metric of ratings with three.
+
+    An error in small units gets three significant digits, or as many decimals as the figure it is `beside`.
+    """
+    if metric not in RATING_METRICS:
+        return f"{value:{sign}.{digits}f}"
+    size = abs(value if beside is None else beside) if metric in ERROR_METRICS else 1
+    return f"{value:{sign}z.{min(max(3, 2 - math.floor(math.log10(size or 1))), _MAX_DECIMALS)}f}"
+
+
+def figure_texts(
+    figures: Mapping[str, Any], metric: str, digits: int = 0, dash: str = "-"
+) -> tuple[str, str, str]:
+    """Returns a system's score, spread and interval, or "" for none. `digits` is for percent intervals."""
+    value, spread, interval = (figures[key][metric] for key in ("metrics", "spreads", "intervals"))
+    if value is None:
+        return "undefined", "", ""
+    # A dash would run into a minus sign.
+    between = " to " if metric in RATING_METRICS else dash
+    return (
+        format_figure(value, metric),
+        "" if spread is None else f"±{format_figure(spread, metric, beside=value)}",
+        between.join(format_figure(end, metric, digits, beside=value) for end in interval or ()),
+    )
+
+
+def bar_scale(summary: Mapping[str, Any]) -> tuple[float, float]:
+    """Returns the ends of the scale on which the systems' first metric is drawn."""
+    if (metric := next(iter(summary["metrics"]))) not in ERROR_METRICS:
+        return (-1, 1) if metric in RATING_METRICS else (0, 100)
+    errors = [figure["value"] for figure in summary["published"] if figure["metric"] == metric]
+    for system in (summary, *summary["baselines"].values()):
+        errors += [system["metrics"][metric] or 0, *(system["intervals"][metric] or ())]
+    return 0, float(f"{1.1 * max(errors):.2g}") or 1
+
+
+def units_title(summary: Mapping[str, Any]) -> str:
+    """Returns the heading of a table of scores: the target of a regression, and otherwise "%"."""
+    return summary["target"] or "%"
 
 
 def format_count(count: int, noun: str) -> str:
@@ -93,7 +145,7 @@ def remarks(summary: Mapping[str, Any]) -> Iterator[str]:
     metric, dev = next(iter(summary["dev"].items()))
     if dev is not None:
         where = "On the dev split" if summary["split"] else "In validation within the training folds"
-        yield f"{where}, to choose settings by: {metric_title(metric)} {dev:.1f}."
+        yield f"{where}, to choose settings by: {metric_title(metric)} {format_figure(dev, metric)}."
     yield from summary["notes"]
     for key, remark in _REMARKS.items():
         if summary[key]:

@@ -29,6 +29,10 @@ _FEATURES = {
     "eda": "Skin conductance was z-scored for each recording and decomposed with cvxEDA {cvxeda}",
     "music": "Music features were taken from the dataset's own table",
 }
+_REGRESSION = (
+    "Each target was standardised by its training samples alone, and is scored in its own units, beside "
+    "their mean. CCC is Lin's concordance correlation coefficient."
+)
 _INTERVALS = f"All intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples."
 # The keys of a task that its sentence gives in words.
 _SPELT_OUT = {"datasets", "model", "label", "split", "features", "folds", "fold_by", "metrics"}
@@ -93,10 +97,14 @@ class Methods:
         in_words |= LATER_KEYS - task.model.settings().keys()
         settings = {key: value for key, value in task.changed_settings().items() if key not in in_words}
         trained_on = _join_with_and(f"“{dataset}”" for dataset in plan.trained_on)
-        yield (
-            f"For the task “{result.task}”, the column “{task.label}” of {trained_on} was learnt by "
-            f"{model}{self._settings(settings)}."
-        )
+        columns = _join_with_and(f"“{column}”" for column in task.label_columns)
+        learnt = f"the column {columns} of {trained_on} was"
+        if plan.targets:
+            learnt = f"the ratings in {columns} of {trained_on} were"
+            del settings["head"]
+        yield f"For the task “{result.task}”, {learnt} learnt by {model}{self._settings(settings)}."
+        if plan.targets:
+            yield _REGRESSION
         if features := dict.fromkeys(feature for _, feature in plan.indexes):
             yield f"It read {_join_with_and(features)}, each masked where a sample lacks it."
         if task.reads_words:
@@ -113,7 +121,8 @@ class Methods:
             unit = plan.datasets[summary["dataset"]].cluster_kind
             samples = format_count(summary["samples"], "sample")
             yield (
-                f"On “{summary['dataset']}” ({samples}; {summary['protocol']}) "
+                (f"For “{summary['target']}” on" if summary["target"] else "On")
+                + f" “{summary['dataset']}” ({samples}; {summary['protocol']}) "
                 f"we report {_join_with_and(map(metric_title, summary['metrics']))}"
                 + (f", resampling by {unit}." if any(summary["intervals"].values()) else ".")
             )

@@ -97,6 +97,23 @@ def confusion_matrix(confusion: Confusion) -> bytes:
     return _png(figure)
 
 
+def predicted_against_true(target: str, gold: np.ndarray, predicted: np.ndarray) -> bytes:
+    """Plots ratings [N] on one scale for both axes, so that perfect predictions lie on the diagonal."""
+    figure = Figure((3.0, 3.0), _DPI, layout="constrained")
+    axes = figure.subplots()
+    low, high = min(gold.min(), predicted.min()), max(gold.max(), predicted.max())
+    axes.plot([low, high], [low, high], color="#aaaaaa", linewidth=1)
+    # The more points there are, the fainter each is.
+    opacity = float(np.clip(10 / np.sqrt(len(gold)), 0.03, 0.8))
+    axes.scatter(gold, predicted, s=10, color=BLUE, alpha=opacity, linewidths=0)
+    axes.set_xlabel(f"true {_tick_label(target)}", parse_math=False, fontsize=9)
+    axes.set_ylabel("predicted", fontsize=9)
+    axes.set_aspect("equal")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.tick_params(labelsize=8)
+    return _png(figure)
+
+
 def _tick_label(label: str) -> str:
     return shorten(" ".join(label.split()), LABEL_LETTERS)
 

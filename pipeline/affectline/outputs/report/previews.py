@@ -10,6 +10,7 @@ from affectline.errors import AffectlineError
 from affectline.extraction.feature_index import FeatureIndex
 from affectline.extraction.state import ProjectState
 from affectline.outputs.report.confusion import confusions
+from affectline.outputs.report.scatter import scatters
 from affectline.tasks.keys import task_keys
 from affectline.tasks.planning import plan_task
 from affectline.tasks.results import predictions_with_gold
@@ -56,18 +57,19 @@ def feature_preview(state: ProjectState, dataset: str, feature: str) -> Preview 
     return Preview(*fields) if fields else None
 
 
-def confusion_previews(state: ProjectState, name: str) -> list[Preview]:
-    """Returns a matrix for each dataset and protocol. Raises StaleError for a stale model."""
+def task_previews(state: ProjectState, name: str) -> list[Preview]:
+    """Returns a confusion matrix or a scatter plot for each test. Raises StaleError for a stale model."""
 
     def draw() -> list[list[str]]:
         from affectline.outputs.report.plots import confusion_matrix
 
         plan = plan_task(state, name)
+        predictions = predictions_with_gold(plan, name)
+        pictures = [(test, confusion_matrix(own)) for test, own in confusions(predictions, plan.head).items()]
+        pictures += [(test[:2], own.png) for test, own in scatters(predictions).items()]
         return [
-            _fields(dataset + (f", folds by {fold_by}" if fold_by else ""), confusion_matrix(confusion))
-            for (dataset, fold_by), confusion in confusions(
-                predictions_with_gold(plan, name), plan.head
-            ).items()
+            _fields(dataset + (f", folds by {fold_by}" if fold_by else ""), png)
+            for (dataset, fold_by), png in pictures
         ]
 
     drawn = state.memo.get_or_compute(f"previews/{name}/scores", task_keys(state, name).stamps(), draw)

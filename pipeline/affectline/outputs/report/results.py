@@ -11,21 +11,24 @@ from affectline.errors import AffectlineError, StaleError
 from affectline.extraction.state import ProjectState
 from affectline.outputs.report.confusion import Confusion, confusions
 from affectline.outputs.report.coverage import with_relative_paths
+from affectline.outputs.report.scatter import Scatter, scatters
 from affectline.tasks.judging.task_scores import stored_overlaps
 from affectline.tasks.plan import Plan
 from affectline.tasks.planning import plan_task
 from affectline.tasks.preflight import check_task
-from affectline.tasks.results import current_scores, predictions_with_gold, scores_as_json
+from affectline.tasks.results import current_scores, predictions_with_gold, scores_as_json, stored_predictions
+from affectline.tasks.scored_tests import scored_tests
 
 EXPLANATIONS_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class DatasetScores:
-    """A task's scores on one dataset under one protocol."""
+    """A task's scores on one dataset under one protocol, for one target of a regression."""
 
     summary: Mapping[str, Any]
     confusion: Confusion | None
+    scatter: Scatter | None
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class TaskResult:
     task: str
     plan: Plan
     scored: Sequence[DatasetScores]
-    # Those of the first protocol and the first seed: at most one for each sample.
+    # Those of the first protocol and the first seed: at most one for each sample and target.
     predictions: pa.Table
     # None if the judge has yet to see the explanations.
     overlaps: Sequence[Mapping[str, Any]] | None
@@ -67,13 +70,15 @@ def _result(state: ProjectState, name: str) -> TaskResult:
         check_task(state, name)
         raise
     predictions = predictions_with_gold(plan, name)
-    matrices = confusions(predictions, plan.head)
-    scored = []
-    for dataset in plan.datasets:
-        # A dataset is scored under all of the task's protocols, in their order, or under none.
-        dataset_summaries = [summary for summary in summaries if summary["dataset"] == dataset]
-        for summary, fold_by in zip(dataset_summaries, plan.protocols, strict=False):
-            scored.append(DatasetScores(summary, matrices.get((dataset, fold_by))))
+    matrices, plotted = confusions(predictions, plan.head), scatters(predictions)
+    scored = [
+        DatasetScores(
+            summary,
+            matrices.get((test.dataset, test.fold_by)),
+            plotted.get((test.dataset, test.fold_by, test.target or "")),
+        )
+        for test, summary in zip(scored_tests(plan, stored_predictions(plan, name)), summaries, strict=True)
+    ]
     first = (pc.field("fold_by") == plan.protocols[0]) & (pc.field("seed") == plan.task.seed)
     try:
         overlaps = stored_overlaps(state, name)

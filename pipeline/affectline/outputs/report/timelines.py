@@ -87,7 +87,9 @@ def timelines_of(
     state: ProjectState, dataset: str, features: Sequence[str], results: Sequence[TaskResult], max_lines: int
 ) -> Timelines:
     """Returns a dataset's timelines. `features` are those that are up to date."""
-    results = [result for result in results if dataset in result.plan.datasets][:TASKS_PER_TIMELINE]
+    # A lane shows classes by their colours, which ratings do not have.
+    results = [result for result in results if dataset in result.plan.datasets and not result.plan.targets]
+    results = results[:TASKS_PER_TIMELINE]
     predictions = [result.predictions.filter(pc.field("dataset") == dataset) for result in results]
     episodes = _episodes(transcribed_samples(state, dataset, complete=False))
     predicted_ids = {id_ for table in predictions for id_ in table["id"].to_pylist()}
@@ -147,7 +149,7 @@ def _lanes(
     lanes, golds = [], dict[tuple[str, LabelKind], Lane]()
     for result, table in zip(results, predictions, strict=True):
         plan = result.plan
-        if (key := (plan.task.label, plan.head)) not in golds:
+        if (key := (plan.task.label_columns[0], plan.head)) not in golds:
             rows = (plan.rows[plan.task_data.positions[dataset, sample.id]] for sample in samples)
             labels = {row.id: _label_text(row.label, plan.head) for row in rows if row.label is not None}
             lanes.append(golds.setdefault(key, Lane(f"gold {plan.task.label}", labels)))

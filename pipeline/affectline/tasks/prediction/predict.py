@@ -164,7 +164,14 @@ def _with_unique_ids(files: Mapping[Path, Sequence[Sample]]) -> Iterator[Sample]
 def _rows(name: str, plan: Plan, dataset: str, samples: Sequence[Sample]) -> list[TaskSample]:
     """Returns the new samples as the rows of a test split without labels."""
     task = plan.task.model_copy(
-        update={"label": "label", "split": "split", "folds": None, "fold_by": None, "test_on": ()}
+        update={
+            "label": "label",
+            "head": None,
+            "split": "split",
+            "folds": None,
+            "fold_by": None,
+            "test_on": (),
+        }
     )
     tested = [replace(sample, label="unknown", split="test") for sample in samples]
     if task.model.forecasts and not any(task.model.histories(samples)):

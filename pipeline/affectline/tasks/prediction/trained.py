@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from typing import Any
 
 import numpy as np
@@ -55,12 +55,19 @@ def predict_rows(
             seen |= {name: found.only(name).has_input(np.arange(len(rows))) for name in found.features}
             examples = task.model.prepare(new, head, _as_trained(found, chosen.shapes, file, files))
             seeds = range(task.seed, task.seed + task.model.seed_count)
-            states = [_under(fold.prefix(seed), weights) for fold in own for seed in seeds]
-            each += [task.model.predict(new, head, examples, states)] * len(own)
+            states = [[_under(fold.prefix(seed), weights) for seed in seeds] for fold in own]
+            if plan.targets:
+                # Each fold has standardised the ratings in its own way.
+                for fold, fold_states in zip(own, states, strict=True):
+                    fold_head = head.for_fold(fold.train, fold.test)
+                    answer = task.model.predict(new, fold_head, examples, fold_states)
+                    each.append(replace(answer, outputs=fold_head.predict(answer.outputs, found.class_mask)))
+            else:
+                each += [task.model.predict(new, head, examples, list(chain(*states)))] * len(own)
         shifts += [task.balance * _prior(plan, head, fold, dataset) for fold in own]
     predictions = each[0]
     # Written labels cannot be averaged.
-    if len(models) > 1 and not predictions.labels:
+    if (len(models) > 1 or plan.targets) and not predictions.labels:
         predictions = replace(predictions, outputs=torch.stack([own.outputs for own in each]).mean(dim=0))
     shift = torch.stack(shifts).mean(dim=0)
     return list(_as_json(plan, dataset, head, predictions, shift, found.class_mask)), seen
@@ -113,6 +120,9 @@ def _as_json(
         spelt: dict[str, Any] = {"label": ", ".join(dataset_names.get(name, name) for name in decided[at])}
         if predictions.labels:
             spelt["label"] = respell(predictions.labels[at], spellings, plan.head)
+        elif plan.targets:
+            spelt["values"] = dict(zip(plan.targets, values, strict=True))
+            spelt["label"] = ", ".join(f"{target} {value:.4g}" for target, value in spelt["values"].items())
         elif plan.head == "sentiment":
             (spelt["value"],) = values
         else:
