@@ -62,6 +62,15 @@ def test_the_layer_with_the_signal_gets_the_weight(width):
     assert learn_weights(layers, centred_classes(CLASSES), GROUPS)[2] > 0.5
 
 
+def test_a_weak_signal_is_found_under_variation_that_all_layers_share():
+    random, classes = np.random.default_rng(0), np.arange(600) % 4
+    shared = random.normal(size=(600, 150)) / np.arange(1, 151) ** 0.5 @ random.normal(size=(150, 600))
+    layers = random.normal(size=(5, 600, 600)) + shared
+    layers[3] += 0.07 * random.normal(size=(4, 600))[classes]
+    standardised = torch.from_numpy(layers / layers.std(axis=1, keepdims=True)).float()
+    assert learn_weights(standardised, centred_classes(classes), np.arange(600))[3] > 0.7
+
+
 def test_ratings_with_gaps_find_their_layer():
     layers = noise(5, 16)
     targets = layers[3, :, :2].clone()
@@ -142,7 +151,7 @@ def provenance(plan):
     [
         {"model": "probe"},
         {"model": "fusion"},
-        {"model": "dialogue", "past_turns": 1, "seeds": 2, "width": 32, "epochs": 60},
+        {"model": "dialogue", "past_turns": 1, "seeds": 2, "width": 32, "epochs": 40},
     ],
     ids=lambda task: task["model"],
 )

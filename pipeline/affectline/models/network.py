@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 DEFAULT_WIDTH = 128
 # Raise it whenever the same layers and labels give other weights. It is in the keys of tasks with layers.
-LAYER_MIX_VERSION = 1
+LAYER_MIX_VERSION = 2
 
 
 def count_layers(examples: Examples) -> int:

@@ -5,8 +5,6 @@ does so best. So the weights minimise the error of a ridge regression on groups 
 That error has a closed form and a gradient, and needs no more than the targets, whatever the head.
 """
 
-import math
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -17,11 +15,12 @@ from torch import Tensor
 PARTS = 4
 # Of the normal prior on the weights' logits. It keeps them near equal until the samples say otherwise.
 PRIOR_DEVIATION = 2.0
-# The range of the ridge's penalty, for inputs whose mean squared length is 1.
+# The range of the ridge's penalty and its first value, for inputs whose mean squared length is 1.
 RIDGE_RANGE = (0.01, 1000.0)
+FIRST_RIDGE = 0.2
 MAX_EVALUATIONS = 20
-# The search ends when a step gains less log likelihood than this.
-MIN_GAIN_NATS = 0.05
+# The search ends when two steps gain less log likelihood than this.
+MIN_GAIN_NATS = 0.2
 
 
 def learn_weights(layers: Tensor, targets: Tensor, clusters: np.ndarray) -> Tensor:
@@ -45,22 +44,23 @@ def learn_weights(layers: Tensor, targets: Tensor, clusters: np.ndarray) -> Tens
         # A model standardises the sum again. The column of ones is the intercept.
         vectors = vectors * ((vectors.square().mean(dim=0) + 1e-6) * vectors.shape[1]).rsqrt()
         predicted = _held_out_predictions(F.pad(vectors, (0, 1), value=1.0), targets, parts, penalty)
-        error = ((predicted - targets) * known).square().sum()
-        loss = observations / 2 * torch.log(error / covariance.trace() + 1e-6)
+        # The error is that of the best multiple of the predictions. Without that, a weak signal would drive
+        # the penalty up until all predictions are zero, and then no layer is better than another.
+        cosine = F.cosine_similarity((predicted * known).flatten(), targets.flatten(), dim=0)
+        loss = observations / 2 * torch.log(1 + 1e-5 - cosine * cosine.abs())
         loss = loss + logits.square().sum() / (2 * PRIOR_DEVIATION**2)
         return loss.item(), torch.autograd.grad(loss, variables)[0].double().numpy()
 
-    last = math.inf
+    losses: list[float] = []
 
     def stop_when_flat(intermediate_result: OptimizeResult) -> None:
-        nonlocal last
-        if last - intermediate_result.fun < MIN_GAIN_NATS:
+        losses.append(intermediate_result.fun)
+        if len(losses) > 2 and losses[-3] - losses[-1] < MIN_GAIN_NATS:
             raise StopIteration
-        last = intermediate_result.fun
 
     found = minimize(
         objective,
-        np.zeros(count + 1),
+        np.append(np.zeros(count), np.log(FIRST_RIDGE)),
         method="L-BFGS-B",
         jac=True,
         bounds=[(None, None)] * count + [tuple(np.log(RIDGE_RANGE))],
