@@ -46,6 +46,7 @@ nav:
       - how-to/predict.md
       - how-to/score.md
       - how-to/compare.md
+      - how-to/fine-tune.md
       - how-to/language-model.md
       - how-to/own-model.md
       - how-to/plugins.md

@@ -9,12 +9,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from pydantic import ConfigDict
 
 from affectline.features.contract import Extractor
+from affectline.features.weights import Weights
 from affectline.models import views
 from affectline.models.task_data import TaskData, TaskFold, TaskSample
 from affectline.samples import Sample
@@ -34,6 +36,11 @@ Shapes = Mapping[str, Sequence[int]]
 StateDict = Mapping[str, "Tensor"]
 # Moves the progress bar by so many steps.
 Advance = Callable[[int], None]
+
+
+def under(prefix: str, weights: StateDict) -> dict[str, Tensor]:
+    """Returns the weights whose names start with the prefix, by the rest of their names."""
+    return {name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)}
 
 
 @dataclass(frozen=True)
@@ -136,6 +143,15 @@ class Model(Settings, ABC):
     def extra_hashed_content(self, task_data: TaskData) -> list[Any]:
         """Returns what the model's key must cover besides its settings, the rows and the features."""
         return []
+
+    def encoder_weights(
+        self, extractors: Sequence[Extractor], root: Path, *, download: bool
+    ) -> Weights | None:
+        """Returns the weights of the feature whose encoder it tunes, if it tunes one.
+
+        Raises ProjectError if it cannot tune any of these, and WeightsMissingError as `find_weights` does.
+        """
+        return None
 
     def missing_package(self) -> str | None:
         """Returns what to install before it can be fitted, as a message."""

@@ -18,6 +18,7 @@ _CLASSES = (
     "forecast:Forecast",
     "signal_image:SignalImage",
     "language.model:Language",
+    "finetune.model:Finetune",
 )
 MODELS: list[type[Model]] = [resolve_name(f"affectline.models.{path}") for path in _CLASSES]
 # The first is the default.

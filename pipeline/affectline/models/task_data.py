@@ -55,6 +55,7 @@ class PretrainedWeights:
 
     # None if they are not on this machine.
     weights: Weights | None
+    # Empty for a feature's encoder, which the keys of the feature's rows cover.
     digest: str
 
 

@@ -1,9 +1,11 @@
 """Reading a task's features from the store into the examples that a model is fitted on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
@@ -15,9 +17,10 @@ from affectline.models.context_windows import speaker_codes
 from affectline.models.contract import Model
 from affectline.models.task_data import TaskData
 from affectline.models.training.disk_array import DiskArray
-from affectline.models.training.examples import Examples, Stream
+from affectline.models.training.examples import Examples, StoredFeature, Stream
 from affectline.models.training.heads import Head
 from affectline.models.views import stream_name
+from affectline.scoring.splits import RowIndices
 
 
 @contextmanager
@@ -32,12 +35,18 @@ def open_examples(
     device = choose_device(file.options.device)
     file.local_folder.root.mkdir(exist_ok=True)
     streams: dict[str, Stream] = {}
+    stored = {
+        feature: StoredFeature(
+            file.extractors[feature],
+            file.local_folder.root,
+            partial(_scan, task_data, indexes, feature),
+        )
+        for feature in sorted(task_data.feature_kinds)
+    }
     with ExitStack() as files:
-        for (dataset, feature), index in sorted(indexes.items(), key=lambda item: item[0][1]):
+        for feature in stored:
             view = model.view(extractor := file.extractors[feature])
-            keys = index.stored_keys()
-            rows = np.array([task_data.positions[dataset, id_] for id_ in keys])
-            for at, part in index.contents.scan(list(keys.values()), view.columns):
+            for rows, part in stored[feature].scan(view.columns):
                 for stream, (values, present) in view.read(part).items():
                     if (name := stream_name(extractor, stream)) not in streams:
                         array = files.enter_context(
@@ -55,11 +64,23 @@ def open_examples(
                             f"The rows of '{feature}' differ in size, so one model cannot learn from them. "
                             "Give each source a task of its own."
                         )
-                    streams[name].array.write(rows[at], values)
-                    streams[name].present[rows[at]] = present
+                    streams[name].array.write(rows, values)
+                    streams[name].present[rows] = present
         windows, past = model.windows(task_data)
         speakers = speaker_codes(windows, [row.speaker for row in task_data.rows], past)
-        yield Examples(streams, windows, speakers, _class_mask(task_data, head), device)
+        yield Examples(streams, windows, speakers, _class_mask(task_data, head), device, stored=stored)
+
+
+def _scan(
+    task_data: TaskData, indexes: Mapping[tuple[str, str], FeatureIndex], feature: str, columns: Sequence[str]
+) -> Iterator[tuple[RowIndices, pa.Table]]:
+    """Yields a feature's columns a part of the store at a time, each with its samples' rows in the task."""
+    for (dataset, name), index in indexes.items():
+        if name == feature:
+            keys = index.stored_keys()
+            rows = np.array([task_data.positions[dataset, id_] for id_ in keys])
+            for at, part in index.contents.scan(list(keys.values()), columns):
+                yield rows[at], part
 
 
 def require_inputs(task_data: TaskData, examples: Examples) -> None:

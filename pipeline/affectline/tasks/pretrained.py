@@ -5,6 +5,7 @@ from dataclasses import replace
 from affectline.config.project_file import ProjectFile
 from affectline.errors import ProjectError
 from affectline.extraction.state import ProjectState
+from affectline.extraction.task_features import task_features
 from affectline.features.weights import Weights, WeightsMissingError, find_weights
 from affectline.models.task_data import PretrainedWeights
 from affectline.store.parts import provenance_of, read_if_intact
@@ -32,7 +33,7 @@ def find_pretrained(state: ProjectState, name: str, *, download: bool) -> Pretra
     if download and (missing := model.missing_package()):
         raise ProjectError(f"tasks.{name}: {missing}")
     if not (setting := model.pretrained_setting):
-        return None
+        return _tuned_encoder(state, name, download=download)
     try:
         weights = pretrained_weights(state.file, name, download=download)
         hashes = [state.indexer.weight_hashes.stamp_and_sha256(path)[1] for path in weights.files]
@@ -45,6 +46,25 @@ def find_pretrained(state: ProjectState, name: str, *, download: bool) -> Pretra
     state.indexer.weight_hashes.save()
     # A chat template that is renamed to chat_template.old is no longer read.
     return PretrainedWeights(weights, replace(weights, names_matter=True).digest(hashes))
+
+
+def _tuned_encoder(state: ProjectState, name: str, *, download: bool) -> PretrainedWeights | None:
+    """Returns the weights of the feature whose encoder the task tunes, if any. Its rows' keys cover them."""
+    file, task = state.file, state.file.tasks[name]
+    features, found = dict.fromkeys(feature for _, feature in task_features(state, name)), []
+    for candidate in task.candidates.values() or [task]:
+        read = [
+            file.extractor(feature) for feature in features if feature in (candidate.features or features)
+        ]
+        try:
+            found.append(candidate.model.encoder_weights(read, file.root, download=download))
+        except ProjectError as error:
+            if isinstance(error, WeightsMissingError) and not download:
+                return PretrainedWeights(None, "")
+            raise type(error)(f"tasks.{name}: {error}") from error
+    if any(weights != found[0] for weights in found):
+        raise ProjectError(f"tasks.{name}.search: it would tune two encoders. Give each a task of its own.")
+    return PretrainedWeights(found[0], "") if found[0] else None
 
 
 def _last_digest(state: ProjectState, setting: str, pretrained_name: str | None) -> str:

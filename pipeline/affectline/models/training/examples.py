@@ -4,14 +4,17 @@ Shapes: N samples, B of them in a batch, K samples in each one's window, T steps
 C outputs.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
+from affectline.features.contract import Extractor
 from affectline.models.training.disk_array import DiskArray
 from affectline.scoring.splits import RowIndices
 
@@ -26,6 +29,17 @@ class Stream:
     array: DiskArray
     # bool [N, T]
     present: np.ndarray
+
+
+@dataclass(frozen=True)
+class StoredFeature:
+    """A feature of the task, for a model whose `prepare` needs more of it than a view can give."""
+
+    extractor: Extractor
+    # A folder for temporary files.
+    scratch: Path
+    # Yields these columns a part of the store at a time, each with the numbers of the samples in it.
+    scan: Callable[[Sequence[str]], Iterator[tuple[RowIndices, pa.Table]]]
 
 
 @dataclass(frozen=True)
@@ -54,6 +68,7 @@ class Examples:
     # bool [N, C]: the classes of each sample's own dataset
     class_mask: Tensor
     device: torch.device
+    stored: Mapping[str, StoredFeature] = field(default_factory=dict, kw_only=True)
 
     @property
     def features(self) -> list[str]:

@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -54,6 +55,8 @@ class Schedule:
     accumulate: int = 1
     # Whether the rate warms up and then falls along a cosine. Otherwise the weights are averaged.
     annealed: bool = False
+    # The name of a submodule -> its own rate, in place of `rate`.
+    module_rates: Mapping[str, float] = field(default_factory=dict)
 
     def count_steps(self, rows: int) -> int:
         """Returns the number of steps on so many rows, if training does not stop early."""
@@ -189,7 +192,7 @@ def train_network(
     follow = get_ema_multi_avg_fn(1 - 1 / min(epoch_steps, 1000))
     # Listed once: walking the modules at every step would take longer than a small network's step.
     weights, averages = list(network.parameters()), list(validated.parameters())
-    optimiser = torch.optim.AdamW(weights, schedule.rate, weight_decay=schedule.weight_decay, fused=True)
+    optimiser = _optimiser(network, schedule)
     patience = max(PATIENCE_EPOCHS, PATIENCE_STEPS / max(epoch_steps, MIN_EPOCH_STEPS))
 
     state = (checkpoint and checkpoint.restore(network, optimiser)) or TrainingState()
@@ -205,7 +208,8 @@ def train_network(
         for at, rows in enumerate(batches, 1):
             passes = _backward(network, training_data, optimiser, rows, passes)
             nn.utils.clip_grad_norm_(weights, 1.0)
-            optimiser.param_groups[0]["lr"] = schedule.rate_at(state.step, steps)
+            for group in optimiser.param_groups:
+                group["lr"] = group["rate_factor"] * schedule.rate_at(state.step, steps)
             optimiser.step()
             if validated is not network:
                 follow(averages, weights, 0)
@@ -222,6 +226,15 @@ def train_network(
     advance(steps - state.step)
     network.load_state_dict(state.best_state)
     return state.best_epoch
+
+
+def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    """Returns AdamW with a group of weights for each rate."""
+    by_rate = defaultdict(list)
+    for name, weight in network.named_parameters():
+        by_rate[schedule.module_rates.get(name.partition(".")[0], schedule.rate)].append(weight)
+    groups = [{"params": weights, "rate_factor": rate / schedule.rate} for rate, weights in by_rate.items()]
+    return torch.optim.AdamW(groups, schedule.rate, weight_decay=schedule.weight_decay, fused=True)
 
 
 def _backward(

@@ -16,7 +16,7 @@ from torch import Tensor
 from affectline.config.project_file import ProjectFile
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.feature_index import FeatureIndex
-from affectline.models.contract import Predictions, Shapes
+from affectline.models.contract import Predictions, Shapes, under
 from affectline.models.task_data import TaskFold, TaskSample
 from affectline.models.training.disk_array import DiskArray
 from affectline.models.training.examples import Examples, Stream
@@ -55,7 +55,7 @@ def predict_rows(
             seen |= {name: found.only(name).has_input(np.arange(len(rows))) for name in found.features}
             examples = task.model.prepare(new, head, _as_trained(found, chosen.shapes, file, files))
             seeds = range(task.seed, task.seed + task.model.seed_count)
-            states = [[_under(fold.prefix(seed), weights) for seed in seeds] for fold in own]
+            states = [[under(fold.prefix(seed), weights) for seed in seeds] for fold in own]
             if plan.targets:
                 # Each fold has standardised the ratings in its own way.
                 for fold, fold_states in zip(own, states, strict=True):
@@ -94,10 +94,6 @@ def _load(model: ModelFiles) -> dict[str, Tensor]:
         return load_file(path)
     except SafetensorError as error:
         raise StaleError(f"{path} is damaged ({error}). Delete it, and run `affectline run`.") from error
-
-
-def _under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)}
 
 
 def _prior(plan: Plan, head: Head, fold: TaskFold, dataset: str) -> Tensor:

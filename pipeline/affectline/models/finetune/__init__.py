@@ -1,0 +1,1 @@
+"""`finetune`: the upper layers of a text encoder, tuned on the stored output of the frozen ones."""
