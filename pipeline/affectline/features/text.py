@@ -20,9 +20,6 @@ from affectline.features.weights import Weights
 from affectline.samples import Sample
 from affectline.store.arrays import to_numpy
 
-# The values of the column `token_roles`. The other tokens are special ones, earlier lines and the prompt.
-OTHER_TOKEN, LINE_TOKEN, MASK_TOKEN = range(3)
-
 
 class TextExtractor(PretrainedExtractor):
     """The settings of `text`, which embeds a sample's line."""

@@ -17,13 +17,14 @@ from affectline.features.encoders.engine import InferenceEngine
 from affectline.features.encoders.loading import load_open_clip, load_transformers, open_clip_name
 from affectline.features.encoders.pooling import layer_columns, moments
 from affectline.features.layer_settings import Layers, number_layers
-from affectline.features.text import LINE_TOKEN, MASK_TOKEN, OTHER_TOKEN
 from affectline.features.weights import Weights
 from affectline.settings import Precision
 
 MAX_CHARACTERS = 1_000_000
 # For models with relative positions, which state no limit of their own.
 DEFAULT_WINDOW_TOKENS = 512
+# The values of the column `token_roles`. The other tokens are special ones, earlier lines and the prompt.
+OTHER_TOKEN, LINE_TOKEN, MASK_TOKEN = range(3)
 _NO_TOKEN = "the model's tokenizer finds no token in the text; correct or remove it"
 
 
