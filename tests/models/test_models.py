@@ -43,7 +43,9 @@ def accuracies(data, targets):
     outputs = {
         predictions.system.removesuffix(" alone"): predictions.outputs
         for model in (Probe(), GatedFusion())
-        for predictions in model.fit(SimpleNamespace(seed=0), data, fold, lambda steps: None)
+        for predictions in model.fit(
+            SimpleNamespace(seed=0, feature_layers={}), data, fold, lambda steps: None
+        )
     }
     assert all(output.isfinite().all() for output in outputs.values())
     return {

@@ -35,7 +35,7 @@ def layer_probes(
     feature = training_data.examples.streams[mix.stream].feature
     examples = _without_context(training_data.examples.only(feature))
     for layer, weights in zip(
-        mix.layer_numbers(task_data, feature), torch.eye(len(mix.weights)), strict=True
+        mix.layer_numbers(task_data.feature_layers[feature]), torch.eye(len(mix.weights)), strict=True
     ):
         with mixed_examples(examples, [replace(mix, weights=weights)]) as alone:
             (linear,) = fit_linear(replace(training_data, examples=alone), fold.train, [penalty])

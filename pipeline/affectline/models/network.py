@@ -150,7 +150,10 @@ class NetworkModel(NetworkSettings, TorchModel):
                         validation = ValidationPredictions(
                             validation_rows, trainer.infer(network, examples, validation_rows)
                         )
-                    choices = {"epoch": epoch, **training_data.choices(task_data, examples.features)}
+                    choices = {
+                        "epoch": epoch,
+                        **training_data.choices(task_data.feature_layers, examples.features),
+                    }
                     weights = trainer.weights_of(network) | training_data.state()
                     yield Predictions(system, seed, outputs, choices, weights, validation)
                     advance(1)

@@ -68,7 +68,10 @@ class Probe(TorchModel):
             def predictions(system: str, fitted: Fitted) -> Predictions:
                 outputs = infer(fitted.module, fitted.examples, fold.predicted)
                 validation = ValidationPredictions(fold.validation_rows, fitted.validation_outputs)
-                choices = {**fitted.choices, **mixed.choices(task_data, fitted.examples.features)}
+                choices = {
+                    **fitted.choices,
+                    **mixed.choices(task_data.feature_layers, fitted.examples.features),
+                }
                 weights = weights_of(fitted.module) | mixed.state()
                 return Predictions(system, task_data.seed, outputs, choices, weights, validation)
 

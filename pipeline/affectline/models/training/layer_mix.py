@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from affectline.models.layer_names import STREAM_SUFFIX, weight_name
-from affectline.models.task_data import TaskData
 from affectline.models.training.disk_array import DiskArray
 from affectline.models.training.examples import CHUNK_BYTES, Examples, Stream
 from affectline.models.training.layer_weights import learn_weights
@@ -36,9 +35,8 @@ class Mix:
     # [L]
     weights: Tensor
 
-    def layer_numbers(self, task_data: TaskData, feature: str) -> Sequence[int]:
-        """Returns the layers' numbers as the project file gives them."""
-        listed = task_data.feature_layers[feature]
+    def layer_numbers(self, listed: str | Sequence[int]) -> Sequence[int]:
+        """Returns the layers' numbers, given the feature's setting `layers`."""
         return range(len(self.weights)) if isinstance(listed, str) else listed
 
 
@@ -51,13 +49,15 @@ class MixedData(TrainingData):
     # For each of the fold's validation pairs: the examples, mixed by weights that its first rows alone gave.
     inner_examples: Sequence[Examples]
 
-    def choices(self, task_data: TaskData, features: Collection[str]) -> dict[str, float]:
-        """Returns the weight of each layer of these features, by name."""
+    def choices(
+        self, listed: Mapping[str, str | Sequence[int]], features: Collection[str]
+    ) -> dict[str, float]:
+        """Returns the weight of each layer of these features, by name. `listed` has their settings."""
         return {
             weight_name(feature, layer): weight
             for feature, mix in self.mixes.items()
             if feature in features
-            for layer, weight in zip(mix.layer_numbers(task_data, feature), mix.weights.tolist(), strict=True)
+            for layer, weight in zip(mix.layer_numbers(listed[feature]), mix.weights.tolist(), strict=True)
         }
 
     def state(self) -> dict[str, Tensor]:
