@@ -36,6 +36,7 @@ nav:
       - how-to/benchmark.md
       - how-to/train.md
       - how-to/encoders.md
+      - how-to/regression.md
       - how-to/search.md
       - how-to/ui.md
       - how-to/faster.md
