@@ -16,6 +16,7 @@ from affectline.store.arrays import drop_null_columns
 from affectline.store.keys import digest
 from affectline.tasks.plan import MODEL_VERSION, SCORES_VERSION
 from affectline.tasks.results import scores_as_json, update_scores
+from affectline.tasks.search_choices import search_choices
 from affectline.tasks.training import update_model
 from affectline_assets.checks import check_result, check_spec
 from affectline_assets.metadata import previews
@@ -60,6 +61,8 @@ def task_assets(
             report = update_model(run.state, name, run.updater.progress, run.updater.runner.close)
         run.outcome.models.append(report)
         metadata: dict[str, Any] = {"trained": report.newly_trained, "predictions": report.predictions_path}
+        if task.candidates:
+            metadata["chosen"] = _chosen(search_choices(run.state, name))
         return dg.MaterializeResult(data_version=dg.DataVersion(report.key), metadata=metadata)
 
     @dg.asset(
@@ -117,6 +120,13 @@ def _table(scores: pa.Table) -> dict[str, Any]:
         for row in scores.select(columns).to_pylist()
     ]
     return {"scores": dg.MetadataValue.table(list(map(dg.TableRecord, rows)))} if rows else {}
+
+
+def _chosen(choices: pa.Table) -> dg.TableMetadataValue:
+    """Returns the candidate that `search` chose in each fold, with its score in validation."""
+    rows = [row for row in choices.to_pylist() if row.pop("chosen")]
+    records = [dg.TableRecord(row | {"dev": _rounded(row["dev"], row["metric"].split()[0])}) for row in rows]
+    return dg.MetadataValue.table(records)
 
 
 def _rounded(value: Any, metric: str) -> Any:

@@ -117,7 +117,10 @@ def test_scores_are_those_of_the_run_and_differences_are_theirs(root):
         for row in affectline.open(root).scores(task).to_pylist()
     }
     for block in comparison["blocks"]:
-        assert {(entry["task"], entry["system"]) for entry in block["systems"]} == {key[:2] for key in stored}
+        repeats = {("strong", "text alone"), ("weak", "prosody alone")}
+        assert {(entry["task"], entry["system"]) for entry in block["systems"]} == {
+            key[:2] for key in stored
+        } - repeats
         for system in block["systems"]:
             row = stored[system["task"], system["system"], block["metric"]]
             assert all(system[key] == row[key] for key in ("value", "spread", "low", "high"))
@@ -126,7 +129,7 @@ def test_scores_are_those_of_the_run_and_differences_are_theirs(root):
             expected = values[difference["name"]] - values[difference["against"]]
             assert difference["value"] == pytest.approx(expected)
     differences = [difference for block in comparison["blocks"] for difference in block["differences"]]
-    assert comparison["comparisons"] == len(differences) == 18
+    assert comparison["comparisons"] == len(differences) == 14
     assert [entry["p_holm"] for entry in differences] == holm([entry["p"] for entry in differences])
 
 
@@ -147,7 +150,7 @@ def test_the_interval_is_that_of_the_groups_accuracies_averaged_over_seeds(root)
     [
         ("weak strong network", [("strong", "weak"), ("network", "weak")]),
         ("weak strong network --all-pairs", [("strong", "weak"), ("network", "weak"), ("network", "strong")]),
-        ("weak", [("weak: prosody alone", "weak"), ("weak: majority", "weak")]),
+        ("weak", [("weak: majority", "weak")]),
     ],
 )
 def test_which_systems_are_paired(root, line, pairs):

@@ -127,14 +127,14 @@ def test_users_text_stays_text(page):
     assert texts(page, ".script .line")[2] == SPOKEN
     assert page.find_elements("css selector", ".strip a")[2].get_attribute("title") == SPOKEN
     assert texts(page, ".confusion th[scope=row]") == sorted(LABELS)
-    assert texts(page, "summary")[0].startswith(f"{EPISODE}, viewer P1")
+    assert texts(page, "#timelines summary")[0].startswith(f"{EPISODE}, viewer P1")
 
 
 def test_the_figures_are_the_projects(show, page):
     project = affectline.open(show)
     scores = [row for row in project.scores("mood").to_pylist() if row["system"] == "probe"]
     assert texts(page, ".own .figure") == [f"{row['value']:.1f}" for row in scores]
-    assert {"text alone", "majority"} < set(texts(page, ".systems td:first-child"))
+    assert {"probe", "majority"} <= set(texts(page, ".systems td:first-child"))
     predictions = project.predictions("mood").to_pydict()
     expected = confusion_matrix(predictions["gold"], predictions["label"])
     assert texts(page, ".confusion td[style]") == list(map(str, expected.ravel()))

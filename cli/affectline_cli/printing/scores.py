@@ -19,6 +19,7 @@ from affectline.outputs.report.formatting import (
     remarks,
     units_title,
 )
+from affectline.tasks.results import distinct_baselines
 from affectline_cli.console import plain_table
 
 
@@ -42,7 +43,7 @@ def _table(summary: Mapping[str, Any], published: Sequence[PublishedRow], gap: s
     table.add_column(Text(units_title(summary) + f"{gap}(95% interval)" * any(summary["intervals"].values())))
     for metric in metrics:
         table.add_column(metric_title(metric), justify="right")
-    for system, figures in {summary["model"]: summary, **summary["baselines"]}.items():
+    for system, figures in {summary["model"]: summary, **distinct_baselines(summary)}.items():
         cells = [_figure(figures, metric, gap=gap) for metric in metrics]
         table.add_row(system, *cells, style="bold" if system == summary["model"] else None)
     for row in published:

@@ -1,18 +1,16 @@
 """A task's scores for each class, or for each value of a column such as the speaker."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass
 
-import numpy as np
 import pyarrow as pa
 
 from affectline.errors import ProjectError
 from affectline.extraction.state import ProjectState
 from affectline.models.task_data import TaskSample
 from affectline.samples import Sample
-from affectline.scoring.intervals import estimate
+from affectline.scoring.intervals import MetricEstimate, estimate
 from affectline.scoring.labels import HIGH, LOW
 from affectline.scoring.metrics import LABEL_READERS, Scorer, scorer
 from affectline.settings import Metric
@@ -24,6 +22,16 @@ _CLASS_METRICS: tuple[Metric, ...] = ("precision", "recall", "f1")
 _FIGURES = dict.fromkeys(("value", "spread", "low", "high"), pa.float64())
 
 
+@dataclass(frozen=True)
+class Part:
+    """The model's scores on one class, or on the samples with one value of a column."""
+
+    # None is the samples without a value.
+    name: str | None
+    samples: int
+    metrics: Mapping[Metric, MetricEstimate]
+
+
 def scores_by(state: ProjectState, name: str, by: str) -> pa.Table:
     """Returns the model's scores for each class if `by` is "class", or else each value of that column.
 
@@ -32,9 +40,32 @@ def scores_by(state: ProjectState, name: str, by: str) -> pa.Table:
     rows, tests = [], task_tests(state, name)
     context = ["dataset", *["target"] * (state.file.tasks[name].head == "regression"), "protocol"]
     for test, summary in tests:
-        samples = state.dataset(test.dataset).samples
-        parts = _by_class(test, name) if by == "class" else _by_column(test, samples, by)
-        rows += [[*(summary[key] for key in context), summary["model"], *part] for part in parts]
+        if by != "class":
+            members = rows_by_value(test, state.dataset(test.dataset).samples, by)
+            if set(members) == {None}:
+                raise ProjectError(
+                    f"`by`: no tested sample of '{test.dataset}' has a value in '{by}'. Name another column, "
+                    "such as 'group'."
+                )
+            parts = value_parts(test, members, test.plan.datasets[test.dataset].metrics)
+        elif classes := gold_classes(test):
+            parts = class_parts(test, classes)
+        else:
+            raise ProjectError(
+                f"The labels of '{name}' are not a fixed set of classes. Name a column in `by`."
+            )
+        rows += [
+            [
+                *(summary[key] for key in context),
+                summary["model"],
+                part.name,
+                metric,
+                part.samples,
+                *astuple(own),
+            ]
+            for part in parts
+            for metric, own in part.metrics.items()
+        ]
     texts = [(column, pa.string()) for column in (*context, "system", by, "metric")]
     schema = pa.schema([*texts, ("samples", pa.int64()), *_FIGURES.items()])
     if len(set(schema.names)) < len(schema):
@@ -42,43 +73,51 @@ def scores_by(state: ProjectState, name: str, by: str) -> pa.Table:
     return pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows], schema)
 
 
-def _by_class(test: ScoredTest, name: str) -> Iterator[list[Any]]:
-    """Yields the precision, recall and F1 of each gold class against the rest."""
-    plan = test.plan
-    if plan.head not in LABEL_READERS or plan.has_open_vocabulary:
-        raise ProjectError(f"The labels of '{name}' are not a fixed set of classes. Name a column in `by`.")
-    read = LABEL_READERS[plan.head]
+def gold_classes(test: ScoredTest) -> Counter[str]:
+    """Returns how many tested samples have each class. Ratings and an open vocabulary have none."""
+    if (read := LABEL_READERS.get(test.plan.head)) is None or test.plan.has_open_vocabulary:
+        return Counter()
+    return Counter(sorted(class_ for row in test.tested for class_ in read(row.label or "")))
+
+
+def class_parts(test: ScoredTest, classes: Iterable[str]) -> Iterator[Part]:
+    """Yields the precision, recall and F1 of each of these gold classes against the rest."""
+    read = LABEL_READERS[test.plan.head]
     gold = [read(row.label or "") for row in test.tested]
     seeds = [
-        [read(by_id[row.id]) for row in test.tested] for by_id in test.answers[plan.task.model.name].values()
+        [read(by_id[row.id]) for row in test.tested]
+        for by_id in test.answers[test.plan.task.model.name].values()
     ]
-    for class_ in sorted({class_ for classes in gold for class_ in classes}):
-        truth, *answers = (
-            [HIGH[0] if class_ in classes else LOW[0] for classes in side] for side in (gold, *seeds)
-        )
-        for metric in _CLASS_METRICS:
-            scorers = [scorer(metric, truth, given) for given in answers]
-            yield [class_, metric, truth.count(HIGH[0]), *_figures(test, scorers, test.tested)]
+    for class_ in sorted(classes):
+        truth, *answers = ([HIGH[0] if class_ in own else LOW[0] for own in side] for side in (gold, *seeds))
+        metrics = {
+            metric: _estimate(test, [scorer(metric, truth, given) for given in answers], test.tested)
+            for metric in _CLASS_METRICS
+        }
+        yield Part(class_, truth.count(HIGH[0]), metrics)
 
 
-def _by_column(test: ScoredTest, samples: Sequence[Sample], column: str) -> Iterator[list[Any]]:
-    """Yields the task's metrics on the samples with each value. Those without a value come last."""
+def rows_by_value(
+    test: ScoredTest, samples: Sequence[Sample], column: str
+) -> dict[str | None, list[TaskSample]]:
+    """Returns each value in a column of the samples -> the tested rows that have it."""
     values = column_values(samples, column, f"`by`: '{test.dataset}'")
     by_id = {sample.id: value for sample, value in zip(samples, values, strict=True)}
-    parts = defaultdict(list)
+    members = defaultdict(list)
     for row in test.tested:
-        parts[by_id[row.id] or None].append(row)
-    if set(parts) == {None}:
-        raise ProjectError(
-            f"`by`: no tested sample of '{test.dataset}' has a value in '{column}'. Name another column, "
-            "such as 'group'."
-        )
-    for value in sorted(parts, key=lambda value: (value is None, value)):
-        for metric in test.plan.datasets[test.dataset].metrics:
-            scorers = test.scorers(test.plan.task.model.name, metric, parts[value])
-            yield [value, metric, len(parts[value]), *_figures(test, scorers, parts[value])]
+        members[by_id[row.id] or None].append(row)
+    return members
 
 
-def _figures(test: ScoredTest, seeds: Sequence[Scorer], rows: Sequence[TaskSample]) -> list[float | None]:
-    figures = asdict(estimate(seeds, np.array([row.cluster for row in rows]), None, test.plan.task.seed))
-    return [figures[key] for key in _FIGURES]
+def value_parts(
+    test: ScoredTest, members: Mapping[str | None, Sequence[TaskSample]], metrics: Sequence[Metric]
+) -> Iterator[Part]:
+    """Yields the metrics on each value's rows. Those without a value come last."""
+    for value in sorted(members, key=lambda value: (value is None, value)):
+        rows, model = members[value], test.plan.task.model.name
+        estimates = {metric: _estimate(test, test.scorers(model, metric, rows), rows) for metric in metrics}
+        yield Part(value, len(rows), estimates)
+
+
+def _estimate(test: ScoredTest, seeds: Sequence[Scorer], rows: Sequence[TaskSample]) -> MetricEstimate:
+    return estimate(seeds, test.clusters_of(rows), None, test.plan.task.seed)

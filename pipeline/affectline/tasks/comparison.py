@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-import numpy as np
-
 from affectline.errors import ProjectError, StaleError, did_you_mean
 from affectline.extraction.state import ProjectState
 from affectline.scoring.differences import Difference, holm, joined_clusters, paired_difference
@@ -15,7 +13,7 @@ from affectline.scoring.intervals import MetricEstimate, seed_values
 from affectline.scoring.metrics import Scorer
 from affectline.settings import Metric
 from affectline.tasks.planning import plan_task
-from affectline.tasks.results import current_scores, scores_as_json, stored_predictions
+from affectline.tasks.results import current_scores, distinct_baselines, scores_as_json, stored_predictions
 from affectline.tasks.scored_tests import ScoredTest, scored_tests
 
 # Not a task's seed, so that a difference is the same whichever task is named first.
@@ -41,23 +39,6 @@ class System:
     def name(self) -> str:
         return self.task if self.is_model else f"{self.task}: {self.system}"
 
-    @property
-    def cluster_kind(self) -> str:
-        """What is resampled: groups, or else what the folds keep together, such as "speaker"."""
-        plan, dataset = self.test.plan, self.test.dataset
-        usual = plan.datasets[dataset].cluster_kind
-        by_folds = plan.fold_cluster_kind(dataset, self.test.fold_by)
-        return usual if usual == "group" or by_folds == "id" else by_folds
-
-    @property
-    def clusters(self) -> np.ndarray:
-        """Each tested row's cluster [N], of `cluster_kind`."""
-        test = self.test
-        if self.cluster_kind == test.plan.datasets[test.dataset].cluster_kind:
-            return test.clusters
-        at = test.plan.protocols.index(test.fold_by)
-        return np.array([row.fold_clusters[at] for row in test.tested])
-
     def estimate(self, metric: Metric) -> MetricEstimate:
         """Returns the stored score."""
         figures = self.summary if self.is_model else self.summary["baselines"][self.system]
@@ -79,6 +60,15 @@ class Pair:
     difference: Difference
     # Corrected for all the p-values of the comparison.
     p_holm: float | None = None
+
+    @property
+    def is_tested(self) -> bool:
+        """Whether it counts in the correction. A baseline that only repeats its model's answers does not."""
+        test, system = self.system.test, self.system
+        repeats = not system.is_model and test.distinct_answers(system.system) == test.distinct_answers(
+            self.against.system
+        )
+        return self.difference.p is not None and not repeats
 
 
 @dataclass(frozen=True)
@@ -142,8 +132,8 @@ def compare_tasks(
             Block(dataset, title, target, metric, systems, [_pair(*pair, metric) for pair in pairs])
             for metric in _metrics(models, metrics)
         ]
-    tested = [(pair, p) for block in blocks for pair in block.pairs if (p := pair.difference.p) is not None]
-    for (pair, _), corrected in zip(tested, holm([p for _, p in tested]), strict=True):
+    tested = [pair for block in blocks for pair in block.pairs if pair.is_tested]
+    for pair, corrected in zip(tested, holm([pair.difference.p or 0.0 for pair in tested]), strict=True):
         pair.p_holm = corrected
     return blocks
 
@@ -220,13 +210,13 @@ def _systems_and_pairs(
 
 
 def _baselines(model: System) -> Iterator[System]:
-    for name in model.summary["baselines"]:
+    for name in distinct_baselines(model.summary):
         yield System(model.task, name, model.test, model.summary)
 
 
 def _pair(system: System, against: System, metric: Metric) -> Pair:
     # Samples without a group are clustered by equal inputs, which depend on each task's features.
-    ours, theirs = system.clusters, against.clusters
+    ours, theirs = system.test.clusters, against.test.clusters
     clusters = ours if (ours == theirs).all() else joined_clusters(ours, theirs)
     difference = paired_difference(system.scorer(metric), against.scorer(metric), clusters, _RESAMPLING_SEED)
-    return Pair(system, against, difference)
+    return Pair(system, against, difference, difference.p)

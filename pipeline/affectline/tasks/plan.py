@@ -144,6 +144,11 @@ class Plan:
         """Returns what the folds of one of `protocols` keep together, such as "dialogue"."""
         return fold_by.casefold() or self.datasets[dataset].cluster_kind
 
+    def resampled_kind(self, dataset: str, fold_by: str) -> str:
+        """Returns what intervals resample: groups, or else what the folds keep together."""
+        usual, by_folds = self.datasets[dataset].cluster_kind, self.fold_cluster_kind(dataset, fold_by)
+        return usual if usual == "group" or by_folds == "id" else by_folds
+
     def fold_clusters(self, fold_by: str) -> list[str]:
         """Returns each row's cluster, which the folds of one of `protocols` do not divide."""
         at = self.protocols.index(fold_by)
@@ -327,6 +332,12 @@ class Plan:
             for metric in task_dataset.metrics
         ):
             context.append("aligned words")
+        if any(
+            self.resampled_kind(dataset, fold_by) != task_dataset.cluster_kind
+            for dataset, task_dataset in self.datasets.items()
+            for fold_by in self.protocols
+        ):
+            context.append("resampled as the folds")
         if self.targets:
             context.append(self.targets)
         return digest([SCORES_VERSION, self.model_key, [row.label for row in self.rows], context])

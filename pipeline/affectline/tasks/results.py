@@ -18,10 +18,12 @@ from affectline.scoring.spellings import respell
 from affectline.scoring.suites import suite_means
 from affectline.store.arrays import to_numpy
 from affectline.store.parts import read_if_intact, write_part
+from affectline.tasks.answer_warnings import answer_warnings
 from affectline.tasks.keys import TaskKeys, task_keys, task_label_warnings
 from affectline.tasks.label_warnings import LabelWarnings
 from affectline.tasks.plan import SCORES_VERSION, Plan
 from affectline.tasks.planning import plan_task
+from affectline.tasks.scored_tests import scored_tests
 from affectline.tasks.scores import CONTEXT, score
 
 logger = logging.getLogger(__name__)
@@ -51,7 +53,7 @@ def current_scores(state: ProjectState, name: str) -> pa.Table:
 
 
 def _with_warnings(scores: pa.Table, state: ProjectState, name: str) -> pa.Table:
-    """Adds the columns `warnings` and `notes`. They follow from the labels, so older scores get them too."""
+    """Adds the columns `warnings` and `notes`. They are not stored, so older scores get them too."""
     tests = list(map(_test_of, scores.to_pylist()))
     by_test, found = dict[tuple[str, ...], LabelWarnings](), task_label_warnings(state, name)
     for dataset in {dataset for dataset, *_ in tests}:
@@ -59,12 +61,28 @@ def _with_warnings(scores: pa.Table, state: ProjectState, name: str) -> pa.Table
         by_test.update(
             zip(protocols, (entry for entry in found if entry["dataset"] == dataset), strict=False)
         )
+    for test, warnings in zip(dict.fromkeys(tests), _answer_warnings(state, name), strict=False):
+        if test in by_test:
+            by_test[test] = by_test[test] | {"warnings": [*by_test[test]["warnings"], *warnings]}
     for key in ("warnings", "notes"):
         texts = pa.array(
             [by_test[test][key] if test in by_test else [] for test in tests], pa.list_(pa.string())
         )
         scores = scores.append_column(key, texts)
     return scores
+
+
+def _answer_warnings(state: ProjectState, name: str) -> list[list[str]]:
+    """Returns the warnings about the model's answers in each test. Scores outlive lost predictions."""
+
+    def find() -> list[list[str]]:
+        plan = plan_task(state, name)
+        return list(map(answer_warnings, scored_tests(plan, stored_predictions(plan, name))))
+
+    try:
+        return state.memo.get_or_compute(f"{name}/answers", task_keys(state, name).stamps(), find)
+    except StaleError:
+        return []
 
 
 def _test_of(row: Mapping[str, Any]) -> tuple[str, ...]:
@@ -172,6 +190,16 @@ def _figures_of(summary: dict[str, Any], system: str) -> dict[str, Any]:
         feature, layer = found
         return summary.setdefault("layers", {}).setdefault(feature, {}).setdefault(str(layer), {})
     return summary["baselines"].setdefault(system, {})
+
+
+def distinct_baselines(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a summary's baselines without a model's only feature alone, if that is the model again."""
+    only, *others = [f"{name.partition('/')[0]} alone" for name in summary["fingerprints"]] or [""]
+    return {
+        system: figures
+        for system, figures in summary["baselines"].items()
+        if others or system != only or figures["metrics"] != summary["metrics"]
+    }
 
 
 def suites_as_json(summaries: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:

@@ -60,9 +60,25 @@ class ScoredTest:
         return metric == "pearson" and self.answers[system] == self.answers.get("mean")
 
     @property
+    def cluster_kind(self) -> str:
+        """What is resampled, such as "group" or "speaker"."""
+        return self.plan.resampled_kind(self.dataset, self.fold_by)
+
+    @property
     def clusters(self) -> np.ndarray:
         """Each tested row's cluster [N]."""
-        return np.array([row.cluster for row in self.tested])
+        return self.clusters_of(self.tested)
+
+    def clusters_of(self, rows: Sequence[TaskSample]) -> np.ndarray:
+        """Returns each of these rows' cluster [rows], of `cluster_kind`."""
+        if self.cluster_kind == self.plan.datasets[self.dataset].cluster_kind:
+            return np.array([row.cluster for row in rows])
+        at = self.plan.protocols.index(self.fold_by)
+        return np.array([row.fold_clusters[at] for row in rows])
+
+    def distinct_answers(self, system: str) -> set[tuple[str, ...]]:
+        """Returns the system's answers for the tested rows, once for all seeds that gave the same."""
+        return {tuple(by_id[row.id] for row in self.tested) for by_id in self.answers[system].values()}
 
     @property
     def averaged_folds(self) -> np.ndarray | None:

@@ -9,12 +9,12 @@ from affectline.outputs.checks.splits import UNSEEN_TESTS, check_unseen_tests
 MEANINGFUL = Check(
     "meaningful",
     "warning",
-    "Nothing about the labels, such as a test with only one class, makes a score misleading.",
+    "Nothing about the labels or answers, such as a test with only one class, makes a score misleading.",
 )
 
 
 def check_meaningful(summaries: Sequence[Mapping[str, Any]]) -> Verdict:
-    """Checks that none of a task's scores comes with a warning about its labels."""
+    """Checks that none of a task's scores comes with a warning about its labels or answers."""
     warnings = [
         f"{summary['dataset']} ({summary['protocol']}): {warning.removesuffix('.')}"
         for summary in summaries

@@ -12,7 +12,7 @@ from affectline.tasks.comparison import Block, System
 
 def comparison_as_json(blocks: Sequence[Block]) -> dict[str, Any]:
     """Returns the JSON of `affectline compare`."""
-    tested = sum(pair.p_holm is not None for block in blocks for pair in block.pairs)
+    tested = sum(pair.is_tested for block in blocks for pair in block.pairs)
     method = (
         "A difference is the system's score less the other's, tested by a paired bootstrap over groups with "
         "Student's t. p is two-sided, and corrected by Holm's method for "
@@ -69,7 +69,7 @@ def _notes_of(model: System, block: Block) -> Iterator[str]:
 
 def _test_notes(block: Block) -> Iterator[str]:
     """Yields what was resampled if that was not groups, and why differences have no p-value."""
-    kind, clusters = block.systems[0].cluster_kind, block.systems[0].clusters
+    kind, clusters = block.systems[0].test.cluster_kind, block.systems[0].test.clusters
     differences = [pair.difference for pair in block.pairs if pair.difference.value is not None]
     if kind != "group" and any(difference.p is not None for difference in differences):
         yield f"The dataset has no groups, so its {kind}s are resampled and taken to be independent."

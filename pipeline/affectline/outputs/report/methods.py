@@ -118,7 +118,7 @@ class Methods:
         said: set[str] = set()
         for scored in result.scored:
             summary = scored.summary
-            unit = plan.datasets[summary["dataset"]].cluster_kind
+            unit = scored.cluster_kind
             samples = format_count(summary["samples"], "sample")
             yield (
                 (f"For “{summary['target']}” on" if summary["target"] else "On")

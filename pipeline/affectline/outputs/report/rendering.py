@@ -8,7 +8,7 @@ from affectline.outputs.report.coverage import FAILURES_SHOWN, coverage_of
 from affectline.outputs.report.methods import Methods
 from affectline.outputs.report.results import results_of
 from affectline.outputs.report.timelines import LINES_PER_PAGE, timelines_of
-from affectline.tasks.results import suites_as_json
+from affectline.tasks.results import distinct_baselines, suites_as_json
 
 
 def render(state: ProjectState) -> str:
@@ -43,5 +43,6 @@ def render(state: ProjectState) -> str:
         timelines=timelines,
         methods=Methods(state, coverages, results),
         formatting=formatting,
+        distinct_baselines=distinct_baselines,
         failures_shown=FAILURES_SHOWN,
     )

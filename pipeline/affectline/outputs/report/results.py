@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 
 from affectline.errors import AffectlineError, StaleError
 from affectline.extraction.state import ProjectState
+from affectline.outputs.report.breakdowns import Breakdown, breakdowns_of
+from affectline.outputs.report.choices import CandidateRow, candidate_rows
 from affectline.outputs.report.confusion import Confusion, confusions
 from affectline.outputs.report.coverage import with_relative_paths
 from affectline.outputs.report.scatter import Scatter, scatters
@@ -18,6 +20,7 @@ from affectline.tasks.planning import plan_task
 from affectline.tasks.preflight import check_task
 from affectline.tasks.results import current_scores, predictions_with_gold, scores_as_json, stored_predictions
 from affectline.tasks.scored_tests import scored_tests
+from affectline.tasks.search_choices import search_choices
 
 EXPLANATIONS_SHOWN = 5
 
@@ -29,6 +32,9 @@ class DatasetScores:
     summary: Mapping[str, Any]
     confusion: Confusion | None
     scatter: Scatter | None
+    breakdowns: Sequence[Breakdown]
+    # What its intervals resample.
+    cluster_kind: str
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,8 @@ class TaskResult:
     predictions: pa.Table
     # None if the judge has yet to see the explanations.
     overlaps: Sequence[Mapping[str, Any]] | None
+    # `fold_by` -> the candidates of its `search`
+    candidates: Mapping[str, Sequence[CandidateRow]]
 
     @property
     def explanations(self) -> list[dict[str, Any]]:
@@ -76,6 +84,8 @@ def _result(state: ProjectState, name: str) -> TaskResult:
             summary,
             matrices.get((test.dataset, test.fold_by)),
             plotted.get((test.dataset, test.fold_by, test.target or "")),
+            list(breakdowns_of(test, state.dataset(test.dataset).samples)),
+            test.cluster_kind,
         )
         for test, summary in zip(scored_tests(plan, stored_predictions(plan, name)), summaries, strict=True)
     ]
@@ -84,4 +94,5 @@ def _result(state: ProjectState, name: str) -> TaskResult:
         overlaps = stored_overlaps(state, name)
     except StaleError:
         overlaps = None
-    return TaskResult(name, plan, scored, predictions.filter(first), overlaps)
+    candidates = candidate_rows(search_choices(state, name)) if plan.task.candidates else {}
+    return TaskResult(name, plan, scored, predictions.filter(first), overlaps, candidates)
