@@ -164,6 +164,37 @@ def test_an_estimator_learns_each_target_from_the_rows_that_have_it(project):
     assert again == pytest.approx(stored, rel=1e-5)
 
 
+PLUGIN = """
+import numpy as np
+from affectline.plugins import Model
+
+class LeastSquares(Model):
+    name = "NAME"
+    head = "regression"
+
+    def fit(self, features, targets, seed):
+        assert np.allclose(targets.mean(axis=0), 0, atol=1e-5) and np.allclose(targets.std(axis=0), 1)
+        return {"weight": np.linalg.lstsq(np.c_[features["text"], np.ones(len(targets))], targets)[0]}
+
+    def predict(self, weights, features):
+        return features["text"] @ weights["weight"][:-1] + weights["weight"][-1]
+"""
+
+
+def test_a_plug_in_gets_standardised_targets_and_cannot_be_called_mean(project):
+    def with_plugin(name):
+        root = project(with_splits(rated()), name)
+        (root / "own.py").write_text(PLUGIN.replace("NAME", name))
+        settings = tomllib.loads((root / "affectline.toml").read_text()) | {"plugins": ["own.py"]}
+        settings["tasks"]["task"]["model"] = name
+        (root / "affectline.toml").write_text(tomli_w.dumps(settings))
+        return root
+
+    assert all(summary["metrics"]["ccc"] > 0.98 for summary in train(with_plugin("squares")))
+    with pytest.raises(ProjectError, match="'mean' is a baseline's name"):
+        train(with_plugin("mean"))
+
+
 @pytest.mark.parametrize("metric", ["rmse", "ccc"])
 def test_search_takes_the_lowest_error_or_the_highest_correlation(tmp_path, small_models, metric):
     search = {"features": [["text"], ["text", "audio"], ["audio"]]}

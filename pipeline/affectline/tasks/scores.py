@@ -46,7 +46,9 @@ Tallies = dict[str, dict[int, Counter[tuple[str, str]]]]
 def score(plan: Plan, predictions: pa.Table, validation: pa.Table | None = None) -> pa.Table:
     """Returns one row for each dataset, protocol, target, system and metric. All labelled tests count."""
     tallies: dict[tuple[str, str], Tallies] = defaultdict(lambda: defaultdict(lambda: defaultdict(Counter)))
-    for counted in validation.to_pylist() if validation else ():
+    # A regression has a row for nearly every validated answer.
+    batches = validation.to_batches(10_000) if validation else ()
+    for counted in (row for batch in batches for row in batch.to_pylist()):
         tally = tallies[counted["dataset"], counted["fold_by"]][counted["system"]][counted["seed"]]
         tally[counted["gold"], counted["label"]] += counted["count"]
     rows = [
