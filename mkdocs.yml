@@ -38,6 +38,7 @@ nav:
       - how-to/encoders.md
       - how-to/regression.md
       - how-to/search.md
+      - how-to/faces.md
       - how-to/ui.md
       - how-to/faster.md
       - how-to/gpus.md

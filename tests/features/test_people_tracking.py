@@ -95,7 +95,7 @@ def test_yunet_gets_bgr_and_its_boxes_come_back_to_the_picture(tmp_path):
     picture = np.zeros((720, 1280, 3), np.uint8)
     picture[128:192, 320:384] = 255, 0, 0
     picture[448:512, 640:704] = 0, 0, 255
-    ((box, confidence),) = detect(picture)
+    ((box, confidence, _),) = detect(picture)
     np.testing.assert_allclose(box, [288, 96, 352, 160])
     assert confidence == pytest.approx(1)
     assert detect(np.zeros((100, 50, 3), np.uint8)) == []

@@ -48,7 +48,7 @@ def store_features(root, dataset, features):
     state = ProjectState.of(read_project_file(root), writable=True)
     for name, make in features.items():
         index = state.feature(dataset, name).index
-        writer = CacheWriter(index.cache, {})
+        writer = CacheWriter(index.cache, {}, state.file.extractor(name).ragged)
         for at, (entry, outcome) in enumerate(zip(index.entries, index.states, strict=True)):
             if outcome == "pending" and (arrays := make(at)) is None:
                 writer.mark_absent(entry.key, "left out")

@@ -20,7 +20,7 @@ class FeatureTables:
 
     def __init__(self, options: Options, plugins: Mapping[str, Plugin], *, is_english: bool) -> None:
         self._options, self._plugins, self._is_english = options, plugins, is_english
-        self._kinds = [*EXTRACTORS, *plugins]
+        self._kinds = list(dict.fromkeys([*EXTRACTORS, *plugins]))
         self._names = list(dict.fromkeys([*self._kinds, *options.features]))
         # A plug-in under its own name is added only when it is used, since it may need settings.
         self.extractors: dict[str, Extractor] = {}
@@ -82,6 +82,9 @@ class FeatureTables:
                 inherited.pop("pretrained", None)
         defaults = {key: value for key, value in inherited.items() if key in EXTRACTORS[kind].model_fields}
         defaults |= PROFILES[options.profile].get(kind, {})
+        if kind == "faces" and table.get("model", defaults["model"]) != defaults["model"]:
+            # The profile's size suits the profile's model.
+            defaults.pop("size_px", None)
         if kind == "text" and not self._is_english and options.profile in MULTILINGUAL_TEXT:
             defaults["model"] = MULTILINGUAL_TEXT[options.profile]
         return defaults

@@ -16,7 +16,7 @@ from affectline.datasets.contract import Dataset
 from affectline.datasets.kinds import KINDS
 from affectline.errors import ProjectError, did_you_mean
 from affectline.features.contract import Extractor
-from affectline.features.kinds import EXTRACTORS, FILE_SCANS
+from affectline.features.kinds import EXTRACTORS, FILE_SCANS, LATER_KINDS
 from affectline.plugins.dataset import PluginDataset
 from affectline.plugins.discovery import Plugin, find_plugins
 from affectline.store.index import IndexStore
@@ -26,7 +26,7 @@ FILE_NAME = "affectline.toml"
 # Names become folders of the store and parts of Dagster's asset keys.
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,79}")
 # What a plug-in may not be called.
-_TAKEN = (*EXTRACTORS, *KINDS, *RESERVED_NAMES)
+_TAKEN = (*(EXTRACTORS.keys() - LATER_KINDS), *KINDS, *RESERVED_NAMES)
 
 
 @dataclass(frozen=True)

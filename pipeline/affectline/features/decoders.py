@@ -13,6 +13,7 @@ from PIL import Image
 
 from affectline.errors import AbsentModalityError, AffectlineError, BadInputError, ProjectError
 from affectline.features.contract import Source
+from affectline.formats.media.frame_count import FrameCount
 from affectline.samples import Sample
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class SpeechSpan:
 
 @dataclass(frozen=True)
 class PictureDecoder:
-    """Says how to decode the 16 frames of a source's span.
+    """Says how to decode the frames of a source's span.
 
     Runners do not call it: `decode_together` reads its fields, so that one pass serves many spans.
     """
@@ -51,6 +52,7 @@ class PictureDecoder:
     library: VideoLibrary = "pyav"
     # Further work on the frames, still in the decoding process.
     finish: Callable[["Frames", Source], Any] | None = None
+    count: FrameCount = FRAME_COUNT
 
     def __call__(self, source: Source) -> Any:
         return _alone(self, source)
@@ -101,7 +103,7 @@ def decode_together(requests: Sequence[Request]) -> Iterator[tuple[int, Any]]:
 def _pictures(requests: Sequence[tuple[PictureDecoder, Source]], path: Path) -> Iterator[tuple[int, Any]]:
     from affectline.formats.media.video import Frames, FramesRequest, read_spans
 
-    spans = [FramesRequest(*_span(source), FRAME_COUNT, decoder.convert) for decoder, source in requests]
+    spans = [FramesRequest(*_span(source), decoder.count, decoder.convert) for decoder, source in requests]
     for at, result in read_spans(path, spans):
         decoder, source = requests[at]
         if isinstance(result, Frames) and decoder.finish:
@@ -145,7 +147,7 @@ def _from_folder(decoder: Callable[[Source], Any], source: Source) -> Any:
 
 
 def _read_with(read_frames: Callable[..., "Frames"], decoder: PictureDecoder, source: Source) -> Any:
-    frames = read_frames(source.path, *_span(source), count=FRAME_COUNT, convert=decoder.convert)
+    frames = read_frames(source.path, *_span(source), count=decoder.count, convert=decoder.convert)
     return decoder.finish(frames, source) if decoder.finish else frames
 
 

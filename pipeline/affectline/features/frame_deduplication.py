@@ -37,7 +37,7 @@ class FrameDeduplicator:
     def __call__(self, frames: "Frames", _: Source) -> ChosenFrames:
         # In whole numbers, so that every machine chooses alike.
         thumbnails = np.stack([_thumbnail(pixels) for pixels in frames.pixels]).astype(np.int64)
-        distances = ((thumbnails[:, None] - thumbnails) ** 2).sum(axis=2)
+        distances = np.stack([((thumbnail - thumbnails) ** 2).sum(axis=1) for thumbnail in thumbnails])
         near = distances <= (255 * self.within) ** 2 * thumbnails.shape[1]
         chosen: list[int] = []
         while (left := ~near[chosen].any(axis=0)).any():

@@ -1,13 +1,14 @@
-"""`frames`: a vision model's view of 16 evenly spaced frames."""
+"""`frames`: a vision model's view of evenly spaced frames."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from affectline.errors import ProjectError
 from affectline.features.contract import LoadedExtractor, Source
 from affectline.features.crop import Crop
 from affectline.features.decoders import (
@@ -22,14 +23,15 @@ from affectline.features.frame_deduplication import FrameDeduplicator
 from affectline.features.misreadings import pictures_were_misread
 from affectline.features.pretrained import PretrainedExtractor
 from affectline.features.weights import Weights
+from affectline.formats.media.frame_count import MAX_FRAMES, FrameCount, FrameRate
 from affectline.samples import Sample
-from affectline.store.arrays import to_numpy
+from affectline.store.arrays import row_arrays, to_numpy
 
 SOUND_SUFFIXES = {".aac", ".aif", ".aiff", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav", ".wma"}
 
 
 class VisionExtractor(PretrainedExtractor):
-    """The settings and input that `frames` and `people` share."""
+    """The settings and input that `frames`, `faces` and `people` share."""
 
     # For an open_clip architecture: a release's tag, or a checkpoint file.
     pretrained: str | None = None
@@ -57,38 +59,69 @@ class VisionExtractor(PretrainedExtractor):
         return super().load(weights, device)
 
 
-class FramesExtractor(VisionExtractor):
+class SampledExtractor(VisionExtractor):
+    """A feature whose frames are a chosen number, or come at a chosen rate."""
+
+    count: int = Field(default=FRAME_COUNT, ge=1, le=MAX_FRAMES, strict=True)
+    rate_hz: float | None = Field(default=None, gt=0, le=240, strict=True)
+
+    @model_validator(mode="after")
+    def _count_or_rate(self) -> Self:
+        if self.rate_hz and "count" in self.model_fields_set:
+            raise ValueError("`count` and `rate_hz` both say how many frames to take. Remove one.")
+        return self
+
+    @property
+    def frame_count(self) -> FrameCount:
+        return FrameRate(self.rate_hz) if self.rate_hz else self.count
+
+    def _require_whole_windows(self, window_frames: int | None) -> None:
+        if window_frames and not self.rate_hz and self.count % window_frames:
+            raise ProjectError(
+                f"It takes {window_frames} frames at a time, so set `count = {window_frames}` or a multiple"
+            )
+
+
+class FramesExtractor(SampledExtractor):
     """The settings of `frames`, which embeds a span's frames."""
 
     # Frames whose thumbnails differ by no more than this share one pass through the model.
     reuse_within: float | None = Field(default=None, gt=0, le=1, strict=True)
 
     kind = "frames"
-    description = "A vision model's embeddings and patch tokens for 16 evenly spaced frames."
+    description = "A vision model's embeddings and patch tokens for evenly spaced frames."
     version = 3
     pooled_columns: ClassVar[tuple[str, ...]] = ("embedding",)
+
+    @property
+    def ragged(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("embedding", "tokens", "time_s") if self.rate_hz else ()
 
     def expected_decoder(self, weights: Weights | None) -> PictureDecoder | None:
         crop = expected_crop(weights) if weights else None
         return self._decoder(crop.scaled(self.size_px)) if crop else None
 
     def _decoder(self, crop: Crop) -> PictureDecoder:
-        return PictureDecoder(
-            crop, self.decoder, FrameDeduplicator(self.reuse_within) if self.reuse_within else None
-        )
+        finish = FrameDeduplicator(self.reuse_within) if self.reuse_within else None
+        return PictureDecoder(crop, self.decoder, finish, self.frame_count)
 
     def _load(self, weights: Weights, device: str) -> LoadedExtractor:
         from affectline.features.encoders.frames import encode_frames, shared_network
 
         network = shared_network(weights, self.precision, device, self.size_px)
+        self._require_whole_windows(network.window_frames)
+        if network.window_frames and self.reuse_within:
+            raise ProjectError("A video model reads its frames together, so remove `reuse_within`")
         return LoadedExtractor(
             decode=self._decoder(network.crop),
             encode=partial(encode_frames, network),
             input_length=lambda clip: len(clip.pixels),
-            batch_length=network.batch_length(FRAME_COUNT),
+            batch_length=network.batch_length(self.count),
             concurrent_batches=network.engine.concurrent_batches,
             device=network.engine.device.type,
         )
 
     def pooled_vectors(self, rows: pa.Table) -> np.ndarray:
+        if self.rate_hz:
+            return np.stack([frames.mean(axis=0) for frames in row_arrays(rows["embedding"])])
         return to_numpy(rows["embedding"]).mean(axis=1)

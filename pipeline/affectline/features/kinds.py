@@ -5,11 +5,13 @@ from typing import Any, Literal
 
 from affectline.features.contract import Extractor
 from affectline.features.file_scans import CutsExtractor, SubtitleTracksExtractor
+from affectline.features.people_tracking.detector_files import YUNET
 
 Profile = Literal["lite", "standard", "paper"]
 
 _CLASSES = (
     "frames:FramesExtractor",
+    "faces:FacesExtractor",
     "people:PeopleExtractor",
     "audio:AudioExtractor",
     "prosody:ProsodyExtractor",
@@ -23,6 +25,9 @@ EXTRACTORS: dict[str, type[Extractor]] = {
     for extractor in (resolve_name(f"affectline.features.{path}") for path in _CLASSES)
 }
 
+# A project may have had a plug-in of one of these names before it was built in. The plug-in keeps the name.
+LATER_KINDS = ("faces",)
+
 # What a dataset gets if it names no features, as far as they apply to it.
 USUAL_FEATURES = ("frames", "audio", "text", "eda")
 
@@ -35,19 +40,22 @@ FILE_SCANS: dict[str, Extractor] = {"subtitle_tracks": SubtitleTracksExtractor()
 PROFILES: dict[Profile, dict[str, dict[str, Any]]] = {
     "lite": {
         "frames": {"model": "facebook/dinov2-small"},
+        "faces": {"model": "facebook/dinov2-small", "size_px": 112, "detector": YUNET},
         "people": {"detector": "cascade"},
         "audio": {"model": "openai/whisper-base", "window": "trimmed"},
         "text": {"model": "sentence-transformers/all-MiniLM-L6-v2"},
     },
     "standard": {
         "frames": {"model": "EVA02-B-16"},
-        "people": {"detector": "opencv/face_detection_yunet"},
+        "faces": {"model": "EVA02-B-16", "detector": YUNET},
+        "people": {"detector": YUNET},
         "audio": {"model": "openai/whisper-small", "window": "trimmed"},
         "text": {"model": "FacebookAI/roberta-base"},
     },
     "paper": {
         "frames": {"model": "EVA01-g-14"},
-        "people": {"detector": "opencv/face_detection_yunet"},
+        "faces": {"model": "EVA01-g-14", "detector": YUNET},
+        "people": {"detector": YUNET},
         "audio": {"model": "openai/whisper-large-v3", "window": "padded"},
         "text": {"model": "FacebookAI/roberta-base"},
     },

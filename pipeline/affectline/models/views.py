@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from affectline.features.contract import Extractor
+from affectline.features.frame_resampling import with_usual_count
 from affectline.features.layer_settings import layers_in
 from affectline.models.layer_names import STREAM_SUFFIX
 from affectline.store.arrays import to_numpy
@@ -64,7 +65,7 @@ def layered(extractor: Extractor) -> View:
 def timeline(extractor: Extractor) -> View:
     """Returns the view of picture, people and sound as they change over a sample."""
     views = {
-        "frames": sequences({"frames": "embedding"}, TIMELINE_STEPS),
+        "frames": of_usual_count(sequences({"frames": "embedding"}, TIMELINE_STEPS)),
         "audio": sequences({"audio": "tokens"}, TIMELINE_STEPS),
         "people": View(("face", "body", "boxes", "present", "geometry"), _people),
     }
@@ -76,7 +77,7 @@ def tokens(
 ) -> View:
     """Returns the view of picture and sound as 64 tokens, or `steps` averages, with the middle frame."""
     views = {
-        "frames": sequences({"frames": "tokens", "middle": "middle"}, steps),
+        "frames": of_usual_count(sequences({"frames": "tokens", "middle": "middle"}, steps)),
         "audio": sequences({"audio": "tokens"}, steps),
     }
     return views.get(extractor.kind) or others(extractor)
@@ -96,6 +97,11 @@ def sequences(columns: dict[str, str], steps: int | None = None) -> View:
         return streams
 
     return View(tuple(columns.values()), read)
+
+
+def of_usual_count(view: View) -> View:
+    """Returns the view of `frames` as if it had 16 frames, so that its steps match other features'."""
+    return View(view.columns, lambda rows: view.read(with_usual_count(rows)))
 
 
 def _people(rows: pa.Table) -> Sequences:

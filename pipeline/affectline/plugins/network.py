@@ -88,7 +88,8 @@ class PluginNetwork(ModelAdapter, NetworkModel):
 
     def view(self, extractor: Extractor) -> views.View:
         if self._network.sequences and (column := _SEQUENCE_COLUMNS.get(extractor.kind)):
-            return views.sequences({extractor.kind: column})
+            view = views.sequences({extractor.kind: column})
+            return views.of_usual_count(view) if extractor.kind == "frames" else view
         return super().view(extractor)
 
     def build(self, shapes: Shapes, outputs: int, ablation: str | None = None) -> nn.Module:

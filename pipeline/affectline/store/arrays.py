@@ -38,3 +38,8 @@ def to_numpy(column: pa.ChunkedArray) -> np.ndarray:
         shape.append(flat.type.list_size)
         flat = flat.flatten()
     return flat.to_numpy(zero_copy_only=False).reshape(shape)
+
+
+def row_arrays(column: pa.ChunkedArray) -> list[np.ndarray]:
+    """Returns each row of a column of lists, ragged or not, as an array [n, *S]."""
+    return [to_numpy(pa.chunked_array([row.values])) for row in column]

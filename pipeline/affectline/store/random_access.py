@@ -21,7 +21,7 @@ import numpy as np
 import pyarrow as pa
 
 from affectline.errors import AffectlineError, ProjectError
-from affectline.store.arrays import to_numpy
+from affectline.store.arrays import row_arrays, to_numpy
 from affectline.store.feature_cache import CacheContents
 from affectline.store.files import write_atomically
 from affectline.store.keys import digest
@@ -172,5 +172,5 @@ def _row_bytes(column: pa.ChunkedArray, row_type: RowType) -> Iterator[bytes]:
     if row_type.is_text:
         return (json.dumps(row).encode() for row in column.to_pylist())
     if row_type.is_ragged:
-        return (to_numpy(pa.chunked_array([row.values])).tobytes() for row in column)
+        return (row.tobytes() for row in row_arrays(column))
     return (row.tobytes() for row in to_numpy(column))

@@ -5,8 +5,9 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from affectline.store.arrays import to_numpy
+from affectline.store.arrays import row_arrays, to_numpy
 from affectline.store.parts import read_part
 
 # Parts never change, and their rows are read in order, so one in memory is enough.
@@ -24,4 +25,8 @@ class StoredRow:
     def read(self) -> dict[str, np.ndarray]:
         """Returns each column's array, as a copy that the caller may change."""
         row = _read_part(self.part).slice(self.number, 1).drop_columns("key")
-        return {name: np.array(to_numpy(row[name])[0]) for name in row.column_names}
+        return {name: np.array(_only_value(row[name])) for name in row.column_names}
+
+
+def _only_value(column: pa.ChunkedArray) -> np.ndarray:
+    return (row_arrays(column) if pa.types.is_nested(column.type) else to_numpy(column))[0]

@@ -1,4 +1,4 @@
-"""Encodes a clip's cropped frames into the columns of `frames`."""
+"""Encodes a clip's cropped pictures into the columns of `frames` or `faces`."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -14,6 +14,7 @@ from torch import Tensor
 from affectline.errors import ProjectError
 from affectline.features.contract import Arrays
 from affectline.features.encoders.engine import InferenceEngine
+from affectline.features.encoders.video import VIDEO_MODEL_TYPES, load_video_model
 from affectline.features.encoders.vision import load_vision_model
 from affectline.features.frame_deduplication import ChosenFrames
 from affectline.features.weights import Weights
@@ -21,6 +22,7 @@ from affectline.settings import Precision
 from affectline.store.hashes import stamp_of
 
 if TYPE_CHECKING:
+    from affectline.features.people_tracking.main_face import AlignedFaces
     from affectline.formats.media.video import Frames
 
 
@@ -28,10 +30,12 @@ class VisionNetwork:
     """A vision model on its device, checked against its library's preprocessing."""
 
     def __init__(self, weights: Weights, precision: Precision, device: str, edge_px: int | None) -> None:
-        self._model = load_vision_model(weights, edge_px)
+        load = load_video_model if weights.model_type in VIDEO_MODEL_TYPES else load_vision_model
+        self._model = load(weights, edge_px)
+        self.window_frames = self._model.window_frames
         self.crop = self._model.crop.scaled(edge_px)
         self.engine = InferenceEngine(
-            self._model.network, precision, device, input_kind="frames", fixed_shape=True
+            self._model.network, precision, device, input_kind="frames", fixed_shape=not self.window_frames
         )
         self._mean, self._std = (
             torch.tensor(values, device=self.engine.device).view(-1, 1, 1)
@@ -52,7 +56,17 @@ class VisionNetwork:
         """uint8 [N, H, W, 3] -> embedding [N, D], quadrants in reading order [N, 4, W], CLS [N, W]."""
         return self.engine.run(partial(self._passes, torch.from_numpy(pixels)))
 
+    def of_clips(self, clips: Sequence[np.ndarray]) -> list[Sequence[np.ndarray]]:
+        """Returns those three arrays for each clip's pixels. A video model sees one clip at a time."""
+        if self.window_frames:
+            return list(map(self, clips))
+        ends = np.cumsum([len(pixels) for pixels in clips])
+        return list(
+            zip(*(np.split(column, ends[:-1]) for column in self(np.concatenate(clips))), strict=True)
+        )
+
     def _passes(self, pixels: Tensor, pass_frames: int) -> list[np.ndarray]:
+        pass_frames = self.window_frames or pass_frames
         passes = [
             self._forward(self.engine.upload(chunk), pass_frames) for chunk in pixels.split(pass_frames)
         ]
@@ -61,7 +75,7 @@ class VisionNetwork:
     def _forward(self, pixels: Tensor, pass_frames: int) -> tuple[Tensor, Tensor, Tensor]:
         count = len(pixels)
         # Every pass has the same shape, so the same kernels run whatever the batch.
-        filled = F.pad(pixels, (0, 0, 0, 0, 0, 0, 0, pass_frames - count))
+        filled = torch.cat([pixels, pixels[-1:].expand(pass_frames - count, -1, -1, -1)])
         view = self._model.forward(self._normalise(filled))
         # MPS has no adaptive pooling for the odd grids of ViT-B/32 and ResNet.
         patches = view.patches.cpu() if view.patches.is_mps else view.patches
@@ -103,7 +117,7 @@ _in_use: WeakValueDictionary[str, VisionNetwork] = WeakValueDictionary()
 
 
 def shared_network(weights: Weights, precision: Precision, device: str, edge_px: int | None) -> VisionNetwork:
-    """Returns one network for `frames` and `people`, while either holds it and its files are unchanged."""
+    """Returns one network for all its features, while one of them holds it and its files are unchanged."""
     key = repr((weights, [stamp_of(path) for path in weights.files], precision, device, edge_px))
     if (network := _in_use.get(key)) is None:
         network = _in_use[key] = VisionNetwork(weights, precision, device, edge_px)
@@ -111,11 +125,10 @@ def shared_network(weights: Weights, precision: Precision, device: str, edge_px:
 
 
 def encode_frames(network: VisionNetwork, clips: Sequence["Frames | ChosenFrames"]) -> list[Arrays]:
-    columns = network(np.concatenate([clip.pixels for clip in clips]))
-    results, start = [], 0
-    for clip in clips:
+    results = []
+    for clip, columns in zip(clips, network.of_clips([clip.pixels for clip in clips]), strict=True):
         rows = clip.nearest_chosen if isinstance(clip, ChosenFrames) else np.arange(len(clip.pixels))
-        embedding, quadrants, cls = (column[start + rows] for column in columns)
+        embedding, quadrants, cls = (column[rows] for column in columns)
         results.append(
             {
                 "embedding": embedding,
@@ -124,5 +137,12 @@ def encode_frames(network: VisionNetwork, clips: Sequence["Frames | ChosenFrames
                 "time_s": clip.time_s,
             }
         )
-        start += len(clip.pixels)
     return results
+
+
+def encode_faces(network: VisionNetwork, clips: Sequence["AlignedFaces"]) -> list[Arrays]:
+    encoded = network.of_clips([clip.pixels for clip in clips])
+    return [
+        {"embedding": embedding.copy()} | clip.columns
+        for clip, (embedding, _, _) in zip(clips, encoded, strict=True)
+    ]

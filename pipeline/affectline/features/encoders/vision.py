@@ -50,6 +50,8 @@ class VisionModel:
     # The library's own preprocessing, image -> [3, height, width], against which ours is checked.
     # None if the library is not loaded.
     reference: Callable[[Image.Image], Tensor] | None
+    # For a video model: `forward` takes this many consecutive frames of one clip.
+    window_frames: int | None = None
 
 
 def load_vision_model(weights: Weights, edge_px: int | None = None) -> VisionModel:

@@ -31,6 +31,8 @@ class Detection(NamedTuple):
     box: np.ndarray
     # 0..1
     confidence: float
+    # x y [5, 2] in pixels, in the order of the alignment's template. The cascades give none.
+    landmarks: np.ndarray | None = None
 
 
 class Detector(Protocol):
@@ -55,13 +57,13 @@ class Cascades:
         # The profile cascade knows one side of the face only.
         right = [
             Detection(np.array([width - box[2], box[1], width - box[0], box[3]]), confidence)
-            for box, confidence in _windows(self.profile_xml, cv2.flip(grey, 1), PROFILE_VOTES)
+            for box, confidence, _ in _windows(self.profile_xml, cv2.flip(grey, 1), PROFILE_VOTES)
         ]
         faces: list[Detection] = []
         for face in sorted(frontal + left + right, key=lambda face: -face.confidence):
             if not any(_is_part_of(face.box, kept.box) for kept in faces):
                 faces.append(face)
-        return [Detection(box * to_picture, confidence) for box, confidence in faces]
+        return [Detection(box * to_picture, confidence) for box, confidence, _ in faces]
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,12 @@ class YuNet:
         network.setInputSize((scaled.shape[1], scaled.shape[0]))
         _, rows = network.detect(scaled)
         return [
-            Detection(np.array([x, y, x + width, y + height]) * to_picture, float(score))
-            for x, y, width, height, *_, score in ([] if rows is None else rows)
+            Detection(
+                np.array([x, y, x + width, y + height]) * to_picture,
+                float(score),
+                np.reshape(points, (5, 2)) * to_picture[:2],
+            )
+            for x, y, width, height, *points, score in ([] if rows is None else rows)
             if min(width, height) >= 1
         ]
 
@@ -87,6 +93,15 @@ def load_detector(name: str, files: Sequence[Path]) -> Detector:
     if name == CASCADE:
         return Cascades(*(path.read_text(encoding="utf-8") for path in files))
     return YuNet(files[0].read_bytes())
+
+
+def detect_in_frames(
+    detector: Detector, pictures: Sequence[np.ndarray], times_s: np.ndarray
+) -> list[list[Detection]]:
+    """Returns each picture's faces. A frame that a short span repeats is searched once."""
+    distinct = dict(zip(times_s, pictures, strict=True))
+    found = {time_s: detector(picture) for time_s, picture in distinct.items()}
+    return [found[time_s] for time_s in times_s]
 
 
 def _scaled(picture: np.ndarray, area_px: int) -> tuple[np.ndarray, np.ndarray]:

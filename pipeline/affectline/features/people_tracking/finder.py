@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import cv2
@@ -10,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from affectline.features.contract import Arrays, Source
-from affectline.features.people_tracking.detectors import Detector
+from affectline.features.people_tracking.detectors import Detector, detect_in_frames
 from affectline.features.people_tracking.given_boxes import box_at
 from affectline.features.people_tracking.identity import main_characters
-from affectline.features.people_tracking.motion import is_cut, mouth_motion
+from affectline.features.people_tracking.motion import mouth_motion, shot_numbers
 from affectline.features.people_tracking.pictures import centre, region_box, size, square, unpack_picture
 from affectline.features.people_tracking.tracks import fill_gaps, track_faces
 
@@ -53,7 +52,7 @@ class CharacterFinder:
         # There is one decoding process for each core already.
         cv2.setNumThreads(1)
         all_pictures = [unpack_picture(packed) for packed in frames.pixels]
-        shots = list(accumulate((is_cut(*pair) for pair in pairwise(all_pictures)), initial=0))
+        shots = shot_numbers(all_pictures)
         pictures, times_s = all_pictures[::2], frames.time_s[::2]
         if given := source.details.get("boxes"):
             people = [_given(rows, pictures, times_s) for rows in given]
@@ -90,10 +89,9 @@ class CharacterFinder:
     def _detected(
         self, pictures: Sequence[np.ndarray], shots: Sequence[int], times_s: np.ndarray
     ) -> list[Boxes]:
-        # A short span repeats frames.
-        distinct = dict(zip(times_s, pictures, strict=True))
-        found = {time_s: self.detector(picture) for time_s, picture in distinct.items()}
-        people = main_characters(track_faces(pictures, shots, [found[time_s] for time_s in times_s]))
+        people = main_characters(
+            track_faces(pictures, shots, detect_in_frames(self.detector, pictures, times_s))
+        )
         for person in people:
             fill_gaps(person, people, pictures, shots)
         return [{step: face.box for step, face in person.items()} for person in people]

@@ -1,5 +1,8 @@
 """Measures what changes between two frames: the shot, a face's place, and its mouth."""
 
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
 import cv2
 import numpy as np
 
@@ -17,6 +20,11 @@ _FACE_PX = 40
 _EYES_AND_NOSE = np.s_[8:26, 6:34]
 _MOUTH = np.s_[27:39, 11:29]
 _SEARCH_PX = 24
+
+
+def shot_numbers(pictures: Sequence[np.ndarray]) -> list[int]:
+    """Returns the number of each picture's shot, counting from 0."""
+    return list(accumulate((is_cut(*pair) for pair in pairwise(pictures)), initial=0))
 
 
 def is_cut(before: np.ndarray, after: np.ndarray) -> bool:

@@ -28,6 +28,8 @@ class Face:
     confidence: float
     # The face's size as a share of the picture's height.
     share: float
+    # The detector's, if it gives any.
+    landmarks: np.ndarray | None
 
 
 # step -> face
@@ -74,8 +76,10 @@ def fill_gaps(
             track[step] = face
 
 
-def _face(picture: np.ndarray, box: np.ndarray, confidence: float) -> Face:
-    return Face(box, describe(picture, box), confidence, size(box) / len(picture))
+def _face(
+    picture: np.ndarray, box: np.ndarray, confidence: float, landmarks: np.ndarray | None = None
+) -> Face:
+    return Face(box, describe(picture, box), confidence, size(box) / len(picture), landmarks)
 
 
 def _is_near(one: np.ndarray, other: np.ndarray, reach: float = 1.0) -> bool:

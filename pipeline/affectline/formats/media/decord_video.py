@@ -12,6 +12,7 @@ from PIL import Image
 from affectline.errors import BadInputError
 from affectline.formats.media import video
 from affectline.formats.media.decode_plan import plan_span
+from affectline.formats.media.frame_count import FrameCount
 from affectline.formats.media.frame_cursor import FrameCursor
 from affectline.formats.media.picture import Convert, Display
 from affectline.formats.media.track import open_track
@@ -25,7 +26,7 @@ _TIME_TOLERANCE_S = 0.002
 
 
 def read_frames(
-    path: Path, start_s: float | None, end_s: float | None, *, count: int, convert: Convert
+    path: Path, start_s: float | None, end_s: float | None, *, count: FrameCount, convert: Convert
 ) -> Frames:
     """Returns what `video.read_frames` does, but as decord decodes it."""
     # First, so that decord never sees a span that is absent, damaged or past a limit: it can hang on those.

@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 
 from affectline.errors import BadInputError
 from affectline.formats.media import failures
+from affectline.formats.media.frame_count import FrameCount, frames_in
 from affectline.formats.media.picture import Convert
 from affectline.formats.media.track import TIE_S
 from affectline.formats.media.video import Frames
@@ -19,7 +20,7 @@ RATE_HZ = 25
 
 
 def read_frames(
-    folder: Path, start_s: float | None, end_s: float | None, *, count: int, convert: Convert
+    folder: Path, start_s: float | None, end_s: float | None, *, count: FrameCount, convert: Convert
 ) -> Frames:
     """Returns what `video.read_frames` does. A picture is on display from its number until the next."""
     pictures = numbered_pictures(folder)
@@ -36,7 +37,8 @@ def read_frames(
         raise BadInputError(
             f"The pictures end at {duration_s:g} s, counting {RATE_HZ} a second. Correct the span."
         )
-    moments_s = from_s + (np.arange(count) + 0.5) * (until_s - from_s) / count
+    parts = frames_in(until_s - from_s, count)
+    moments_s = from_s + (np.arange(parts) + 0.5) * (until_s - from_s) / parts
     chosen = (np.searchsorted(times_s, moments_s + TIE_S, "right") - 1).tolist()
     pixels = {at: convert(_open(folder / pictures[at][1])) for at in dict.fromkeys(chosen)}
     return Frames(np.stack([pixels[at] for at in chosen]), times_s[chosen])

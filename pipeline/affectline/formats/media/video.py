@@ -14,6 +14,7 @@ import numpy as np
 
 from affectline.errors import AffectlineError
 from affectline.formats.media.decode_plan import Segment, plan_span
+from affectline.formats.media.frame_count import FrameCount
 from affectline.formats.media.frame_cursor import FrameCursor
 from affectline.formats.media.parameter_sets import ParameterSets
 from affectline.formats.media.picture import Convert, Converter, Display
@@ -36,7 +37,7 @@ class FramesRequest(NamedTuple):
 
     start_s: float | None
     end_s: float | None
-    frame_count: int
+    frame_count: FrameCount
     convert: Convert
 
 
@@ -44,7 +45,7 @@ _Outcome = tuple[int, Frames | AffectlineError]
 
 
 def read_frames(
-    path: Path, start_s: float | None, end_s: float | None, *, count: int, convert: Convert
+    path: Path, start_s: float | None, end_s: float | None, *, count: FrameCount, convert: Convert
 ) -> Frames:
     """Returns the frame on display in the middle of each of `count` equal parts of the span.
 
@@ -59,7 +60,7 @@ def read_frames(
 
 def read_spans(path: Path, requests: Sequence[FramesRequest]) -> Iterator[_Outcome]:
     """Yields each request's index with its frames or its error, as soon as that is known."""
-    if any(request.frame_count < 1 for request in requests):
+    if any(isinstance(request.frame_count, int) and request.frame_count < 1 for request in requests):
         raise ValueError("count must be at least 1")
     return _read(path, requests, every_frame=False)
 
@@ -101,7 +102,7 @@ _DecodePass = list[tuple[Segment, _PendingRequest]]
 def _decode_requests(
     track: Track, requests: Sequence[FramesRequest], every_frame: bool
 ) -> Iterator[_Outcome]:
-    plans: dict[tuple[float | None, float | None, int], list[Segment]] = {}
+    plans: dict[tuple[float | None, float | None, FrameCount], list[Segment]] = {}
     pending_requests = []
     for index, request in enumerate(requests):
         try:

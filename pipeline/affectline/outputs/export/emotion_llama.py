@@ -16,6 +16,7 @@ from affectline.store.random_access import ColumnCopy
 
 # The loaders know these folders only, whichever model made the tokens: feature -> folder, width.
 _TOKENS = {"frames": ("EVA-ViT-G", 1408), "audio": ("whisper-large-v3", 1280)}
+_TOKEN_COUNT = 64
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +47,12 @@ def write_arrays(
                 'Change its input width, or compute the features with `profile = "paper"`.'
             )
             logger.warning(message, theirs, ours, width)
+        if copies["tokens"].row_type.shape[0] != _TOKEN_COUNT:
+            message = (
+                "features/%s does not get the %d tokens for each clip that the trainer's model takes. "
+                "Compute `frames` without `count` and `rate_hz`."
+            )
+            logger.warning(message, theirs, _TOKEN_COUNT)
     for name in folders.values():
         (folder / name).mkdir(parents=True)
     for at in np.flatnonzero(rows >= 0).tolist():

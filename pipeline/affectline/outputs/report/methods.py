@@ -8,6 +8,7 @@ from typing import Any
 
 from affectline.config.task import LATER_KEYS
 from affectline.extraction.state import ProjectState
+from affectline.features.frames import SampledExtractor
 from affectline.features.weights import local_path
 from affectline.outputs.report.coverage import Coverage
 from affectline.outputs.report.formatting import format_count, judge_name, metric_title
@@ -19,7 +20,9 @@ from affectline.tasks.protocol_notes import protocol_notes
 
 # A field is the feature's model or detector, or else a key of REFERENCES.
 _FEATURES = {
-    "frames": "Sixteen evenly spaced frames of each sample were encoded with {model}",
+    "frames": "Evenly spaced frames of each sample were encoded with {model}",
+    "faces": "In evenly spaced frames of each sample, the main face was found with {detector}, aligned by "
+    "five landmarks onto a template of 112 pixels, and encoded with {model}",
     "people": "The two main characters were found with {detector}, and their faces and bodies encoded with "
     "{model}",
     "audio": "Sound was encoded at 16 kHz with the encoder of {model}",
@@ -71,7 +74,9 @@ class Methods:
             settings = {"pretrained": getattr(extractor, "pretrained", None), **recipe["settings"]}
             if recipe["decoder"] != "pyav":
                 settings["decoder"] = recipe["decoder"]
-            if extractor.kind in _FEATURES:
+            if isinstance(extractor, SampledExtractor) and not extractor.rate_hz:
+                settings["count"] = extractor.count
+            if extractor.kind in _FEATURES and not isinstance(extractor, PluginExtractor):
                 sentence = self._fill(_FEATURES[extractor.kind], extractor.model_dump())
                 sentence += "" if feature == extractor.kind else f", as “{feature}”"
             else:

@@ -1,5 +1,6 @@
 """Draws the report's pictures as PNG bytes."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from io import BytesIO
@@ -10,11 +11,13 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageOps
 
 from affectline.features.contract import Source
-from affectline.features.decoders import PictureDecoder
+from affectline.features.decoders import FRAME_COUNT, PictureDecoder
+from affectline.formats.media.frame_count import FrameCount
 from affectline.outputs.report.confusion import Confusion
 from affectline.outputs.report.formatting import shorten
 
 TILE_PX = (224, 126)
+MAX_TILES = 8
 GAP_PX = 3
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 BLUE, ORANGE, GREEN, SKY = "#0072b2", "#e69f00", "#009e73", "#56b4e9"
@@ -22,8 +25,10 @@ LABEL_LETTERS = 18
 _DPI = 110
 
 
-def contact_sheet(source: Source, people: Mapping[str, Any] | None = None) -> bytes:
-    """Draws the 8 frames that `people` reads. With its row, boxes person 0 in orange and 1 in blue."""
+def contact_sheet(
+    source: Source, people: Mapping[str, Any] | None = None, count: FrameCount = FRAME_COUNT
+) -> bytes:
+    """Draws up to 8 of the frames. With a row of `people`, boxes person 0 in orange and 1 in blue."""
     sizes_px: list[tuple[int, int]] = []
 
     def tile(image: Image.Image) -> np.ndarray:
@@ -31,11 +36,35 @@ def contact_sheet(source: Source, people: Mapping[str, Any] | None = None) -> by
         sizes_px.append(ImageOps.contain(image, TILE_PX).size)
         return np.asarray(image.resize(sizes_px[0]))
 
-    frames = PictureDecoder(tile)(source)
-    pictures, times_s, size_px = frames.pixels[::2], frames.time_s[::2], np.array(sizes_px[0])
-    across = len(pictures) if size_px[0] <= size_px[1] else len(pictures) // 2
+    frames = PictureDecoder(tile, count=count)(source)
+    shown = _shown(len(frames.time_s))
+    return _sheet(frames.pixels[shown], frames.time_s[shown], people)
+
+
+def face_sheet(source: Source, faces: Mapping[str, Any], count: FrameCount) -> bytes:
+    """Draws up to 8 faces of a row of `faces`, aligned by its stored landmarks."""
+    from affectline.features.people_tracking.alignment import align_face
+    from affectline.features.people_tracking.pictures import pack_picture, unpack_picture
+
+    frames = PictureDecoder(pack_picture, count=count)(source)
+    shown = _shown(len(faces["time_s"]))
+    aligned = []
+    for time_s, landmarks in zip(faces["time_s"][shown], faces["landmarks"][shown], strict=True):
+        picture = unpack_picture(frames.pixels[np.abs(frames.time_s - time_s).argmin()])
+        aligned.append(align_face(picture, np.array(landmarks) * picture.shape[1::-1]))
+    return _sheet(np.stack(aligned), np.array(faces["time_s"][shown]))
+
+
+def _shown(count: int) -> slice:
+    return slice(None, None, math.ceil(count / MAX_TILES))
+
+
+def _sheet(pictures: np.ndarray, times_s: np.ndarray, people: Mapping[str, Any] | None = None) -> bytes:
+    """Draws pictures [n, height, width, 3] with their times: in one row, or in rows of 4 if they are wide."""
+    size_px = np.array(pictures.shape[2:0:-1])
+    across = MAX_TILES if size_px[0] <= size_px[1] else MAX_TILES // 2
     corners_px = [(size_px + GAP_PX) * (step % across, step // across) for step in range(len(pictures))]
-    sheet = Image.new("RGB", tuple(corners_px[-1] + size_px), "white")
+    sheet = Image.new("RGB", tuple(np.max(corners_px, axis=0) + size_px), "white")
     for picture, corner_px in zip(pictures, corners_px, strict=True):
         sheet.paste(Image.fromarray(picture), tuple(corner_px))
     # A palette takes a third of the space. Drawing comes afterwards, so that its colours stay exact.

@@ -9,8 +9,12 @@ import numpy as np
 from affectline.errors import AffectlineError
 from affectline.extraction.feature_index import FeatureIndex
 from affectline.extraction.state import ProjectState
+from affectline.features.contract import Extractor
+from affectline.features.faces import FacesExtractor
+from affectline.features.frames import FramesExtractor
 from affectline.outputs.report.confusion import confusions
 from affectline.outputs.report.scatter import scatters
+from affectline.plugins.extractor import PluginExtractor
 from affectline.tasks.keys import task_keys
 from affectline.tasks.planning import plan_task
 from affectline.tasks.results import predictions_with_gold
@@ -19,7 +23,8 @@ from affectline.tasks.results import predictions_with_gold
 CANDIDATES = 24
 # kind of feature -> what its picture shows, and the column that says how much happens in a sample
 _SUBJECTS = {
-    "frames": ("Every second frame", None),
+    "frames": ("Some frames", None),
+    "faces": ("The aligned face", None),
     "people": ("Person 0 (orange) and person 1 (blue)", "present"),
     "eda": ("The cvxEDA components", "response_microsiemens"),
 }
@@ -44,13 +49,14 @@ class Preview:
 
 def feature_preview(state: ProjectState, dataset: str, feature: str) -> Preview | None:
     """Returns a picture of one sample, or None if the feature has none or the file is unreadable."""
-    if (kind := state.file.extractor(feature).kind) not in _SUBJECTS:
+    extractor = state.file.extractor(feature)
+    if extractor.kind not in _SUBJECTS or isinstance(extractor, PluginExtractor):
         return None
     try:
         fields = state.memo.get_or_compute(
             f"previews/{dataset}/{feature}",
             state.feature(dataset, feature).version,
-            lambda: _draw_feature(state.feature(dataset, feature).index, kind),
+            lambda: _draw_feature(state.feature(dataset, feature).index, extractor),
         )
     except (AffectlineError, OSError):
         return None
@@ -76,12 +82,12 @@ def task_previews(state: ProjectState, name: str) -> list[Preview]:
     return [Preview(*fields) for fields in drawn]
 
 
-def _draw_feature(index: FeatureIndex, kind: str) -> list[str]:
+def _draw_feature(index: FeatureIndex, extractor: Extractor) -> list[str]:
     if not (entries := index.having("stored")[:CANDIDATES]):
         return []
-    from affectline.outputs.report.plots import contact_sheet, eda_decomposition
+    from affectline.outputs.report.plots import contact_sheet, eda_decomposition, face_sheet
 
-    subject, events = _SUBJECTS[kind]
+    subject, events = _SUBJECTS[extractor.kind]
     keys = [entry.key or "" for entry in entries]
     at = (
         int(np.argmax(list(map(np.sum, index.contents.read(keys, [events])[events].to_pylist()))))
@@ -94,10 +100,14 @@ def _draw_feature(index: FeatureIndex, kind: str) -> list[str]:
 
     source = entries[at].source
     assert source is not None
-    if kind == "eda":
+    if extractor.kind == "eda":
         png = eda_decomposition(row(None))
+    elif isinstance(extractor, FacesExtractor):
+        png = face_sheet(source, row(["landmarks", "time_s"]), extractor.frame_count)
+    elif isinstance(extractor, FramesExtractor):
+        png = contact_sheet(source, count=extractor.frame_count)
     else:
-        png = contact_sheet(source, row(["present", "boxes"]) if kind == "people" else None)
+        png = contact_sheet(source, row(["present", "boxes"]))
     return _fields(f"{subject} of sample {entries[at].id}", png)
 
 

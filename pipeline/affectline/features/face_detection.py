@@ -1,0 +1,58 @@
+"""The face detector and its weights, which `people` and `faces` share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from affectline.errors import ProjectError
+from affectline.features.contract import LoadedExtractor
+from affectline.features.frames import VisionExtractor
+from affectline.features.people_tracking.detector_files import find_detector
+from affectline.features.weights import Weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectorAndVisionWeights(Weights):
+    """The files of the detector and of the vision model, so that the fingerprint covers both."""
+
+    detector: tuple[Path, ...]
+    vision: Weights
+
+
+class DetectingExtractor(VisionExtractor):
+    """A feature that detects faces before a vision model encodes them."""
+
+    # "cascade", or where YuNet is.
+    detector: str = Field(min_length=1)
+
+    excluded_from_recipe = VisionExtractor.excluded_from_recipe | {"detector"}
+
+    def weight_names(self) -> tuple[str, ...]:
+        return (*super().weight_names(), self.detector)
+
+    def find_weights(self, root: Path, *, download: bool) -> DetectorAndVisionWeights:
+        try:
+            detector = find_detector(root, self.detector, download=download)
+        except ProjectError as error:
+            raise type(error)(f"features.{self.name}.detector: {error}") from error
+        vision = super().find_weights(root, download=download)
+        return DetectorAndVisionWeights(
+            vision.location, detector + vision.files, vision.open_clip, detector=detector, vision=vision
+        )
+
+    def load(self, weights: Weights | None, device: str) -> LoadedExtractor:
+        from affectline.features.people_tracking.detectors import load_detector
+
+        assert isinstance(weights, DetectorAndVisionWeights)
+        # Otherwise a wrong file would fail every sample in turn.
+        try:
+            load_detector(self.detector, weights.detector)(np.zeros((64, 64, 3), np.uint8))
+        # OpenCV's own exception has no narrower base class.
+        except Exception as error:
+            raise ProjectError(
+                f"features.{self.name}.detector: OpenCV cannot run {weights.detector[0]} as a face detector "
+                f"({' '.join(str(error).split())[:300]}). Use YuNet's release of 2023 or later."
+            ) from error
+        return super().load(weights, device)

@@ -1,0 +1,57 @@
+"""`faces`: a vision model's view of a span's main face, aligned by its landmarks."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from pydantic import field_validator
+
+from affectline.features.contract import LoadedExtractor
+from affectline.features.decoders import PictureDecoder
+from affectline.features.face_detection import DetectingExtractor, DetectorAndVisionWeights
+from affectline.features.frames import SampledExtractor
+from affectline.features.people_tracking.detector_files import CASCADE, YUNET
+from affectline.features.weights import Weights
+from affectline.store.arrays import row_arrays
+
+
+class FacesExtractor(DetectingExtractor, SampledExtractor):
+    """The settings of `faces`, which has a row only for the frames that show the face."""
+
+    kind = "faces"
+    description = "A vision model's embeddings of the main face, aligned by five landmarks in each frame."
+    version = 1
+    ragged = ("embedding", "landmarks", "confidence", "time_s")
+    pooled_columns = ("embedding",)
+
+    @field_validator("detector")
+    @classmethod
+    def _gives_landmarks(cls, detector: str) -> str:
+        if detector == CASCADE:
+            raise ValueError(f"The cascades find no landmarks. Name YuNet's .onnx file, or '{YUNET}'.")
+        return detector
+
+    def _load(self, weights: Weights, device: str) -> LoadedExtractor:
+        from affectline.features.encoders.frames import encode_faces, shared_network
+        from affectline.features.people_tracking.detectors import load_detector
+        from affectline.features.people_tracking.main_face import MainFaceFinder
+        from affectline.features.people_tracking.pictures import pack_picture
+
+        assert isinstance(weights, DetectorAndVisionWeights)
+        network = shared_network(weights.vision, self.precision, device, self.size_px)
+        self._require_whole_windows(network.window_frames)
+        finder = MainFaceFinder(load_detector(self.detector, weights.detector), network.crop)
+        return LoadedExtractor(
+            decode=PictureDecoder(pack_picture, self.decoder, finder, self.frame_count),
+            encode=partial(encode_faces, network),
+            input_length=lambda faces: len(faces.pixels),
+            batch_length=network.batch_length(self.count),
+            concurrent_batches=network.engine.concurrent_batches,
+            device=network.engine.device.type,
+        )
+
+    def pooled_vectors(self, rows: pa.Table) -> np.ndarray:
+        """Returns the embeddings' mean over time, and then their standard deviation."""
+        return np.stack(
+            [np.concatenate([face.mean(axis=0), face.std(axis=0)]) for face in row_arrays(rows["embedding"])]
+        )

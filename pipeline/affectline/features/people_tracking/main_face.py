@@ -1,0 +1,65 @@
+"""Follows the most prominent face through a span's frames, and aligns it in each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from affectline.errors import AbsentModalityError
+from affectline.features.contract import Arrays, Source
+from affectline.features.people_tracking.alignment import align_face
+from affectline.features.people_tracking.detectors import Detector, detect_in_frames
+from affectline.features.people_tracking.identity import main_characters
+from affectline.features.people_tracking.motion import shot_numbers
+from affectline.features.people_tracking.pictures import unpack_picture
+from affectline.features.people_tracking.tracks import track_faces
+
+if TYPE_CHECKING:
+    from affectline.formats.media.video import Frames
+
+# YuNet's own default threshold. A face below it that no other frame confirms is taken for a false alarm.
+SURE_SCORE = 0.9
+
+
+@dataclass(frozen=True)
+class AlignedFaces:
+    """One person's face in the n frames where the detector found it."""
+
+    # uint8 [n, height, width, 3]
+    pixels: np.ndarray
+    # `landmarks` [n, 5, 2], as shares of the picture's width and height, `confidence` [n] and `time_s` [n]
+    columns: Arrays
+
+
+@dataclass(frozen=True)
+class MainFaceFinder:
+    """Finds the main face in a span's packed frames. The detector must give landmarks."""
+
+    detector: Detector
+    # What the model that will read the faces does to a picture.
+    crop: Callable[[Image.Image], np.ndarray]
+
+    def __call__(self, frames: "Frames", _: Source) -> AlignedFaces:
+        # There is one decoding process for each core already.
+        cv2.setNumThreads(1)
+        pictures = [unpack_picture(packed) for packed in frames.pixels]
+        detections = detect_in_frames(self.detector, pictures, frames.time_s)
+        people = main_characters(track_faces(pictures, shot_numbers(pictures), detections))
+        steps = sorted(people[0]) if people else []
+        if not steps or (len(steps) == 1 < len(pictures) and people[0][steps[0]].confidence < SURE_SCORE):
+            raise AbsentModalityError("No face was found.")
+        crops, landmarks = [], []
+        for step in steps:
+            picture, landmarks_px = pictures[step], people[0][step].landmarks
+            assert landmarks_px is not None
+            crops.append(self.crop(Image.fromarray(align_face(picture, landmarks_px))))
+            landmarks.append(landmarks_px / picture.shape[1::-1])
+        columns = {
+            "landmarks": np.array(landmarks, np.float32),
+            "confidence": np.array([people[0][step].confidence for step in steps], np.float32),
+            "time_s": frames.time_s[steps],
+        }
+        return AlignedFaces(np.stack(crops), columns)
