@@ -1,6 +1,6 @@
 """Show that `search` stays at chance on shuffled labels, where choosing by the test score does not.
 
-    python benchmarks/search_calibration.py RAVDESS_TABLE WORK_FOLDER [--shuffles 8]
+    python benchmarks/search_calibration.py RAVDESS_TABLE WORK_FOLDER [--shuffles 30]
 
 The table needs the columns `file`, `actor` and `emotion`. The emotions are shuffled within each actor, and an
 SVC on `prosody` is scored in 4 folds by actor: once with a search over 20 candidates, and once for each
@@ -51,7 +51,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("table", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--shuffles", type=int, default=8)
+    parser.add_argument("--shuffles", type=int, default=30)
     arguments = parser.parse_args()
     table = pd.read_csv(arguments.table)[["file", "actor", "emotion"]]
     table["file"] = [arguments.table.parent.resolve() / name for name in table["file"]]

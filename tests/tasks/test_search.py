@@ -3,18 +3,25 @@
 import re
 
 import numpy as np
+import pyarrow.compute as pc
 import pytest
 from safetensors.torch import load_file
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 import affectline
 from affectline.config.task import read_task
 from affectline.errors import ProjectError
 from affectline.models.probe import Probe
 from affectline.models.training import linear
+from affectline.tasks.folds import folds_of
 from affectline.tasks.keys import task_keys
+from affectline.tasks.planning import plan_task
 from affectline.tasks.prediction.predict import predict
 from generated_episodes import write_srt
-from made_up_corpora import BRIEFLY, methods_of
+from made_up_corpora import BRIEFLY, corpus, methods_of, project_of_corpora
 from made_up_features import project_with_features, train
 from without_dagster import state_of
 
@@ -150,3 +157,18 @@ def test_the_candidates_are_all_combinations_in_one_order():
 def test_a_search_that_cannot_be_run_is_refused(search, message):
     with pytest.raises(ProjectError, match=re.escape(message)):
         read_task("t", {"datasets": ["a"], "model": "dialogue", **BRIEFLY, "search": search})
+
+
+def test_it_equals_a_nested_grid_search_by_scikit_learn(tmp_path, small_models):
+    rows, costs = corpus({"x": 0, "y": 1, "z": 2}, actors=8, times=2, noise=0.8), [0.01, 1, 100]
+    task = {"model": "estimator", "estimator": "SVC", "folds": 2, "search": {"parameters": {"C": costs}}}
+    train(root := project_of_corpora(tmp_path, small_models, {"a": rows}, **task))
+    vectors, labels = (np.array([row[key] for row in rows]) for key in ("vector", "label"))
+    choices, answers = affectline.open(root).choices("task"), affectline.open(root).predictions("task")
+    for fold in folds_of(plan_task(state_of(root), "task")):
+        inner = [tuple(np.searchsorted(fold.train, side) for side in sides) for sides in fold.validation]
+        grid = GridSearchCV(make_pipeline(StandardScaler(), SVC()), {"svc__C": costs}, cv=inner)
+        grid.fit(vectors[fold.train], labels[fold.train])
+        scores = choices.filter(pc.field("fold") == fold.number)["dev"].to_pylist()
+        assert scores == pytest.approx(100 * grid.cv_results_["mean_test_score"]) and len(set(scores)) > 1
+        assert answers["label"].take(fold.test).to_pylist() == grid.predict(vectors[fold.test]).tolist()
