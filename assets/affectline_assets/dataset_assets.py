@@ -1,6 +1,6 @@
 """A dataset's assets: its samples, and its features."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
@@ -10,7 +10,7 @@ from affectline.extraction.updater import FeatureOutcome
 from affectline.outputs.report.previews import feature_preview
 from affectline.store.keys import digest
 from affectline_assets.metadata import column_schema, failure_lines, failure_metadata, previews
-from affectline_assets.names import NETWORK_POOL, key_and_group, step_name
+from affectline_assets.names import NETWORK_POOL, key_and_group
 from affectline_assets.project_run import ProjectRun
 
 
@@ -33,44 +33,38 @@ def samples_asset(state: ProjectState, dataset: str) -> dg.AssetsDefinition:
     return samples
 
 
-def features_asset(
-    state: ProjectState, dataset: str, upstreams: Mapping[str, str | None]
+def feature_asset(
+    state: ProjectState, dataset: str, name: str, upstream: str | None, group: Sequence[str]
 ) -> dg.AssetsDefinition:
-    """Defines one step for features that share their passes over the files."""
-    specs = [
-        dg.AssetSpec(
-            **key_and_group(dataset, name),
-            deps=[dg.AssetKey([dataset, dependency]) for dependency in ("samples", upstream) if dependency],
-            description=state.file.extractor(name).description,
-            # Without the weights, which can arrive or change while the definitions stay loaded.
-            code_version=digest(state.file.extractor(name).recipe(None)),
-            kinds={"parquet", *["pytorch"] * bool(state.file.extractor(name).weight_names())},
-            skippable=True,
-        )
-        for name, upstream in upstreams.items()
-    ]
+    """Defines one feature. Of a `group` that shares its decoding, the run's first step computes all.
 
-    @dg.multi_asset(name=step_name(dataset, *upstreams), specs=specs, can_subset=True, pool=NETWORK_POOL)
-    def features(context: dg.AssetExecutionContext, run: dg.ResourceParam[ProjectRun]) -> Iterator[Any]:
-        selected = [spec.key.path[1] for spec in specs if spec.key in context.selected_asset_keys]
+    One step for the group would stop every task that reads any of them when a single model fails to load.
+    """
+    extractor = state.file.extractor(name)
+
+    @dg.asset(
+        **key_and_group(dataset, name),
+        deps=[dg.AssetKey([dataset, dependency]) for dependency in ("samples", upstream) if dependency],
+        description=extractor.description,
+        # Without the weights, which can arrive or change while the definitions stay loaded.
+        code_version=digest(extractor.recipe(None)),
+        kinds={"parquet", *["pytorch"] * bool(extractor.weight_names())},
+        pool=NETWORK_POOL,
+    )
+    def feature(
+        context: dg.AssetExecutionContext, run: dg.ResourceParam[ProjectRun]
+    ) -> dg.MaterializeResult[None]:
         with run.recording_errors():
-            present = [name for name in selected if name in run.state.dataset(dataset).features]
-            reports = run.update_features(dataset, present)
-            metadata = [_metadata(run.state, report) for report in reports]
-        for report, report_metadata in zip(reports, metadata, strict=True):
-            if report.failures:
-                context.log.warning(f"{dataset}/{report.feature}: {failure_lines(report.failures)}")
-            yield dg.MaterializeResult(
-                asset_key=[dataset, report.feature],
-                data_version=dg.DataVersion(report.version),
-                metadata=report_metadata,
-            )
-        # Their column was removed after the UI loaded its graph. With no result, the models would be skipped.
-        for name in sorted(set(selected) - set(present)):
-            note = "The dataset no longer has this feature."
-            yield dg.MaterializeResult(asset_key=[dataset, name], metadata={"note": note})
+            # Its column was removed after the UI loaded its graph. An error would stop the models.
+            if name not in (present := run.state.dataset(dataset).features):
+                return dg.MaterializeResult(metadata={"note": "The dataset no longer has this feature."})
+            (report,) = run.update_features(dataset, [name], [other for other in group if other in present])
+            metadata = _metadata(run.state, report)
+        if report.failures:
+            context.log.warning(f"{dataset}/{name}: {failure_lines(report.failures)}")
+        return dg.MaterializeResult(data_version=dg.DataVersion(report.version), metadata=metadata)
 
-    return features
+    return feature
 
 
 def _metadata(state: ProjectState, report: FeatureOutcome) -> dict[str, Any]:

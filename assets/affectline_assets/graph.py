@@ -6,7 +6,7 @@ from affectline.extraction.graph_shape import GraphShape
 from affectline.extraction.state import ProjectState
 from affectline.extraction.updater import feature_groups
 from affectline_assets.checks import dataset_checks
-from affectline_assets.dataset_assets import features_asset, samples_asset
+from affectline_assets.dataset_assets import feature_asset, samples_asset
 from affectline_assets.report_asset import report_asset
 from affectline_assets.sources import with_sources
 from affectline_assets.task_assets import task_assets
@@ -18,8 +18,9 @@ def build_assets(state: ProjectState, graph_shape: GraphShape) -> list[dg.Assets
     for dataset, upstreams in graph_shape["features"].items():
         assets.append(samples_asset(state, dataset))
         assets += [
-            features_asset(state, dataset, {name: upstreams[name] for name in step})
-            for step in feature_groups(state.file, list(upstreams))
+            feature_asset(state, dataset, name, upstreams[name], group)
+            for group in feature_groups(state.file, list(upstreams))
+            for name in group
         ]
         assets.append(dataset_checks(state, dataset, list(upstreams)))
     versions = {spec.key: spec.code_version for asset in assets for spec in asset.specs}

@@ -47,6 +47,7 @@ def run_project(
         run.outcome.errors.extend(refusals)
         if not wanted:
             return run.outcome
+        run.untried_assets.update(wanted)
         run.download_encoder_weights(wanted)
         selection = dg.AssetSelection.assets(*map(dg.AssetKey, wanted)).upstream()
         definitions = dg.Definitions(

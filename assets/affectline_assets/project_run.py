@@ -55,6 +55,8 @@ class ProjectRun:
 
     updater: Updater
     outcome: RunOutcome
+    # Those that the run is to materialize, less the features that it has tried to compute.
+    untried_assets: set[AssetPath] = field(default_factory=set)
 
     @property
     def state(self) -> ProjectState:
@@ -81,12 +83,25 @@ class ProjectRun:
             except ProjectError as error:
                 logger.warning("%s The rest of the run goes on.", error)
 
-    def update_features(self, dataset: str, names: Sequence[str]) -> list[FeatureOutcome]:
-        """Updates those of the features that this run has not, and returns the outcomes of all."""
+    def update_features(
+        self, dataset: str, names: Sequence[str], group: Sequence[str] = ()
+    ) -> list[FeatureOutcome]:
+        """Updates those of the features that this run has not, and returns the outcomes of all.
+
+        The run's other features of their `group` are computed with them, from the same decode. An error of
+        one of those is left to its own step, which tries it again.
+        """
         done = {report.feature: report for report in self.outcome.features if report.dataset == dataset}
-        reports = self.updater.update_features(dataset, [name for name in names if name not in done])
+        wanted = [name for name in group if name in names or (dataset, name) in self.untried_assets]
+        todo = [name for name in dict.fromkeys([*wanted, *names]) if name not in done]
+        self.untried_assets.difference_update((dataset, name) for name in todo)
+        errors: dict[str, AffectlineError] = {}
+        reports = self.updater.update_features(dataset, todo, errors.__setitem__)
         self.outcome.features.extend(reports)
         done |= {report.feature: report for report in reports}
+        for name in names:
+            if name in errors:
+                raise errors[name]
         return [done[name] for name in names]
 
 
@@ -122,7 +137,8 @@ def run_resources(file: ProjectFile) -> dict[str, dg.ResourceDefinition]:
                     **getattr(context.resources, _OPTIONS_KEY),
                 ) as opened,
             ):
-                _log_what_will_fail(opened, context.run, context.log)
+                opened.untried_assets.update(assets := _selected_assets(opened.state, context.run))
+                _log_what_will_fail(opened, assets, context.log)
                 yield opened
         finally:
             exit_when_finished(context.instance, context.run.run_id)
@@ -131,13 +147,14 @@ def run_resources(file: ProjectFile) -> dict[str, dg.ResourceDefinition]:
     return {"run": run, _OPTIONS_KEY: dg.ResourceDefinition(lambda context: context.resource_config, schema)}
 
 
-def _log_what_will_fail(run: ProjectRun, dagster_run: dg.DagsterRun, log: dg.DagsterLogManager) -> None:
-    """Logs the tasks that will be refused. Dagster has planned the run, so no step can be dropped."""
-    state = run.state
+def _selected_assets(state: ProjectState, dagster_run: dg.DagsterRun) -> list[AssetPath]:
     assets = [tuple(key.path) for key in dagster_run.asset_selection or ()]
-    if not (assets or dagster_run.asset_check_selection):
-        assets = named_assets(state, ())
-    tasks = [name for name in state.file.tasks if (name, "model") in assets]
+    return assets if assets or dagster_run.asset_check_selection else named_assets(state, ())
+
+
+def _log_what_will_fail(run: ProjectRun, assets: Sequence[AssetPath], log: dg.DagsterLogManager) -> None:
+    """Logs the tasks that will be refused. Dagster has planned the run, so no step can be dropped."""
+    tasks = [name for name in run.state.file.tasks if (name, "model") in assets]
     # Dagster puts the library's warnings into the run's log only during a step.
     log.begin_python_log_capture()
     try:

@@ -12,7 +12,7 @@ from affectline.extraction.feature_index import FeatureIndex
 from affectline.extraction.feature_state import FeatureSummary
 from affectline.extraction.missing_media import require_media_readable
 from affectline.extraction.selection import select
-from affectline.extraction.updater import FeatureOutcome, Updater, feature_groups
+from affectline.extraction.updater import FeatureOutcome, PlannedJob, Updater, feature_groups
 from affectline.runners.shards import Shard
 from affectline.samples import Sample
 
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 def update_shard(
     updater: Updater, shard: Shard, only: Sequence[str]
 ) -> Iterator[FeatureOutcome | AffectlineError]:
-    """Yields reports on the shard's own samples. An error stops only its step and those that read it."""
+    """Yields reports on the shard's own samples. An error stops only its feature and those that read it."""
     for name, features in select(updater.state, only).features.items():
         try:
             dataset = updater.state.dataset(name).read(partial(_scan_files, updater, shard, name))
@@ -36,18 +36,21 @@ def update_shard(
         ):
             if (upstream := dataset.upstream_of(step[0])) not in done:
                 continue
-            try:
-                planned = {}
-                for feature in step:
-                    planned[feature] = updater.make_job(
-                        feature, dataset.samples, done[upstream], _ids(dataset, feature, shard)
-                    )
-                    require_media_readable(dataset, feature, planned[feature][0])
-                for feature, result in updater.compute(name, planned).items():
-                    done[feature], summary = result.index, FeatureSummary.of(result.index, version="")
-                    yield FeatureOutcome.of(name, feature, result.index.cache.fingerprint, summary, result)
-            except AffectlineError as error:
-                yield error
+            plan = partial(_plan, updater, shard, dataset, done[upstream])
+            for feature, result in updater.compute_each(name, step, plan):
+                if isinstance(result, AffectlineError):
+                    yield result
+                    continue
+                done[feature], summary = result.index, FeatureSummary.of(result.index, version="")
+                yield FeatureOutcome.of(name, feature, result.index.cache.fingerprint, summary, result)
+
+
+def _plan(
+    updater: Updater, shard: Shard, dataset: DatasetState, upstream: FeatureIndex | None, feature: str
+) -> PlannedJob:
+    planned = updater.make_job(feature, dataset.samples, upstream, _ids(dataset, feature, shard))
+    require_media_readable(dataset, feature, planned[0])
+    return planned
 
 
 def _can_be_sharded(dataset: DatasetState, feature: str) -> bool:

@@ -1,7 +1,7 @@
 """Bringing a dataset's samples and features up to date."""
 
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -67,7 +67,7 @@ class FeatureOutcome:
 
 
 def feature_groups(file: ProjectFile, features: Iterable[str]) -> list[list[str]]:
-    """Groups features in the order of computing. Those that read pictures are one group, or step."""
+    """Groups features in the order of computing. Those of pictures are one group, and those of sound."""
 
     def depth(name: str) -> int:
         upstream = file.extractor(name).upstream
@@ -75,8 +75,13 @@ def feature_groups(file: ProjectFile, features: Iterable[str]) -> list[list[str]
 
     names = list(features)
     pictures = [name for name in names if file.extractor(name).reads_pictures]
-    others = sorted((name for name in names if name not in pictures), key=depth)
-    return list(filter(None, [pictures, *([name] for name in others)]))
+    sounds = [name for name in names if file.extractor(name).reads_sound]
+    others = sorted((name for name in names if name not in (*pictures, *sounds)), key=depth)
+    return list(filter(None, [pictures, sounds, *([name] for name in others)]))
+
+
+def _raise(feature: str, error: AffectlineError) -> None:
+    raise error
 
 
 @dataclass
@@ -84,7 +89,7 @@ class Updater:
     """Computes the features that the store lacks, and saves the indexes that name them.
 
     A run calls `update_samples` and `update_features`. Shards and `predict`, which save no index, call
-    `make_job` and `compute`.
+    `make_job`, and `compute_each` or `compute`.
     """
 
     # The latest: each step puts a new one here.
@@ -102,16 +107,31 @@ class Updater:
             self.state = self.state.with_dataset(current := current.save())
         return current.version
 
-    def update_features(self, dataset: str, features: Sequence[str]) -> list[FeatureOutcome]:
-        """Computes and saves the features of one of the `feature_groups`."""
-        reports = {name: report for name in features if (report := self._unchanged(dataset, name))}
-        planned = {}
-        for name in (name for name in features if name not in reports):
+    def update_features(
+        self, dataset: str, features: Sequence[str], on_error: Callable[[str, AffectlineError], None] = _raise
+    ) -> list[FeatureOutcome]:
+        """Computes and saves the features of one of the `feature_groups`.
+
+        A feature that cannot be computed has no outcome. If `on_error` returns, the others go on.
+        """
+
+        def plan(name: str) -> PlannedJob:
             feature = self.state.feature(dataset, name)
             upstream = feature.upstream.complete_index() if feature.upstream else None
-            planned[name] = self.make_job(name, feature.dataset.samples, upstream)
-            require_media_readable(feature.dataset, name, planned[name][0])
-        for name, result in self.compute(dataset, planned).items():
+            planned = self.make_job(name, feature.dataset.samples, upstream)
+            require_media_readable(feature.dataset, name, planned[0])
+            return planned
+
+        reports: dict[str, FeatureOutcome | None] = {}
+        for name in features:
+            try:
+                reports[name] = self._unchanged(dataset, name)
+            except AffectlineError as error:
+                on_error(name, error)
+        for name, result in self.compute_each(dataset, [name for name in reports if not reports[name]], plan):
+            if isinstance(result, AffectlineError):
+                on_error(name, result)
+                continue
             self.state = self.state.with_feature(
                 feature := self.state.feature(dataset, name).save(result.index)
             )
@@ -119,7 +139,32 @@ class Updater:
             reports[name] = FeatureOutcome.of(
                 dataset, name, result.index.cache.fingerprint, feature.summary, result
             )
-        return [reports[name] for name in features]
+        return list(filter(None, reports.values()))
+
+    def compute_each(
+        self, title: str, features: Sequence[str], plan: Callable[[str], PlannedJob]
+    ) -> Iterator[tuple[str, JobResult | AffectlineError]]:
+        """Plans and computes one step's features, and yields each one's result or error.
+
+        A runner does not say whose model failed to load, so after an error each feature is tried alone.
+        """
+        planned = {}
+        for name in features:
+            try:
+                planned[name] = plan(name)
+            except AffectlineError as error:
+                yield name, error
+        results: Mapping[str, JobResult | AffectlineError] = {}
+        try:
+            results = self.compute(title, planned)
+        except AffectlineError as error:
+            busy = [name for name, (_, job) in planned.items() if job.missing] or list(planned)
+            if len(busy) == 1:
+                results = {busy[0]: error}
+        yield from results.items()
+        for name in planned:
+            if name not in results:
+                yield from self.compute_each(title, [name], plan)
 
     def make_job(
         self,

@@ -85,8 +85,9 @@ class Extractor(Settings, ABC):
     version: ClassVar[int]
     # The name of the feature whose rows this one reads.
     upstream: ClassVar[str | None] = None
-    # Features that read pictures are computed together, in one pass over each file.
+    # Features that read pictures are computed together, in one pass over each file. So are those of sound.
     reads_pictures: ClassVar[bool] = False
+    reads_sound: ClassVar[bool] = False
     # Keys that the recipe covers in another way: as the weights' content, or as the decoder.
     excluded_from_recipe: ClassVar[set[str]] = {"model", "pretrained", "decoder"}
     # Columns whose length differs between samples.

@@ -117,16 +117,21 @@ def _sounds(
 ) -> Iterator[tuple[int, Any]]:
     from affectline.formats.media.audio import SoundRequest, read_sounds
 
-    spans = [SoundRequest(*_span(source), decoder.rate_hz) for decoder, source in requests]
-    for at, result in read_sounds(path, spans, language):
-        decoder, source = requests[at]
-        if isinstance(result, AffectlineError):
-            yield at, result
-        elif decoder.finish:
-            heard = Source(path, source.details | {"start_s": result.start_s})
-            yield at, _outcome(decoder.finish, result.waveform, heard)
-        else:
-            yield at, result.waveform
+    # Each span and rate is decoded once, however many features ask for it.
+    readers: dict[SoundRequest, list[int]] = defaultdict(list)
+    for at, (decoder, source) in enumerate(requests):
+        readers[SoundRequest(*_span(source), decoder.rate_hz)].append(at)
+    spans = list(readers)
+    for number, result in read_sounds(path, spans, language):
+        for at in readers[spans[number]]:
+            decoder, source = requests[at]
+            if isinstance(result, AffectlineError):
+                yield at, result
+            elif decoder.finish:
+                heard = Source(path, source.details | {"start_s": result.start_s})
+                yield at, _outcome(decoder.finish, result.waveform.copy(), heard)
+            else:
+                yield at, result.waveform.copy()
 
 
 def _by_decord(decoder: PictureDecoder, source: Source) -> Any:

@@ -21,9 +21,12 @@ class ProsodyExtractor(SoundExtractor):
     version = 1
     pooled_columns = ("descriptors",)
 
+    def expected_decoder(self, weights: Weights | None) -> SoundDecoder:
+        return SoundDecoder(RATE_HZ, _describe)
+
     def load(self, weights: Weights | None, device: str) -> LoadedExtractor:
         return LoadedExtractor(
-            decode=SoundDecoder(RATE_HZ, _describe), encode=list, input_length=len, batch_length=1
+            decode=self.expected_decoder(weights), encode=list, input_length=len, batch_length=1
         )
 
     def pooled_vectors(self, rows: pa.Table) -> np.ndarray:

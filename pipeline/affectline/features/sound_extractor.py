@@ -11,6 +11,8 @@ from affectline.samples import Sample
 class SoundExtractor(Extractor):
     """The base of the features whose input is a sample's sound."""
 
+    reads_sound = True
+
     def source(self, sample: Sample) -> Source | None:
         return sound_source(sample)
 

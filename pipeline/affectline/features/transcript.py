@@ -22,6 +22,8 @@ class TranscriptExtractor(PretrainedExtractor, SoundExtractor):
     description = "Whisper's transcript, with timed segments, for samples that come without text."
     version = 2
     ragged = ("segment_start_s", "segment_end_s", "segment_text")
+    # It has a step of its own: it takes every core, and `text` and the listing of episodes wait for it.
+    reads_sound = False
 
     def source(self, sample: Sample) -> Source | None:
         return None if sample.text else sound_source(sample)

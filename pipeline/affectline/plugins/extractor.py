@@ -70,6 +70,10 @@ class PluginExtractor(Extractor):
         return self.reads == "frames"
 
     @property
+    def reads_sound(self) -> bool:  # type: ignore[override]
+        return self.reads == "sound"
+
+    @property
     def ragged(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(name for name, shape in self.columns.items() if None in shape)
 

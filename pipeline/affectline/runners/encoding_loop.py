@@ -32,6 +32,11 @@ class EncodingLoop:
         self._queue = prefetch or DecodeQueue(decode_jobs, decoders)
         self._on_done = on_done
         self._concurrent_batches = max(job.encoder.concurrent_batches for job in jobs)
+        # Jobs that allow as many batches at once share their threads. A plug-in allows only one.
+        self._threads = {
+            count: ThreadPoolExecutor(count, thread_name_prefix="encode")
+            for count in {job.encoder.concurrent_batches for job in jobs}
+        }
         self._without_file = (
             (job, key) for job in jobs for key, entry in job.missing.items() if not entry.source.path
         )
@@ -41,15 +46,14 @@ class EncodingLoop:
 
     def run(self) -> dict[str, str]:
         """Runs the jobs to their end, and returns key -> cause for the transient failures."""
-        threads = ThreadPoolExecutor(self._concurrent_batches, thread_name_prefix="encode")
         try:
             self._queue.run()
             while True:
                 self._changed.clear()
                 self._write_encoded()
-                self._start_encoding(threads)
+                self._start_encoding()
                 self._take_decoded()
-                self._start_encoding(threads)
+                self._start_encoding()
                 for job in self._jobs:
                     job.writer.flush_if_due()
                 if not self._undecoded and not self._encoding:
@@ -57,7 +61,8 @@ class EncodingLoop:
                 self._changed.wait(TICK_S)
         finally:
             self._queue.stop()
-            threads.shutdown(wait=False, cancel_futures=True)
+            for threads in self._threads.values():
+                threads.shutdown(wait=False, cancel_futures=True)
             for job in self._jobs:
                 job.writer.flush()
         return {key: cause for job in self._jobs for key, cause in job.transient_failures.items()}
@@ -86,13 +91,14 @@ class EncodingLoop:
             for job in self._jobs:
                 job.batcher.cut()
 
-    def _start_encoding(self, threads: ThreadPoolExecutor) -> None:
+    def _start_encoding(self) -> None:
         # One more than can run, so that no encoding thread waits for this one to finish a flush.
         while len(self._encoding) <= self._concurrent_batches:
             job = max(self._jobs, key=lambda job: len(job.batcher.ready))
             if not job.batcher.ready:
                 return
             batch = job.batcher.ready.popleft()
+            threads = self._threads[job.encoder.concurrent_batches]
             future = threads.submit(job.encoder.encode, list(batch.values()))
             future.add_done_callback(lambda _: self._changed.set())
             self._encoding[future] = job, list(batch)
