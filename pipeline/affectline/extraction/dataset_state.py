@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -19,6 +19,7 @@ from affectline.errors import AffectlineError, StaleError
 from affectline.extraction.feature_index import FeatureIndex
 from affectline.extraction.indexer import Indexer
 from affectline.extraction.offline_media import with_offline_media
+from affectline.features.contract import Extractor
 from affectline.features.kinds import USUAL_FEATURES
 from affectline.formats.tables.rows import MAX_BYTES
 from affectline.samples import Sample, samples_from_table, samples_table
@@ -152,15 +153,12 @@ class DatasetState:
             return tuple(
                 name for name in USUAL_FEATURES if any(map(extractors[name].applies_to, self.samples))
             )
-        features = list(dict.fromkeys(named))
-        # In this order a feature comes before the one that it reads, so one pass finds a whole chain.
-        for name, extractor in reversed(list(extractors.items())):
-            if name not in features or extractor.upstream is None or extractor.upstream in features:
-                continue
-            # A dataset with usual features has no samples until a run has looked into its media.
-            if extractor.needs_upstream(self.samples if reader.usual_features is None else ()):
-                features.insert(0, extractor.upstream)
-        return tuple(features)
+        # A dataset with usual features has no samples until a run has looked into its media.
+        return add_upstream(
+            named,
+            extractors,
+            lambda extractor: extractor.needs_upstream(self.samples if reader.usual_features is None else ()),
+        )
 
     def upstream_of(self, feature: str) -> str | None:
         """Returns the feature that this one reads in this dataset, if any."""
@@ -280,3 +278,16 @@ def _content(path: Path) -> Any:
     with path.open("rb") as file:
         # A longer table is refused when it is read.
         return hashlib.sha256(file.read(min(path.stat().st_size, MAX_BYTES + 1))).hexdigest()
+
+
+def add_upstream(
+    named: Iterable[str], extractors: Mapping[str, Extractor], is_needed: Callable[[Extractor], bool]
+) -> tuple[str, ...]:
+    """Returns the features after those that they read. `is_needed` says whether a reader brings its own."""
+    features = list(dict.fromkeys(named))
+    # In this order a feature comes before the one that it reads, so one pass finds a whole chain.
+    for name, extractor in reversed(list(extractors.items())):
+        upstream = extractor.upstream
+        if name in features and upstream and upstream not in features and is_needed(extractor):
+            features.insert(0, upstream)
+    return tuple(features)

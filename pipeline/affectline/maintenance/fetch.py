@@ -9,6 +9,7 @@ from pathlib import Path
 
 from affectline.config.project_file import ProjectFile
 from affectline.errors import AffectlineError, ProjectError
+from affectline.extraction.dataset_state import add_upstream
 from affectline.extraction.state import ProjectState
 from affectline.features.hub import WeightsMissingError, hub_file
 from affectline.features.kinds import USUAL_FEATURES
@@ -69,10 +70,8 @@ def _possible_features(state: ProjectState, dataset: str, notes: list[str]) -> I
     except (AffectlineError, OSError) as error:
         features, cause = (), str(error)
     if not features and settings.features != ():
-        features = settings.features or USUAL_FEATURES
-        for name, extractor in reversed(list(state.file.extractors.items())):
-            features += (extractor.upstream,) if name in features and extractor.upstream else ()
-        notes.append(f"datasets.{dataset}: taken to need {', '.join(dict.fromkeys(features))}. {cause}")
+        features = add_upstream(settings.features or USUAL_FEATURES, state.file.extractors, lambda _: True)
+        notes.append(f"datasets.{dataset}: taken to need {', '.join(features)}. {cause}")
     yield from features
 
 
