@@ -29,9 +29,11 @@ def text(at):
 
 @pytest.fixture
 def project(tmp_path, small_models):
-    def make(code=NETWORKS, features=None, labels="ab", **task):
+    def make(code=NETWORKS, features=None, labels="ab", tables=None, **task):
         rows = [{"label": labels[at % 2], "split": "test" if at < 32 else "train"} for at in range(COUNT)]
-        root = project_with_features(tmp_path / "project", small_models, rows, features or {"text": text})
+        root = project_with_features(
+            tmp_path / "project", small_models, rows, features or {"text": text}, tables
+        )
         (root / "networks.py").write_text(code)
         settings = tomllib.loads((root / "affectline.toml").read_text()) | {"plugins": ["networks.py"]}
         settings["tasks"]["task"] |= {"model": "perceptron", "epochs": 12, "rate": 0.02, **task}
@@ -58,6 +60,23 @@ def test_the_other_heads_need_no_change(project, head, labels):
     train(root := project(labels=labels, head=head))
     expected = labels if head == "multi" else ["positive", "negative"]
     assert affectline.open(root).predictions("task")["label"].to_pylist() == expected * 16
+
+
+def test_ratings_are_predicted_in_their_own_units(project):
+    train(root := project(labels=[100, 300], head="regression", dropout=0.0))
+    values = np.ravel(affectline.open(root).predictions("task")["value"].to_pylist())
+    np.testing.assert_allclose(values, [100, 300] * 16, atol=40)
+
+
+def test_a_features_layers_reach_the_module_as_their_weighted_sum(project, small_models):
+    def layers(at):
+        means = np.random.default_rng(at).normal(size=(2, 3))
+        means[0] = at % 2
+        return {"embedding": means[1], "layer_means": means, "layer_stds": np.ones((2, 3))}
+
+    tables = {"text": {"model": str(small_models / "text"), "layers": [0, 1]}}
+    (summary,) = train(project(features={"text": layers}, tables=tables))
+    assert figures(summary)["perceptron"] == 100
 
 
 def test_sequences_come_with_their_masks_and_a_sample_without_features_gets_the_prior(project):
