@@ -163,6 +163,7 @@ def test_the_key_covers_scikit_learns_version_and_older_tasks_gain_no_setting(pr
     ("estimator", "task", "message"),
     [
         ("SCV", {}, "cannot be 'SCV', which is no classifier or regressor of scikit-learn. Did you mean 'S"),
+        ("RandomForest", {}, "Did you mean 'RandomForestClassifier'?"),
         ("os.system", {}, "no classifier or regressor"),
         ("sklearn.datasets.fetch_openml", {}, "no classifier or regressor"),
         ("sklearn.tree.SVC", {}, "Did you mean 'SVC'?"),

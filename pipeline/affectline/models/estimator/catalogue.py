@@ -52,7 +52,7 @@ def new_estimator(name: str, parameters: Mapping[str, Any], seed: int) -> Any:
 
 def check_estimator(name: str, parameters: Mapping[str, Any], head: LabelKind, balance: float) -> None:
     """Raises ProjectError if the estimator cannot be made, or cannot learn this head from vectors."""
-    kind = _find(name)
+    kind = _find(name, ClassifierMixin if head in CLASS_HEADS else RegressorMixin)
     name, signature = kind.__name__, inspect.signature(kind).parameters
     wraps = any(key.startswith("estimator") and own.default is own.empty for key, own in signature.items())
     if wraps or name == "SelfTrainingClassifier":
@@ -98,13 +98,14 @@ def _unmet_need(estimator: Any) -> str | None:
     return next((need for need, applies in needs.items() if applies), None)
 
 
-def _find(name: str) -> Any:
-    """Returns the class that is called as in "SVC", "svm.SVC" or "sklearn.svm.SVC"."""
+def _find(name: str, suggested: type = object) -> Any:
+    """Returns the class called as in "SVC" or "sklearn.svm.SVC". An error suggests one of `suggested`."""
     known = []
     for module, kind in _estimators():
         if name.removeprefix("sklearn.") in (kind.__name__, f"{module}.{kind.__name__}"):
             return kind
-        known.append(kind.__name__)
+        if issubclass(kind, suggested):
+            known.append(kind.__name__)
     raise ProjectError(
         f"`estimator` cannot be {name!r}, which is no classifier or regressor of scikit-learn. "
         + did_you_mean(name.rpartition(".")[2], known, list_all=False)
