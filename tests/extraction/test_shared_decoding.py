@@ -8,7 +8,7 @@ import pytest
 
 from affectline.config.project_file import read_project_file
 from affectline.extraction.shard_update import update_shard
-from affectline.extraction.updater import FeatureOutcome, feature_groups
+from affectline.extraction.updater import FeatureOutcome
 from affectline.extraction.updater_setup import open_updater
 from affectline.features.decoders import decode_together
 from affectline.formats.media import audio, video
@@ -17,7 +17,7 @@ from affectline.runners.shards import Shard
 from affectline_assets.launch import run_project
 from generated_media import write_clip
 from sandbox import Sandbox, computed, trained
-from without_dagster import state_of
+from without_dagster import state_of, update_in_groups
 
 CLIPS = 4
 PLUGIN = """
@@ -74,11 +74,7 @@ def project(tmp_path, small_models):
 def update_in_steps(sandbox):
     """Computes the features in the steps of a run, and returns feature -> how many rows were new."""
     sandbox.save()
-    with open_updater(state_of(sandbox.root)) as updater:
-        updater.update_samples("clips")
-        steps = feature_groups(updater.state.file, updater.state.dataset("clips").features)
-        reports = [report for step in steps for report in updater.update_features("clips", step)]
-    return computed(SimpleNamespace(features=reports))
+    return update_in_groups(sandbox.root, "clips")
 
 
 def test_each_span_is_decoded_once_and_the_features_are_those_of_decoding_alone(project, decodes):

@@ -9,7 +9,6 @@ import pytest
 import affectline
 from affectline.errors import ProjectError, StaleError
 from affectline.extraction.shard_update import update_shard
-from affectline.extraction.updater import feature_groups
 from affectline.extraction.updater_setup import open_updater
 from affectline.features import kinds
 from affectline.features.contract import Extractor, LoadedExtractor, read_upstream_row
@@ -23,7 +22,7 @@ from affectline_assets.launch import run_project
 from generated_friends import write_friends
 from generated_media import write_clip
 from plugin_projects import NOISE_PLUGIN, NoiseProject
-from without_dagster import state_of
+from without_dagster import state_of, update_in_groups
 
 READERS = """
 class Top(Feature):
@@ -49,10 +48,7 @@ def lab(tmp_path):
 def update(lab):
     """Returns feature -> how many samples were computed."""
     lab.file()
-    with open_updater(state_of(lab.root)) as updater:
-        updater.update_samples("d")
-        ordered = feature_groups(updater.state.file, updater.state.dataset("d").features)
-        return {own.feature: own.computed for step in ordered for own in updater.update_features("d", step)}
+    return update_in_groups(lab.root, "d")
 
 
 def column(lab, feature, name="value"):

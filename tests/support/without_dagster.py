@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
+from affectline.extraction.updater import feature_groups
 from affectline.extraction.updater_setup import open_updater
 from affectline.tasks.results import update_scores
 from affectline.tasks.training import update_model
@@ -11,6 +12,16 @@ from affectline.tasks.training import update_model
 
 def state_of(root):
     return ProjectState.of(read_project_file(root), writable=True)
+
+
+def update_in_groups(root, dataset):
+    """Computes a dataset's features together as a run does, and returns feature -> how many rows are new."""
+    with open_updater(state_of(root)) as updater:
+        updater.update_samples(dataset)
+        groups = feature_groups(updater.state.file, updater.state.dataset(dataset).features)
+        return {
+            own.feature: own.computed for group in groups for own in updater.update_features(dataset, group)
+        }
 
 
 def update(root):
