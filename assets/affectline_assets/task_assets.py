@@ -9,6 +9,7 @@ import pyarrow as pa
 from affectline.extraction.state import ProjectState
 from affectline.extraction.task_features import task_features
 from affectline.extraction.updater import feature_groups
+from affectline.models.layer_names import layer_of
 from affectline.outputs.checks.scores import SCORE_CHECKS, check_scores
 from affectline.outputs.report.formatting import format_figure
 from affectline.outputs.report.previews import task_previews
@@ -118,6 +119,7 @@ def _table(scores: pa.Table) -> dict[str, Any]:
     rows = [
         {name: _rounded(value, row["metric"]) for name, value in row.items()}
         for row in scores.select(columns).to_pylist()
+        if not layer_of(row["system"])
     ]
     return {"scores": dg.MetadataValue.table(list(map(dg.TableRecord, rows)))} if rows else {}
 

@@ -9,6 +9,8 @@ from sklearn.linear_model import Ridge
 
 from affectline.config.project_file import read_project_file
 from affectline.extraction.state import ProjectState
+from affectline.features.text import TextExtractor
+from affectline.models.kinds import MODELS
 from affectline.models.layer_names import layer_of, layer_system
 from affectline.models.training.disk_array import DiskArray
 from affectline.models.training.examples import Stream
@@ -190,6 +192,31 @@ def test_seeds_draw_inner_folds_and_each_fit_records_its_weights(tmp_path, small
     assert [
         choices["text layer 1"] > 0.7 for choices in provenance(plan_of(tmp_path)[1])["choices"]["probe"]
     ] == [True] * 4
+
+
+@pytest.mark.slow
+def test_a_forecast_weighs_the_layers_of_the_turn_before(tmp_path, small_models):
+    """Each turn's features tell the next turn's class in layer 0, and its own in layer 1."""
+    classes = np.random.default_rng(0).integers(4, size=COUNT + 1)
+    rows = [
+        {"label": "abcd"[classes[at]], "speaker": at % 2, "dialogue": at // 16}
+        | {"split": "train" if at < 112 else "test"}
+        for at in range(COUNT)
+    ]
+    features = {
+        "text": lambda at: {"layer_means": np.eye(4)[classes[[at + 1, at]]], "layer_stds": np.ones((2, 1))}
+    }
+    tables = {"text": {"model": str(small_models / "text"), "layers": "all"}}
+    task = {"model": "forecast", "width": 8, "epochs": 1, "ablations": False}
+    train(project_with_features(tmp_path, small_models, rows, features, tables, **task))
+    (choices,) = provenance(plan_of(tmp_path)[1])["choices"]["forecast"]
+    assert choices["text layer 0"] > 0.9
+
+
+def test_which_models_read_the_layers():
+    extractor = TextExtractor(model="any", precision="fp32", layers="all")
+    plain = {kind.name for kind in MODELS if kind.model_construct().view(extractor).columns == ("embedding",)}
+    assert plain == {"estimator", "language"}
 
 
 def test_a_fold_with_another_seed_is_that_seeds_fold():

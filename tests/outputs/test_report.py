@@ -315,6 +315,9 @@ def test_a_contact_sheet_boxes_those_in_shot(tmp_path):
         ("ViT-B-16-SigLIP", None),
         ("openai/whisper-large-v3", "whisper"),
         ("whisper-lab/hubert", None),
+        ("facebook/wav2vec2-base-960h", "wav2vec2"),
+        ("TencentGameMate/chinese-hubert-large", "hubert"),
+        ("microsoft/wavlm-base-plus", "wavlm"),
     ],
 )
 def test_a_model_is_cited_only_if_its_name_says_what_it_is(model, key):

@@ -11,6 +11,12 @@ def weight_name(feature: str, layer: int) -> str:
     return f"{feature} layer {layer}"
 
 
+def weighted_layer_of(name: str) -> tuple[str, int] | None:
+    """Returns the feature and the layer of a `weight_name`, and None for any other choice."""
+    match = re.fullmatch(r"(\S+) layer (-?\d+)", name)
+    return match and (match[1], int(match[2]))
+
+
 def layer_system(feature: str, layer: int) -> str:
     """Returns the name of the linear probe on one layer alone."""
     return f"{weight_name(feature, layer)} alone"
@@ -18,5 +24,4 @@ def layer_system(feature: str, layer: int) -> str:
 
 def layer_of(system: str) -> tuple[str, int] | None:
     """Returns the feature and the layer of a `layer_system`, and None for any other system."""
-    match = re.fullmatch(r"(\S+) layer (-?\d+) alone", system)
-    return match and (match[1], int(match[2]))
+    return weighted_layer_of(system.removesuffix(" alone")) if system.endswith(" alone") else None

@@ -36,6 +36,11 @@ _REGRESSION = (
     "Each target was standardised by its training samples alone, and is scored in its own units, beside "
     "their mean. CCC is Lin's concordance correlation coefficient."
 )
+_LAYER_MIX = (
+    "Of {features} it read a weighted sum of the layers, as in SUPERB {superb}, with each layer's means and "
+    "standard deviations standardised. The softmax weights were learnt before the model, from training "
+    "samples only, by minimising a ridge regression's cross-validated error."
+)
 _INTERVALS = f"All intervals are 95% percentile intervals of {RESAMPLES:,} bootstrap resamples."
 # The keys of a task that its sentence gives in words.
 _SPELT_OUT = {"datasets", "model", "label", "split", "features", "folds", "fold_by", "metrics"}
@@ -112,6 +117,8 @@ class Methods:
             yield _REGRESSION
         if features := dict.fromkeys(feature for _, feature in plan.indexes):
             yield f"It read {_join_with_and(features)}, each masked where a sample lacks it."
+        if mixed := dict.fromkeys(plot.feature for scored in result.scored for plot in scored.layer_plots):
+            yield _LAYER_MIX.format(features=_join_with_and(mixed), superb=self["superb"])
         if task.reads_words:
             yield task.model.words_description
         for overlap in (result.overlaps or ())[:1]:

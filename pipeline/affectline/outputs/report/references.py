@@ -22,6 +22,8 @@ REFERENCES = {
     "arXiv:2407.16406.",
     "hku956": "Hu, Li and Liu (2022). Detecting Music-Induced Emotion Based on Acoustic Analysis and "
     "Physiological Sensing: A Multimodal Approach. Applied Sciences 12, 9354. doi:10.3390/app12189354.",
+    "hubert": "Hsu et al. (2021). HuBERT: Self-Supervised Speech Representation Learning by Masked "
+    "Prediction of Hidden Units. arXiv:2106.07447.",
     "iemocap": "Busso et al. (2008). IEMOCAP: Interactive Emotional Dyadic Motion Capture Database. "
     "Language Resources and Evaluation 42.",
     "lora": "Hu et al. (2021). LoRA: Low-Rank Adaptation of Large Language Models. arXiv:2106.09685.",
@@ -35,6 +37,12 @@ REFERENCES = {
     "arXiv:1908.03692.",
     "roberta": "Liu et al. (2019). RoBERTa: A Robustly Optimized BERT Pretraining Approach. "
     "arXiv:1907.11692.",
+    "superb": "Yang et al. (2021). SUPERB: Speech processing Universal PERformance Benchmark. "
+    "arXiv:2105.01051.",
+    "wav2vec2": "Baevski et al. (2020). wav2vec 2.0: A Framework for Self-Supervised Learning of Speech "
+    "Representations. arXiv:2006.11477.",
+    "wavlm": "Chen et al. (2021). WavLM: Large-Scale Self-Supervised Pre-Training for Full Stack Speech "
+    "Processing. arXiv:2110.13900.",
     "whisper": "Radford et al. (2022). Robust Speech Recognition via Large-Scale Weak Supervision. "
     "arXiv:2212.04356.",
     "xlm_roberta": "Conneau et al. (2019). Unsupervised Cross-lingual Representation Learning at Scale. "
@@ -62,6 +70,9 @@ _FAMILIES = {
     r"^eva0[12]-": "eva",
     r"^vit-[blhg]-\d+(-quickgelu)?$|^clip-vit": "clip",
     "^whisper": "whisper",
+    "(^|-)wav2vec2-": "wav2vec2",
+    "(^|-)hubert-": "hubert",
+    "(^|-)wavlm-": "wavlm",
     "minilm": "minilm",
     "^xlm-roberta": "xlm_roberta",
     "^roberta": "roberta",

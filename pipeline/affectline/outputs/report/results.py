@@ -13,6 +13,7 @@ from affectline.outputs.report.breakdowns import Breakdown, breakdowns_of
 from affectline.outputs.report.choices import CandidateRow, candidate_rows
 from affectline.outputs.report.confusion import Confusion, confusions
 from affectline.outputs.report.coverage import with_relative_paths
+from affectline.outputs.report.layers import LayerPlot, layer_plots, learnt_weights
 from affectline.outputs.report.scatter import Scatter, scatters
 from affectline.tasks.judging.task_scores import stored_overlaps
 from affectline.tasks.plan import Plan
@@ -35,6 +36,7 @@ class DatasetScores:
     breakdowns: Sequence[Breakdown]
     # What its intervals resample.
     cluster_kind: str
+    layer_plots: Sequence[LayerPlot]
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ def _result(state: ProjectState, name: str) -> TaskResult:
         raise
     predictions = predictions_with_gold(plan, name)
     matrices, plotted = confusions(predictions, plan.head), scatters(predictions)
+    weights = learnt_weights(plan, name)
     scored = [
         DatasetScores(
             summary,
@@ -86,6 +89,7 @@ def _result(state: ProjectState, name: str) -> TaskResult:
             plotted.get((test.dataset, test.fold_by, test.target or "")),
             list(breakdowns_of(test, state.dataset(test.dataset).samples)),
             test.cluster_kind,
+            layer_plots(summary, weights[test.fold_by]),
         )
         for test, summary in zip(scored_tests(plan, stored_predictions(plan, name)), summaries, strict=True)
     ]
