@@ -24,6 +24,10 @@ def proposal_of(tmp_path, **columns):
             {"emotion": "a b a b a", "EmoVal": "1.2 3 4 5 7", "valence_std": "0.1 0.2 0.3 0.4 0.5"},
             {"study_emotion": {}, "study_ratings": {"head": "regression", "label": "emoval"}},
         ),
+        (
+            {"rating": "1 2 3 4 5", "num_ratings": "9 12 11 10 8", "rating_date": "201 202 203 204 205"},
+            {"study_ratings": {"head": "regression", "label": "rating"}},
+        ),
         ({"sentiment": "-2.4 0 1.2 3 0.6"}, {"study_sentiment": {"head": "regression"}}),
         ({"label": "1 5 9 12 30", "duration": "1.5 2.5 3.1 2 1"}, {"study_label": {}}),
         ({"label": "1,2 3,4 1,3 1 2"}, {"study_label": {}}),

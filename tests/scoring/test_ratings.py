@@ -9,6 +9,7 @@ from sklearn.metrics import mean_absolute_error, root_mean_squared_error
 from typer.testing import CliRunner
 
 from affectline.errors import ProjectError
+from affectline.scoring.label_checks import rating_warnings
 from affectline.scoring.metrics import scorer
 from affectline.scoring.rating_tables import score_rating_tables
 from affectline_cli.main import app
@@ -53,6 +54,22 @@ def test_a_constant_has_no_r_and_no_concordance():
     assert np.isnan(value("pearson", [0, 1, 2], [0.1] * 3))
     # Within one fold, where the others have another constant.
     assert np.isnan(value("pearson", [0, 1, 2, 3], [0.1, 0.1, 0.1, 0.7], [[1, 1, 1, 0]]))
+
+
+@pytest.mark.parametrize(
+    ("gold", "far"),
+    [
+        ([1, 2, 3, 4, 5] * 4 + [999] * 20, "from 1 to 5, and these far outside: '999' (20)"),
+        ([1, 2, 3] * 4 + [-99] * 6, "from 1 to 3, and these far outside: '-99' (6)"),
+        ([1, 2] * 20 + [99], "from 1 to 2, and these far outside: '99' (1)"),
+        ([1, 2, 3, 4, 5], None),
+        ([0] * 9 + [100] * 9 + [50], None),
+        ([0] * 20 + [100] * 20 + [49, 51], None),
+    ],
+)
+def test_a_code_for_a_missing_rating_is_found_however_common_it_is(gold, far):
+    warnings = list(rating_warnings(gold))
+    assert far in warnings[0] if far else not warnings
 
 
 def test_score_reads_decimal_commas_and_leaves_out_missing_gold(tmp_path):

@@ -13,7 +13,10 @@ from affectline.scoring.ratings import EMPTY_SPELLINGS, parse_ratings
 
 # Both match a normalised header. The last names are MSP-Podcast's.
 _RATED = re.compile(r"valence|arousal|dominance|activation|liking|(^|_)ratings?(_|$)|^emo_?(val|act|dom)$")
-_ABOUT_RATINGS = re.compile(r"(^|_)(std|stdev|sd|var|variance|se|n|count|confidence|time|rt|id|class)(_|$)")
+_ABOUT_RATINGS = re.compile(
+    r"(^|_)(std|stdev|stddev|sd|deviation|var|variance|se|sem|ci|error|min|max|range|confidence|agreement"
+    r"|n|num|number|count|date|time|timestamp|duration|rt|order|id|class)(_|$)"
+)
 
 
 def holds_ratings(key: str, cells: Sequence[str | None], *, is_label: bool) -> bool:

@@ -81,10 +81,15 @@ def rating_warnings(gold: Sequence[float]) -> Iterator[str]:
     if len(set(gold)) == 1:
         yield f"Every gold rating is {gold[0]:g}, so a correlation with them says nothing."
         return
-    low, high = np.percentile(gold, (10, 90), method="nearest")
-    reach = MAX_RATING_SPANS * (high - low)
-    far = Counter(f"{rating:g}" for rating in gold if not low - reach <= rating <= high + reach)
-    if reach and far:
+    ratings, is_far = np.array(gold), np.zeros(len(gold), bool)
+    # A code is the lowest or the highest value, and may be in any share of the rows.
+    for end in (ratings.min(), ratings.max()):
+        low, high = np.percentile(ratings[ratings != end], (10, 90), method="nearest")
+        if reach := MAX_RATING_SPANS * (high - low):
+            is_far |= (ratings < low - reach) | (ratings > high + reach)
+    if is_far.any():
+        low, high = np.percentile(ratings[~is_far], (10, 90), method="nearest")
+        far = Counter(f"{rating:g}" for rating in ratings[is_far])
         yield (
             f"Most ratings lie from {low:g} to {high:g}, and these far outside: {format_counts(far)}. If "
             "they stand for a missing rating, leave those cells empty."
