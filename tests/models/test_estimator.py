@@ -198,3 +198,5 @@ def test_a_wrong_estimator_is_refused_without_any_feature(tmp_path, estimator, t
 def test_a_failing_fit_names_the_estimator(project):
     with pytest.raises(ProjectError, match=r"KNeighborsClassifier failed\. Check its `parameters`"):
         train(project("KNeighborsClassifier", parameters={"n_neighbors": 500}))
+    with pytest.raises(ProjectError, match=r"SVC failed\..*too large"):
+        train(project("SVC", parameters={"max_iter": 2**62}))

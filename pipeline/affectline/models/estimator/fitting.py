@@ -19,6 +19,8 @@ from affectline.settings import LabelKind
 UNSEEN_MARGIN = 16.0
 # How far above the highest score the estimator's own answer is put, where the two disagree.
 ANSWER_MARGIN = 1e-3
+# What scikit-learn raises for a parameter that does not suit the data. A LinAlgError is a ValueError.
+_PARAMETER_ERRORS = (ValueError, TypeError, AttributeError, NotImplementedError, LookupError, ArithmeticError)
 
 logger = logging.getLogger(__name__)
 
@@ -104,7 +106,7 @@ def _explaining(estimator: Any) -> Iterator[None]:
         warnings.simplefilter("always")
         try:
             yield
-        except (ValueError, TypeError, AttributeError, NotImplementedError, np.linalg.LinAlgError) as error:
+        except _PARAMETER_ERRORS as error:
             raise ProjectError(f"{name} failed. Check its `parameters`. It says: {error}") from error
     for warning in caught:
         _log_once(name, str(warning.message).partition("\n")[0])
