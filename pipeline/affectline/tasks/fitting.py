@@ -18,6 +18,7 @@ from affectline.models.training.heads import HEADS, Head, Regression
 from affectline.progress import Progress
 from affectline.scoring.labels import MAX_TRAINED_CLASSES
 from affectline.store.files import write_atomically
+from affectline.store.keys import digest
 from affectline.store.parts import FORMAT_VERSION, write_part
 from affectline.store.weights_checksum import write_weights_checksum
 from affectline.tasks.fold_fitter import FoldFitter, open_fitter
@@ -32,8 +33,10 @@ def fit_task(name: str, plan: Plan, file: ProjectFile, checkpoints: Path, progre
     folds, head = list(folds_of(plan)), head_of(plan)
 
     def open_candidate(number: int) -> AbstractContextManager[FoldFitter]:
-        folder = checkpoints / str(number) if plan.task.candidates else checkpoints
-        return open_fitter(plan.candidates[number], head, file, folder)
+        candidate = plan.candidates[number]
+        # `balance` is applied to a fit's outputs, so candidates that differ in nothing else share their fits.
+        own = checkpoints / digest(candidate.task.changed_settings() | {"balance": None})
+        return open_fitter(candidate, head, file, own if plan.task.candidates else checkpoints)
 
     searched = choose_candidates(name, plan, folds, open_candidate, progress) if plan.task.candidates else []
     chosen = [choice.chosen for choice in searched] or [0] * len(folds)

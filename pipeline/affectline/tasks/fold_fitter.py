@@ -47,11 +47,12 @@ class FoldFitter:
         task_data, training_data = self.task_data.without_labels(fold.test), self.training_data(fold)
         for seed, model in enumerate(self.plan.task.model.by_seed(), task_data.seed):
             if (systems := read_fit(path := self._folder(fold, seed) / "fit")) is None:
-                systems = [
-                    predictions if predictions.system == model.name else replace(predictions, weights={})
-                    for predictions in model.fit(replace(task_data, seed=seed), training_data, fold, advance)
-                ]
-                write_fit(path, systems)
+                with _removing_checkpoints(task_data.checkpoints):
+                    fitted = model.fit(replace(task_data, seed=seed), training_data, fold, advance)
+                    systems = [
+                        own if own.system == model.name else replace(own, weights={}) for own in fitted
+                    ]
+                    write_fit(path, systems)
             else:
                 advance(model.count_steps(task_data, training_data, fold))
             yield from systems
@@ -64,14 +65,29 @@ class FoldFitter:
             task_data = replace(
                 self.task_data.without_labels(hidden), cross_validated=False, checkpoints=folder
             )
-            # Whatever the model would fit after its own system is never fitted.
-            fitted = model.fit(task_data, self.training_data(fold, inner), inner, lambda steps: None)
-            own = next(predictions for predictions in fitted if predictions.system == model.name)
-            write_fit(folder / "fit", systems := [replace(own, weights={}, validation=None)])
+            if "ablations" in type(model).model_fields:
+                model = model.model_copy(update={"ablations": False})
+            with _removing_checkpoints(folder):
+                # Whatever the model would fit after its own system is never fitted.
+                fitted = model.fit(task_data, self.training_data(fold, inner), inner, lambda steps: None)
+                own = next(predictions for predictions in fitted if predictions.system == model.name)
+                write_fit(folder / "fit", systems := [replace(own, weights={}, validation=None)])
         return systems[0]
 
     def _folder(self, fold: TaskFold, fit: int | str) -> Path:
         return self.task_data.checkpoints / digest([fold.fold_by, fold.number, fit])
+
+
+@contextmanager
+def _removing_checkpoints(folder: Path) -> Iterator[None]:
+    """Deletes the checkpoints that a fit adds to the folder, once it has finished and is kept.
+
+    With the optimiser's state, each is four times the size of the tuned weights.
+    """
+    others = set(folder.glob("*.safetensors"))
+    yield
+    for path in set(folder.glob("*.safetensors")) - others:
+        path.unlink(missing_ok=True)
 
 
 @contextmanager
