@@ -1,10 +1,12 @@
 """`search`, which chooses settings and features within each fold."""
 
 import re
+import tomllib
 
 import numpy as np
 import pyarrow.compute as pc
 import pytest
+import tomli_w
 from safetensors.torch import load_file
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -20,9 +22,12 @@ from affectline.tasks.folds import folds_of
 from affectline.tasks.keys import task_keys
 from affectline.tasks.planning import plan_task
 from affectline.tasks.prediction.predict import predict
+from affectline.tasks.preflight import check_task
+from affectline.tasks.protocol_notes import protocol_notes
 from generated_episodes import write_srt
 from made_up_corpora import BRIEFLY, corpus, methods_of, project_of_corpora
 from made_up_features import project_with_features, train
+from made_up_ratings import BOTH, rated, with_splits
 from without_dagster import state_of
 
 EITHER = {"features": [["first"], ["second"]]}
@@ -70,6 +75,7 @@ def test_it_gives_the_predictions_of_the_better_candidate_and_says_so(project, p
     where = "folds within each training set" if protocol else "the dev split"
     for text in (" ".join(summary["notes"]), methods_of(state_of(root))):
         assert f"One of 2 candidates for features was chosen by accuracy on {where}" in text
+    assert '(search = {"features": [["first"], ["second"]]}). Its candidates read first and second' in text
     with pytest.raises(ProjectError, match="has no `search`"):
         affectline.open(plain).choices("task")
 
@@ -127,6 +133,59 @@ def test_a_setting_of_a_network_is_chosen_once_for_all_seeds(project):
     (summary,) = train(root := project(search={"width": [8, 16]}, **network))
     assert summary["seeds"] == [0, 1] and len(chosen(root)) == 1
     assert "width" not in state_of(root).file.tasks["task"].changed_settings()
+
+
+def test_the_scores_describe_only_the_features_that_were_chosen(tmp_path, small_models):
+    rows = [{"label": "xy"[at % 2], "split": ("train", "dev", "test")[at // 8]} for at in range(24)]
+    features = {
+        "text": lambda at: {"embedding": np.eye(2)[at % 2]},
+        "audio": lambda at: None if at % 4 < 2 else {"mean": np.ones(2)},
+    }
+    search = {"features": [["audio"], ["text"]]}
+    (summary,) = train(project_with_features(tmp_path, small_models, rows, features, search=search))
+    assert [name.partition("/")[0] for name in summary["fingerprints"]] == ["text"]
+    assert (summary["coverage"], summary["masked_absent"]) == (100, 0)
+
+
+def test_every_candidate_is_checked_against_the_datasets_before_any_feature(project):
+    with pytest.raises(ProjectError, match="has no `dialogue`"):
+        check_task(state_of(project(model="finetune", search={"past_turns": [0, 1]})), "task")
+    root = project(search=EITHER)
+    settings = tomllib.loads((path := root / "affectline.toml").read_text())
+    settings["datasets"]["other"] = settings["datasets"]["made"] | {"features": ["first"]}
+    settings["tasks"]["task"]["test_on"] = ["other"]
+    path.write_text(tomli_w.dumps(settings))
+    with pytest.raises(ProjectError, match=re.escape("""with features = ["second"]: No sample of 'other'""")):
+        check_task(state_of(root), "task")
+
+
+def test_a_table_keeps_only_the_settings_that_are_not_searched():
+    table = {
+        "datasets": ["a"],
+        "model": "estimator",
+        "estimator": "SVC",
+        "search": {"parameters": {"C": [1, 2]}},
+    }
+    assert "parameters" not in read_task("t", table).changed_settings()
+    fixed = {"parameters": {"kernel": "linear"}}
+    assert read_task("t", table | fixed).changed_settings()["parameters"] == fixed["parameters"]
+
+
+def test_the_note_says_what_was_averaged_to_choose(tmp_path, small_models):
+    def note(corpora, **task):
+        task |= BOTH | {"model": "estimator", "estimator": "SVR", "search": {"parameters": {"C": [1, 2]}}}
+        root = project_of_corpora(tmp_path, small_models, corpora, **task)
+        return list(protocol_notes(plan_task(state_of(root), "task"), "a"))[-1]
+
+    rows = with_splits(rated(3, 2))
+    assert (
+        "for parameters.C was chosen by the geometric mean of rmse over the targets and datasets on"
+        in note({"a": rows, "b": rows}, folds=2, metrics=["rmse"])
+    )
+    without_dev = [row for row in rows if row["split"] != "dev"]
+    assert "by the mean of ccc over the targets on the dev split of 'a' alone" in note(
+        {"a": rows, "b": without_dev}
+    )
 
 
 def test_the_candidates_are_all_combinations_in_one_order():

@@ -39,12 +39,19 @@ def candidate_changes(
 
 
 def without_searched(settings: Mapping[str, Any], search: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the settings that are the same for all candidates."""
-    return {
-        key: without_searched(value or {}, search[key]) if key in search else value
-        for key, value in settings.items()
-        if not isinstance(search.get(key), list)
-    }
+    """Returns the settings that are the same for all candidates. A table with none of those is left out."""
+    kept = {}
+    for key, value in settings.items():
+        if key not in search:
+            kept[key] = value
+        elif isinstance(search[key], dict) and (rest := without_searched(value or {}, search[key])):
+            kept[key] = rest
+    return kept
+
+
+def searched_names(search: Mapping[str, Any]) -> list[str]:
+    """Returns the names of the settings that a checked `search` varies, as in "parameters.C"."""
+    return [".".join(path) for path, _ in _axes("search", search, ())]
 
 
 def _axes(place: str, search: Mapping[str, Any], parents: KeyPath) -> Iterator[tuple[KeyPath, list[Any]]]:

@@ -64,6 +64,11 @@ class Task(Settings):
         return (self.label,) if isinstance(self.label, str) else self.label
 
     @property
+    def variants(self) -> list["Task"]:
+        """The candidates of its `search`, or else this task alone."""
+        return list(self.candidates.values()) or [self]
+
+    @property
     def reads_words(self) -> bool:
         """Whether the model is given the samples' words themselves."""
         return self.model.reads_words and (self.features is None or "text" in self.features)

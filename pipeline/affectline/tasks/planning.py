@@ -200,7 +200,7 @@ def _head(name: str, task: Task, theirs: Sequence[LabelKind]) -> LabelKind:
             "Give each kind a task of its own, or set `head`."
         )
     head = task.head or next(iter(theirs), "single")
-    for candidate in task.candidates.values() or [task]:
+    for candidate in task.variants:
         if refusal := candidate.model.why_unusable(head, candidate.balance):
             raise ProjectError(f"tasks.{name}: {refusal}")
     return head

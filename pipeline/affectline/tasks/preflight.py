@@ -101,14 +101,17 @@ def _memo_key(state: ProjectState, name: str) -> tuple[str, list[Any]]:
 
 
 def _require_inputs(state: ProjectState, name: str) -> None:
-    task, having = state.file.tasks[name], {dataset for dataset, _ in task_features(state, name)}
-    for dataset in task.datasets:
-        if dataset not in having and not task.reads_words:
+    task, pairs = state.file.tasks[name], task_features(state, name)
+    for candidate, own in (task.candidates or {"": task}).items():
+        having = {dataset for dataset, feature in pairs if own.features is None or feature in own.features}
+        if not task.reads_words and (lacking := [one for one in task.datasets if one not in having]):
             raise ProjectError(
-                f"No sample of '{dataset}' has any feature that the task learns from. Add one to the "
+                f"`search` with {candidate}: "
+                * bool(candidate)
+                + f"No sample of '{lacking[0]}' has any feature that the task learns from. Add one to the "
                 "dataset's `features`, or change the task's."
             )
-    if task.normalise and all(feature == "transcript" for _, feature in task_features(state, name)):
+    if task.normalise and all(feature == "transcript" for _, feature in pairs):
         raise ProjectError("`normalise` has no effect on a model that reads only words. Remove it.")
 
 

@@ -52,7 +52,7 @@ def _tuned_encoder(state: ProjectState, name: str, *, download: bool) -> Pretrai
     """Returns the weights of the feature whose encoder the task tunes, if any. Its rows' keys cover them."""
     file, task = state.file, state.file.tasks[name]
     features, found = dict.fromkeys(feature for _, feature in task_features(state, name)), []
-    for candidate in task.candidates.values() or [task]:
+    for candidate in task.variants:
         read = [
             file.extractor(feature) for feature in features if feature in (candidate.features or features)
         ]

@@ -3,7 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from affectline.config.search import searched_names
 from affectline.scoring.label_checks import format_counts
+from affectline.scoring.ratings import ERROR_METRICS
 from affectline.scoring.spellings import base_form, classes_in
 from affectline.settings import NUMERIC_KINDS
 from affectline.tasks.chosen_classes import format_classes
@@ -24,13 +26,7 @@ def protocol_notes(plan: Plan, dataset: str) -> Iterator[str]:
     elif task.folds == "each":
         yield "Each metric was computed once, over the predictions of all folds, since one may lack classes."
     if task.candidates:
-        has_dev = any(row.split == "dev" and row.label for row in plan.rows)
-        where = "the dev split" if has_dev else f"folds within {'each' if task.folds else 'the'} training set"
-        searched = " and ".join(sorted(task.search or ()))
-        yield (
-            f"One of {len(task.candidates)} candidates for {searched} was chosen "
-            f"by {' and '.join(plan.search_metrics)} on {where}, without the test samples."
-        )
+        yield _search_note(plan)
     if task.classes:
         yield from _joining_notes(plan)
     if (task.classes or dataset in task.test_on) and plan.head not in NUMERIC_KINDS:
@@ -64,6 +60,22 @@ def speaker_warnings(plan: Plan, dataset: str) -> Iterator[str]:
                 f"{sum(map(len, speakers)):,} of its samples, have {fault}, so standardising within them "
                 "can remove the emotion along with the speaker. Add samples, or remove `normalise`."
             )
+
+
+def _search_note(plan: Plan) -> str:
+    task, metrics = plan.task, " and ".join(plan.search_metrics)
+    with_dev = {row.dataset for row in plan.rows if row.split == "dev" and plan.learnable_label(row)}
+    where = "the dev split" if with_dev else f"folds within {'each' if task.folds else 'the'} training set"
+    if with_dev and len(with_dev) < len(plan.trained_on):
+        where += f" of {', '.join(map(repr, sorted(with_dev)))} alone"
+    counts = {"targets": len(plan.targets), "datasets": len(with_dev or plan.trained_on)}
+    if several := [name for name, count in counts.items() if count > 1]:
+        mean = "geometric mean" if plan.search_metrics[0] in ERROR_METRICS else "mean"
+        metrics = f"the {mean} of {metrics} over the {' and '.join(several)}"
+    return (
+        f"One of {len(task.candidates)} candidates for {' and '.join(searched_names(task.search or {}))} was "
+        f"chosen by {metrics} on {where}, without the test samples."
+    )
 
 
 def _joining_notes(plan: Plan) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow as pa
 from affectline.scoring.intervals import estimate
 from affectline.scoring.ratings import target_label
 from affectline.settings import Metric
+from affectline.store.parts import provenance_of
 from affectline.tasks.counts import COUNTS, sample_counts
 from affectline.tasks.plan import Plan
 from affectline.tasks.published_figures import protocol_differences, published_rows
@@ -54,11 +55,21 @@ def score(plan: Plan, predictions: pa.Table, validation: pa.Table | None = None)
     rows = [
         row
         for test in scored_tests(plan, predictions)
-        for row in _score_test(test, tallies[test.dataset, test.fold_by])
+        for row in _score_test(_with_chosen_features(test, predictions), tallies[test.dataset, test.fold_by])
     ]
     return pa.Table.from_pylist(
         rows, SCHEMA.insert(1, pa.field("target", pa.string())) if plan.targets else SCHEMA
     )
+
+
+def _with_chosen_features(test: ScoredTest, predictions: pa.Table) -> ScoredTest:
+    """Returns the test without the features that `search` chose in none of its folds."""
+    if not (plan := test.plan).task.candidates:
+        return test
+    choices = provenance_of(predictions.schema)["search"]["folds"]
+    chosen = [plan.candidates[choice["chosen"]] for choice in choices if choice["fold_by"] == test.fold_by]
+    read = {pair: index for pair, index in plan.indexes.items() if any(pair in own.indexes for own in chosen)}
+    return replace(test, plan=replace(plan, indexes=read))
 
 
 def _score_test(test: ScoredTest, tallies: Tallies) -> Iterator[dict[str, Any]]:

@@ -43,8 +43,9 @@ def read_task_samples(
     else:
         # A dataset may be there only to be explained.
         labels = _labels(samples, task.label_columns[0], where, needed=not column_as_spelt)
-    if refusal := task.model.why_dataset_unusable(samples):
-        raise ProjectError(f"tasks.{name}: '{dataset}' {refusal}")
+    for candidate in task.variants:
+        if refusal := candidate.model.why_dataset_unusable(samples):
+            raise ProjectError(f"tasks.{name}: '{dataset}' {refusal}")
     histories = task.model.histories(samples)
     is_target = [not task.model.forecasts or history is not None for history in histories]
     wanted = [ask and label is not None for ask, label in zip(is_target, labels, strict=True)]

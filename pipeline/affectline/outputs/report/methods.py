@@ -34,7 +34,7 @@ _FEATURES = {
 }
 _REGRESSION = (
     "Each target was standardised by its training samples alone, and is scored in its own units, beside "
-    "their mean. CCC is Lin's concordance correlation coefficient."
+    "their mean."
 )
 _LAYER_MIX = (
     "Of {features} it read a weighted sum of the layers, as in SUPERB {superb}, with each layer's means and "
@@ -104,7 +104,7 @@ class Methods:
         model = self._fill(task.model.description, names)
         in_words = _SPELT_OUT | names.keys() | task.model.selecting_settings.keys()
         # A plug-in may have settings of its own with these names.
-        in_words |= LATER_KEYS - task.model.settings().keys()
+        in_words |= LATER_KEYS - {"search"} - task.model.settings().keys()
         settings = {key: value for key, value in task.changed_settings().items() if key not in in_words}
         trained_on = _join_with_and(f"“{dataset}”" for dataset in plan.trained_on)
         columns = _join_with_and(f"“{column}”" for column in task.label_columns)
@@ -115,8 +115,11 @@ class Methods:
         yield f"For the task “{result.task}”, {learnt} learnt by {model}{self._settings(settings)}."
         if plan.targets:
             yield _REGRESSION
+        if any("ccc" in own.metrics for own in plan.datasets.values()):
+            yield "CCC is Lin's concordance correlation coefficient."
         if features := dict.fromkeys(feature for _, feature in plan.indexes):
-            yield f"It read {_join_with_and(features)}, each masked where a sample lacks it."
+            reader = "Its candidates" if "features" in (task.search or ()) else "It"
+            yield f"{reader} read {_join_with_and(features)}, each masked where a sample lacks it."
         if mixed := dict.fromkeys(plot.feature for scored in result.scored for plot in scored.layer_plots):
             yield _LAYER_MIX.format(features=_join_with_and(mixed), superb=self["superb"])
         if task.reads_words:
