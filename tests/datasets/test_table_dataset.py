@@ -206,17 +206,20 @@ def test_two_tables_in_a_folder_are_not_chosen_between(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("folder", "count", "groups", "has_text"),
-    [("javanese-emotion-av", 240, 10, False), ("ravdess-speech-audio", 192, 24, True)],
+    ("folder", "count", "groups", "features"),
+    [
+        ("javanese-emotion-av", 240, 10, ["faces", "audio"]),
+        ("ravdess-speech-audio", 192, 24, ["audio", "text"]),
+    ],
 )
-def test_real_corpora_need_no_edits(data, folder, count, groups, has_text):
+def test_real_corpora_need_no_edits(data, folder, count, groups, features):
     proposal = recognise(data / folder)
-    assert proposal.settings == {"kind": "table", "columns": COLUMNS}
+    assert proposal.settings == {"kind": "table", "columns": COLUMNS, "features": features}
     assert proposal.tasks == {f"{folder.replace('-', '_')}_emotion": {"model": "fusion", "folds": 5}}
-    assert proposal.notes == ()
+    assert bool(proposal.notes) == ("set `detector`" in " ".join(proposal.notes)) == ("faces" in features)
     samples = KINDS["table"](path=str(proposal.path), **proposal.settings).read(data)
     assert (len(samples), len({sample.group for sample in samples})) == (count, groups)
-    assert all(sample.media.is_file() and bool(sample.text) == has_text for sample in samples)
+    assert all(sample.media.is_file() and bool(sample.text) == ("text" in features) for sample in samples)
 
 
 @pytest.mark.parametrize(

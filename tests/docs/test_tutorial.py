@@ -8,6 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from affectline.features.people_tracking.detector_files import YUNET
+
 PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
 MODEL_KEY = re.compile(r"[0-9a-f]{32}")
 SCORE = re.compile(r"\d+\.\d( \(\d+-\d+\))?")
@@ -45,11 +49,15 @@ def shape(output):
 
 
 def test_each_step_prints_what_the_page_shows(data, tmp_path):
+    yunet = os.environ.get("AFFECTLINE_TEST_YUNET") or pytest.skip(
+        "AFFECTLINE_TEST_YUNET names no YuNet file"
+    )
+    project_file = tmp_path / "my-project/affectline.toml"
     copy_clips(data / "javanese-emotion-av", tmp_path / "clips")
     blocks = iter(re.findall(r"^```(\w*)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE))
     for language, block in blocks:
         if language == "toml":
-            with (tmp_path / "my-project/affectline.toml").open("a") as settings:
+            with project_file.open("a") as settings:
                 settings.write(f"\n{block}")
         elif language == "python":
             _, shown = next(blocks)
@@ -58,5 +66,8 @@ def test_each_step_prints_what_the_page_shows(data, tmp_path):
             command, _, shown = block.partition("\n")
             assert language == "console" and command.startswith("$ "), f"This cannot be run: {block}"
             assert shape(run(["sh", "-c", command[2:]], tmp_path)) == shape(shown)
+            if command.startswith("$ affectline init"):
+                # What the page says to do where the detector cannot be downloaded.
+                project_file.write_text(project_file.read_text().replace(YUNET, str(Path(yunet).resolve())))
     report = (tmp_path / "my-project/report.html").read_text(encoding="utf-8")
     assert "fusion" in report and "voice" in report

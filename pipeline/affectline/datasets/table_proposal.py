@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from affectline.datasets.acted_clips import with_clip_features
 from affectline.datasets.contract import Proposal
 from affectline.datasets.files import VIDEO_SUFFIXES, to_identifier
 from affectline.datasets.rating_columns import holds_ratings, rating_targets
@@ -95,7 +96,8 @@ def propose_table(table: Table, settings: dict[str, Any]) -> Proposal | None:
             task := _propose_task(samples, notes)
         ):
             tasks = {f"{name}_{subject}": task | keys for subject, keys in labels.items()}
-    return Proposal(name, table.path, settings, tasks, tuple(notes))
+    proposal = Proposal(name, table.path, settings, tasks, tuple(notes))
+    return with_clip_features(proposal, samples) if tasks else proposal
 
 
 def _samples(table: Table, roles: dict[str, str], notes: list[str]) -> list[Sample]:
