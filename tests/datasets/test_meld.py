@@ -2,6 +2,9 @@ from collections import Counter
 
 import pytest
 
+from affectline.config.project_file import read_project_file
+from affectline.config.scaffold import write_project_file
+from affectline.datasets.contract import Proposal
 from affectline.datasets.dialogue.meld import MeldDataset
 from affectline.datasets.kinds import recognise
 from affectline.errors import ProjectError
@@ -33,7 +36,13 @@ def test_order_and_repair(tmp_path):
         extras={"sentiment": "positive", "episode": "s02e11"},
     )
     assert recognise(tmp_path / "dev_sent_emo.csv") == recognise(tmp_path)
-    assert recognise(tmp_path).tasks["meld_emotion"]["model"] == "dialogue"
+    # Beside a dataset with another text encoder, the task must still get the feature that it tunes.
+    other = Proposal("other", tmp_path, {"kind": "table"})
+    write_project_file(tmp_path, [other, recognise(tmp_path)], "lite", "fp32")
+    file = read_project_file(tmp_path)
+    (feature,) = map(file.extractor, file.datasets["meld"].features)
+    assert file.tasks["meld_emotion"].model.name == "finetune"
+    assert feature.token_states and not file.extractor("text").token_states
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_it_learns_stores_what_it_changed_and_predicts_the_same(lora_rank, tmp_p
     # One line has no text, and one takes two windows.
     rows = [*lines(), ("", "joy", 1, "train", 0), ("a " * 70, "joy", 1, "train", 0)]
     adapters = {"lora_rank": lora_rank, "rate": 0.03} if lora_rank else {}
-    (summary,) = train(computed(project(root, "encoder", rows, text, **QUICK | adapters)))
+    (summary,) = train(computed(project(root, "./encoder", rows, text, **QUICK | adapters)))
     scores = figures(summary)
     assert scores.keys() == {"finetune", "tuned alone", "frozen", "majority"}
     assert min(scores["finetune"], scores["tuned alone"]) > 90
@@ -127,6 +127,11 @@ def test_it_learns_stores_what_it_changed_and_predicts_the_same(lora_rank, tmp_p
     tested = affectline.open(root).predictions("task")["probabilities"].to_pylist()
     ours = [list(answer["probabilities"].values()) for answer in answers]
     np.testing.assert_allclose(ours, tested[:2], atol=1e-5)
+
+    shutil.rmtree(root / "encoder")
+    assert affectline.open(root).predictions("task")["probabilities"].to_pylist() == tested
+    with pytest.raises(ProjectError, match="encoder"):
+        predict(state_of(root), "task", [tmp_path / "new.srt"])
 
 
 def test_the_tuned_layers_read_a_prompts_blank_from_the_store(tmp_path, small_models):

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from affectline.datasets.benchmark import Benchmark
 from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Dataset, Proposal, ScanFiles
-from affectline.datasets.dialogue.friends import USUAL_TASK, episode_name
+from affectline.datasets.dialogue.friends import episode_name, propose
 from affectline.datasets.dialogue.published import published
 from affectline.datasets.dialogue.text_files import read_lines, read_text
 from affectline.errors import ProjectError
@@ -24,6 +24,7 @@ Version = Literal["official", "subset"]
 _SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 _SIZES: dict[Version, tuple[int, int, int]] = {"official": (9934, 1344, 1328), "subset": (7551, 954, 984)}
 EMOTIONS = ("neutral", "joyful", "peaceful", "powerful", "scared", "mad", "sad")
+_TASK = {"lora_rank": 16, "rate": 1e-3, "balance": 0.2}
 
 _COLUMNS = ("Utterance", "Speaker", "Emotion", "Season", "Episode", "Scene_ID", "Utterance_ID")
 _OFFICIAL_ID = re.compile(r"s(\d+)_e(\d+)_c(\d+)_u(\d+)")
@@ -187,7 +188,7 @@ def _propose(form: _Form, folder: Path) -> Proposal:
     if form.read is read_tsv:
         notes.append("These files name no episodes, so the lines shared with MELD cannot be found.")
     settings = {"kind": "emorynlp", "version": form.version}
-    return Proposal(name, folder.resolve(), settings, {f"{name}_emotion": USUAL_TASK}, tuple(notes))
+    return propose(name, folder, settings, _TASK, notes)
 
 
 def _places(top: Path) -> list[tuple[_Form, Path, list[str]]]:

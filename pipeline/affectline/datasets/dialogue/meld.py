@@ -7,7 +7,7 @@ from typing import Literal
 from affectline.datasets.benchmark import Benchmark
 from affectline.datasets.clips import ClipFinder
 from affectline.datasets.contract import Dataset, Proposal, ScanFiles
-from affectline.datasets.dialogue.friends import USUAL_TASK, episode_name
+from affectline.datasets.dialogue.friends import episode_name, propose
 from affectline.datasets.dialogue.published import published
 from affectline.errors import ProjectError
 from affectline.formats.tables.table import read_table
@@ -29,6 +29,7 @@ _COLUMNS = ("Utterance", "Speaker", "Emotion", "Sentiment", "Dialogue_ID", "Utte
 _EMOTIONS = ("neutral", "surprise", "fear", "sadness", "joy", "disgust", "anger")
 _SENTIMENTS = ("neutral", "positive", "negative")
 _TEST_SIZE = 2610
+_TASK = {"rate": 1e-4, "balance": 0.4}
 
 # These two were cut to 305 s and 235 s for one short line each.
 _OVERLONG = ("test_dia38_utt4", "test_dia220_utt0")
@@ -109,9 +110,10 @@ class MeldDataset(Dataset):
             archives = [f"{split}.tar.gz" for split in _FILES if split not in clips]
             packed = [name for name in archives if (folder / name).exists()]
             if len(tables) == len(_FILES):
-                notes = (f"Unpack {', '.join(packed)} in {folder} to use the clips.",) if packed else ()
-                tasks = {"meld_emotion": USUAL_TASK}
-                return Proposal("meld", folder.resolve(), {"kind": "meld"}, tasks, notes)
+                notes = [f"Unpack {', '.join(packed)} in {folder} to use the clips."] if packed else []
+                if clips or packed:
+                    notes.append('To read the clips, add "frames" and "audio" to `features` in the dataset.')
+                return propose("meld", folder, {"kind": "meld"}, _TASK, notes)
             if tables and packed:
                 raise _missing_error(folder, _FILES, f"Unpack {', '.join(packed)} there.")
         return None
