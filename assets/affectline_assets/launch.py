@@ -47,9 +47,9 @@ def run_project(
         run.outcome.errors.extend(refusals)
         if not wanted:
             return run.outcome
-        run.untried_assets.update(wanted)
         run.download_encoder_weights(wanted)
         selection = dg.AssetSelection.assets(*map(dg.AssetKey, wanted)).upstream()
+        run.selected_assets.update(tuple(key.path) for key in selection.resolve(assets))
         definitions = dg.Definitions(
             assets=assets,
             jobs=[dg.define_asset_job(JOB_NAME, selection)],

@@ -25,6 +25,7 @@ from affectline.tasks.preflight import preflight
 from affectline.tasks.training import ModelOutcome
 from affectline_assets.cancelling import exit_when_finished
 from affectline_assets.instance import dagster_folder
+from affectline_assets.names import step_name
 from affectline_assets.run_lock import hold_run_lock
 
 # Users name this resource in the Launchpad to set a run's options.
@@ -55,8 +56,10 @@ class ProjectRun:
 
     updater: Updater
     outcome: RunOutcome
-    # Those that the run is to materialize, less the features that it has tried to compute.
-    untried_assets: set[AssetPath] = field(default_factory=set)
+    # All that the run has a step for.
+    selected_assets: set[AssetPath] = field(default_factory=set)
+    # Of the features that could not be computed.
+    feature_errors: dict[AssetPath, Exception] = field(default_factory=dict)
 
     @property
     def state(self) -> ProjectState:
@@ -89,19 +92,24 @@ class ProjectRun:
         """Updates those of the features that this run has not, and returns the outcomes of all.
 
         The run's other features of their `group` are computed with them, from the same decode. An error of
-        one of those is left to its own step, which tries it again.
+        one of those is kept for its own step to raise.
         """
+
+        def keep_error(name: str, error: Exception) -> None:
+            self.feature_errors[dataset, name] = error
+
         done = {report.feature: report for report in self.outcome.features if report.dataset == dataset}
-        wanted = [name for name in group if name in names or (dataset, name) in self.untried_assets]
-        todo = [name for name in dict.fromkeys([*wanted, *names]) if name not in done]
-        self.untried_assets.difference_update((dataset, name) for name in todo)
-        errors: dict[str, AffectlineError] = {}
-        reports = self.updater.update_features(dataset, todo, errors.__setitem__)
-        self.outcome.features.extend(reports)
+        selected = [name for name in group if (dataset, name) in self.selected_assets]
+        untried = [
+            name
+            for name in dict.fromkeys([*selected, *names])
+            if name not in done and (dataset, name) not in self.feature_errors
+        ]
+        self.outcome.features.extend(reports := self.updater.update_features(dataset, untried, keep_error))
         done |= {report.feature: report for report in reports}
         for name in names:
-            if name in errors:
-                raise errors[name]
+            if (dataset, name) in self.feature_errors:
+                raise self.feature_errors[dataset, name]
         return [done[name] for name in names]
 
 
@@ -137,7 +145,7 @@ def run_resources(file: ProjectFile) -> dict[str, dg.ResourceDefinition]:
                     **getattr(context.resources, _OPTIONS_KEY),
                 ) as opened,
             ):
-                opened.untried_assets.update(assets := _selected_assets(opened.state, context.run))
+                opened.selected_assets.update(assets := _selected_assets(opened.state, context.run))
                 _log_what_will_fail(opened, assets, context.log)
                 yield opened
         finally:
@@ -149,7 +157,11 @@ def run_resources(file: ProjectFile) -> dict[str, dg.ResourceDefinition]:
 
 def _selected_assets(state: ProjectState, dagster_run: dg.DagsterRun) -> list[AssetPath]:
     assets = [tuple(key.path) for key in dagster_run.asset_selection or ()]
-    return assets if assets or dagster_run.asset_check_selection else named_assets(state, ())
+    if not (assets or dagster_run.asset_check_selection):
+        assets = named_assets(state, ())
+    # A re-execution keeps the first run's selection, and names the steps that it repeats.
+    steps = dagster_run.step_keys_to_execute
+    return [asset for asset in assets if steps is None or step_name(*asset) in steps]
 
 
 def _log_what_will_fail(run: ProjectRun, assets: Sequence[AssetPath], log: dg.DagsterLogManager) -> None:

@@ -4,17 +4,23 @@ import threading
 from collections import Counter
 from types import SimpleNamespace
 
+import dagster as dg
 import pytest
 
 from affectline.config.project_file import read_project_file
+from affectline.errors import ProjectError
 from affectline.extraction.shard_update import update_shard
 from affectline.extraction.updater import FeatureOutcome
 from affectline.extraction.updater_setup import open_updater
+from affectline.features.audio import AudioExtractor
 from affectline.features.decoders import decode_together
 from affectline.formats.media import audio, video
+from affectline.outputs.report.previews import feature_preview
 from affectline.runners.decode_pool import DecodePool
 from affectline.runners.shards import Shard
+from affectline_assets.dataset_assets import feature_asset
 from affectline_assets.launch import run_project
+from affectline_assets.project_run import ProjectRun, RunOutcome, _selected_assets
 from generated_media import write_clip
 from sandbox import Sandbox, computed, trained
 from without_dagster import state_of, update_in_groups
@@ -30,6 +36,20 @@ class Peak(Feature):
     def compute(self, waveform):
         peak, waveform[:] = abs(waveform).max(), 0
         return {"peak": peak, "thread": threading.get_native_id()}
+"""
+SLOW_PLUGIN = """
+import time
+from pathlib import Path
+from affectline.plugins import Feature
+
+class Slow(Feature):
+    name, reads, columns = "slow", "text", {"length": ()}
+
+    def compute(self, text):
+        (running := Path(__file__).with_name("running")).touch()
+        time.sleep(0.2)
+        running.unlink()
+        return {"misspelt": len(text)}
 """
 
 
@@ -136,3 +156,55 @@ def test_a_run_decodes_once_for_the_variants_that_it_is_asked_for(project, decod
     sandbox = project("project", ["audio", "early", "peak"])
     assert computed(sandbox.run(only=["early", "peak"])) == {"early": CLIPS, "peak": CLIPS}
     assert decodes == {"sound": CLIPS}
+
+
+@pytest.mark.slow
+def test_a_run_of_one_task_decodes_once_for_the_features_that_it_reads(project, decodes):
+    sandbox = project("project", ["audio", "early", "peak", "frames", "small"])
+    features = ["audio", "early", "frames", "small"]
+    sandbox.rows += map(sandbox.new_row, range(CLIPS, 8))
+    task = {"datasets": ["clips"], "folds": 2, "fold_by": ["id"], "features": features, "ablations": False}
+    sandbox.settings["tasks"] = {"mood": task}
+    assert computed(sandbox.run(only=["mood"])) == dict.fromkeys(features, 8)
+    assert decodes["sound"] == 8
+    # The previews of `frames` and `small` decode a clip each.
+    assert decodes["video"] == 8 + 2
+    assert feature_preview(state_of(sandbox.root), "clips", "small").caption.endswith("s0, for “small”")
+
+
+def test_an_unforeseen_error_is_that_of_its_own_feature_and_is_not_repeated(project, decodes, monkeypatch):
+    load, loads = AudioExtractor.load, Counter()
+
+    def crashing(extractor, *arguments):
+        loads[extractor.name] += 1
+        if extractor.name == "early":
+            raise ZeroDivisionError
+        return load(extractor, *arguments)
+
+    monkeypatch.setattr(AudioExtractor, "load", crashing)
+    group = ["audio", "early"]
+    with open_updater(state_of(project("project", group).root)) as updater:
+        updater.update_samples("clips")
+        run = ProjectRun(updater, RunOutcome(), {("clips", name) for name in group})
+        assert run.update_features("clips", ["audio"], group)[0].computed == CLIPS
+        with pytest.raises(ZeroDivisionError):
+            run.update_features("clips", ["early"], group)
+    # Once with the group, and once alone to learn whose error it was.
+    assert loads == {"audio": 1, "early": 2}
+
+
+def test_no_call_of_a_plugin_outlasts_an_error_since_it_may_be_called_again(project):
+    sandbox = project("project", ["slow"])
+    (sandbox.root / "lab.py").write_text(SLOW_PLUGIN)
+    with open_updater(state_of(sandbox.root)) as updater:
+        updater.update_samples("clips")
+        with pytest.raises(ProjectError, match="exactly length"):
+            updater.update_features("clips", ["slow"])
+        assert not (sandbox.root / "running").exists()
+
+
+def test_a_run_of_some_steps_computes_no_other_feature(project):
+    state = state_of(project("project", ["audio", "early"]).root)
+    step = feature_asset(state, "clips", "early", None, ["audio", "early"]).op.name
+    again = dg.DagsterRun("job", step_keys_to_execute=[step])
+    assert _selected_assets(state, again) == [("clips", "early")]

@@ -41,6 +41,8 @@ def update_shard(
                 if isinstance(result, AffectlineError):
                     yield result
                     continue
+                if isinstance(result, Exception):
+                    raise result
                 done[feature], summary = result.index, FeatureSummary.of(result.index, version="")
                 yield FeatureOutcome.of(name, feature, result.index.cache.fingerprint, summary, result)
 

@@ -80,7 +80,7 @@ def feature_groups(file: ProjectFile, features: Iterable[str]) -> list[list[str]
     return list(filter(None, [pictures, sounds, *([name] for name in others)]))
 
 
-def _raise(feature: str, error: AffectlineError) -> None:
+def _raise(feature: str, error: Exception) -> None:
     raise error
 
 
@@ -108,7 +108,7 @@ class Updater:
         return current.version
 
     def update_features(
-        self, dataset: str, features: Sequence[str], on_error: Callable[[str, AffectlineError], None] = _raise
+        self, dataset: str, features: Sequence[str], on_error: Callable[[str, Exception], None] = _raise
     ) -> list[FeatureOutcome]:
         """Computes and saves the features of one of the `feature_groups`.
 
@@ -126,10 +126,10 @@ class Updater:
         for name in features:
             try:
                 reports[name] = self._unchanged(dataset, name)
-            except AffectlineError as error:
+            except Exception as error:
                 on_error(name, error)
         for name, result in self.compute_each(dataset, [name for name in reports if not reports[name]], plan):
-            if isinstance(result, AffectlineError):
+            if isinstance(result, Exception):
                 on_error(name, result)
                 continue
             self.state = self.state.with_feature(
@@ -143,21 +143,21 @@ class Updater:
 
     def compute_each(
         self, title: str, features: Sequence[str], plan: Callable[[str], PlannedJob]
-    ) -> Iterator[tuple[str, JobResult | AffectlineError]]:
+    ) -> Iterator[tuple[str, JobResult | Exception]]:
         """Plans and computes one step's features, and yields each one's result or error.
 
-        A runner does not say whose model failed to load, so after an error each feature is tried alone.
+        A runner does not say which feature an error came from, so after one each feature is tried alone.
         """
         planned = {}
         for name in features:
             try:
                 planned[name] = plan(name)
-            except AffectlineError as error:
+            except Exception as error:
                 yield name, error
-        results: Mapping[str, JobResult | AffectlineError] = {}
+        results: Mapping[str, JobResult | Exception] = {}
         try:
             results = self.compute(title, planned)
-        except AffectlineError as error:
+        except Exception as error:
             busy = [name for name, (_, job) in planned.items() if job.missing] or list(planned)
             if len(busy) == 1:
                 results = {busy[0]: error}

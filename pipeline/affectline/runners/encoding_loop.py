@@ -59,6 +59,11 @@ class EncodingLoop:
                 if not self._undecoded and not self._encoding:
                     break
                 self._changed.wait(TICK_S)
+        except Exception:
+            # The caller may try the jobs again, and a plug-in must not be called while it is still running.
+            for threads in self._threads.values():
+                threads.shutdown(cancel_futures=True)
+            raise
         finally:
             self._queue.stop()
             for threads in self._threads.values():

@@ -108,7 +108,8 @@ def _draw_feature(index: FeatureIndex, extractor: Extractor) -> list[str]:
         png = contact_sheet(source, count=extractor.frame_count)
     else:
         png = contact_sheet(source, row(["present", "boxes"]))
-    return _fields(f"{subject} of sample {entries[at].id}", png)
+    variant = "" if extractor.name == extractor.kind else f", for “{extractor.name}”"
+    return _fields(f"{subject} of sample {entries[at].id}{variant}", png)
 
 
 def _fields(caption: str, png: bytes) -> list[str]:
