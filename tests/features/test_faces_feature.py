@@ -19,8 +19,10 @@ from affectline.features.faces import FacesExtractor
 from affectline.features.people_tracking.alignment import TEMPLATE_PX, align_face
 from affectline.features.people_tracking.detector_files import find_detector
 from affectline.features.people_tracking.detectors import load_detector
+from affectline.features.people_tracking.identity import main_characters
 from affectline.features.people_tracking.main_face import MainFaceFinder
 from affectline.features.people_tracking.pictures import pack_picture, unpack_picture
+from affectline.features.people_tracking.tracks import Face
 from affectline.formats.media.video import Frames, read_frames
 from affectline.outputs.report.plots import face_sheet
 from affectline.store.arrays import to_column
@@ -121,6 +123,23 @@ def test_a_doubtful_face_in_one_frame_is_a_false_alarm(finder, data):
     assert len(finder.detector(unpack_picture(frames.pixels[1]))) == 1
     with pytest.raises(AbsentModalityError):
         finder(frames, None)
+    with pytest.raises(AbsentModalityError):
+        finder(Frames(frames.pixels.repeat(2, axis=0), frames.time_s.repeat(2)), None)
+
+
+def test_two_people_are_told_apart_through_many_shots():
+    rng = np.random.default_rng(0)
+    looks = rng.normal(0, 8, (2, 6, 3, 3))
+
+    def track(person, steps, share):
+        return {at: Face(np.zeros(4), rng.normal(looks[person], 0.5), 0.9, share, None) for at in steps}
+
+    shots = [track(shot % 2, range(4 * shot, 4 * shot + 4), 0.2 + shot % 2 / 10) for shot in range(64)]
+    # A double in the same frames as the first person is someone else.
+    main, other = main_characters([*shots, track(0, [at for shot in shots[::2] for at in shot], 0.01)])
+    assert sorted(main) == [at for at in range(256) if at // 4 % 2]
+    assert sorted(other) == [at for at in range(256) if not at // 4 % 2]
+    assert {face.share for face in other.values()} == {0.2}
 
 
 def test_summary_is_the_mean_and_deviation_of_rows_of_any_length():

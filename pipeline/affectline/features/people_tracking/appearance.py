@@ -35,8 +35,11 @@ def describe(picture: np.ndarray, box: np.ndarray) -> np.ndarray:
     return appearance * _CHANNEL_WEIGHTS
 
 
-def difference(one: np.ndarray, other: np.ndarray) -> float:
-    """Returns the mean colour distance between two appearances, over the regions that both show."""
-    distances = np.linalg.norm(one - other, axis=-1)
-    shown = distances[~np.isnan(distances)]
-    return float(shown.mean()) if len(shown) else np.inf
+def difference(one: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Returns the mean colour distance [...] to appearances [..., regions, quantiles, 3].
+
+    It covers the regions that both show, and is infinite if there are none.
+    """
+    distances = np.linalg.norm(one - others, axis=-1)
+    shown = np.count_nonzero(~np.isnan(distances), axis=(-2, -1))
+    return np.where(shown, np.nansum(distances, axis=(-2, -1)) / np.maximum(shown, 1), np.inf)

@@ -1,7 +1,6 @@
 """Groups face tracks into people, and chooses the two main characters."""
 
 from collections.abc import Sequence
-from itertools import combinations, product
 
 import numpy as np
 
@@ -38,25 +37,29 @@ def _prominence(person: Track) -> float:
 def _join(tracks: Sequence[Track]) -> list[Track]:
     """Clusters tracks into people by average linkage. Two faces of one frame are never one person."""
     people = dict(enumerate(tracks))
-    distances = {pair: _distance(*(people[number] for number in pair)) for pair in combinations(people, 2)}
-    while distances:
-        kept, merged = min(distances, key=distances.__getitem__)
-        seen_once = min(len(people[kept]), len(people[merged])) == 1
+    sums, sizes = _summed_differences(tracks), np.array(list(map(len, tracks)))
+    while len(people) > 1:
+        distances = sums / np.outer(sizes, sizes)
+        kept, merged = sorted(divmod(int(distances.argmin()), len(tracks)))
+        seen_once = min(sizes[kept], sizes[merged]) == 1
         crowd = sum(map(_is_credible, people.values())) > 2
         if distances[kept, merged] > (SAME_IN_DOUBT if seen_once or crowd else SAME_PERSON):
             break
         people[kept] = people[kept] | people.pop(merged)
-        distances = {
-            pair: _distance(*(people[number] for number in pair)) if kept in pair else distance
-            for pair, distance in distances.items()
-            if merged not in pair
-        }
+        sizes[kept] += sizes[merged]
+        sums[kept] = sums[:, kept] = sums[kept] + sums[merged]
+        sums[merged] = sums[:, merged] = np.inf
     return list(people.values())
 
 
-def _distance(one: Track, other: Track) -> float:
-    if one.keys() & other.keys():
-        return np.inf
-    return float(
-        np.mean([difference(a.appearance, b.appearance) for a, b in product(one.values(), other.values())])
-    )
+def _summed_differences(tracks: Sequence[Track]) -> np.ndarray:
+    """Returns [tracks, tracks]: the sum over all pairs of their faces, or infinity if they share a step."""
+    owners = np.array([number for number, track in enumerate(tracks) for _ in track])
+    steps = np.array([step for track in tracks for step in track])
+    appearances = np.array([face.appearance for track in tracks for face in track.values()])
+    sums = np.zeros((len(tracks), len(tracks)))
+    for owner, step, appearance in zip(owners, steps, appearances, strict=True):
+        sums[owner] += np.bincount(
+            owners, np.where(steps == step, np.inf, difference(appearance, appearances))
+        )
+    return sums

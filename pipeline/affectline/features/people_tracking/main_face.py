@@ -49,7 +49,9 @@ class MainFaceFinder:
         detections = detect_in_frames(self.detector, pictures, frames.time_s)
         people = main_characters(track_faces(pictures, shot_numbers(pictures), detections))
         steps = sorted(people[0]) if people else []
-        if not steps or (len(steps) == 1 < len(pictures) and people[0][steps[0]].confidence < SURE_SCORE):
+        # A short span repeats frames, and a frame does not confirm itself.
+        is_unconfirmed = len(set(frames.time_s[steps])) == 1 < len(set(frames.time_s))
+        if not steps or (is_unconfirmed and people[0][steps[0]].confidence < SURE_SCORE):
             raise AbsentModalityError("No face was found.")
         crops, landmarks = [], []
         for step in steps:

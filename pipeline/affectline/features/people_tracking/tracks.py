@@ -50,7 +50,7 @@ def track_faces(
             if shots[max(track)] == shots[step]
             for at, face in faces.items()
             if _is_near(track[max(track)].box, face.box)
-            and (change := difference(track[max(track)].appearance, face.appearance)) <= SAME_TRACK
+            and (change := float(difference(track[max(track)].appearance, face.appearance))) <= SAME_TRACK
         )
         for _, number, at in links:
             if at in faces and step not in tracks[number]:
