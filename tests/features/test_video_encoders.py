@@ -87,6 +87,13 @@ def test_the_older_form_of_a_processor_s_file_is_read(clip, tmp_path):
     np.testing.assert_equal(of_media(load("frames", tmp_path), clip), expected)
 
 
+def test_the_processor_of_a_model_of_another_size_is_refused(tmp_path):
+    save(tmp_path, "timesformer")
+    hf.VideoMAEImageProcessorPil().save_pretrained(tmp_path)
+    with pytest.raises(ProjectError, match=r"pictures of \(224, 224\), and it takes \(32, 32\)"):
+        load("frames", tmp_path)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_lower_precision_stays_near(precision, clip, tmp_path):

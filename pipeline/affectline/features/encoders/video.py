@@ -37,8 +37,11 @@ def load_video_model(weights: Weights, edge_px: int | None) -> VisionModel:
     def reference(image: Image.Image) -> Tensor:
         return processor([image], return_tensors="pt")["pixel_values"][0, 0]
 
+    crop, size_px = _crop(processor), tuple(np.broadcast_to(network.config.image_size, 2).tolist())
+    if crop.size_px != size_px:
+        raise ProjectError(f"Its image processor gives pictures of {crop.size_px}, and it takes {size_px}")
     mean, std = _mean_and_std(processor)
-    return VisionModel(network, forward, _crop(processor), mean, std, reference, network.config.num_frames)
+    return VisionModel(network, forward, crop, mean, std, reference, network.config.num_frames)
 
 
 def _split_tokens(states: Tensor, config: Any) -> tuple[Tensor, Tensor | None]:
