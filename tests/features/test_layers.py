@@ -7,8 +7,9 @@ import transformers as hf
 
 from affectline.config.validation import validate
 from affectline.errors import ProjectError
+from affectline.extraction.changes import changed_recipe
 from affectline.features.audio import AudioExtractor
-from affectline.features.contract import Source
+from affectline.features.contract import Extractor, Source
 from affectline.features.text import TextExtractor
 from affectline.store.arrays import to_column
 from direct_encoding import load, tokens_of
@@ -120,3 +121,14 @@ def test_layers_are_in_the_recipe_only_when_set():
     settings = {"precision": "fp32", "window": "trimmed"}
     assert AudioExtractor(model="m", **settings).recipe(None)["settings"] == settings
     assert AudioExtractor(model="m", layers=[2, 1], **settings).recipe(None)["settings"]["layers"] == [2, 1]
+
+
+def test_rows_without_the_blank_s_states_are_stale_and_a_dry_run_says_why():
+    plain = TextExtractor(model="any", precision="fp32", prompt="{text} is {mask}")
+    layered = plain.model_copy(update={"layers": "all"})
+
+    def changes(recipe):
+        return list(changed_recipe({"recipe": recipe}, layered.recipe("w"), layered))
+
+    assert changes(plain.recipe("w")) == ['layers: unset -> "all"']
+    assert changes(Extractor.recipe(layered, "w")) == ["this release of Affectline computes it differently"]

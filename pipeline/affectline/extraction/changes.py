@@ -9,7 +9,7 @@ from affectline.features.contract import Extractor
 
 _RECIPE_WORDS = {
     "code": "the plug-in's code changed",
-    "version": "this release of Affectline computes it differently",
+    **dict.fromkeys(("version", "layer_masks"), "this release of Affectline computes it differently"),
 }
 
 
@@ -44,7 +44,9 @@ def changed_recipe(
             if old == new
             else f"model: {_spell(old)} -> {_spell(new)}"
         )
-    for key in {**before, **recipe}.keys() - {"settings", "decoder", "weights"}:
+    # `layer_masks` comes and goes with two settings, so it is news only where they are the same.
+    explained = {"layer_masks"} if before["settings"] != recipe["settings"] else set()
+    for key in {**before, **recipe}.keys() - {"settings", "decoder", "weights", *explained}:
         if before.get(key) != recipe.get(key):
             yield _RECIPE_WORDS.get(key, f"its {key} changed")
 
