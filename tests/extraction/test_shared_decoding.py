@@ -1,6 +1,7 @@
 """Features of one medium are computed from one decode, and yet each stands by itself."""
 
 import threading
+import time
 from collections import Counter
 from types import SimpleNamespace
 
@@ -16,8 +17,11 @@ from affectline.features.audio import AudioExtractor
 from affectline.features.decoders import decode_together
 from affectline.formats.media import audio, video
 from affectline.outputs.report.previews import feature_preview
+from affectline.plugins.extractor import PluginExtractor
 from affectline.runners.decode_pool import DecodePool
+from affectline.runners.encoding_loop import EncodingLoop
 from affectline.runners.shards import Shard
+from affectline.store.feature_cache import CacheWriter
 from affectline_assets.dataset_assets import feature_asset
 from affectline_assets.launch import run_project
 from affectline_assets.project_run import ProjectRun, RunOutcome, _selected_assets
@@ -36,20 +40,6 @@ class Peak(Feature):
     def compute(self, waveform):
         peak, waveform[:] = abs(waveform).max(), 0
         return {"peak": peak, "thread": threading.get_native_id()}
-"""
-SLOW_PLUGIN = """
-import time
-from pathlib import Path
-from affectline.plugins import Feature
-
-class Slow(Feature):
-    name, reads, columns = "slow", "text", {"length": ()}
-
-    def compute(self, text):
-        (running := Path(__file__).with_name("running")).touch()
-        time.sleep(0.2)
-        running.unlink()
-        return {"misspelt": len(text)}
 """
 
 
@@ -193,14 +183,28 @@ def test_an_unforeseen_error_is_that_of_its_own_feature_and_is_not_repeated(proj
     assert loads == {"audio": 1, "early": 2}
 
 
-def test_no_call_of_a_plugin_outlasts_an_error_since_it_may_be_called_again(project):
-    sandbox = project("project", ["slow"])
-    (sandbox.root / "lab.py").write_text(SLOW_PLUGIN)
-    with open_updater(state_of(sandbox.root)) as updater:
-        updater.update_samples("clips")
-        with pytest.raises(ProjectError, match="exactly length"):
-            updater.update_features("clips", ["slow"])
-        assert not (sandbox.root / "running").exists()
+def test_no_call_of_a_plugin_outlasts_an_error_since_it_may_be_called_again(project, decodes, monkeypatch):
+    begun, ended = threading.Event(), threading.Event()
+
+    def encode(*_):
+        begun.set()
+        time.sleep(0.5)
+        ended.set()
+
+    def fail_once_begun(_):
+        if begun.is_set():
+            raise ProjectError("Another feature's")
+
+    def start_and_wait(loop, start=EncodingLoop._start_encoding):
+        start(loop)
+        assert not loop._encoding or begun.wait(60)
+
+    monkeypatch.setattr(PluginExtractor, "_encode", encode)
+    monkeypatch.setattr(EncodingLoop, "_start_encoding", start_and_wait)
+    monkeypatch.setattr(CacheWriter, "flush_if_due", fail_once_begun)
+    with pytest.raises(ProjectError, match="Another"):
+        update_in_steps(project("project", ["peak"]))
+    assert ended.is_set()
 
 
 def test_a_run_of_some_steps_computes_no_other_feature(project):
