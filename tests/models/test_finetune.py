@@ -5,6 +5,7 @@ import shutil
 from contextlib import nullcontext
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import tomli_w
 import torch
@@ -102,13 +103,23 @@ def test_the_untuned_layers_give_transformers_own_states(family, tmp_path):
 def test_it_learns_stores_what_it_changed_and_predicts_the_same(lora_rank, tmp_path, small_models):
     shutil.copytree(small_models / "text", (root := tmp_path / "project") / "encoder")
     text = {"layer": 1, "prompt": "{text} x {mask}"} if lora_rank else {"layers": "all"}
-    # One line has no text, and one takes two windows.
-    rows = [*lines(), ("", "joy", 1, "train", 0), ("a " * 70, "joy", 1, "train", 0)]
+    # Two samples have no text, and one takes two windows.
+    rows = [
+        *lines(),
+        ("", "joy", 1, "train", 0),
+        ("", "joy", 1, "test", 9),
+        ("a " * 70, "joy", 1, "train", 0),
+    ]
     adapters = {"lora_rank": lora_rank, "rate": 0.03} if lora_rank else {}
     (summary,) = train(computed(project(root, "./encoder", rows, text, **QUICK | adapters)))
     scores = figures(summary)
     assert scores.keys() == {"finetune", "tuned alone", "frozen", "majority"}
     assert min(scores["finetune"], scores["tuned alone"]) > 90
+    answered = pq.read_table(task_keys(state_of(root), "task").predictions_path).to_pylist()
+    last = {row["system"]: row["probabilities"] for row in answered}
+    assert last["finetune"] == last["frozen"]
+    # The prior adds a half to each count of the training samples with text, which are 24 and 25.
+    assert last["tuned alone"] == pytest.approx([24.5 / 50, 25.5 / 50])
 
     stored = load_file(task_keys(state_of(root), "task").weights_path)
     encoder = {

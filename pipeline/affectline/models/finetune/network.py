@@ -14,7 +14,7 @@ MOMENT_ROWS = 256
 
 
 class TunedNetwork(nn.Module):
-    """Turns the layers' vector of each sample into outputs [B, C]."""
+    """Turns the layers' vector of each sample into outputs [B, C]. A sample without text gets the prior."""
 
     centre: Tensor
     spread: Tensor
@@ -36,7 +36,9 @@ class TunedNetwork(nn.Module):
         self.centre, self.spread = vectors.mean(dim=0), torch.where(spread > 1e-4, spread, 1.0)
 
     def forward(self, batch: TokenBatch) -> Tensor:
-        return self.output((self._vectors(batch) - self.centre) / self.spread)
+        outputs = self.output((self._vectors(batch) - self.centre) / self.spread)
+        has_text = torch.bincount(batch.tokens.samples, minlength=len(outputs)) > 0
+        return torch.where(has_text[:, None], outputs, self.output.prior)
 
     def _vectors(self, batch: TokenBatch) -> Tensor:
         return self.encoder(batch.tokens, len(batch.class_mask))
