@@ -47,5 +47,5 @@ def test_faces_and_layers_take_each_profile_s_models(data, tmp_path):
     for profile, defaults in PROFILES.items():
         file = read_project_file(write_project_file(tmp_path / profile, [proposal], profile, "fp32"))
         faces, audio = map(file.extractor, next(iter(file.datasets.values())).features)
-        assert (faces.kind, faces.model) == ("faces", defaults["frames"]["model"])
+        assert (faces.kind, faces.hog, faces.model) == ("faces", True, defaults["frames"]["model"])
         assert (audio.layers, audio.model) == ("all", defaults["audio"]["model"])

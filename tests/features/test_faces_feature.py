@@ -19,6 +19,7 @@ from affectline.features.faces import FacesExtractor
 from affectline.features.people_tracking.alignment import TEMPLATE_PX, align_face
 from affectline.features.people_tracking.detector_files import find_detector
 from affectline.features.people_tracking.detectors import load_detector
+from affectline.features.people_tracking.gradients import gradient_histograms
 from affectline.features.people_tracking.identity import main_characters
 from affectline.features.people_tracking.main_face import MainFaceFinder
 from affectline.features.people_tracking.pictures import pack_picture, unpack_picture
@@ -104,6 +105,29 @@ def test_embedding_is_the_library_s_of_opencv_s_face(yunet, clips, small_models)
 
     sheet = Image.open(BytesIO(face_sheet(Source(clips[0], WHOLE), row, 3))).convert("RGB")
     assert np.abs(np.asarray(sheet)[20:, -112:].astype(int) - faces[-1][20:]).mean() < 5
+
+
+def test_hog_keeps_the_place_and_the_direction_of_an_edge():
+    face = np.zeros((112, 112, 3), np.uint8)
+    face[88:] = 200
+    # Blocks by column and by row, their cells, and the orientations from 0 to 180 degrees.
+    histograms = gradient_histograms(face).reshape(7, 7, 4, 9)
+    assert np.flatnonzero(histograms.sum(axis=(0, 2, 3))).tolist() == [5]
+    assert histograms.sum(axis=(0, 1, 2)).argmax() == 4
+
+
+def test_hog_is_of_the_aligned_face_and_follows_the_embedding_in_what_models_read(yunet, clips, small_models):
+    settings = {"detector": str(yunet), "count": 3, "hog": True}
+    row = of_media(load("faces", small_models / "frames", **settings), clips[0])
+    face = align_face(
+        read_frames(clips[0], None, None, count=3, convert=np.asarray).pixels[1],
+        row["landmarks"][1] * (360, 270),
+    )
+    assert relative_error(row["hog"][1], gradient_histograms(face)) < 0.02
+    rows = pa.table({name: to_column([row[name]], ragged=True) for name in ("embedding", "hog")})
+    (vector,) = FacesExtractor(model="any", precision="fp32", **settings).pooled_vectors(rows)
+    expected = [pool(row[name], axis=0) for name in ("embedding", "hog") for pool in (np.mean, np.std)]
+    np.testing.assert_array_equal(vector, np.concatenate(expected))
 
 
 def test_only_the_main_person_s_frames_have_rows(finder, clips):

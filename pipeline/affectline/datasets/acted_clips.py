@@ -30,11 +30,11 @@ def with_clip_features(proposal: Proposal, samples: Sequence[Sample]) -> Proposa
         return proposal
     if not any(map(_exists, samples)):
         return proposal
-    features: dict[str, dict[str, str]] = {"audio": {"layers": "all"}}
+    features: dict[str, dict[str, object]] = {"audio": {"layers": "all"}}
     names, notes = ["audio"], proposal.notes
     if videos := [one for one in samples if one.media and one.media.suffix.lower() not in SOUND_SUFFIXES]:
         if _mostly_show_a_face(videos):
-            features["faces"] = {"detector": YUNET}
+            features["faces"] = {"detector": YUNET, "hog": True}
             notes += _DETECTOR_NOTES
         names.insert(0, "faces" if "faces" in features else "frames")
     if any(sample.text for sample in samples):

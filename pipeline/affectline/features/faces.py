@@ -18,11 +18,17 @@ from affectline.store.arrays import row_arrays
 class FacesExtractor(DetectingExtractor, SampledExtractor):
     """The settings of `faces`, which has a row only for the frames that show the face."""
 
+    # Whether to store histograms of oriented gradients too, which keep where in the face an edge is.
+    hog: bool = False
+
     kind = "faces"
     description = "A vision model's embeddings of the main face, aligned by five landmarks in each frame."
     version = 1
-    ragged = ("embedding", "landmarks", "confidence", "time_s")
-    pooled_columns = ("embedding",)
+    ragged = ("embedding", "landmarks", "confidence", "time_s", "hog")
+
+    @property
+    def pooled_columns(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("embedding", "hog") if self.hog else ("embedding",)
 
     @field_validator("detector")
     @classmethod
@@ -40,7 +46,7 @@ class FacesExtractor(DetectingExtractor, SampledExtractor):
         assert isinstance(weights, DetectorAndVisionWeights)
         network = shared_network(weights.vision, self.precision, device, self.size_px)
         self._require_whole_windows(network.window_frames)
-        finder = MainFaceFinder(load_detector(self.detector, weights.detector), network.crop)
+        finder = MainFaceFinder(load_detector(self.detector, weights.detector), network.crop, self.hog)
         return LoadedExtractor(
             decode=PictureDecoder(pack_picture, self.decoder, finder, self.frame_count),
             encode=partial(encode_faces, network),
@@ -51,7 +57,12 @@ class FacesExtractor(DetectingExtractor, SampledExtractor):
         )
 
     def pooled_vectors(self, rows: pa.Table) -> np.ndarray:
-        """Returns the embeddings' mean over time, and then their standard deviation."""
-        return np.stack(
-            [np.concatenate([face.mean(axis=0), face.std(axis=0)]) for face in row_arrays(rows["embedding"])]
+        """Returns each column's mean over time, and then its standard deviation."""
+        return np.hstack(
+            [
+                np.stack(
+                    [np.concatenate([face.mean(axis=0), face.std(axis=0)]) for face in row_arrays(rows[name])]
+                )
+                for name in self.pooled_columns
+            ]
         )

@@ -12,6 +12,7 @@ from affectline.errors import AbsentModalityError
 from affectline.features.contract import Arrays, Source
 from affectline.features.people_tracking.alignment import align_face
 from affectline.features.people_tracking.detectors import Detector, detect_in_frames
+from affectline.features.people_tracking.gradients import gradient_histograms
 from affectline.features.people_tracking.identity import main_characters
 from affectline.features.people_tracking.motion import shot_numbers
 from affectline.features.people_tracking.pictures import unpack_picture
@@ -30,7 +31,8 @@ class AlignedFaces:
 
     # uint8 [n, height, width, 3]
     pixels: np.ndarray
-    # `landmarks` [n, 5, 2], as shares of the picture's width and height, `confidence` [n] and `time_s` [n]
+    # `landmarks` [n, 5, 2], as shares of the picture's width and height, `confidence` [n], `time_s` [n],
+    # and `hog` [n, 1764] if it is asked for
     columns: Arrays
 
 
@@ -41,6 +43,7 @@ class MainFaceFinder:
     detector: Detector
     # What the model that will read the faces does to a picture.
     crop: Callable[[Image.Image], np.ndarray]
+    hog: bool = False
 
     def __call__(self, frames: "Frames", _: Source) -> AlignedFaces:
         # There is one decoding process for each core already.
@@ -53,15 +56,17 @@ class MainFaceFinder:
         is_unconfirmed = len(set(frames.time_s[steps])) == 1 < len(set(frames.time_s))
         if not steps or (is_unconfirmed and people[0][steps[0]].confidence < SURE_SCORE):
             raise AbsentModalityError("No face was found.")
-        crops, landmarks = [], []
+        faces, landmarks = [], []
         for step in steps:
             picture, landmarks_px = pictures[step], people[0][step].landmarks
             assert landmarks_px is not None
-            crops.append(self.crop(Image.fromarray(align_face(picture, landmarks_px))))
+            faces.append(align_face(picture, landmarks_px))
             landmarks.append(landmarks_px / picture.shape[1::-1])
         columns = {
             "landmarks": np.array(landmarks, np.float32),
             "confidence": np.array([people[0][step].confidence for step in steps], np.float32),
             "time_s": frames.time_s[steps],
         }
-        return AlignedFaces(np.stack(crops), columns)
+        if self.hog:
+            columns["hog"] = np.stack(list(map(gradient_histograms, faces)))
+        return AlignedFaces(np.stack([self.crop(Image.fromarray(face)) for face in faces]), columns)

@@ -1,8 +1,9 @@
 """The cells of a comparison's table, as plain text that each format has yet to escape."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from affectline.outputs.report.formatting import format_count, format_figure, metric_title
@@ -38,7 +39,7 @@ def comparison_table(comparison: _Entry) -> ComparisonTable:
     notes = list(dict.fromkeys(note for block in blocks for note in block["notes"]))
     sections = []
     for block in blocks:
-        marks = ",".join(map(str, sorted(notes.index(note) + 1 for note in block["notes"])))
+        marks = ",".join(_ranges(sorted(notes.index(note) + 1 for note in block["notes"])))
         title = (
             f"{block['dataset']}, {block['protocol']}, {format_count(block['samples'], 'sample')}: "
             + " of ".join(filter(None, (metric_title(block["metric"]), block["target"])))
@@ -53,6 +54,13 @@ def comparison_table(comparison: _Entry) -> ComparisonTable:
 def differences_of(block: _Entry, system: _Entry) -> list[_Entry]:
     """Returns the differences between this system and those that it is set against."""
     return [difference for difference in block["differences"] if difference["name"] == system["name"]]
+
+
+def _ranges(numbers: Sequence[int]) -> Iterator[str]:
+    """Yields the numbers, with three or more in a row as "3-10", so that a title fits a page's width."""
+    for _, pairs in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
+        run = [str(number) for _, number in pairs]
+        yield from run if len(run) < 3 else [f"{run[0]}-{run[-1]}"]
 
 
 def _rows(block: _Entry) -> Iterator[list[str]]:
