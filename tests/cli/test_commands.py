@@ -122,7 +122,7 @@ def test_init_recognises_real_datasets(data, tmp_path):
     assert [table["kind"] for table in datasets.values()] == ["table", "meld", "hku956"]
     status = json.loads(command("status", "--json", cwd=tmp_path).stdout)
     pending = [(row["feature"], row["pending"]) for row in status["features"]]
-    assert pending == [("frames", 240), ("audio", 240), ("text_2", 13708), ("eda", 956)]
+    assert pending == [("faces_2", 240), ("audio_2", 240), ("text_2", 13708), ("eda", 956)]
 
 
 def with_seed(root, seed):
