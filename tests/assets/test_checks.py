@@ -101,6 +101,10 @@ def test_what_splits_share_is_a_warning(sandbox):
         "distinct_media": ["s1 (train) = s7 (test)"],
         "distinct_groups": ["g0 (train, test)"],
         "unseen_tests": ["1 of 2 samples of clips (the dataset's test split) have their group in training"],
+        "meaningful": [
+            "clips (the dataset's test split): The model answers 'a' for every test sample, so its score "
+            "owes nothing to the features"
+        ],
     }
     assert last_status(sandbox) == "SUCCESS"
 

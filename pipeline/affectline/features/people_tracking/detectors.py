@@ -16,6 +16,8 @@ from affectline.features.people_tracking.pictures import centre, size
 # Pictures are scaled to these areas, which fixes the cost of a frame and the smallest face as a share of it.
 CASCADE_AREA_PX = 480 * 270
 YUNET_AREA_PX = 640 * 360
+# In a scaled picture this narrow, which can hold no face, OpenCV's YuNet reports faces from stale memory.
+YUNET_STRIDE_PX = 32
 # How many overlapping windows must agree. The profile cascade has more false alarms.
 FRONTAL_VOTES = 3
 PROFILE_VOTES = 4
@@ -74,6 +76,8 @@ class YuNet:
 
     def __call__(self, picture: np.ndarray) -> list[Detection]:
         scaled, to_picture = _scaled(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), YUNET_AREA_PX)
+        if min(scaled.shape[:2]) <= YUNET_STRIDE_PX:
+            return []
         network = _yunet(self.onnx)
         network.setInputSize((scaled.shape[1], scaled.shape[0]))
         _, rows = network.detect(scaled)
