@@ -17,6 +17,8 @@ from processes import is_alive
 
 # A run goes through four processes, any of which may be slow to start on a busy machine.
 PATIENCE_S = 500
+# Longer than the time between two of the sensor's looks.
+QUIET_S = 8
 eventually = partial(processes.eventually, seconds=PATIENCE_S)
 
 _ASSETS = "{ assetNodes { assetKey { path } staleStatus } }"
@@ -30,7 +32,7 @@ _SENSOR = """{
   repositoryLocationName: "affectline", repositoryName: "__repository__", sensorName: "observe_sources"
 }"""
 _LOOKS = f"""{{ sensorOrError(sensorSelector: {_SENSOR}) {{
-  ... on Sensor {{ sensorState {{ ticks(limit: 3) {{ status }} }} }}
+  ... on Sensor {{ sensorState {{ ticks(limit: 3) {{ status timestamp }} }} }}
 }} }}"""
 
 
@@ -56,10 +58,16 @@ class Server:
     def not_observing(self):
         """Holds the UI in the moment before it has noticed a change."""
         found = self.ask(f"{{ sensorOrError(sensorSelector: {_SENSOR}) {{ ... on Sensor {{ id }} }} }}")
-        self.ask("mutation($id: String) { stopSensor(id: $id) { __typename } }", **found["sensorOrError"])
+
+        def stays_stopped():
+            """A look that has begun goes on, and a busy daemon can begin one more after the stop."""
+            self.ask("mutation($id: String) { stopSensor(id: $id) { __typename } }", **found["sensorOrError"])
+            looks = json.dumps(self.ask(_LOOKS))
+            time.sleep(QUIET_S)
+            return "STARTED" not in looks and looks == json.dumps(self.ask(_LOOKS))
+
         try:
-            # A look that has begun goes on.
-            eventually(lambda: "STARTED" not in json.dumps(self.ask(_LOOKS)))
+            eventually(stays_stopped)
             yield
         finally:
             self.ask(f"mutation {{ startSensor(sensorSelector: {_SENSOR}) {{ __typename }} }}")
