@@ -13,6 +13,7 @@ from affectline.models.task_data import TaskData, TaskFold
 from affectline.models.training.examples import Examples
 from affectline.models.training.heads import Head
 from affectline.models.training.trainer import TrainingData
+from affectline.scoring.splits import RowIndices
 from affectline.store.keys import digest
 from affectline.tasks.examples import open_examples, require_inputs
 from affectline.tasks.kept_fits import read_fit, write_fit
@@ -31,8 +32,7 @@ class FoldFitter:
 
     def training_data(self, fold: TaskFold, inner: TaskFold | None = None) -> TrainingData:
         """Returns the examples and targets for a fit on the fold, or on a fold within it."""
-        hidden = np.concatenate([fold.test, inner.test]) if inner else fold.test
-        head = self.head.for_fold((inner or fold).train, hidden)
+        head = self.head.for_fold((inner or fold).train, _hidden_rows(fold, inner))
         return TrainingData(self.examples, head, head.targets)
 
     def count_steps(self, fold: TaskFold) -> int:
@@ -61,7 +61,7 @@ class FoldFitter:
         """Returns what the model predicts, with its first seed, on a fold within `fold`'s training rows."""
         folder = self._folder(fold, f"inner fold {inner.number}")
         if (systems := read_fit(folder / "fit")) is None:
-            hidden, model = np.concatenate([fold.test, inner.test]), self.plan.task.model.by_seed()[0]
+            hidden, model = _hidden_rows(fold, inner), self.plan.task.model.by_seed()[0]
             task_data = replace(
                 self.task_data.without_labels(hidden), cross_validated=False, checkpoints=folder
             )
@@ -76,6 +76,11 @@ class FoldFitter:
 
     def _folder(self, fold: TaskFold, fit: int | str) -> Path:
         return self.task_data.checkpoints / digest([fold.fold_by, fold.number, fit])
+
+
+def _hidden_rows(fold: TaskFold, inner: TaskFold | None) -> RowIndices:
+    """Returns the rows whose labels a fit on the fold, or on a fold within it, must not be given."""
+    return np.concatenate([fold.test, inner.test]) if inner else fold.test
 
 
 @contextmanager

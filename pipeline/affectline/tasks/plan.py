@@ -82,7 +82,7 @@ class Plan:
             for task in self.task.candidates.values()
         ] or [self]
 
-    @property
+    @cached_property
     def search_metrics(self) -> list[Metric]:
         """The metrics by which `search` chooses: the first of each dataset that is trained on."""
         return list(dict.fromkeys(self.datasets[dataset].metrics[0] for dataset in self.trained_on))
